@@ -1,0 +1,35 @@
+"""The errors that end a command with a message instead of a traceback."""
+
+import difflib
+import re
+from collections.abc import Iterable
+
+
+class UserError(Exception):
+    """A mistake in the user's input. The message names the cause and the remedy."""
+
+
+class RunError(Exception):
+    """A failure that is not the user's mistake, but has a known cause and remedy."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the known name nearest to a misspelt one, or else all of them."""
+    names = sorted(known)
+    nearest = difflib.get_close_matches(name, names, n=1)
+    return f"Did you mean {nearest[0]}?" if nearest else f"Choose from: {', '.join(names)}."
+
+
+def check_format(what: str, found: object, supported: int) -> None:
+    """Refuse a stored thing that this release might misread."""
+    if not isinstance(found, int) or found > supported:
+        raise UserError(
+            f"{what} has format version {found}, and this textnets reads up to {supported}. "
+            "Upgrade textnets to open it."
+        )
+
+
+def redact(text: str) -> str:
+    """Hide the credentials of every URI in a text that will be shown or stored."""
+    text = re.sub(r"(?<=://)[^/\s:@]*(:[^\s@]*)?@([^/\s@]*@)*", "***@", text)
+    return re.sub(r"(?i)([?&][\w-]*(key|secret|token|password|sig)[\w-]*=)[^&\s]*", r"\1***", text)

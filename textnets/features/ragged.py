@@ -1,0 +1,43 @@
+"""Rows of unequal length in two flat arrays, as Arrow stores them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+
+@dataclass(frozen=True)
+class Ragged:
+    values: np.ndarray
+    offsets: np.ndarray  # row i is values[offsets[i] : offsets[i + 1]]
+
+    @classmethod
+    def of(cls, rows: Sequence[np.ndarray], dtype: DTypeLike) -> "Ragged":
+        offsets = np.cumsum([0, *map(len, rows)], dtype=np.int64)
+        values = np.concatenate([np.empty(0, dtype), *rows], dtype=dtype, casting="unsafe")
+        return cls(values, offsets)
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, row: int) -> np.ndarray:
+        return self.values[self.offsets[row] : self.offsets[row + 1]]
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    def take(self, rows: Iterable[int]) -> "Ragged":
+        return Ragged.of([self[row] for row in rows], self.values.dtype)
+
+
+Columns = dict[str, Ragged]
+
+
+def take_rows(parts: Sequence[tuple[Columns, Iterable[int]]]) -> Columns:
+    """The chosen rows of each part, joined in order."""
+    return {
+        name: Ragged.of([part[name][row] for part, rows in parts for row in rows], column.values.dtype)
+        for name, column in parts[0][0].items()
+    }

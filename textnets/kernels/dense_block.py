@@ -1,0 +1,134 @@
+"""A whole dense block (batch norm, ReLU, wide convolution, concatenate) as one autograd function.
+
+A channel's batch statistics are the same for every later layer, so each channel is standardised
+once, into one buffer, and a layer only applies its own scale and shift. The ReLU's input is
+recomputed in the backward pass instead of stored (Pleiss et al. 2017).
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from textnets.kernels.precision import compute_dtype, exact_dtype
+from textnets.kernels.wide_conv import convolution_for
+
+EPSILON = 1e-5
+MOMENTUM = 0.1
+
+
+class Layer(NamedTuple):
+    scale: Tensor  # (in channels)
+    shift: Tensor
+    weight: Tensor  # (taps, growth, in channels)
+
+
+def dense_block(
+    x: Tensor, layers: Sequence[Layer], mean: Tensor, variance: Tensor, training: bool
+) -> Tensor:
+    """(length, batch, channels) to the standardised concatenation of `x` and every layer's output.
+
+    `mean` and `variance` are the running statistics of all those channels; training updates them.
+    """
+    dtype = compute_dtype(x)
+    parameters = [tensor.to(dtype) for layer in layers for tensor in layer]
+    with torch.autocast(x.device.type, enabled=False):
+        return _DenseBlock.apply(x.to(dtype), mean, variance, training, *parameters)
+
+
+def _layers(parameters: Sequence[Tensor]) -> list[Layer]:
+    return [Layer(*parameters[at : at + 3]) for at in range(0, len(parameters), 3)]
+
+
+def _channel_sums(x: Tensor) -> Tensor:
+    # Two stages: the first runs over long contiguous rows, however few the channels are.
+    return x.sum(0, dtype=exact_dtype(x.dtype)).sum(0)
+
+
+def _standardise(x: Tensor, out: Tensor, mean: Tensor, variance: Tensor, training: bool) -> Tensor:
+    """Writes standardised `x` to `out`, and returns one over each channel's deviation."""
+    count = x.shape[0] * x.shape[1]
+    centre = _channel_sums(x) / count if training else mean
+    centred = x - centre
+    spread = _channel_sums(centred.square()) / count if training else variance
+    if training:
+        mean.lerp_(centre, MOMENTUM)
+        variance.lerp_(spread * count / max(count - 1, 1), MOMENTUM)
+    inverse_deviation = (spread + EPSILON).rsqrt()
+    torch.mul(centred, inverse_deviation, out=out)
+    return inverse_deviation
+
+
+def _standardise_backward(
+    grad: Tensor, standard: Tensor, inverse_deviation: Tensor, training: bool
+) -> Tensor:
+    exact = grad
+    if training:
+        count = grad.shape[0] * grad.shape[1]
+        along_output = _channel_sums(grad * standard) / count
+        exact = (grad - _channel_sums(grad) / count).addcmul_(standard, along_output, value=-1)
+    return (exact * inverse_deviation).to(grad.dtype)
+
+
+class _DenseBlock(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, mean: Tensor, variance: Tensor, training: bool, *parameters: Tensor
+    ) -> Tensor:
+        layers = _layers(parameters)
+        ctx.convolution = convolution_for(len(x), len(layers[0].weight), x.dtype, x.device)
+        ctx.training = training
+        standard = x.new_empty(*x.shape[:2], len(mean))
+        inverse_deviation = torch.empty_like(mean)
+
+        def append(y: Tensor, start: int) -> None:
+            new = slice(start, start + y.shape[2])
+            inverse_deviation[new] = _standardise(
+                y, standard[..., new], mean[new], variance[new], training
+            )
+
+        append(x, 0)
+        operands = []
+        for scale, shift, weight in layers:
+            active = torch.addcmul(shift, standard[..., : len(scale)], scale).relu_()
+            y, *needed = ctx.convolution.forward(active, weight)
+            if any(ctx.needs_input_grad):
+                operands += needed
+            append(y, len(scale))
+        ctx.parameter_count = len(parameters)
+        ctx.save_for_backward(standard, inverse_deviation, *parameters, *operands)
+        return standard
+
+    @staticmethod
+    def backward(ctx: Any, grad_output: Tensor) -> tuple[Tensor | None, ...]:
+        standard, inverse_deviation, *saved = ctx.saved_tensors
+        layers, operands = _layers(saved[: ctx.parameter_count]), saved[ctx.parameter_count :]
+        grad = grad_output.clone(memory_format=torch.contiguous_format)
+
+        def before_standardising(channels: slice) -> Tensor:
+            return _standardise_backward(
+                grad[..., channels],
+                standard[..., channels],
+                inverse_deviation[channels],
+                ctx.training,
+            )
+
+        grad_parameters: list[Tensor] = []
+        for index, (scale, shift, weight) in reversed(list(enumerate(layers))):
+            width = len(scale)
+            # Only later layers read this layer's channels, so their gradient is complete by now.
+            grad_y = before_standardising(slice(width, width + weight.shape[1]))
+            grad_active, grad_weight = ctx.convolution.backward(
+                grad_y, *operands[2 * index : 2 * index + 2]
+            )
+            inputs = standard[..., :width]
+            torch.ops.aten.threshold_backward(
+                grad_active, torch.addcmul(shift, inputs, scale), 0, grad_input=grad_active
+            )
+            grad[..., :width].addcmul_(grad_active, scale)
+            grad_shift = _channel_sums(grad_active)
+            grad_scale = _channel_sums(grad_active.mul_(inputs))
+            grad_parameters[:0] = grad_scale, grad_shift, grad_weight
+        grad_x = before_standardising(slice(0, len(layers[0].scale)))
+        return grad_x, None, None, None, *grad_parameters

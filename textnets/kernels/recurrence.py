@@ -1,0 +1,115 @@
+"""The LSTM and the multiplicative LSTM over a whole sequence, with a hand-written backward pass.
+
+Autograd would add to each weight's gradient at every step. Here the loop does only the products
+that depend on the step before, and each weight's gradient is one large product at the end.
+"""
+
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from textnets.kernels import gates as portable_gates
+from textnets.kernels.precision import compute_dtype, exact_dtype
+
+
+class CellWeights(NamedTuple):
+    """There are only 256 inputs, so their projections are tables. Gates are ordered i, f, o, u."""
+
+    z_table: Tensor  # (256, 4 units): x Wx + b
+    w_h: Tensor  # (units, 4 units)
+    m_table: Tensor | None = None  # (256, units): x Wmx; None for the plain LSTM
+    w_mh: Tensor | None = None  # (units, units)
+
+
+def tabulate(embedding: Tensor, w_x: Tensor, bias: Tensor, w_h: Tensor, *m: Tensor) -> CellWeights:
+    """From a cell's matrices, all (in, out). `m` is Wmx and Wmh, for the multiplicative cell."""
+    z_table = torch.addmm(bias, embedding, w_x)
+    return CellWeights(z_table, w_h, embedding @ m[0], m[1]) if m else CellWeights(z_table, w_h)
+
+
+def recur(
+    tokens: Tensor,
+    hidden: Tensor,
+    cell: Tensor,
+    weights: CellWeights,
+    gates: ModuleType = portable_gates,
+) -> tuple[Tensor, Tensor]:
+    """Hidden and cell states (time, batch, units) after each of `tokens` (time, batch).
+
+    Gradients flow from the hidden states to the weights, and stop at the initial state.
+    """
+    dtype = compute_dtype(weights.w_h)
+    cast = [None if weight is None else weight.to(dtype) for weight in weights]
+    return _Recurrence.apply(gates, tokens, hidden, cell, *cast)
+
+
+def _table_gradient(tokens: Tensor, grad: Tensor) -> Tensor:
+    tokens, grad = tokens.flatten(), grad.flatten(0, 1)
+    if grad.dtype == exact_dtype(grad.dtype) and not grad.is_cuda:
+        return grad.new_zeros(256, grad.shape[1]).index_add_(0, tokens, grad)
+    # A product sums in float32 and in a fixed order; scattered additions do neither.
+    one_hot = torch.arange(256, device=tokens.device)[:, None] == tokens
+    return one_hot.to(grad.dtype) @ grad
+
+
+class _Recurrence(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        gates: ModuleType,
+        tokens: Tensor,
+        hidden: Tensor,
+        cell: Tensor,
+        z_table: Tensor,
+        w_h: Tensor,
+        m_table: Tensor | None,
+        w_mh: Tensor | None,
+    ) -> tuple[Tensor, Tensor]:
+        steps = len(tokens)
+        hiddens = w_h.new_empty(steps + 1, *hidden.shape)
+        cells = torch.empty_like(hiddens, dtype=exact_dtype(w_h.dtype))
+        hiddens[0], cells[0] = hidden, cell
+        z = F.embedding(tokens, z_table)
+        m_x = None if m_table is None else F.embedding(tokens, m_table)
+        m_h = None if m_x is None else torch.empty_like(m_x)
+        for t in range(steps):
+            m = hiddens[t]
+            if m_x is not None and m_h is not None and w_mh is not None:
+                m = torch.mm(m, w_mh, out=m_h[t]) * m_x[t]
+            gates.forward(z[t].addmm_(m, w_h), cells[t], cells[t + 1], hiddens[t + 1])
+        ctx.gates = gates
+        ctx.save_for_backward(tokens, hiddens, cells, z, w_h, m_x, m_h, w_mh)
+        ctx.set_materialize_grads(False)
+        new_cells = cells[1:]
+        ctx.mark_non_differentiable(new_cells)
+        return hiddens[1:], new_cells
+
+    @staticmethod
+    def backward(ctx: Any, grad_output: Tensor, _: None) -> tuple[Tensor | None, ...]:
+        tokens, hiddens, cells, z, w_h, m_x, m_h, w_mh = ctx.saved_tensors
+        multiplicative = w_mh is not None
+        grad_hiddens = grad_output.clone(memory_format=torch.contiguous_format)
+        grad_cell, grad_z = torch.zeros_like(cells[0]), torch.empty_like(z)
+        grad_m = torch.empty_like(m_x) if multiplicative else grad_z
+        for t in reversed(range(len(tokens))):
+            ctx.gates.backward(z[t], cells[t], cells[t + 1], grad_hiddens[t], grad_cell, grad_z[t])
+            if multiplicative:
+                torch.mm(grad_z[t], w_h.T, out=grad_m[t])
+            if t > 0 and multiplicative:
+                grad_hiddens[t - 1].addmm_(grad_m[t] * m_x[t], w_mh.T)
+            elif t > 0:
+                grad_hiddens[t - 1].addmm_(grad_z[t], w_h.T)
+
+        def weight_gradient(inputs: Tensor, grad: Tensor) -> Tensor:
+            return inputs.flatten(0, 1).T @ grad.flatten(0, 1)
+
+        return (
+            *(None,) * 4,
+            _table_gradient(tokens, grad_z),
+            weight_gradient(m_x * m_h if multiplicative else hiddens[:-1], grad_z),
+            _table_gradient(tokens, grad_m * m_h) if multiplicative else None,
+            weight_gradient(hiddens[:-1], grad_m.mul_(m_x)) if multiplicative else None,
+        )

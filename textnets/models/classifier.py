@@ -1,0 +1,52 @@
+"""What all classifiers share: scores from one or more paths, mixed into probabilities."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+class Classifier(nn.Module):
+    """`forward` returns raw scores as (batch, classes, paths)."""
+
+    mix: Tensor
+
+    def __init__(self, paths: int = 1) -> None:
+        super().__init__()
+        self.register_buffer("mix", torch.ones(paths))
+
+    def loss(self, scores: Tensor, labels: Tensor) -> Tensor:
+        """Summed over the batch."""
+        return F.cross_entropy(scores[..., 0], labels, reduction="sum")
+
+    def parameter_groups(self) -> list[dict[str, object]]:
+        return [{"params": list(self.parameters())}]
+
+    def logits(self, scores: Tensor) -> Tensor:
+        return scores.double() @ self.mix.to(scores.device).double()
+
+    def calibrate(self, scores: Tensor, labels: Tensor) -> None:
+        """Temperature scaling, with one temperature for each path."""
+        scores = scores.detach().double()
+        log_mix = scores.new_zeros(len(self.mix), requires_grad=True)
+        optimizer = torch.optim.LBFGS([log_mix], max_iter=50, line_search_fn="strong_wolfe")
+
+        def objective() -> Tensor:
+            optimizer.zero_grad()
+            # The smoothing (as in Platt's method) and the prior keep a small, perfectly
+            # classified validation set from driving the probabilities to 0 and 1.
+            loss = F.cross_entropy(
+                scores @ log_mix.clamp(-10, 10).exp(), labels, label_smoothing=1 / (len(labels) + 2)
+            )
+            loss = loss + log_mix.square().sum() / (8 * len(labels))
+            loss.backward()
+            return loss
+
+        optimizer.step(objective)
+        self.mix.copy_(log_mix.detach().clamp(-10, 10).exp())
+
+
+class PooledClassifier(Classifier):
+    """A classifier whose last layer reads pooled channels: the units that a probe studies."""
+
+    def units(self, *inputs: Tensor) -> Tensor:
+        raise NotImplementedError

@@ -1,0 +1,110 @@
+"""The DenseNet of Glaser 2018. It convolves along one document vector, not along words."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Literal
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from textnets.errors import UserError
+from textnets.kernels.dense_block import Layer, dense_block
+from textnets.kernels.wide_conv import wide_conv
+from textnets.models.classifier import PooledClassifier
+
+STEM_CHANNELS = 12
+
+
+@dataclass(frozen=True)
+class DenseNetSettings:
+    kind: Literal["densenet"] = "densenet"
+    growth_rate: int = field(default=16, metadata={"ge": 1})
+    kernel_fraction: float = field(default=0.25, metadata={"gt": 0, "le": 2})
+    scale_kernel: bool = False  # take the fraction of each block's length, not of the input's
+    blocks: int = field(default=4, metadata={"ge": 1})
+    layers: int = field(default=7, metadata={"ge": 1})
+
+
+def _conv_weight(taps: int, outputs: int, inputs: int) -> nn.Parameter:
+    return nn.Parameter(torch.randn(taps, outputs, inputs) * math.sqrt(2 / (taps * inputs)))
+
+
+class ScaleShift(nn.Module):
+    """The learned half of a batch norm, then ReLU. The block has standardised its channels."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.scale = nn.Parameter(torch.ones(channels))
+        self.shift = nn.Parameter(torch.zeros(channels))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.addcmul(self.shift.to(x.dtype), x, self.scale.to(x.dtype)).relu_()
+
+
+class DenseBlock(nn.Module):
+    mean: Tensor
+    variance: Tensor
+
+    def __init__(self, inputs: int, taps: int, settings: DenseNetSettings) -> None:
+        super().__init__()
+        widths = [inputs + settings.growth_rate * layer for layer in range(settings.layers)]
+        self.channels = widths[-1] + settings.growth_rate
+        self.scales = nn.ParameterList(torch.ones(width) for width in widths)
+        self.shifts = nn.ParameterList(torch.zeros(width) for width in widths)
+        self.weights = nn.ParameterList(
+            _conv_weight(taps, settings.growth_rate, width) for width in widths
+        )
+        self.register_buffer("mean", torch.zeros(self.channels))
+        self.register_buffer("variance", torch.ones(self.channels))
+
+    def layers(self) -> list[Layer]:
+        return list(map(Layer, self.scales, self.shifts, self.weights))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return dense_block(x, self.layers(), self.mean, self.variance, self.training)
+
+
+class Transition(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.norm = ScaleShift(channels)
+        self.weight = _conv_weight(1, channels, channels)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = F.linear(self.norm(x), self.weight[0])
+        # As a channels-last image one pixel wide, the signal pools without a copy.
+        image = x.view(1, len(x), 1, -1).permute(0, 3, 1, 2)
+        return F.max_pool2d(image, (2, 1)).permute(0, 2, 3, 1).reshape(-1, *x.shape[1:])
+
+
+class DenseNet(PooledClassifier):
+    def __init__(self, settings: DenseNetSettings, width: int, classes: int) -> None:
+        super().__init__()
+        if width >> (settings.blocks - 1) == 0:
+            raise UserError(
+                f"The features have {width} dimensions, too few to halve between "
+                f"{settings.blocks} blocks. Use more text, or lower model.blocks."
+            )
+
+        def taps(block: int) -> int:
+            length = width >> block if settings.scale_kernel else width
+            # Rounded first, because 0.29 * 100 is a hair under 29.
+            return max(1, math.floor(round(settings.kernel_fraction * length, 9)))
+
+        self.stem = _conv_weight(taps(0), STEM_CHANNELS, 1)
+        self.stages = nn.Sequential()
+        channels = STEM_CHANNELS
+        for index in range(settings.blocks):
+            block = DenseBlock(channels, taps(index), settings)
+            channels = block.channels
+            last = index == settings.blocks - 1
+            self.stages.append(block).append(ScaleShift(channels) if last else Transition(channels))
+        self.output = nn.Linear(channels, classes)
+
+    def units(self, *inputs: Tensor) -> Tensor:
+        signal = inputs[0].T[..., None]  # (length, batch, 1)
+        return self.stages(wide_conv(signal, self.stem)).mean(0)
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        return self.output(self.units(vectors))[..., None]

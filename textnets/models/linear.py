@@ -1,0 +1,23 @@
+"""The linear layer that naive Bayes and the SVM export to."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from torch import Tensor, nn
+
+from textnets.models.classifier import Classifier
+
+
+@dataclass(frozen=True)
+class LinearSettings:
+    kind: Literal["naive-bayes", "svm"]
+    alpha: float = field(metadata={"gt": 0})  # naive Bayes's smoothing, or the SVM's penalty
+
+
+class Linear(Classifier):
+    def __init__(self, width: int, classes: int) -> None:
+        super().__init__()
+        self.output = nn.Linear(width, classes)
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        return self.output(vectors)[..., None]

@@ -1,0 +1,115 @@
+"""The recommended classifier: dense blocks along the tokens, beside a linear path over n-grams.
+
+A batch is its documents end to end, so no work goes on padding. Each path learns from its own loss,
+because a shared one lets the path that memorises first starve the other. Validation then sets how
+much each path counts.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from textnets.features.tokens import FIRST_WORD, GAP, UNKNOWN, Tokens
+from textnets.models.classifier import PooledClassifier
+
+EMBEDDING_SCALE = 0.1
+
+
+@dataclass(frozen=True)
+class TokenDenseNetSettings:
+    kind: Literal["token-densenet"] = "token-densenet"
+    growth_rate: int = field(default=64, metadata={"ge": 1})
+    kernel_size: int = field(default=3, metadata={"ge": 1})
+    blocks: int = field(default=1, metadata={"ge": 1})
+    layers: int = field(default=3, metadata={"ge": 1})
+    embedding_size: int = field(default=128, metadata={"ge": 1})  # features.vectors overrides it
+    word_dropout: float = field(default=0.2, metadata={"ge": 0, "lt": 1})
+    dropout: float = field(default=0.3, metadata={"ge": 0, "lt": 1})
+    label_smoothing: float = field(default=0.1, metadata={"ge": 0, "lt": 1})
+    ngram_lr: float = field(default=0.01, metadata={"gt": 0})
+
+
+class TokenBlock(nn.Module):
+    def __init__(self, inputs: int, settings: TokenDenseNetSettings) -> None:
+        super().__init__()
+        self.taps, growth = settings.kernel_size, settings.growth_rate
+        self.layers = nn.ModuleList(
+            nn.Linear(inputs + growth * layer, self.taps * growth) for layer in range(settings.layers)
+        )
+        self.channels = inputs + growth * settings.layers
+
+    def forward(self, x: Tensor, real: Tensor) -> Tensor:
+        """(positions, channels). `real` is 0 in the gaps, which are wider than a kernel's reach."""
+        for layer in self.layers:
+            by_tap = F.pad(layer(x), (0, 0, (self.taps - 1) // 2, self.taps // 2)).chunk(self.taps, 1)
+            y = by_tap[0][: len(x)]
+            for tap in range(1, self.taps):
+                y = y + by_tap[tap][tap : tap + len(x)]
+            x = torch.cat([x, y.relu() * real], 1)
+        return x
+
+
+class TokenDenseNet(PooledClassifier):
+    def __init__(self, settings: TokenDenseNetSettings, features: Tokens, classes: int) -> None:
+        super().__init__(paths=2)
+        self.settings = settings
+        vectors = features.arrays.get("vectors")
+        size = settings.embedding_size if vectors is None else vectors.shape[1]
+        embedding = torch.randn(FIRST_WORD + len(features.vocabulary), size)
+        if vectors is not None:
+            given = torch.tensor(vectors)
+            embedding[FIRST_WORD:] = torch.where(given.any(1, True), given, embedding[FIRST_WORD:])
+        self.embedding = nn.Parameter(embedding * EMBEDDING_SCALE)
+        blocks = [TokenBlock(size, settings) for _ in range(settings.blocks)]
+        self.blocks, channels = nn.ModuleList(blocks), blocks[0].channels
+        self.transitions = nn.ModuleList(nn.Linear(channels, size) for _ in blocks[1:])
+        self.output = nn.Linear(2 * channels, classes)
+        self.ngram_weight = nn.Parameter(torch.zeros(max(len(features.arrays["idf"]), 1), classes))
+        # Each class starts where most of its examples belong: on the margin of "not this class".
+        self.ngram_bias = nn.Parameter(torch.full((classes,), 2 / classes - 1))
+
+    def parameter_groups(self) -> list[dict[str, object]]:
+        dense = [p for name, p in self.named_parameters() if not name.startswith("ngram")]
+        # The large epsilon keeps Adam from giving a rare n-gram steps as long as a common one's.
+        ngrams = {"lr": self.settings.ngram_lr, "weight_decay": 0.0, "eps": 1e-3}
+        return [{"params": dense}, {"params": [self.ngram_weight, self.ngram_bias], **ngrams}]
+
+    def units(self, *inputs: Tensor) -> Tensor:
+        tokens, offsets = inputs[:2]
+        lengths = offsets.diff()
+        if (extra := self.settings.kernel_size // 2 - 1) > 0:
+            tokens = tokens.repeat_interleave(1 + extra * (tokens == GAP))
+            offsets = offsets + extra * torch.arange(len(offsets), device=tokens.device)
+        real = (tokens != GAP)[:, None].to(self.embedding.dtype)
+        if self.training:
+            dropped = torch.rand(len(tokens), device=tokens.device) < self.settings.word_dropout
+            tokens = tokens.masked_fill(dropped, UNKNOWN)
+        x = self.blocks[0](F.embedding(tokens, self.embedding) * real, real)
+        for transition, block in zip(self.transitions, self.blocks[1:], strict=True):
+            x = block(transition(x) * real, real)
+        positions = torch.arange(len(x), device=x.device)
+        largest, total = (
+            F.embedding_bag(positions, x, offsets[:-1], mode=mode) for mode in ("max", "sum")
+        )
+        return torch.cat([largest, total * lengths[:, None].to(x.dtype).rsqrt()], 1)
+
+    def forward(
+        self, tokens: Tensor, offsets: Tensor, ngrams: Tensor, ngram_offsets: Tensor, weights: Tensor
+    ) -> Tensor:
+        pooled = F.dropout(self.units(tokens, offsets), self.settings.dropout, self.training)
+        linear = F.embedding_bag(
+            ngrams, self.ngram_weight, ngram_offsets[:-1], mode="sum", per_sample_weights=weights
+        )
+        return torch.stack([self.output(pooled).float(), linear + self.ngram_bias], 2)
+
+    def loss(self, scores: Tensor, labels: Tensor) -> Tensor:
+        dense, linear = scores.unbind(2)
+        smoothing = self.settings.label_smoothing
+        signs = 2 * F.one_hot(labels, linear.shape[1]) - 1
+        squared_hinge = (1 - signs * linear).relu().square().sum()
+        return squared_hinge + F.cross_entropy(
+            dense, labels, label_smoothing=smoothing, reduction="sum"
+        )

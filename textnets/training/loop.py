@@ -1,0 +1,74 @@
+"""The one training loop. A worker, a trial, the benchmark and a test are each a `for` over `fit`."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import torch
+
+from textnets.errors import RunError
+from textnets.training.group import Group
+from textnets.training.learner import Learner
+from textnets.training.settings import Plan, merit
+
+
+@dataclass(frozen=True)
+class Report:
+    step: int
+    metrics: dict[str, float] = field(default_factory=dict)  # empty between logged steps
+    validated: bool = False  # the moment to write a checkpoint
+
+
+def best_report(history: Sequence[Report], metric: str) -> Report:
+    return max(
+        (report for report in history if report.validated),
+        key=lambda r: (merit(metric, r.metrics[metric]), -r.metrics.get("val_loss", 0)),
+    )
+
+
+def is_finished(history: Sequence[Report], plan: Plan) -> bool:
+    """Whether the budget is spent, or validation has stopped improving."""
+    if not history or not history[-1].validated:
+        return False
+    best = best_report(history, plan.metric)
+    stale = sum(report.validated and report.step > best.step for report in history)
+    return history[-1].step >= plan.steps or stale >= (plan.settings.patience or math.inf)
+
+
+def fit(
+    learner: Learner, plan: Plan, group: Group, history: Sequence[Report] = ()
+) -> Iterator[Report]:
+    """Trains on from the end of `history`, with a report after each step on every worker."""
+    history = list(history)
+    logged = step = history[-1].step if history else 0
+    elapsed = history[-1].metrics["seconds"] if history else 0.0
+    loss_sum, clock = torch.zeros((), device=group.device), time.perf_counter()
+    while not is_finished(history, plan):
+        loss_sum += learner.step(step)
+        step += 1
+        validating = plan.checkpoints_at(step)
+        if not (validating or plan.logs_at(step)):
+            yield Report(step)  # reading the loss would make a GPU wait
+            continue
+        loss = float(group.sum(loss_sum)) / (step - logged)
+        seconds = time.perf_counter() - clock
+        elapsed += seconds
+        metrics = {
+            "loss": loss,
+            "lr": plan.lr * plan.rate_factor(step - 1),
+            "bytes_seen": step * plan.bytes_per_step,
+            "steps_per_second": (step - logged) / seconds,
+            "seconds": elapsed,
+        }
+        if validating and math.isfinite(loss):
+            metrics |= learner.task.validate()
+        if not all(map(math.isfinite, metrics.values())):
+            raise RunError(
+                f"Training diverged by step {step}: the loss is no longer a number. "
+                f"Lower train.lr (now {plan.lr:g})."
+            )
+        history.append(Report(step, metrics, validating))
+        yield history[-1]
+        logged, clock = step, time.perf_counter()
+        loss_sum.zero_()

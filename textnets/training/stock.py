@@ -1,0 +1,75 @@
+"""The same models as one would write them in stock PyTorch: the benchmark's baselines."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from textnets.kernels import reference
+from textnets.kernels.recurrence import CellWeights
+from textnets.models.char_lm import CharLM, CharLMSettings, State
+from textnets.models.densenet import DenseBlock, DenseNet, ScaleShift, Transition
+
+
+def _conv(weight: Tensor) -> nn.Module:
+    taps, outputs, inputs = weight.shape
+    conv = nn.Conv1d(inputs, outputs, taps, padding=(taps - 1) // 2, bias=False)
+    conv.weight.data = weight.detach().permute(1, 2, 0).clone(memory_format=torch.contiguous_format)
+    return conv if taps % 2 else nn.Sequential(nn.ConstantPad1d((0, 1), 0), conv)
+
+
+def _norm_relu(scale: Tensor, shift: Tensor) -> nn.Module:
+    norm = nn.BatchNorm1d(len(scale))
+    norm.weight.data, norm.bias.data = scale.detach().clone(), shift.detach().clone()
+    return nn.Sequential(norm, nn.ReLU(inplace=True))
+
+
+class _Concatenating(nn.Sequential):
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.cat([x, super().forward(x)], 1)
+
+
+class StockDenseNet(nn.Module):
+    """`conv1d` and `BatchNorm1d`, with a copy of `model`'s weights."""
+
+    def __init__(self, model: DenseNet) -> None:
+        super().__init__()
+        self.stages = nn.Sequential(_conv(model.stem))
+        for stage in model.stages:
+            if isinstance(stage, DenseBlock):
+                for scale, shift, weight in stage.layers():
+                    self.stages.append(_Concatenating(_norm_relu(scale, shift), _conv(weight)))
+            elif isinstance(stage, Transition):
+                self.stages.append(_norm_relu(stage.norm.scale, stage.norm.shift))
+                self.stages.append(_conv(stage.weight)).append(nn.MaxPool1d(2))
+            elif isinstance(stage, ScaleShift):
+                self.stages.append(_norm_relu(stage.scale, stage.shift))
+        self.output = nn.Linear(model.output.in_features, model.output.out_features)
+        self.output.load_state_dict(model.output.state_dict())
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        return self.output(self.stages(vectors[:, None]).mean(2))[..., None]
+
+
+class StockLSTM(nn.Module):
+    def __init__(self, settings: CharLMSettings) -> None:
+        super().__init__()
+        self.embedding = nn.Embedding(256, settings.embedding_size)
+        self.lstm = nn.LSTM(settings.embedding_size, settings.num_units)
+        self.output = nn.Linear(settings.num_units, 256)
+
+    def forward(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
+        hiddens, (hidden, cell) = self.lstm(self.embedding(tokens), (state[0][None], state[1][None]))
+        return self.output(hiddens), (hidden[0].detach(), cell[0].detach())
+
+
+class StockMLSTM(CharLM):
+    """A Python loop under autograd. The inputs are projected for the whole window at once."""
+
+    def forward(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
+        embedding, w_x, bias, w_h, w_mx, w_mh = self.matrices()
+        x = F.embedding(tokens, embedding)
+        hiddens = []
+        for z_x, m_x in zip(F.linear(x, w_x.T, bias), x @ w_mx, strict=True):
+            state = reference.cell_step(slice(None), *state, CellWeights(z_x, w_h, m_x, w_mh))
+            hiddens.append(state[0])
+        return self.output(torch.stack(hiddens)), (state[0].detach(), state[1].detach())
