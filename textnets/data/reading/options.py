@@ -1,0 +1,46 @@
+"""What a user can say about how to read files, and the limits that apply regardless."""
+
+import codecs
+from dataclasses import dataclass
+
+from textnets.errors import UserError
+
+MAX_RECORD_CHARS = 16_000_000
+MAX_LITERAL_CHARS = 2_000_000  # parsing a Python literal takes hundreds of times its size
+MAX_NESTING = 100
+MAX_WORKBOOK_BYTES = 500_000_000  # unpacked; a workbook's strings must all be held in memory
+MAX_MALFORMED = 0.1
+FEW_MALFORMED = 5  # this many bad rows never fail a file, however short it is
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    text_column: str | int | None = None
+    label_column: str | int | None = None
+    rating_column: str | int | None = None
+    label_from_filename: bool = False
+    header: bool | None = None
+    delimiter: str | None = None
+    encoding: str | None = None
+    max_malformed: float = MAX_MALFORMED
+
+    def __post_init__(self) -> None:
+        if self.label_from_filename and self.label_column is not None:
+            raise UserError("Give --label-column or --label-from-filename, not both.")
+        if self.delimiter in ("tab", r"\t"):
+            object.__setattr__(self, "delimiter", "\t")
+        if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
+            raise UserError(f"--delimiter takes one character or 'tab', not {self.delimiter!r}.")
+        try:
+            codecs.lookup(self.encoding or "utf-8")
+        except LookupError:
+            raise UserError(
+                f"There is no encoding called {self.encoding}. Try utf-8, cp1252 or utf-16."
+            ) from None
+
+
+def too_large(where: str) -> UserError:
+    return UserError(
+        f"{where}: one record is longer than the limit of {MAX_RECORD_CHARS:,} characters. "
+        "Split it into several texts, or check that the file has line breaks."
+    )

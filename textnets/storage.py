@@ -1,0 +1,187 @@
+"""Files and folders by path or URI, on any filesystem that pyarrow knows."""
+
+import json
+import os
+import posixpath
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import platformdirs
+import pyarrow as pa
+from pyarrow import fs
+
+from textnets.errors import RunError, UserError, redact
+
+PathLike = str | os.PathLike[str]
+PARTIAL = ".partial"
+
+
+@cache
+def _filesystem(uri: str) -> tuple[fs.FileSystem, str]:
+    if not uri:
+        return fs.LocalFileSystem(), ""
+    try:
+        return fs.FileSystem.from_uri(uri)
+    except (pa.ArrowException, OSError, ImportError, ValueError) as error:
+        raise UserError(
+            redact(f"Cannot open {uri}: {error}. Check the address and your credentials.")
+        ) from error
+
+
+@dataclass(frozen=True)
+class Location:
+    """Small enough to send to a worker, which opens the filesystem anew."""
+
+    path: str  # as the filesystem knows it
+    origin: str = ""  # scheme and authority; empty for a local path
+    query: str = ""
+
+    @classmethod
+    def of(cls, given: "PathLike | Location") -> "Location":
+        if isinstance(given, Location):
+            return given
+        text = os.fspath(given)
+        scheme, is_uri, rest = text.partition("://")
+        if not is_uri or scheme == "file":
+            # Absolute, because workers start in another folder.
+            local = _filesystem(text)[1] if is_uri else text
+            return cls(posixpath.normpath(Path(local).expanduser().absolute()))
+        rest, mark, query = rest.partition("?")
+        authority, _, path = rest.partition("/")
+        origin = f"{scheme}://{authority}"
+        root = _filesystem(origin + mark + query)[1]
+        return cls(posixpath.join(root, path).rstrip("/"), origin, mark + query)
+
+    def __truediv__(self, name: str) -> "Location":
+        return replace(self, path=posixpath.join(self.path, name))
+
+    def __str__(self) -> str:
+        """Without credentials, so it is safe to show or store."""
+        if self.is_local:
+            return self.path
+        root = _filesystem(self.origin + self.query)[1]
+        return redact(f"{self.origin}/{self.path.removeprefix(root).lstrip('/')}{self.query}")
+
+    @property
+    def filesystem(self) -> fs.FileSystem:
+        return _filesystem(self.origin + self.query)[0]
+
+    @property
+    def is_local(self) -> bool:
+        return not self.origin
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(self.path)
+
+    @property
+    def parent(self) -> "Location":
+        return replace(self, path=posixpath.dirname(self.path))
+
+    def is_file(self) -> bool:
+        return self.filesystem.get_file_info(self.path).type == fs.FileType.File
+
+    def is_folder(self) -> bool:
+        return self.filesystem.get_file_info(self.path).type == fs.FileType.Directory
+
+    def size(self) -> int:
+        return self.filesystem.get_file_info(self.path).size
+
+    def _list(self, kind: fs.FileType, recursive: bool) -> list["Location"]:
+        found = self.filesystem.get_file_info(fs.FileSelector(self.path, True, recursive))
+        return [replace(self, path=p) for p in sorted(i.path for i in found if i.type == kind)]
+
+    def files(self) -> list["Location"]:
+        """Every file below this folder, in order."""
+        return self._list(fs.FileType.File, recursive=True)
+
+    def folders(self) -> list["Location"]:
+        return self._list(fs.FileType.Directory, recursive=False)
+
+    def relative_to(self, folder: "Location") -> str:
+        return posixpath.relpath(self.path, folder.path)
+
+    def open(self) -> pa.NativeFile:
+        return self.filesystem.open_input_file(self.path)
+
+    def read_bytes(self) -> bytes:
+        with self.open() as file:
+            return file.read()
+
+    def read_json(self) -> Any:
+        return json.loads(self.read_bytes())
+
+    @contextmanager
+    def writing(self) -> Iterator[BinaryIO]:
+        """Write, then rename: the file appears whole or not at all."""
+        partial = self.parent / f".{self.name}.{uuid.uuid4().hex[:8]}{PARTIAL}"
+        with self._naming_write_errors():
+            if self.is_local:
+                self.filesystem.create_dir(self.parent.path)
+            try:
+                with self.filesystem.open_output_stream(partial.path, compression=None) as file:
+                    yield file
+                    if self.is_local:
+                        os.fsync(file.fileno())
+                self.filesystem.move(partial.path, self.path)
+            except BaseException:
+                partial.delete()
+                raise
+
+    def write_bytes(self, content: bytes) -> None:
+        if self.is_local:
+            with self.writing() as file:
+                file.write(content)
+            return
+        # An object store shows an upload only once it is complete.
+        with (
+            self._naming_write_errors(),
+            self.filesystem.open_output_stream(self.path, compression=None) as file,
+        ):
+            file.write(content)
+
+    def write_json(self, value: Any) -> None:
+        self.write_bytes(json.dumps(value, indent=1, ensure_ascii=False).encode() + b"\n")
+
+    def delete(self) -> None:
+        if self.is_file():
+            self.filesystem.delete_file(self.path)
+
+    @contextmanager
+    def _naming_write_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise RunError(
+                f"Could not write {self}: {error}. Check the free space and permissions there, "
+                "then run the command again."
+            ) from error
+
+
+def home() -> Path:
+    return Path(os.environ.get("TEXTNETS_HOME") or platformdirs.user_data_dir("textnets")).expanduser().absolute()
+
+
+def storage_root(given: PathLike | None) -> Location:
+    """Where checkpoints and cached features go."""
+    return Location.of(given or os.environ.get("TEXTNETS_STORAGE") or home() / "storage")
+
+
+def refuse_to_overwrite(target: Location, overwrite: bool) -> None:
+    if target.is_folder():
+        raise UserError(f"{target} is a folder, and a file is to go there. Choose another --out.")
+    if target.is_file() and not overwrite:
+        raise UserError(f"{target} already exists. Choose another --out, or pass --overwrite.")
+
+
+def claim_folder(folder: Location, names: list[str], overwrite: bool) -> None:
+    """Checks that files of these names may be written in `folder`. Other files there are left be."""
+    if folder.is_file():
+        raise UserError(f"{folder} is a file, and a folder is to go there. Choose another --out.")
+    for name in names:
+        refuse_to_overwrite(folder / name, overwrite)
