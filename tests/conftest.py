@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+
 @pytest.fixture(autouse=True)
 def _seeded(request):
     if request.node.get_closest_marker("gpu") and not torch.cuda.is_available():

@@ -33,6 +33,20 @@ def progress_bar(title: str, total: float) -> Iterator[Update]:
         yield lambda done, note: bar.update(task, completed=done, note=note)
 
 
+@contextmanager
+def progress_count(title: str) -> Iterator[Callable[[int], None]]:
+    """For a number of rows that is not known in advance."""
+    written = time.monotonic()
+
+    def update(rows: int) -> None:
+        nonlocal written
+        if time.monotonic() - written > SECONDS_BETWEEN_LINES:
+            written = time.monotonic()
+            logger.info("%s: %s rows so far", title, f"{rows:,}")
+
+    yield update
+
+
 def _line_writer(title: str, total: float) -> Update:
     first: tuple[float, float] | None = None
     written = time.monotonic()

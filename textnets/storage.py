@@ -17,7 +17,6 @@ from pyarrow import fs
 
 from textnets.errors import RunError, UserError, redact
 
-PathLike = str | os.PathLike[str]
 PARTIAL = ".partial"
 
 
@@ -42,7 +41,7 @@ class Location:
     query: str = ""
 
     @classmethod
-    def of(cls, given: "PathLike | Location") -> "Location":
+    def of(cls, given: "PathLike") -> "Location":
         if isinstance(given, Location):
             return given
         text = os.fspath(given)
@@ -106,6 +105,9 @@ class Location:
     def relative_to(self, folder: "Location") -> str:
         return posixpath.relpath(self.path, folder.path)
 
+    def is_inside(self, folder: str | Path) -> bool:
+        return self.is_local and Path(self.path).is_relative_to(folder)
+
     def open(self) -> pa.NativeFile:
         return self.filesystem.open_input_file(self.path)
 
@@ -163,16 +165,39 @@ class Location:
             ) from error
 
 
+PathLike = str | os.PathLike[str] | Location
+
+
 def home() -> Path:
-    return Path(os.environ.get("TEXTNETS_HOME") or platformdirs.user_data_dir("textnets")).expanduser().absolute()
+    return (
+        Path(os.environ.get("TEXTNETS_HOME") or platformdirs.user_data_dir("textnets"))
+        .expanduser()
+        .absolute()
+    )
+
+
+def job_folder() -> Path | None:
+    """Under `ray job submit`, the copy of --working-dir that the job runs in."""
+    return Path.cwd() if "working_dir_files" in Path.cwd().parts else None
+
+
+def require_durable(location: Location, what: str) -> None:
+    if (temporary := job_folder()) and location.is_inside(temporary):
+        raise UserError(
+            f"{what} is inside the job's working folder, a temporary copy that Ray deletes. "
+            "Give an absolute path outside it, or a URI such as s3://bucket/folder."
+        )
 
 
 def storage_root(given: PathLike | None) -> Location:
     """Where checkpoints and cached features go."""
-    return Location.of(given or os.environ.get("TEXTNETS_STORAGE") or home() / "storage")
+    root = Location.of(given or os.environ.get("TEXTNETS_STORAGE") or home() / "storage")
+    require_durable(root, "The storage folder (see --storage and TEXTNETS_HOME)")
+    return root
 
 
-def refuse_to_overwrite(target: Location, overwrite: bool) -> None:
+def claim_file(target: Location, overwrite: bool) -> None:
+    require_durable(target, "--out")
     if target.is_folder():
         raise UserError(f"{target} is a folder, and a file is to go there. Choose another --out.")
     if target.is_file() and not overwrite:
@@ -184,4 +209,4 @@ def claim_folder(folder: Location, names: list[str], overwrite: bool) -> None:
     if folder.is_file():
         raise UserError(f"{folder} is a file, and a folder is to go there. Choose another --out.")
     for name in names:
-        refuse_to_overwrite(folder / name, overwrite)
+        claim_file(folder / name, overwrite)

@@ -8,7 +8,18 @@ from textnets.kernels.guard import relative_error
 from textnets.kernels.wide_conv import Direct, Spectral, convolution_for, wide_conv
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
-SHAPES = [(1, 1), (1, 9), (7, 2), (2, 5), (20, 5), (37, 75), (37, 76), (10, 300), (300, 75), (149, 6)]
+SHAPES = [
+    (1, 1),
+    (1, 9),
+    (7, 2),
+    (2, 5),
+    (20, 5),
+    (37, 75),
+    (37, 76),
+    (10, 300),
+    (300, 75),
+    (149, 6),
+]
 
 
 def values_and_gradients(function, tensors, dtype, device="cpu"):

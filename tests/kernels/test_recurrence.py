@@ -17,7 +17,11 @@ def window_inputs(kind, units=19, steps=11, device="cpu"):
     model = CharLM(CharLMSettings(kind, units, 8))
     matrices = [(x.detach() + 0.1 * torch.randn_like(x)).to(device) for x in model.matrices()]
     state = torch.randn(2, 5, units, device=device)
-    return torch.randint(256, (steps, 5), device=device), *state, *(x.requires_grad_() for x in matrices)
+    return (
+        torch.randint(256, (steps, 5), device=device),
+        *state,
+        *(x.requires_grad_() for x in matrices),
+    )
 
 
 def reference_window(tokens, hidden, cell, *matrices):
@@ -84,6 +88,8 @@ def test_a_path_that_is_wrong_or_fails_is_not_used(factor, caplog):
         raise ImportError("no compiler")
 
     candidates = {"wrong": lambda: wrong, "unbuildable": unbuildable}
-    assert fastest_correct(portable_window, candidates, window_inputs("char-mlstm")) is portable_window
+    assert (
+        fastest_correct(portable_window, candidates, window_inputs("char-mlstm")) is portable_window
+    )
     assert "Not using wrong" in caplog.text
     assert "Not using unbuildable: no compiler" in caplog.text

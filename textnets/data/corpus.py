@@ -1,6 +1,7 @@
 """A prepared corpus: Parquet shards, and a manifest that is written last."""
 
 import hashlib
+import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -41,9 +42,13 @@ class Shard:
 
 def read_table(location: Location, columns: list[str] | None = None) -> pa.Table:
     try:
-        return pq.ParquetFile(pa.BufferReader(location.read_bytes())).read(columns, use_threads=False)
+        return pq.ParquetFile(pa.BufferReader(location.read_bytes())).read(
+            columns, use_threads=False
+        )
     except (FileNotFoundError, pa.ArrowInvalid) as error:
-        raise UserError(f"{location} is missing or damaged. Run `textnets prepare` again.") from error
+        raise UserError(
+            f"{location} is missing or damaged. Run `textnets prepare` again."
+        ) from error
 
 
 def write_table(location: Location, table: pa.Table) -> None:
@@ -76,7 +81,9 @@ def is_corpus(location: Location) -> bool:
 
 def claim(folder: Location, overwrite: bool) -> None:
     if (folder / MANIFEST).is_file() and not is_corpus(folder):
-        raise UserError(f"{folder} has a {MANIFEST} that textnets did not write. Choose another --out.")
+        raise UserError(
+            f"{folder} has a {MANIFEST} that textnets did not write. Choose another --out."
+        )
     claim_folder(folder, [MANIFEST], overwrite)
 
 
@@ -96,13 +103,15 @@ class Corpus:
     manifest: dict[str, Any]
 
     @classmethod
-    def open(cls, path: PathLike | Location) -> "Corpus":
+    def open(cls, path: PathLike) -> "Corpus":
         location = Location.of(path)
         if not (location / MANIFEST).is_file():
             problem = (
                 f"has no {MANIFEST}, so it is not a corpus, or an unfinished one"
                 if location.is_folder()
-                else "is a file, not a corpus" if location.is_file() else "does not exist"
+                else "is a file, not a corpus"
+                if location.is_file()
+                else "does not exist"
             )
             raise UserError(
                 f"{location} {problem}. Make one with `textnets prepare INPUT --out CORPUS`."
@@ -144,6 +153,10 @@ class Corpus:
         """In the corpus's shuffled order, so any prefix is a random sample."""
         for shard in self.shards(split):
             yield from self.read(shard).to_pylist()
+
+    def record_batches(self, split: str, limit: int | None) -> Iterator[list[dict[str, Any]]]:
+        records = itertools.islice(self.records(split), limit)
+        return iter(lambda: list(itertools.islice(records, 4096)), [])
 
     def training_shards(self, fraction: float) -> list[tuple[Shard, int]]:
         """The first `fraction` of the training split: shards, and how many rows of each."""

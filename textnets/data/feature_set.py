@@ -48,7 +48,9 @@ def _vectors_digest(path: str) -> str:
         raise UserError(f"features.vectors is {location}, which does not exist. Check the path.")
     with location.open() as file:
         size, part = file.size(), min(file.size(), 2**22)
-        return hashlib.sha256(file.read_at(part, 0) + file.read_at(part, size - part)).hexdigest() + str(size)
+        return hashlib.sha256(
+            file.read_at(part, 0) + file.read_at(part, size - part)
+        ).hexdigest() + str(size)
 
 
 def cache_folder(
@@ -93,9 +95,9 @@ class FeatureSet:
         write_table(self.folder / shard.file, pa.table(lists))
         return Shard(shard.file, len(ids), shard.bytes * len(ids) // shard.rows)
 
-    def publish(self, labels: list[str], shards: list[Shard], coverage: float | None) -> None:
+    def publish(self, labels: list[str], shards: list[Shard]) -> None:
         listed = [asdict(shard) for shard in sorted(shards, key=lambda s: s.file) if shard.rows]
-        (self.folder / INDEX).write_json({"labels": labels, "coverage": coverage, "shards": listed})
+        (self.folder / INDEX).write_json({"labels": labels, "shards": listed})
 
     def shards(self, split: str) -> list[Shard]:
         return [Shard(**shard) for shard in self.index["shards"] if shard["file"].startswith(split)]

@@ -33,7 +33,10 @@ def fit_tfidf(settings: FeatureSettings, texts: list[str]) -> Tfidf:
     from sklearn.feature_extraction.text import TfidfVectorizer
 
     vectorizer = TfidfVectorizer(
-        analyzer=terms, max_features=settings.max_features, max_df=settings.max_df, sublinear_tf=True
+        analyzer=terms,
+        max_features=settings.max_features,
+        max_df=settings.max_df,
+        sublinear_tf=True,
     )
     try:
         matrix = vectorizer.fit_transform(texts)
@@ -76,7 +79,9 @@ def _initial_vectors(
     return chosen.astype(np.float32), covered / max(counts.total(), 1)
 
 
-def _fit_ngrams(documents: Iterable[list[str]], characters: bool, limit: int) -> dict[str, np.ndarray]:
+def _fit_ngrams(
+    documents: Iterable[list[str]], characters: bool, limit: int
+) -> dict[str, np.ndarray]:
     frequency, total = np.zeros(2 * BUCKETS, np.int32), 0
     for document in documents:
         frequency[ngram_buckets(document, characters)] += 1  # once, however often it occurs

@@ -8,7 +8,7 @@ from sklearn.linear_model import SGDClassifier
 from sklearn.naive_bayes import MultinomialNB
 from torch import Tensor
 
-from textnets.models.linear import Linear, LinearSettings
+from textnets.models.linear import Linear, LinearSettings, load_linear
 from textnets.training.learner import prefixed, section
 from textnets.training.tasks import LabelTask
 
@@ -45,15 +45,13 @@ class LinearLearner:
             bias = self.estimator.class_log_prior_.clip(min=-50)
         else:
             weight, bias = self.estimator.coef_, self.estimator.intercept_
-        if len(bias) == 1:  # one margin for two classes
-            weight, bias = np.concatenate([-weight, weight]) / 2, np.concatenate([-bias, bias]) / 2
         assert isinstance(self.task.model, Linear)
-        self.task.model.output.load_state_dict(
-            {"weight": torch.from_numpy(weight), "bias": torch.from_numpy(bias)}
-        )
+        load_linear(self.task.model.output, weight, bias)
 
     def state(self) -> dict[str, Tensor]:
-        carried = {n: torch.tensor(np.array(getattr(self.estimator, n))) for n in _CARRIED[self.kind]}
+        carried = {
+            n: torch.tensor(np.array(getattr(self.estimator, n))) for n in _CARRIED[self.kind]
+        }
         return prefixed("model", self.task.model.state_dict()) | prefixed("estimator", carried)
 
     def restore(self, state: Mapping[str, Tensor]) -> None:

@@ -32,16 +32,17 @@ def _scramble(keys: np.ndarray) -> np.ndarray:
 class SplitRule:
     test: float  # shares of the rows that no published split claims
     validation: float
-    drop_repeats: bool = False
 
     @classmethod
-    def of(cls, rows: int, test: float, has_validation: bool, drop_repeats: bool) -> "SplitRule":
+    def of(cls, rows: int, test: float, has_validation: bool) -> "SplitRule":
         share = min(VALIDATION_SHARE * (1 - test), VALIDATION_ROWS / max(rows, 1))
-        return cls(test, 0 if has_validation else share, drop_repeats)
+        return cls(test, 0 if has_validation else share)
 
     def splits(self, hashes: np.ndarray) -> np.ndarray:
         place = hashes / 2.0**63
-        return np.select([place < self.test, place < self.test + self.validation], [TEST, VALIDATION], TRAIN)
+        return np.select(
+            [place < self.test, place < self.test + self.validation], [TEST, VALIDATION], TRAIN
+        )
 
     def shard_counts(self, sizes: dict[int, int]) -> tuple[int, ...]:
         """From the bytes of text by given split, or BY_HASH."""
@@ -58,13 +59,22 @@ def place_rows(table: pa.Table, rule: SplitRule, shard_counts: tuple[int, ...]) 
     Copies of a text share a split but not a place, or a common text would fill whole batches.
     """
     # Held-out copies sort first, so that they are the ones --drop-repeats keeps.
-    keys = [("hash", "ascending"), ("given", "descending"), ("label", "ascending"), ("rating", "ascending")]
+    keys = [
+        ("hash", "ascending"),
+        ("given", "descending"),
+        ("label", "ascending"),
+        ("rating", "ascending"),
+    ]
     table = table.sort_by(keys)
     hashes, given = table["hash"].to_numpy(), table["given"].to_numpy()
-    _, first, text, copies = np.unique(hashes, return_index=True, return_inverse=True, return_counts=True)
+    _, first, text, copies = np.unique(
+        hashes, return_index=True, return_inverse=True, return_counts=True
+    )
     copy = np.arange(len(table)) - first[text]
     split = np.where(given == BY_HASH, rule.splits(hashes), given)
-    order = _scramble(hashes.astype(np.uint64) + copy.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15))
+    order = _scramble(
+        hashes.astype(np.uint64) + copy.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    )
 
     labels = table["label"].to_pylist()
     text_labels: list[list[str] | None] = [None] * len(table)

@@ -43,7 +43,10 @@ def _load(path: str, head: bytes, limit: int) -> Any:
         return getattr(model, "wv", model)
     first, second, *_ = (*head.split(b"\n", 2), b"")
     has_header = len(first.split()) == 2 and all(map(bytes.isdigit, first.split()))
-    is_text = not b"".join(second.split()[1:]).translate(None, b"0123456789+-.eE") and len(second.split()) > 1
+    is_text = (
+        not b"".join(second.split()[1:]).translate(None, b"0123456789+-.eE")
+        and len(second.split()) > 1
+    )
     return KeyedVectors.load_word2vec_format(
         path,
         binary=has_header and not is_text,

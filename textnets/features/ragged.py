@@ -38,6 +38,8 @@ Columns = dict[str, Ragged]
 def take_rows(parts: Sequence[tuple[Columns, Iterable[int]]]) -> Columns:
     """The chosen rows of each part, joined in order."""
     return {
-        name: Ragged.of([part[name][row] for part, rows in parts for row in rows], column.values.dtype)
+        name: Ragged.of(
+            [part[name][row] for part, rows in parts for row in rows], column.values.dtype
+        )
         for name, column in parts[0][0].items()
     }

@@ -21,7 +21,9 @@ def dense_block(
 ) -> Tensor:
     def standardise(x: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
         rows = x.flatten(0, 1)
-        return F.batch_norm(rows, mean, variance, None, None, training, MOMENTUM, EPSILON).view_as(x)
+        return F.batch_norm(rows, mean, variance, None, None, training, MOMENTUM, EPSILON).view_as(
+            x
+        )
 
     for scale, shift, weight in layers:
         standard = standardise(x, mean[: len(scale)].clone(), variance[: len(scale)].clone())
@@ -30,7 +32,11 @@ def dense_block(
 
 
 def cell_step(
-    tokens: Tensor | slice, hidden: Tensor, cell: Tensor, weights: CellWeights, clamp: Tensor | None = None
+    tokens: Tensor | slice,
+    hidden: Tensor,
+    cell: Tensor,
+    weights: CellWeights,
+    clamp: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     """One byte. Wherever `clamp` is not NaN, the cell state is held at its value."""
     m = hidden

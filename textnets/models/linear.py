@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
+import torch
 from torch import Tensor, nn
 
 from textnets.models.classifier import Classifier
@@ -21,3 +23,10 @@ class Linear(Classifier):
 
     def forward(self, vectors: Tensor) -> Tensor:
         return self.output(vectors)[..., None]
+
+
+def load_linear(layer: nn.Linear, weight: np.ndarray, bias: np.ndarray) -> None:
+    """From a scikit-learn model, which has only one margin if there are two classes."""
+    if len(bias) == 1:
+        weight, bias = np.concatenate([-weight, weight]) / 2, np.concatenate([-bias, bias]) / 2
+    layer.load_state_dict({"weight": torch.from_numpy(weight), "bias": torch.from_numpy(bias)})

@@ -59,7 +59,9 @@ def document_bits(model: CharLM, documents: Ragged) -> np.ndarray:
     nats = np.zeros(len(documents))
     for chunk in read_documents(model, documents):
         logits = model.output(chunk.hiddens).flatten(0, 1)
-        losses = F.cross_entropy(logits, chunk.following.flatten(), ignore_index=-1, reduction="none")
+        losses = F.cross_entropy(
+            logits, chunk.following.flatten(), ignore_index=-1, reduction="none"
+        )
         nats[chunk.rows] += losses.view(CHUNK, -1).double().sum(0).cpu().numpy()
     return nats / math.log(2)
 

@@ -37,14 +37,17 @@ class TokenBlock(nn.Module):
         super().__init__()
         self.taps, growth = settings.kernel_size, settings.growth_rate
         self.layers = nn.ModuleList(
-            nn.Linear(inputs + growth * layer, self.taps * growth) for layer in range(settings.layers)
+            nn.Linear(inputs + growth * layer, self.taps * growth)
+            for layer in range(settings.layers)
         )
         self.channels = inputs + growth * settings.layers
 
     def forward(self, x: Tensor, real: Tensor) -> Tensor:
         """(positions, channels). `real` is 0 in the gaps, which are wider than a kernel's reach."""
         for layer in self.layers:
-            by_tap = F.pad(layer(x), (0, 0, (self.taps - 1) // 2, self.taps // 2)).chunk(self.taps, 1)
+            by_tap = F.pad(layer(x), (0, 0, (self.taps - 1) // 2, self.taps // 2)).chunk(
+                self.taps, 1
+            )
             y = by_tap[0][: len(x)]
             for tap in range(1, self.taps):
                 y = y + by_tap[tap][tap : tap + len(x)]
@@ -97,7 +100,12 @@ class TokenDenseNet(PooledClassifier):
         return torch.cat([largest, total * lengths[:, None].to(x.dtype).rsqrt()], 1)
 
     def forward(
-        self, tokens: Tensor, offsets: Tensor, ngrams: Tensor, ngram_offsets: Tensor, weights: Tensor
+        self,
+        tokens: Tensor,
+        offsets: Tensor,
+        ngrams: Tensor,
+        ngram_offsets: Tensor,
+        weights: Tensor,
     ) -> Tensor:
         pooled = F.dropout(self.units(tokens, offsets), self.settings.dropout, self.training)
         linear = F.embedding_bag(

@@ -135,7 +135,9 @@ def _products_only(model: CharLM, plan: Plan, device: torch.device) -> Step:
 def _peak_bytes(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.max_memory_allocated()
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+        1 if sys.platform == "darwin" else 1024
+    )
 
 
 def benchmark(settings: Settings, seconds: float) -> dict[str, Any]:

@@ -61,7 +61,8 @@ class GradientLearner:
         mine = group.share(plan.batch_size)
         size = plan.settings.micro_batch_size or plan.batch_size
         self.micro_batches = [
-            slice(start, min(start + size, mine.stop)) for start in range(mine.start, mine.stop, size)
+            slice(start, min(start + size, mine.stop))
+            for start in range(mine.start, mine.stop, size)
         ]
 
     def _seed_dropout(self, number: int) -> None:
@@ -86,9 +87,13 @@ class GradientLearner:
             parameters["lr"] = rate * self.plan.rate_factor(number)
         self.optimizer.zero_grad()
         try:
-            loss = torch.stack([self._accumulate(number, rows) for rows in self.micro_batches]).sum()
+            loss = torch.stack(
+                [self._accumulate(number, rows) for rows in self.micro_batches]
+            ).sum()
             if self.plan.settings.clip_norm:
-                torch.nn.utils.clip_grad_norm_(self.network.parameters(), self.plan.settings.clip_norm)
+                torch.nn.utils.clip_grad_norm_(
+                    self.network.parameters(), self.plan.settings.clip_norm
+                )
             self.optimizer.step()
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
@@ -102,7 +107,9 @@ class GradientLearner:
         return loss
 
     def state(self) -> dict[str, Tensor]:
-        tensors = prefixed("model", self.task.model.state_dict()) | prefixed("task", self.task.state())
+        tensors = prefixed("model", self.task.model.state_dict()) | prefixed(
+            "task", self.task.state()
+        )
         for name, parameter in self.task.model.named_parameters():
             tensors |= prefixed(f"optimizer.{name}", self.optimizer.state[parameter])
         return tensors

@@ -99,6 +99,8 @@ class Plan:
         limits = [train.max_steps, train.max_bytes and train.max_bytes / bytes_per_step]
         epochs = train.epochs or min(max(1000 / math.sqrt(rows), 2), 40)
         steps = math.ceil(min(filter(None, limits), default=epochs * steps_per_epoch))
+        if settings.model.kind == "naive-bayes":  # a second pass would only count words again
+            steps = min(steps, math.ceil(steps_per_epoch))
         rungs = tuple(math.ceil(share * steps) for share in rung_shares)
         return cls(train, settings.metric, batch_size, steps, lr, bytes_per_step, rungs)
 

@@ -58,7 +58,9 @@ class StockLSTM(nn.Module):
         self.output = nn.Linear(settings.num_units, 256)
 
     def forward(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
-        hiddens, (hidden, cell) = self.lstm(self.embedding(tokens), (state[0][None], state[1][None]))
+        hiddens, (hidden, cell) = self.lstm(
+            self.embedding(tokens), (state[0][None], state[1][None])
+        )
         return self.output(hiddens), (hidden[0].detach(), cell[0].detach())
 
 

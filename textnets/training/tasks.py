@@ -41,7 +41,9 @@ class LanguageTask:
         self, model: CharLM, shards: Shards[Ragged], validation: Ragged, plan: Plan, group: Group
     ) -> None:
         self.model, self.validation, self.plan, self.group = model, validation, plan, group
-        self.lanes = ByteLanes(shards, plan.batch_size, plan.settings.seq_length, plan.settings.seed)
+        self.lanes = ByteLanes(
+            shards, plan.batch_size, plan.settings.seq_length, plan.settings.seed
+        )
         self.hidden, self.cell = model.initial_state(plan.batch_size)
 
     def loss(self, network: nn.Module, number: int, rows: slice) -> Tensor:
@@ -54,7 +56,9 @@ class LanguageTask:
         return total / self.plan.bytes_per_step
 
     def validate(self) -> dict[str, float]:
-        mine = self.validation.take(range(len(self.validation))[self.group.share(len(self.validation))])
+        mine = self.validation.take(
+            range(len(self.validation))[self.group.share(len(self.validation))]
+        )
         with mixed_precision(self.group.device):
             bits = self.group.sum(torch.tensor(document_bits(self.model, mine).sum()))
         return {"val_bits_per_byte": float(bits) / int((self.validation.lengths - 1).sum())}
@@ -97,7 +101,10 @@ class LabelTask:
     def examples(self, number: int, rows: slice) -> list[Tensor]:
         """The model's inputs, then the labels."""
         columns = self.batches.batch(number, rows)
-        tensors = *self.featurizer.tensors(columns), torch.from_numpy(columns["label"].values).long()
+        tensors = (
+            *self.featurizer.tensors(columns),
+            torch.from_numpy(columns["label"].values).long(),
+        )
         return [tensor.to(self.group.device, non_blocking=True) for tensor in tensors]
 
     def loss(self, network: nn.Module, number: int, rows: slice) -> Tensor:

@@ -12,14 +12,9 @@ from textnets.data.reading.sources import Source
 from textnets.errors import UserError
 
 # In order of preference, lower case, without spaces or underscores.
-TEXT_NAMES = (
-    "reviewtext reviewbody text verifiedreviews review reviews sentence content body comment "
-    "comments commenttext message tweet document"
-).split()
+TEXT_NAMES = ["reviewtext", "reviewbody", "text", "verifiedreviews", "review", "reviews", "sentence", "content", "body", "comment", "comments", "commenttext", "message", "tweet", "document"]
 WEAK_TEXT_NAMES = ["title", "headline", "description", "question", "summary"]
-LABEL_NAMES = (
-    "label labels class category productcategory sentiment polarity tag topic target intent feedback"
-).split()
+LABEL_NAMES = ["label", "labels", "class", "category", "productcategory", "sentiment", "polarity", "tag", "topic", "target", "intent", "feedback"]
 RATING_NAMES = ["overall", "rating", "starrating", "stars", "score"]
 _RATING = re.compile(r"([-+]?\d{1,9}(?:[.,]\d+)?)(?:\s*/\s*\d+|(?: out of \d+)? stars?)?", re.I)
 _IDENTIFIER = re.compile(r"(?i)(.*[ _])?(id|index|date|time)|unnamed_\d+")
@@ -54,7 +49,9 @@ def parse_rating(value: Any) -> float | None:
 
 
 class _Sample:
-    def __init__(self, source: Source, names: Sequence[str], rows: Sequence[dict[str, Any]]) -> None:
+    def __init__(
+        self, source: Source, names: Sequence[str], rows: Sequence[dict[str, Any]]
+    ) -> None:
         self.source, self.rows = source, len(rows)
         self.values = {
             name: [row[name] for row in rows if row.get(name) not in (None, "")] for name in names
@@ -76,14 +73,18 @@ class _Sample:
             return wanted if wanted in names else alike[0]
         if wanted.isdecimal() and int(wanted) < len(names):
             return names[int(wanted)]
-        raise self.refusal(f"has no column {wanted}", f"Give {option} one of these names or numbers")
+        raise self.refusal(
+            f"has no column {wanted}", f"Give {option} one of these names or numbers"
+        )
 
     def named(self, known: Sequence[str], among: Sequence[str]) -> str | None:
         return next((name for usual in known for name in among if _plain(name) == usual), None)
 
     def length(self, name: str) -> float:
         """The mean length of a column's texts."""
-        texts = [len(v) for v in self.values[name] if isinstance(v, str) and parse_rating(v) is None]
+        texts = [
+            len(v) for v in self.values[name] if isinstance(v, str) and parse_rating(v) is None
+        ]
         return sum(texts) / max(self.rows, 1)
 
     def is_numeric(self, name: str) -> bool:
@@ -146,10 +147,14 @@ def find_roles(
     if text_only:
         return Roles(text)
     if text in (label, rating):
-        raise sample.refusal(f"cannot use column {text} both as the text and to label it", "Choose another")
+        raise sample.refusal(
+            f"cannot use column {text} both as the text and to label it", "Choose another"
+        )
 
     free = [name for name in names if name not in (text, rating) and sample.values[name]]
-    rating = rating or sample.named(RATING_NAMES, [name for name in free if sample.is_numeric(name)])
+    rating = rating or sample.named(
+        RATING_NAMES, [name for name in free if sample.is_numeric(name)]
+    )
     is_amazon = text == "reviewText" or (text == "text" and "parent_asin" in names)
     if not options.label_from_filename:
         label = label or sample.named(LABEL_NAMES, [n for n in free if sample.length(n) < 80])

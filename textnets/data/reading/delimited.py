@@ -43,7 +43,9 @@ ONE_COLUMN = Dialect("\x1f")
 class RowReader:
     """Rows of `width` cells wherever the file allows it. `repairs` counts those with bad quoting."""
 
-    def __init__(self, lines: Iterable[tuple[int, str]], dialect: Dialect, width: int | None) -> None:
+    def __init__(
+        self, lines: Iterable[tuple[int, str]], dialect: Dialect, width: int | None
+    ) -> None:
         self.lines, self.dialect, self.width = iter(lines), dialect, width
         self.unread: deque[tuple[int, str]] = deque()
         self.repairs = 0
@@ -73,7 +75,11 @@ class RowReader:
                 yield following[1]
 
         cells = self.dialect.parse(continuing(), strict=True)
-        if cells is not None and not further and (self._fits(cells) or self.dialect.delimiter != "\t"):
+        if (
+            cells is not None
+            and not further
+            and (self._fits(cells) or self.dialect.delimiter != "\t")
+        ):
             return cells
         if cells is not None and self._fits(cells) and not self._are_whole_rows(line, further):
             return cells
@@ -114,7 +120,9 @@ def _wrapped_cells(lines: list[str], delimiter: str, quote: str) -> int:
 def _quotings(lines: list[str], delimiter: str) -> Iterator[Dialect]:
     """In order of preference."""
     usual = Dialect(delimiter)
-    if _wrapped_cells(lines, delimiter, "'") > max(_wrapped_cells(lines, delimiter, '"'), len(lines) / 2):
+    if _wrapped_cells(lines, delimiter, "'") > max(
+        _wrapped_cells(lines, delimiter, '"'), len(lines) / 2
+    ):
         yield replace(usual, quote="'")
     yield usual
     if delimiter == "\t":

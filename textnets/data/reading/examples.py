@@ -62,7 +62,7 @@ class Reading:
         size = 0
         for raw in raw_records(self.layout):
             chunk.append(raw)
-            size += _size(raw[1])
+            size += record_size(raw)
             if size >= CHUNK_CHARS:
                 yield chunk
                 chunk, size = [], 0
@@ -112,7 +112,9 @@ class Reading:
                 tally.skip(self.name, line, found)
 
 
-def _size(content: Any) -> int:
+def record_size(raw: Raw) -> int:
+    """Roughly, in characters."""
+    content = raw[1]
     cells = content.values() if isinstance(content, dict) else content
     return 100 + (len(content) if isinstance(content, str) else sum(len(str(c)) for c in cells))
 

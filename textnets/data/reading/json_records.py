@@ -65,7 +65,9 @@ def parse_line(line: str) -> dict[str, Any] | Malformed:
         return Malformed("invalid JSON")
 
 
-def stream_values(source: Source, file: IO[str]) -> Iterator[tuple[int, dict[str, Any] | Malformed]]:
+def stream_values(
+    source: Source, file: IO[str]
+) -> Iterator[tuple[int, dict[str, Any] | Malformed]]:
     """The objects of an array, or objects that follow one another, however they are indented."""
     buffer, at, line, open_arrays = "", 0, 1, 0
     while True:

@@ -114,7 +114,9 @@ def _sheet(layout: Layout) -> Iterator[Raw]:
         for number, cells in enumerate(sheet.values, 1):
             yield number, ["" if cell is None else str(cell) for cell in cells]
     except (KeyError, ValueError, SyntaxError, OSError) as error:
-        raise UserError(f"{layout.source} is not a whole workbook ({error}). Save it again.") from error
+        raise UserError(
+            f"{layout.source} is not a whole workbook ({error}). Save it again."
+        ) from error
 
 
 def _parquet(layout: Layout) -> Iterator[Raw]:
@@ -154,7 +156,12 @@ def _table_fields(layout: Layout, cells: list[str]) -> Fields | Malformed:
     width = len(layout.names)
     if len(cells) > width and any(map(str.strip, cells[width:])):
         return Malformed("too many fields")
-    if layout.has_header and width > 1 and cells[-1] == layout.names[-1] and (*cells,) == layout.names:
+    if (
+        layout.has_header
+        and width > 1
+        and cells[-1] == layout.names[-1]
+        and (*cells,) == layout.names
+    ):
         return Malformed("repeated header")
     fields = dict(zip(layout.names, cells, strict=False))
     # A sheet leaves out the empty cells at the end of a row.

@@ -47,6 +47,10 @@ class Source:
     def suffix(self) -> str:
         return self._name.suffix.lower()
 
+    def stored_bytes(self) -> int:
+        """Roughly: a member counts as its whole archive, and a document as a kilobyte."""
+        return 1000 * len(self.documents) or self.location.size()
+
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         """Decompressed bytes. Damage that turns up while reading is reported with the file's name."""

@@ -1,0 +1,7 @@
+"""`textnets train` as a Ray job. It takes that command's arguments."""
+
+import sys
+
+from textnets.cli import main
+
+main(["train", *sys.argv[1:]])

@@ -1,0 +1,3 @@
+from textnets.cli import main
+
+main()

@@ -1,0 +1,54 @@
+"""Managing the registry."""
+
+import re
+from typing import Any
+
+from textnets.errors import UserError
+from textnets.registry.store import Store, check_name
+from textnets.registry.versions import list_versions, move_alias, previous_holder, resolve
+from textnets.storage import Location, PathLike, claim_folder
+
+
+def list_models(name: str | None = None) -> dict[str, Any]:
+    return {"models": list_versions(Store.open(), name)}
+
+
+def promote(model: str, alias: str, rollback: bool) -> dict[str, Any]:
+    store = Store.open()
+    names_version = re.search(r"[@/]", model.removeprefix("models:/"))
+    if rollback == bool(names_version):
+        raise UserError(
+            "Give either a version, as in `promote NAME/3`, or `promote NAME --rollback`."
+        )
+    if rollback:
+        model = f"{model}/{previous_holder(store, model.removeprefix('models:/'), alias)}"
+    version = resolve(store, model)
+    before = move_alias(store, version.name, alias, str(version.version))
+    return {
+        "model": f"models:/{version.name}/{version.version}",
+        "alias": alias,
+        "previous": before and int(before),
+    }
+
+
+def export(model: PathLike, out: PathLike, overwrite: bool) -> dict[str, Any]:
+    from textnets import bundle
+    from textnets.api.loading import open_model
+
+    opened, folder = open_model(model), Location.of(out)
+    files = bundle.to_files(opened.model)
+    claim_folder(folder, list(files), overwrite)
+    (folder / bundle.DESCRIPTION).delete()  # so that half an export cannot pass for a model
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+    return {"model": opened.name, "out": str(folder)}
+
+
+def import_openai(folder: PathLike, name: str) -> dict[str, Any]:
+    from textnets.data.openai_weights import read_openai_weights
+    from textnets.registry.publishing import register_alone
+
+    check_name(name)
+    return register_alone(
+        Store.open(), name, read_openai_weights(Location.of(folder)), "import-openai"
+    )

@@ -1,0 +1,57 @@
+"""The command line: parse, call one function, print.
+
+Commands import what they call only when they run, which keeps `--help` quick.
+"""
+
+import errno
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from textnets import __version__
+from textnets.cli import data, models, running, using
+from textnets.errors import RunError, UserError, redact
+
+app = typer.Typer(
+    name="textnets",
+    help="Train, sweep, register and probe text models on Ray. Start with: textnets demo",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for group in (data, running, using):
+    app.add_typer(group.app)
+app.add_typer(models.app, name="models")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"textnets {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    # `ray job stop` and most schedulers send SIGTERM, which should end a run as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(arguments, prog_name="textnets")
+    except (UserError, RunError) as error:
+        print(f"Error: {redact(str(error))}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, UserError) else 1)
+    except OSError as error:
+        if error.errno != errno.ENOSPC:
+            raise
+        sys.exit(f"Error: the disk is full ({error}). Free some space, and run the command again.")

@@ -1,0 +1,154 @@
+"""Options that several commands share, and the decorator that gives every command its common ones."""
+
+import functools
+import inspect
+import json
+import logging
+import sys
+import warnings
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+Result = dict[str, Any]
+
+Model = Annotated[
+    str, Argument(help="NAME, NAME@alias, NAME/3, a models:/ URI or an exported folder.")
+]
+Inputs = Annotated[list[str], Argument(help="Files, folders or globs, local or in object storage.")]
+OptionalInputs = Annotated[list[str] | None, Argument(help="Files, folders or globs.")]
+Data = Annotated[str, Option(help="A corpus made by `prepare`.")]
+Name = Annotated[str, Option(help="The name to register the model under.")]
+OutFolder = Annotated[str, Option("--out", help="The folder to write.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace what textnets wrote there before.")]
+Resume = Annotated[bool, Option("--resume", help="Continue the latest run of this name.")]
+Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="Seed of the random choices.")]
+Set = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a setting. Repeatable.")
+]
+Workers = Annotated[
+    str | None,
+    Option(
+        metavar="N|MIN:MAX",
+        help="DDP workers for each run. Default: one; for `train`, one per GPU.",
+    ),
+]
+Gpus = Annotated[
+    float | None, Option(help="1, a fraction, or 0 for CPUs. Default: 1 if the cluster has GPUs.")
+]
+Storage = Annotated[
+    str | None,
+    Option(help="Where checkpoints go. Default: TEXTNETS_STORAGE, or under TEXTNETS_HOME."),
+]
+
+
+def _column(role: str) -> Any:
+    return Annotated[
+        str | None, Option(metavar="NAME|INDEX", help=f"The {role}'s column, if not found unaided.")
+    ]
+
+
+_READ_OPTIONS = {
+    "text_column": (_column("text"), None),
+    "label_column": (_column("label"), None),
+    "rating_column": (_column("rating"), None),
+    "label_from_filename": (
+        Annotated[
+            bool, Option("--label-from-filename", help="Label each row with its file's name.")
+        ],
+        False,
+    ),
+    "header": (
+        Annotated[bool | None, Option(help="Whether a table has a header. Default: detected.")],
+        None,
+    ),
+    "delimiter": (
+        Annotated[str | None, Option(help="One character, or 'tab'. Default: detected.")],
+        None,
+    ),
+    "encoding": (
+        Annotated[str | None, Option(help="Needed unless UTF-8, UTF-16 or cp1252.")],
+        None,
+    ),
+    "max_malformed": (
+        Annotated[
+            float | None,
+            Option(
+                min=0, max=1, help="The share of a file's rows that may be malformed. Default: 0.1."
+            ),
+        ],
+        None,
+    ),
+}
+_OUTPUT_OPTIONS = {
+    "as_json": (
+        Annotated[bool, Option("--json", help="Print the result as one JSON object.")],
+        False,
+    ),
+    "verbose": (
+        Annotated[bool, Option("--verbose", help="Show Ray's and MLflow's own logs.")],
+        False,
+    ),
+}
+
+
+class _StderrHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        from textnets.progress import console
+
+        warning = record.levelno >= logging.WARNING
+        text = f"{'Warning: ' * warning}{record.getMessage()}"
+        console.print(
+            text, style="yellow" if warning else None, markup=False, highlight=False, soft_wrap=True
+        )
+
+
+def _set_up_logging(verbose: bool) -> None:
+    logger = logging.getLogger("textnets")
+    logger.handlers, logger.propagate = [_StderrHandler()], False
+    logger.setLevel(logging.DEBUG if verbose else logging.INFO)
+    if not verbose:
+        warnings.simplefilter("ignore")
+
+
+def command(
+    app: typer.Typer, show: Callable[[Result], None], name: str | None = None
+) -> Callable[[Callable[..., Result]], None]:
+    """Adds --json and --verbose, and the column options if the function takes `**read_options`."""
+
+    def register(function: Callable[..., Result]) -> None:
+        parameters = list(inspect.signature(function).parameters.values())
+        own = [p for p in parameters if p.kind != p.VAR_KEYWORD]
+        added = (_READ_OPTIONS if len(own) < len(parameters) else {}) | _OUTPUT_OPTIONS
+
+        @functools.wraps(function)
+        def run(as_json: bool, verbose: bool, **arguments: Any) -> None:
+            _set_up_logging(verbose)
+            given = {k: v for k, v in arguments.items() if v is not None or k not in _READ_OPTIONS}
+            with redirect_stdout(sys.stderr):  # stdout is for the result, whatever a library prints
+                result = function(**given)
+            if as_json:
+                print(json.dumps(result, indent=1, default=str))
+            else:
+                show(result)
+            if result.get("ok") is False:
+                raise typer.Exit(1)
+
+        keyword = inspect.Parameter.KEYWORD_ONLY
+        extra = [
+            inspect.Parameter(n, keyword, annotation=a, default=d) for n, (a, d) in added.items()
+        ]
+        run.__signature__ = inspect.Signature(own + extra)  # type: ignore[attr-defined]
+        run.__annotations__ = {p.name: p.annotation for p in own + extra}
+        app.command(name)(run)
+
+    return register
+
+
+def overrides(assignments: list[str] | None) -> dict[str, Any]:
+    from textnets.config.recipes import parse_overrides
+
+    return parse_overrides(assignments or ())

@@ -1,0 +1,312 @@
+"""Each command's result for a person: a short table, and the command to run next."""
+
+import re
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from textnets.cli.options import Result
+
+MOST_ROWS = 24
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return ", ".join(f"{key}: {_cell(item)}" for key, item in value.items()) or "none"
+    if isinstance(value, list):
+        return ", ".join(map(_cell, value))
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    # A user's text must not be able to send commands to the terminal.
+    return "" if value is None else _UNPRINTABLE.sub("\ufffd", str(value))
+
+
+def _short(text: Any, length: int = 60) -> str:
+    line = " ".join(_cell(text).split())
+    return line if len(line) <= length else f"{line[: length - 1]}…"
+
+
+def _table(
+    header: Sequence[str], rows: Iterable[Sequence[Any]], limit: int | None = MOST_ROWS
+) -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    listed = list(rows)
+    columns = (Column(name, overflow="fold") for name in header)
+    table = Table(*columns, box=None, show_header=bool(header), pad_edge=False)
+    for row in listed[:limit]:
+        table.add_row(*map(_cell, row))
+    console = Console(markup=False, highlight=False, emoji=False)
+    console.print(table) if console.is_terminal else Console(
+        markup=False, emoji=False, width=400
+    ).print(table)
+    if limit and len(listed) > limit:
+        print(f"… and {len(listed) - limit:,} more; --json has them all.")
+    print()
+
+
+def _facts(facts: Mapping[str, Any]) -> None:
+    shown = {
+        name.replace("_", " "): _cell(value)
+        for name, value in facts.items()
+        if value not in (None, [])
+    }
+    width = max(map(len, shown))
+    print(*(f"{name:{width}}  {value}" for name, value in shown.items()), "", sep="\n")
+
+
+def _next(*commands: str) -> None:
+    print("Next:", *(f"  textnets {command}" for command in commands), sep="\n")
+
+
+def _labels(result: Result) -> None:
+    if result["labels"]:
+        _table(["label", "rows"], Counter(result["labels"]).most_common())
+
+
+def downloaded(result: Result) -> None:
+    _table(["file"], ([file] for file in result["files"]))
+    _next(f"prepare {shlex.quote(result['out'])} --out corpus")
+
+
+def inspected(result: Result) -> None:
+    if "splits" in result:
+        return prepared(result)
+    if "kind" in result:
+        settings = {key: value for key, value in result["settings"].items() if value is not None}
+        return _facts({k: v for k, v in result.items() if k != "settings"} | settings)
+    first = result["files"][0]
+    more = f" (and {len(result['files']) - 1} more)" if len(result["files"]) > 1 else ""
+    delimiter = first["delimiter"] and repr(first["delimiter"])
+    _facts(
+        first
+        | {
+            "file": first["file"] + more,
+            "delimiter": delimiter,
+            "rows": result["rows"],
+            "skipped": result["skipped"],
+        }
+    )
+    _labels(result)
+    _table(
+        ["text", "label", "rating"],
+        ([_short(r["text"]), r["label"], r["rating"]] for r in result["sample"]),
+    )
+    return _next("prepare INPUT... --out corpus   (with the same options)")
+
+
+def prepared(result: Result) -> None:
+    _facts({key: value for key, value in result.items() if key != "labels"})
+    _labels(result)
+    data = f"--data {shlex.quote(result['corpus'])}"
+    classifier = (
+        [f"train token-densenet {data} --name classifier"] if len(result["labels"]) > 1 else []
+    )
+    _next(*classifier, f"train char-lstm {data} --name lm")
+
+
+def _leaderboard(result: Result) -> None:
+    keys, metric = list(result["trials"][0]["settings"]), next(iter(result["metrics"]))
+    rows = (
+        [t["trial"], t["status"], t["score"], t["steps"], *t["settings"].values()]
+        for t in result["trials"]
+    )
+    _table(["trial", "status", metric, "steps", *keys], rows)
+
+
+def trained(result: Result) -> None:
+    if "trials" in result:
+        _leaderboard(result)
+    model, champion = result["model"], result["champion_note"] or "yes"
+    _facts(
+        {
+            "model": model,
+            **result.get("metrics", {}),
+            "best_step": result.get("best_step"),
+            "champion": champion,
+        }
+    )
+    data = shlex.quote(result.get("corpus", "CORPUS"))
+    if result.get("kind", "char").startswith("char"):
+        _next(f"probe {model} --data {data} --concept sentiment --out report", f"generate {model}")
+    else:
+        _next(f"evaluate {model} --data {data}", f'predict {model} --text "..."')
+
+
+def evaluated(result: Result) -> None:
+    _facts({key: value for key, value in result.items() if key not in ("classes", "mistakes")})
+    if "classes" in result:
+        _table(
+            ["label", "precision", "recall", "F1", "rows"],
+            ([k, *v.values()] for k, v in result["classes"].items()),
+        )
+        mistakes = (
+            [_short(m["text"]), m["label"], m["prediction"], m["score"]]
+            for m in result["mistakes"][:5]
+        )
+        _table(["most confident mistakes", "label", "prediction", "score"], mistakes)
+    _next("ui")
+
+
+def written(result: Result) -> None:
+    _facts(result)
+
+
+def predicted(result: Result) -> None:
+    if "out" in result:
+        return written(result)
+    rows = result["predictions"]
+    added = list(
+        dict.fromkeys(k for row in rows for k in row if k.startswith(("prediction", "score")))
+    )
+
+    def longest(row: Mapping[str, Any]) -> str:
+        return _short(
+            max((_cell(v) for k, v in row.items() if k not in added), key=len, default="")
+        )
+
+    _table([*added, "text"], ([*map(row.get, added), longest(row)] for row in rows))
+    return print("To keep every row, add --out predictions.csv.") if len(rows) > MOST_ROWS else None
+
+
+def _findings(result: Result) -> None:
+    if result["concepts"]:
+        header = [
+            "concept",
+            "verdict",
+            "best unit",
+            "its accuracy",
+            "all units",
+            "untrained",
+            "majority",
+        ]
+        rows = []
+        for c in result["concepts"]:
+            scores = (
+                c["best_unit"],
+                c["all_units"],
+                c["controls"]["untrained"]["all_units"],
+                c["controls"]["majority"],
+            )
+            rows.append(
+                [c["name"], c["verdict"], c["units"][0], *(f"{s['accuracy']:.3f}" for s in scores)]
+            )
+        _table(header, rows)
+    else:
+        rows = [
+            [u["unit"], u["structure"], _short(u["most"][0], 40), _short(u["least"][0], 40)]
+            for u in result["structured_units"]
+        ]
+        _table(["unit", "structure", "excited most by", "least by"], rows)
+    print(f"The report is {result['report']}\n")
+
+
+def _steering_command(result: Result) -> list[str]:
+    for concept in (c for c in result["concepts"] if "steering" in c["controls"]):
+        model, steering = result["provenance"]["model"], concept["controls"]["steering"]
+        by_name = model.startswith("models:/") and concept["name"] == "sentiment"
+        clamp = (
+            f"sentiment={concept['classes'][1]}"
+            if by_name
+            else f"{steering['unit']}={steering['values'][1]:.3g}"
+        )
+        return [f"generate {shlex.quote(model)} --clamp {shlex.quote(clamp)}"]
+    return []
+
+
+def probed(result: Result) -> None:
+    _findings(result)
+    classifier = (
+        [f'predict {result["registered"]["model"]} --text "..."'] if "registered" in result else []
+    )
+    _next(*_steering_command(result), *classifier, "models list")
+
+
+def staged(result: Result) -> None:
+    facts = {"corpus": f"{result['corpus']['rows']:,} rows in {result['corpus']['corpus']}"}
+    for stage in ("language_model", "classifier"):
+        if stage in result:
+            facts[stage] = f"{result[stage]['model']} ({_cell(result[stage]['metrics'])})"
+    if "evaluation" in result:
+        facts["on the test split"] = _cell(
+            {k: result["evaluation"][k] for k in ("accuracy", "macro_f1", "majority_accuracy")}
+        )
+    _facts(facts)
+    _findings(result["probe"])
+    if result.get("synthetic"):
+        print("These reviews are synthetic, so the scores say nothing about real text.\n")
+    classifier = (
+        [f'predict {result["classifier"]["model"]} --text "The battery is great."']
+        if "classifier" in result
+        else []
+    )
+    _next(*_steering_command(result["probe"]), *classifier, "ui")
+
+
+def generated(result: Result) -> None:
+    print(_cell(result["text"]))
+
+
+def reproduced(result: Result) -> None:
+    keys = ["corpus", "classifier", "features", "accuracy", "macro_f1", "share_of_recipe"]
+    _table(
+        keys,
+        ([cell.get(key) for key in keys] for cell in result["cells"] if cell["data_fraction"] == 1),
+        None,
+    )
+    print(f"The table, beside the thesis's figures, is {result['out']}/table3.md")
+
+
+def benchmarked(result: Result) -> None:
+    ours, unit = result["ours"], result["unit"]
+    _facts(
+        {
+            "device": result["device"],
+            "batch_size": result["batch_size"],
+            "textnets": f"{ours['per_second']:,.1f} {unit}/s",
+            "stock PyTorch": f"{result['baseline']['per_second']:,.2f} {unit}/s",
+            "ratio": f"{result['ratio']:.2f}x",
+            "share of the matrix-product limit": f"{result['share_of_limit']:.0%}"
+            if "limit" in result
+            else None,
+            "peak_memory": f"{ours['peak_memory_bytes'] / 2**30:.2f} GiB",
+            "first_step": f"{ours['warm_up_seconds']:.1f} s",
+        }
+    )
+
+
+def examined(result: Result) -> None:
+    _table(
+        ["check", "", "detail"],
+        ([c["check"], "ok" if c["ok"] else "FAILED", c["detail"]] for c in result["checks"]),
+        None,
+    )
+
+
+def listed(result: Result) -> None:
+    if not result["models"]:
+        return print("No models are registered yet. Try: textnets demo")
+
+    def units(row: Mapping[str, Any]) -> list[str]:
+        found = [f for f in row["findings"] if f["verdict"] != "not found"]
+        return [f"{f['concept']}: {f['units'][0]} ({f['verdict']})" for f in found[:3]] + ["…"] * (
+            len(found) > 3
+        )
+
+    rows = (
+        [f"{m['name']}/{m['version']}", m["aliases"], m["kind"], m["metric"], m["score"], units(m)]
+        for m in result["models"]
+    )
+    return _table(["model", "aliases", "kind", "metric", "score", "best units"], rows, None)
+
+
+def promoted(result: Result) -> None:
+    before = f" It was version {result['previous']}." if result["previous"] else ""
+    print(f"{result['alias']} is now {result['model']}.{before}")
+
+
+def served(result: Result) -> None:
+    print(f"The tracking server has its own UI: {result['address']}")

@@ -1,0 +1,132 @@
+"""Joining a Ray cluster, or starting a private one that contacts nothing outside the machine."""
+
+import logging
+import os
+import secrets
+import tempfile
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import ray
+from ray._private import ray_constants
+from ray._raylet import AuthenticationTokenLoader
+
+from textnets.errors import UserError, redact
+
+logger = logging.getLogger(__name__)
+
+_BOOTSTRAP = "ray_bootstrap_config.yaml"
+_PRIVATE = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this binds Ray to 127.0.0.1
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_worker_niceness": "0",
+    "GLOO_SOCKET_IFNAME": "lo" if Path("/sys/class/net/lo").exists() else "lo0",
+    "NCCL_SOCKET_IFNAME": "lo",
+}
+MOST_OBJECT_STORE_BYTES = 2**30  # beyond this Ray spills to disk
+
+
+@contextmanager
+def environment(values: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+@contextmanager
+def _private_home() -> Iterator[str]:
+    """Ray's head asks three cloud metadata addresses where it runs, unless it finds a cluster
+    config in its home. So it gets a home with one, and with links to all of the user's files."""
+    with tempfile.TemporaryDirectory(prefix="textnets-") as folder:
+        for entry in Path.home().glob("*"):
+            if entry.name not in (_BOOTSTRAP, ".ray"):
+                (Path(folder) / entry.name).symlink_to(entry)
+        (Path(folder) / _BOOTSTRAP).write_text("provider: {type: local}\n")
+        yield folder
+
+
+def _verbose() -> bool:
+    return logging.getLogger("textnets").isEnabledFor(logging.DEBUG)
+
+
+def _init(address: str, **options: object) -> None:
+    level = logging.INFO if _verbose() else logging.CRITICAL
+    with warnings.catch_warnings():
+        warnings.simplefilter("default" if _verbose() else "ignore")
+        ray.init(address, log_to_driver=_verbose(), logging_level=level, **options)
+
+
+def hide_chatter(library: str) -> None:
+    """Ray's libraries each set up a logger of their own when they are imported."""
+    if not _verbose():
+        logging.getLogger(library).setLevel(logging.CRITICAL)
+
+
+@contextmanager
+def _embedded() -> Iterator[None]:
+    with ExitStack() as stack:
+        home = stack.enter_context(_private_home())
+        stack.callback(AuthenticationTokenLoader.instance().reset_cache)
+        stack.enter_context(environment(_PRIVATE | {"RAY_AUTH_TOKEN": secrets.token_hex(32)}))
+        AuthenticationTokenLoader.instance().reset_cache()
+        # Ray read these two when it was imported.
+        for name in ("ENABLE_RAY_CLUSTER", "RAY_ENABLE_UV_RUN_RUNTIME_ENV"):
+            stack.callback(setattr, ray_constants, name, getattr(ray_constants, name))
+            setattr(ray_constants, name, False)
+        stack.callback(ray.shutdown)
+        logger.info("Starting Ray on this machine.")
+        with environment({"HOME": home}):
+            _init("local", include_dashboard=False, object_store_memory=MOST_OBJECT_STORE_BYTES)
+        yield
+
+
+@contextmanager
+def _joined(address: str) -> Iterator[None]:
+    if "://" in address:
+        raise UserError(
+            f"RAY_ADDRESS is {redact(address)}, which is for submitting jobs. Run this through "
+            "`ray job submit`, or unset RAY_ADDRESS to run it on this machine."
+        )
+    try:
+        _init(address)
+    except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+        raise UserError(
+            f"Cannot join the Ray cluster at {address} ({error}). "
+            "Check RAY_ADDRESS, or unset it to run on this machine."
+        ) from error
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+@contextmanager
+def connect() -> Iterator[None]:
+    """Uses a connection that is already open, and then leaves it open."""
+    if ray.is_initialized():
+        yield
+        return
+    address = os.environ.get("RAY_ADDRESS") or "local"
+    with _embedded() if address == "local" else _joined(address):
+        yield
+
+
+def own_error(error: BaseException) -> BaseException:
+    """The error that our code raised in a worker, from inside Ray's wrappers; or else `error`."""
+    cause: BaseException | None = error
+    while cause is not None:
+        if type(cause).__module__ == "textnets.errors":
+            return cause
+        cause = getattr(cause, "cause", None) or cause.__cause__
+    return error

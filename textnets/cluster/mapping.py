@@ -1,0 +1,103 @@
+"""Ray Data over plain Python objects: shards, chunks of a file, or batches of texts."""
+
+import pickle
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+import ray.data
+
+from textnets.cluster.capacity import Capacity
+from textnets.cluster.connection import hide_chatter, own_error
+from textnets.data.reading.examples import Reading
+
+BLOCK_BYTES = 2**23
+FILE_GROUP_BYTES = 2**21
+
+
+def configure() -> None:
+    """Each dataset copies these settings when it is made."""
+    hide_chatter("ray.data")
+    context = ray.data.DataContext.get_current()
+    context.enable_progress_bars = False
+    context.print_on_execution_start = False
+    context.execution_options.preserve_order = True
+    context.target_max_block_size = BLOCK_BYTES
+
+
+def boxed(items: Iterable[Any]) -> pa.Table:
+    return pa.table({"item": pa.array(list(map(pickle.dumps, items)), pa.large_binary())})
+
+
+def unboxed(table: pa.Table) -> Iterator[Any]:
+    return (pickle.loads(item.as_py()) for item in table["item"])
+
+
+def each(
+    dataset: ray.data.Dataset, function: Callable[..., Any], **options: Any
+) -> ray.data.Dataset:
+    """`function` maps each block, as an Arrow table, to one or more tables."""
+    return dataset.map_batches(function, batch_size=None, batch_format="pyarrow", **options)
+
+
+def dataset_of(items: Sequence[Any]) -> ray.data.Dataset:
+    configure()
+    return ray.data.from_arrow([boxed([item]) for item in items])
+
+
+def results(dataset: ray.data.Dataset) -> Iterator[Any]:
+    """In order, as they arrive."""
+    try:
+        for table in dataset.iter_batches(batch_size=None, batch_format="pyarrow"):
+            yield from unboxed(table)
+    except Exception as error:
+        raise own_error(error) from None
+
+
+def _read_chunks(table: pa.Table) -> Iterator[pa.Table]:
+    for group in unboxed(table):
+        for tag, reading in group:
+            for chunk in reading.chunks():
+                yield boxed([(tag, reading, chunk)])
+
+
+def chunks_of(readings: Sequence[tuple[Any, Reading]]) -> ray.data.Dataset:
+    """(tag, reading, raw records). One task reads a large file, and many can parse its chunks."""
+    groups: list[list[tuple[Any, Reading]]] = [[]]
+    size = 0
+    for tag, reading in readings:
+        if size > FILE_GROUP_BYTES:
+            groups, size = [*groups, []], 0
+        groups[-1].append((tag, reading))
+        size += reading.layout.source.stored_bytes()
+    # Half a CPU: unequal resources also keep Ray from fusing this step with the next.
+    return each(dataset_of(groups), _read_chunks, num_cpus=0.5)
+
+
+class _Worker:
+    def __init__(self, start: Callable[[str], Callable[[Any], Any]], device: str) -> None:
+        self.work = start(device)
+
+    def __call__(self, table: pa.Table) -> pa.Table:
+        return boxed(map(self.work, unboxed(table)))
+
+
+def map_on_actors(
+    dataset: ray.data.Dataset,
+    start: Callable[[str], Callable[[Any], Any]],
+    most_actors: int,
+    gpu: bool = True,
+) -> Iterator[Any]:
+    """Each actor calls `start(device)` once, to load what it needs, and its result on every item."""
+    capacity = Capacity.of_cluster()
+    gpus = int(gpu and capacity.has_gpus)
+    actors = max(min(capacity.room(1, gpus, now=True), most_actors), 1)
+    mapped = each(
+        dataset,
+        _Worker,
+        fn_constructor_args=(start, "cuda" if gpus else "cpu"),
+        compute=ray.data.ActorPoolStrategy(size=actors, max_tasks_in_flight_per_actor=2),
+        num_cpus=0.45,  # the reading tasks before it need some too
+        num_gpus=gpus,
+    )
+    return results(mapped)

@@ -1,0 +1,29 @@
+"""Refusing to put work where the cluster's other nodes cannot see it."""
+
+import os
+from pathlib import Path
+
+from textnets.cluster.capacity import Capacity
+from textnets.errors import UserError
+from textnets.storage import Location, job_folder
+
+
+def require_shared(location: Location, what: str) -> None:
+    # Ray gives each node its own copy of the job's folder, at the same path.
+    everywhere = [job_folder(), *os.environ.get("TEXTNETS_SHARED_FOLDERS", "").split(os.pathsep)]
+    if not location.is_local or any(location.is_inside(folder) for folder in everywhere if folder):
+        return
+    if not Capacity.of_cluster().is_one_machine:
+        raise UserError(
+            f"{what} is {location}, on one node's disk, and this cluster has or can add other nodes. "
+            "Use a URI such as s3://bucket/folder, or name a folder that every node mounts in "
+            "TEXTNETS_SHARED_FOLDERS."
+        )
+
+
+def require_shared_store(sqlite_file: Path | None) -> None:
+    if sqlite_file and not Capacity.of_cluster().is_one_machine:
+        raise UserError(
+            f"The MLflow store is a SQLite file on one node ({sqlite_file}), and this cluster has or "
+            "can add other nodes. Set MLFLOW_TRACKING_URI to the address of an MLflow server."
+        )

@@ -1,0 +1,144 @@
+"""Files to a corpus with Ray Data: parse, bring the copies of each text together, shuffle, write."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import ray.data
+
+from textnets.cluster.connection import own_error
+from textnets.cluster.mapping import boxed, chunks_of, each, results, unboxed
+from textnets.data import corpus
+from textnets.data.reading.examples import Example, Reading, Tally
+from textnets.data.splitting import BY_HASH, VALIDATION, SplitRule, place_rows, text_hash
+from textnets.progress import progress_bar
+from textnets.storage import Location
+
+PARTITION_BYTES, MOST_PARTITIONS = 16_000_000, 1024
+_PARSED = pa.schema(
+    [
+        *(corpus.SCHEMA.field(name) for name in Example._fields),
+        ("hash", pa.int64()),
+        ("given", pa.int8()),  # the published split, or BY_HASH
+        ("file", pa.string()),
+        ("line", pa.int64()),
+        ("reason", pa.string()),  # null for a row that is kept
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Preparation:
+    out: Location
+    test_fraction: float
+    seed: int
+    drop_repeats: bool
+    max_malformed: float
+
+
+def _parse(table: pa.Table, seed: int) -> pa.Table:
+    rows: list[tuple[Any, ...]] = []
+    for given, reading, chunk in unboxed(table):
+        file = reading.name
+        for line, content in chunk:
+            found = reading.example(content)
+            if isinstance(found, Example):
+                rows.append((*found, text_hash(found.text, seed), given, file, line, None))
+            else:
+                rows.append((None, None, None, None, given, file, line, str(found)))
+    return pa.table(list(map(list, zip(*rows, strict=True))), schema=_PARSED)
+
+
+def _summarise(table: pa.Table) -> pa.Table:
+    kept = table["reason"].is_null()
+    sized = table.append_column("bytes", pc.binary_length(table["text"])).drop_columns("text")
+    groups = sized.filter(kept).group_by(["given", "file", "label"], use_threads=False)
+    skipped = sized.filter(pc.invert(kept)).select(["file", "line", "reason"])
+    return boxed([(groups.aggregate([("bytes", "sum"), ("bytes", "count")]), skipped)])
+
+
+def _regroup(dataset: ray.data.Dataset, key: str, partitions: int) -> ray.data.Dataset:
+    """Rows with the same key end up in one block."""
+    return dataset.repartition(partitions, keys=[key])
+
+
+def _kept(table: pa.Table) -> pa.Table:
+    return table.filter(table["reason"].is_null()).drop_columns(["file", "line", "reason"])
+
+
+def _write(table: pa.Table, job: Preparation) -> Iterator[pa.Table]:
+    for key in pc.unique(table["shard"]).to_pylist():
+        rows = table.filter(pc.field("shard") == key).sort_by("order")
+        counts = Counter({flag: pc.sum(rows[flag]).as_py() for flag in ("repeat", "overlap")})
+        if job.drop_repeats:
+            rows = rows.filter(~pc.field("repeat"))
+        number, split = divmod(key, len(corpus.SPLITS))
+        name, rows = corpus.SPLITS[split], rows.select(corpus.SCHEMA.names)
+        shard = corpus.write_shard(job.out, name, number, rows) if len(rows) else None
+        yield boxed([(name, shard, Counter(rows["label"].drop_null().to_pylist()), counts)])
+
+
+def prepare_corpus(readings: Sequence[tuple[int, Reading]], job: Preparation) -> dict[str, Any]:
+    """`readings` pairs each file with its published split. Returns the manifest."""
+    try:
+        parsed = each(chunks_of(readings), partial(_parse, seed=job.seed)).materialize()
+    except Exception as error:
+        raise own_error(error) from None
+
+    tally, sizes, unclaimed = Tally(), Counter[int](), 0
+    with (job.out / corpus.SKIPPED).writing() as log:
+        for groups, skipped in results(each(parsed, _summarise)):
+            for group in groups.to_pylist():
+                tally.keep(group["file"], group["label"], group["bytes_count"])
+                sizes[group["given"]] += group["bytes_sum"]
+                unclaimed += group["bytes_count"] * (group["given"] == BY_HASH)
+            for row in skipped.to_pylist():
+                tally.skip(**row)
+                log.write(json.dumps(row).encode() + b"\n")
+        tally.check(job.max_malformed)
+
+    rule = SplitRule.of(unclaimed, job.test_fraction, VALIDATION in sizes)
+    partitions = min(math.ceil(parsed.size_bytes() / PARTITION_BYTES), MOST_PARTITIONS)
+    by_text = _regroup(each(parsed, _kept), "hash", partitions)
+    placed = each(by_text, partial(place_rows, rule=rule, shard_counts=rule.shard_counts(sizes)))
+    written = each(_regroup(placed, "shard", partitions), partial(_write, job=job))
+
+    shards: dict[str, list[corpus.Shard]] = {name: [] for name in corpus.SPLITS}
+    labels = {name: Counter[str]() for name in corpus.SPLITS}
+    counts, done = Counter[str](), 0
+    with progress_bar("Writing shards", tally.kept.total()) as update:
+        for name, shard, shard_labels, shard_counts in results(written):
+            shards[name] += [shard] if shard else []
+            labels[name] += shard_labels
+            counts += shard_counts
+            done += (shard.rows if shard else 0) + shard_counts["repeat"] * job.drop_repeats
+            update(done, f"{done:,} rows")
+    assert done == tally.kept.total(), "the shuffle lost or doubled rows"
+
+    dropped = counts["repeat"] * job.drop_repeats
+    manifest = {
+        "fingerprint": corpus.fingerprint_of([s for split in shards.values() for s in split]),
+        "rows": done - dropped,
+        "skipped": dict(tally.skipped + Counter({"repeated text": dropped})),
+        "repeats": counts["repeat"],
+        "overlap": 0 if job.drop_repeats else counts["overlap"],
+        "labels": dict(sorted(sum(labels.values(), Counter[str]()).items())),
+        "options": {key: value for key, value in asdict(job).items() if key != "out"},
+        "files": [reading.describe() for _, reading in readings],
+        "splits": {
+            name: {
+                "rows": sum(shard.rows for shard in shards[name]),
+                "labels": dict(sorted(labels[name].items())),
+                "shards": [asdict(shard) for shard in sorted(shards[name], key=lambda s: s.file)],
+            }
+            for name in corpus.SPLITS
+        },
+    }
+    corpus.publish(job.out, manifest)
+    return manifest

@@ -1,0 +1,221 @@
+"""A sweep with Ray Tune: Optuna draws the trials, and ASHA stops the weak ones.
+
+Each trial is a job with a folder of its own. To resume, earlier trials are drawn again first: a
+finished one replays its scores, which rebuilds what Optuna and ASHA knew, and the rest train on.
+"""
+
+import math
+import time
+import uuid
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import optuna
+import torch
+from ray import cloudpickle, tune
+from ray.tune.schedulers import ASHAScheduler
+from ray.tune.search import Searcher
+
+from textnets.cluster.capacity import Capacity, Team
+from textnets.cluster.connection import environment, hide_chatter, own_error
+from textnets.config.spaces import Dimension, Space
+from textnets.runs.folder import RunFolder
+from textnets.runs.job import Job
+from textnets.training.group import Group
+from textnets.training.loop import Report, best_report
+from textnets.training.settings import merit
+
+QUARTERS = (1, 2, 4)  # of the budget: the rungs at which trials are compared
+RUNG_SHARES = tuple(quarters / 4 for quarters in QUARTERS)
+SECONDS_BETWEEN_RESULTS = 5
+_TUNE_ENVIRONMENT = {
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "RAY_AIR_NEW_OUTPUT": "0",
+}
+
+
+@dataclass(frozen=True)
+class Trial:
+    job: Job
+    folder: RunFolder
+    ended: bool  # in an earlier attempt at this sweep
+
+
+class Observer(Protocol):
+    def reported(self, number: int, reports: list[Report]) -> None: ...
+
+    def ended(self, number: int, status: str, error: str | None = None) -> None: ...
+
+
+def _reports(trial: Trial, team: Team) -> Generator[Report, None, None]:
+    if trial.ended:
+        yield from trial.folder.checkpoints.history()
+    elif team.most > 1:
+        from textnets.cluster.train import train_on_workers
+
+        # Stopping the group before the trial ends is what frees its placement group.
+        yield from train_on_workers(trial.job, trial.folder, team, patience=300)
+    else:
+        torch.set_num_threads(team.threads)
+        yield from trial.job.run(trial.folder, Group(torch.device("cuda" if team.gpus else "cpu")))
+
+
+def _results(trial: Trial, team: Team) -> Generator[dict[str, Any], None, None]:
+    """A result at each rung, and some between them that only carry the reports."""
+    plan, quarters, score = trial.job.plan, 0, -math.inf
+    history: list[Report] = []
+    sent, sent_at = 0, time.monotonic()
+
+    def result(done: bool = False) -> dict[str, Any]:
+        nonlocal sent, sent_at
+        new, sent, sent_at = history[sent:], len(history), time.monotonic()
+        return {
+            "quarters": quarters,
+            "score": score,
+            "reports": cloudpickle.dumps(new),
+            "done": done,
+        }
+
+    with closing(_reports(trial, team)) as reports:
+        for report in reports:
+            history += [report] if report.metrics else []
+            if report.validated:
+                score = merit(plan.metric, best_report(history, plan.metric).metrics[plan.metric])
+            reached = [
+                q for q, step in zip(QUARTERS, plan.rungs, strict=True) if step == report.step
+            ]
+            for quarters in reached:
+                if quarters < QUARTERS[-1]:
+                    yield result()
+            if not reached and time.monotonic() - sent_at > SECONDS_BETWEEN_RESULTS:
+                yield result()
+    quarters = QUARTERS[-1]
+    yield result(done=True)
+
+
+class _Trainable(tune.Trainable):
+    def setup(self, config: dict[str, Any]) -> None:
+        self.results = _results(*cloudpickle.loads(config["trial"]))
+
+    def step(self) -> dict[str, Any]:
+        return next(self.results)
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        self.cleanup()
+        self.setup(new_config)
+        return True
+
+    def cleanup(self) -> None:
+        self.results.close()
+
+
+def _draw(trial: optuna.Trial, key: str, dimension: Dimension) -> Any:
+    if dimension.kind == "choice":
+        return trial.suggest_categorical(key, dimension.values)
+    if dimension.kind == "int":
+        return trial.suggest_int(key, *dimension.values)
+    return trial.suggest_float(key, *dimension.values, log=dimension.kind == "loguniform")
+
+
+class _Optuna(Searcher):
+    def __init__(
+        self,
+        space: Space,
+        earlier: Sequence[dict[str, Any]],
+        start: Callable[[int, dict[str, Any]], Trial],
+        team: Team,
+    ) -> None:
+        super().__init__("score", "max")
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        sampler = optuna.samplers.TPESampler(
+            seed=space.settings().train.seed
+            + len(earlier),  # or a resumed sweep would repeat draws
+            n_startup_trials=max(space.num_samples // 3, 4),
+        )
+        self.study = optuna.create_study(direction="maximize", sampler=sampler)
+        for drawn in earlier:
+            self.study.enqueue_trial(drawn)
+        self.space, self.start, self.team = space, start, team
+        self.numbers: dict[str, int] = {}
+
+    def suggest(self, trial_id: str) -> dict[str, Any]:
+        asked = self.study.ask()
+        self.numbers[trial_id] = asked.number
+        drawn = {key: _draw(asked, key, d) for key, d in self.space.searched.items()}
+        trial = self.start(asked.number, drawn)
+        return {"number": asked.number, "trial": cloudpickle.dumps((trial, self.team))}
+
+    def on_trial_complete(
+        self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
+    ) -> None:
+        failed = error or not result or not math.isfinite(result["score"])
+        if result and not failed:
+            self.study.tell(self.numbers[trial_id], result["score"])
+        else:
+            self.study.tell(self.numbers[trial_id], state=optuna.trial.TrialState.FAIL)
+
+    # Tune saves its searcher and callbacks for a kind of resuming that is not used here.
+    def save(self, checkpoint_path: str) -> None:
+        pass
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Searcher, ()
+
+
+class _Relay(tune.Callback):
+    def __init__(self, observer: Observer) -> None:
+        self.observer = observer
+
+    def on_trial_result(self, trial: Any, result: dict[str, Any], **_: Any) -> None:  # type: ignore[override]
+        self.observer.reported(trial.config["number"], cloudpickle.loads(result["reports"]))
+
+    def on_trial_complete(self, trial: Any, **_: Any) -> None:  # type: ignore[override]
+        ran_out = trial.last_result["quarters"] == QUARTERS[-1]
+        self.observer.ended(trial.config["number"], "finished" if ran_out else "stopped")
+
+    def on_trial_error(self, trial: Any, **_: Any) -> None:  # type: ignore[override]
+        error = str(own_error(trial.get_pickled_error() or trial.get_error())).strip()
+        self.observer.ended(trial.config["number"], "failed", error.splitlines()[-1])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tune.Callback, ()
+
+
+def run_sweep(
+    space: Space,
+    folder: RunFolder,
+    team: Team,
+    start: Callable[[int, dict[str, Any]], Trial],
+    observer: Observer,
+) -> None:
+    """`start` turns a trial's number and drawn values into its job and folder."""
+    hide_chatter("ray.tune")
+    earlier = [trial.record()["drawn"] for trial in folder.trials()]
+    # A DDP trial's own process only drives its workers.
+    resources = {"CPU": 0.01} if team.most > 1 else {"CPU": team.cpus, "GPU": team.gpus}
+    # With more at once, trials could each hold some workers and wait for the rest.
+    at_once = max(Capacity.of_cluster().room(team.cpus, team.gpus) // team.most, 1)
+    config = tune.TuneConfig(
+        search_alg=_Optuna(space, earlier, start, team),
+        scheduler=ASHAScheduler(
+            "quarters", "score", "max", max_t=QUARTERS[-1], grace_period=1, reduction_factor=2
+        ),
+        num_samples=space.num_samples,
+        max_concurrent_trials=at_once,
+        reuse_actors=True,
+        trial_dirname_creator=lambda trial: trial.trial_id,
+    )
+    run_config = tune.RunConfig(
+        name=f"ray-{uuid.uuid4().hex[:8]}",
+        storage_path=folder.location.path,
+        storage_filesystem=folder.location.filesystem,
+        callbacks=[_Relay(observer)],
+        checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+        verbose=0,
+    )
+    with environment(_TUNE_ENVIRONMENT):
+        trainable = tune.with_resources(_Trainable, resources)
+        tune.Tuner(trainable, tune_config=config, run_config=run_config).fit()

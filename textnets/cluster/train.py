@@ -1,0 +1,130 @@
+"""A job on a Ray Train worker group, seen from outside as a stream of reports.
+
+The job keeps its own checkpoints, so a group that Ray restarts or resizes simply runs it again.
+"""
+
+import itertools
+import logging
+import time
+import traceback
+import uuid
+from collections.abc import Generator
+from concurrent.futures import Future, wait
+from dataclasses import astuple
+from threading import Thread
+from typing import Any
+
+import ray
+import ray.train
+import torch
+from ray.train.torch import TorchConfig, TorchTrainer, get_device
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from textnets.cluster.capacity import Team
+from textnets.cluster.connection import environment, hide_chatter
+from textnets.cluster.mailbox import Mailbox
+from textnets.errors import RunError, UserError
+from textnets.runs.folder import RunFolder
+from textnets.runs.job import Job
+from textnets.training.group import Group
+from textnets.training.loop import Report
+
+logger = logging.getLogger(__name__)
+
+RESTARTS = 10
+POLL_SECONDS = 0.25
+
+
+def _is_lost_peer(error: Exception) -> bool:
+    return isinstance(error, torch.distributed.DistError) or "gloo" in str(error).lower()
+
+
+def _work(job: Job, folder: RunFolder, threads: int, mailbox: Any) -> None:
+    torch.set_num_threads(threads)
+    group = Group(get_device())
+    unsent: list[tuple[Any, ...]] = []
+    sent_at, stop = 0.0, group.from_first(ray.get(mailbox.post.remote([])))
+    if stop:
+        return
+    try:
+        for report in job.run(folder, group):
+            if group.rank == 0:
+                unsent.append(astuple(report))
+                if report.validated or time.monotonic() - sent_at > POLL_SECONDS:
+                    stop = ray.get(mailbox.post.remote(unsent, group.size))
+                    unsent, sent_at = [], time.monotonic()
+            if report.metrics and group.from_first(stop):
+                return
+    except Exception as error:
+        if not _is_lost_peer(error):  # it would only happen again
+            known = isinstance(error, UserError | RunError)
+            ray.get(mailbox.fail.remote(error if known else RuntimeError(traceback.format_exc())))
+        raise
+
+
+def _trainer(job: Job, folder: RunFolder, team: Team, mailbox: Any) -> TorchTrainer:
+    resources = {"CPU": team.cpus} | ({"GPU": team.gpus} if team.gpus else {})
+    return TorchTrainer(
+        lambda: _work(job, folder, team.threads, mailbox),
+        scaling_config=ray.train.ScalingConfig(
+            num_workers=team.most if team.fewest == team.most else (team.fewest, team.most),
+            use_gpu=team.gpus > 0,
+            resources_per_worker=resources,
+        ),
+        # NCCL refuses two workers on one GPU.
+        torch_config=TorchConfig(backend="nccl" if team.gpus >= 1 else "gloo"),
+        run_config=ray.train.RunConfig(
+            name=f"ray-{uuid.uuid4().hex[:8]}",  # Ray would resume a name that it has seen
+            storage_path=folder.location.path,
+            storage_filesystem=folder.location.filesystem,
+            failure_config=ray.train.FailureConfig(max_failures=RESTARTS),
+        ),
+    )
+
+
+def _in_background(trainer: TorchTrainer) -> Future[object]:
+    """In a daemon thread, which neither takes Ctrl-C for itself nor holds up an exit."""
+    outcome: Future[object] = Future()
+
+    def fit() -> None:
+        try:
+            outcome.set_result(trainer.fit())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    Thread(target=fit, daemon=True).start()
+    return outcome
+
+
+def train_on_workers(
+    job: Job, folder: RunFolder, team: Team, patience: float
+) -> Generator[Report, None, None]:
+    """Closing the generator stops the workers, and waits up to `patience` seconds for them."""
+    hide_chatter("ray.train")
+    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+    mailbox = ray.remote(Mailbox).options(num_cpus=0, scheduling_strategy=here).remote()
+    with environment({"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2"}):
+        outcome = _in_background(_trainer(job, folder, team, mailbox))
+        try:
+            step, size, ended = 0, None, False
+            while not ended:
+                ended = bool(wait([outcome], POLL_SECONDS).done)
+                reports, workers, failure = ray.get(mailbox.collect.remote())
+                if size not in (None, workers):
+                    logger.warning("Training goes on with %d worker(s).", workers)
+                size = workers
+                for report in itertools.starmap(Report, reports):
+                    if report.step > step:  # a restarted group reports from step 0 again
+                        step = report.step
+                        yield report
+                if failure:
+                    raise failure
+            if error := outcome.exception():
+                raise RunError(
+                    f"The workers failed more than {RESTARTS} times. If they ran out of memory, "
+                    f"lower train.micro_batch_size and continue with --resume. Ray said: {error}"
+                )
+        finally:
+            if not outcome.done():
+                mailbox.stop.remote()
+                wait([outcome], patience)

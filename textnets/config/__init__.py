@@ -1,0 +1,1 @@
+"""YAML files and overrides to typed, checked settings."""

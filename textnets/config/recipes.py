@@ -1,0 +1,151 @@
+"""Settings from three layers: a built-in recipe's defaults, a file, and `--set`."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import fields
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import pydantic
+import yaml
+
+from textnets.errors import UserError, suggest
+from textnets.features.featurizer import FeatureSettings
+from textnets.models.kinds import KINDS
+from textnets.storage import Location, PathLike
+from textnets.training.settings import Settings, TrainSettings
+
+PACKAGE = Path(__file__).parents[1]
+BUDGET_KEYS = ("train.epochs", "train.max_steps", "train.max_bytes")
+SECTIONS = ("model", "train", "features")
+Values = dict[str, Any]  # by dotted key
+
+
+def parse_overrides(assignments: Iterable[str]) -> Values:
+    values = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals:
+            raise UserError(f"--set takes KEY=VALUE, such as train.lr=0.01, not {assignment!r}.")
+        try:
+            values[key.strip()] = yaml.safe_load(text)
+        except yaml.YAMLError:
+            values[key.strip()] = text
+    return values
+
+
+def flatten(values: Mapping[str, Any]) -> Values:
+    """Sections may be nested or dotted."""
+    flat = {}
+    for key, value in values.items():
+        if key in SECTIONS and isinstance(value, Mapping):
+            flat |= {f"{key}.{inner}": item for inner, item in value.items()}
+        else:
+            flat[str(key)] = value
+    return flat
+
+
+def read_values(given: PathLike, what: str, built_in: Path) -> Values:
+    """A YAML file by its path, or by the name of one in `built_in`."""
+    named = {file.stem.replace("_", "-"): file for file in built_in.glob("*.yaml")}
+    location = Location.of(named.get(str(given).replace("_", "-"), given))
+    if not location.is_file():
+        raise UserError(
+            f"{given} is neither a file nor a built-in {what}. {suggest(str(given), named)}"
+        )
+    try:
+        values = yaml.safe_load(location.read_bytes())
+    except yaml.YAMLError as error:
+        raise UserError(f"{location} is not valid YAML. Mend it here: {error}") from error
+    if not isinstance(values, dict):
+        raise UserError(f"{location} must hold `key: value` lines, such as `recipe: densenet`.")
+    return flatten(values)
+
+
+def layered(below: Values, above: Values) -> Values:
+    """A budget in the upper layer replaces the lower layer's, whichever keys they use."""
+    if any(above.get(key) is not None for key in BUDGET_KEYS):
+        below = {key: value for key, value in below.items() if key not in BUDGET_KEYS}
+    return below | above
+
+
+def with_defaults(values: Values) -> Values:
+    """`values` over the built-in recipe that they name as `recipe` or `model.kind`."""
+    kind = values.get("model.kind", values.get("recipe"))
+    if not isinstance(kind, str) or (kind := kind.replace("_", "-")) not in KINDS:
+        found = f"There is no recipe {kind}" if kind else "The file has no line `recipe: NAME`"
+        raise UserError(f"{found}. {suggest(str(kind), KINDS)}")
+    own = {key: value for key, value in values.items() if key not in ("recipe", "model.kind")}
+    return layered(read_values(kind, "recipe", PACKAGE / "recipes"), own)
+
+
+def _section_types(kind: str) -> dict[str, type]:
+    types: dict[str, type] = {"model": KINDS[kind], "train": TrainSettings}
+    return types if kind.startswith("char-") else types | {"features": FeatureSettings}
+
+
+def keys_of(kind: str) -> set[str]:
+    keys = {
+        f"{name}.{f.name}" for name, type_ in _section_types(kind).items() for f in fields(type_)
+    }
+    if kind in ("naive-bayes", "svm"):  # scikit-learn has its own optimiser
+        unused = "optimizer lr schedule warmup weight_decay clip_norm micro_batch_size"
+        keys -= {f"train.{name}" for name in unused.split()}
+    return keys if kind.startswith("char-") else keys - {"train.seq_length"}
+
+
+@cache
+def _adapter(type_: type) -> pydantic.TypeAdapter[tuple[Any]]:
+    # In a tuple, because pydantic takes no config for a dataclass itself.
+    return pydantic.TypeAdapter(tuple[type_], config={"allow_inf_nan": False})  # type: ignore[valid-type]
+
+
+def as_number(value: Any) -> Any:
+    """YAML reads 1e6 as a string."""
+    is_number = isinstance(value, str) and re.fullmatch(r"[-+]?\d*\.?\d+[eE][-+]?\d+", value)
+    return float(value) if is_number else value
+
+
+def build_settings(values: Values) -> Settings:
+    kind = values["model.kind"]
+    known = keys_of(kind)
+    for key in sorted(values.keys() - known):
+        raise UserError(f"{kind} has no setting {key}. {suggest(key, known)}")
+    sections = {}
+    for name, type_ in _section_types(kind).items():
+        own = {
+            k.split(".", 1)[1]: as_number(v) for k, v in values.items() if k.startswith(f"{name}.")
+        }
+        try:
+            (sections[name],) = _adapter(type_).validate_python((own,))
+        except pydantic.ValidationError as error:
+            first = error.errors()[0]
+            raise UserError(
+                f"{name}.{first['loc'][1]} cannot be {first['input']!r}. {first['msg']}."
+            ) from None
+    settings = Settings(**sections)
+    _check_features(settings)
+    return settings
+
+
+def _check_features(settings: Settings) -> None:
+    kind, features = settings.model.kind, settings.features
+    if features is None:
+        return
+    allowed = {"token-densenet": ["tokens"], "naive-bayes": ["tfidf"]}.get(
+        kind, ["tfidf", "word2vec"]
+    )
+    if features.kind not in allowed:
+        raise UserError(
+            f"{kind} cannot use {features.kind}. Set features.kind to {' or '.join(allowed)}."
+        )
+    if features.vectors and features.kind == "tfidf":
+        raise UserError(
+            "TF-IDF uses no word vectors. Set features.kind=word2vec, or drop features.vectors."
+        )
+
+
+def load_settings(recipe: PathLike, overrides: Mapping[str, Any] | None = None) -> Settings:
+    values = read_values(recipe, "recipe", PACKAGE / "recipes")
+    return build_settings(with_defaults(layered(values, flatten(overrides or {}))))

@@ -1,0 +1,115 @@
+"""A search space: a recipe in which some keys hold a range or a list of choices."""
+
+import itertools
+import logging
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from textnets.config.recipes import (
+    BUDGET_KEYS,
+    PACKAGE,
+    Values,
+    as_number,
+    build_settings,
+    flatten,
+    layered,
+    read_values,
+    with_defaults,
+)
+from textnets.errors import UserError, suggest
+from textnets.storage import PathLike
+from textnets.training.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+# Inside the package in a wheel, and beside it in a checkout.
+BUILT_IN = (
+    PACKAGE / "tune_spaces"
+    if (PACKAGE / "tune_spaces").is_dir()
+    else PACKAGE.parent / "tune_spaces"
+)
+RANGES = ("uniform", "loguniform", "int")
+
+
+@dataclass(frozen=True)
+class Dimension:
+    kind: str  # "choice", or one of RANGES
+    values: list[Any]  # the choices, or the two ends
+
+
+def shapes_features(key: str) -> bool:
+    return key.startswith("features.") or key == "train.data_fraction"
+
+
+def _dimension(key: str, given: Any) -> Dimension:
+    spec = {"choice": given} if isinstance(given, list) else given
+    kind, values = next(iter(spec.items())) if len(spec) == 1 else (None, None)
+    if kind not in ("choice", *RANGES) or not isinstance(values, list) or not values:
+        raise UserError(
+            f"{key}: cannot search {given}. Write {{choice: [a, b, ...]}}, or a range such as "
+            f"{{uniform: [low, high]}} with one of {', '.join(RANGES)}."
+        )
+    values = list(map(as_number, values))
+    if key in (*BUDGET_KEYS, "model.kind"):
+        raise UserError(f"{key} cannot be searched: all trials share it. Give it one value.")
+    if kind in RANGES:
+        numbers = all(isinstance(value, int if kind == "int" else int | float) for value in values)
+        if len(values) != 2 or not numbers or values[0] >= values[1]:
+            raise UserError(f"{key}: {kind} takes [low, high] with low below high, not {values}.")
+        if kind == "loguniform" and values[0] <= 0:
+            raise UserError(
+                f"{key}: a loguniform range must start above 0. Raise it, or use uniform."
+            )
+        if shapes_features(key):
+            raise UserError(f"{key}: features are fitted before a sweep, so use {{choice: [...]}}.")
+    return Dimension(kind, values)
+
+
+@dataclass(frozen=True)
+class Space:
+    fixed: Values
+    searched: dict[str, Dimension]
+    num_samples: int
+
+    def settings(self, drawn: Mapping[str, Any] | None = None) -> Settings:
+        """With the first value of every dimension that is not in `drawn`."""
+        first = {key: dimension.values[0] for key, dimension in self.searched.items()}
+        return build_settings(self.fixed | first | dict(drawn or {}))
+
+    def feature_variants(self) -> Iterator[Settings]:
+        keys = list(filter(shapes_features, self.searched))
+        for values in itertools.product(*(self.searched[key].values for key in keys)):
+            yield self.settings(dict(zip(keys, values, strict=True)))
+
+    def flat(self) -> Values:
+        searched = {key: {d.kind: d.values} for key, d in self.searched.items()}
+        return self.settings().flat() | searched | {"num_samples": self.num_samples}
+
+    def check(self) -> None:
+        """Every choice and the ends of every range, so that no trial fails on its settings."""
+        list(self.feature_variants())
+        for key, dimension in self.searched.items():
+            drawn = [self.settings({key: value}).flat()[key] for value in dimension.values]
+            if dimension.kind in RANGES[:2] and isinstance(drawn[0], int):
+                raise UserError(f"{key} is a whole number. Search it with {{int: [low, high]}}.")
+        if "train.seq_length" in self.searched and self.fixed.get("train.max_steps"):
+            logger.warning(
+                "With train.max_steps, longer windows see more text. Prefer train.max_bytes."
+            )
+
+
+def load_space(space: PathLike, overrides: Mapping[str, Any] | None = None) -> Space:
+    values = layered(read_values(space, "space", BUILT_IN), flatten(overrides or {}))
+    for key in values:
+        if "." not in key and key != "num_samples" and "samples" in key:
+            raise UserError(f"A space has no setting {key}. {suggest(key, ['num_samples'])}")
+    samples = values.pop("num_samples", 12)
+    if not isinstance(samples, int) or samples < 1:
+        raise UserError(f"num_samples cannot be {samples!r}. Give a whole number from 1 up.")
+    searched = {k: _dimension(k, v) for k, v in values.items() if isinstance(v, list | dict)}
+    loaded = Space(
+        with_defaults({k: v for k, v in values.items() if k not in searched}), searched, samples
+    )
+    loaded.check()
+    return loaded

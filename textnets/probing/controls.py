@@ -1,0 +1,139 @@
+"""The sceptic's questions: is it luck, is it just the words, and is the unit special?"""
+
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+from sklearn.feature_extraction import FeatureHasher
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+from textnets.data.splitting import TEST, TRAIN
+from textnets.features.text import tokens
+from textnets.probing.concepts import Rows
+from textnets.probing.documents import Document
+from textnets.probing.scoring import Scorer, auroc
+from textnets.probing.search import Problem, Search, logistic, mean_gaps
+
+PERMUTATIONS = 199
+REPEATS = 3
+LABEL_COUNTS = (10, 30, 100, 300, 1000, 3000)
+NGRAM_STRENGTH = 10.0
+CONTEXT_BYTES = 6
+
+
+class Ngrams:
+    """The text's surface as features: a document's word n-grams, or the bytes up to a byte."""
+
+    def __init__(self, documents: Sequence[Document], rows: Rows) -> None:
+        self.words: TfidfVectorizer | None = None
+        if rows.position is None:
+            self.words = TfidfVectorizer(
+                tokenizer=tokens,
+                token_pattern=None,
+                ngram_range=(1, 2),
+                sublinear_tf=True,
+                max_features=50_000,
+            ).fit([d.raw for d in documents if d.split == TRAIN])
+            self.matrix = self.words.transform([d.raw for d in documents])
+        else:
+            framed = [document.framed for document in documents]
+            self.matrix = _contexts(
+                list(zip((framed[d] for d in rows.document), rows.position, strict=True))
+            )
+
+    def of_text(self, text: str) -> Any:
+        """One row for the text, or one for each of its bytes."""
+        if self.words:
+            return self.words.transform([text])
+        encoded = text.encode() or b" "
+        return _contexts([(encoded, at) for at in range(len(encoded))])
+
+
+def _contexts(places: Sequence[tuple[bytes, int]]) -> Any:
+    endings = ([text[max(at - n, 0) : at + 1] for n in range(CONTEXT_BYTES)] for text, at in places)
+    return FeatureHasher(2**16, input_type="string").transform(endings) / CONTEXT_BYTES**0.5
+
+
+def permuted_labels(
+    problem: Problem, per_byte: bool, random: np.random.Generator
+) -> dict[str, Any]:
+    """The best test AUROC that a search finds in meaningless labels, by one unit or by all.
+
+    Bytes' labels are rotated instead of shuffled, which keeps the runs that neighbours share.
+    """
+
+    def permutations(y: np.ndarray) -> np.ndarray:
+        if per_byte:
+            shifts = random.integers(len(y) // 10, len(y) - len(y) // 10, PERMUTATIONS)
+            return np.stack([np.roll(y, shift) for shift in shifts])
+        return random.permuted(np.tile(y, (PERMUTATIONS, 1)), axis=1)
+
+    x = problem.x[TEST]
+    gaps = mean_gaps(problem.x[TRAIN], permutations(problem.y[TRAIN]))
+    single, combined = [], []
+    for gap, together, y in zip(gaps, gaps @ x.T, permutations(problem.y[TEST]), strict=True):
+        unit = np.abs(gap).argmax()
+        single.append(float(auroc(x[:, unit] * np.sign(gap[unit]), y)))
+        combined.append(float(auroc(together, y)))
+    return {
+        "permutations": PERMUTATIONS,
+        "mean_best_unit_auroc": fmean(single),
+        "highest_auroc": max(*single, *combined),
+    }
+
+
+def _averaged(scores: Sequence[dict[str, float]]) -> dict[str, float]:
+    return {name: fmean(score[name] for score in scores) for name in scores[0]}
+
+
+def unit_curve(search: Search, scorer: Scorer, random: np.random.Generator) -> list[dict[str, Any]]:
+    """For k = 1, 2, 4, ...: the best k units, k random ones, and all but the best k."""
+    width, curve = len(search.order), []
+    for k in (2**power for power in range(7) if 2**power < max(width, 2)):
+        drawn = [
+            search.problem.only(random.choice(width, k, replace=False)) for _ in range(REPEATS)
+        ]
+        point = {
+            "k": k,
+            "best": scorer.points(search.top(k).test_margins),
+            "random": _averaged([scorer.points(problem.fit().test_margins) for problem in drawn]),
+        }
+        if k in (1, 8) and k < width:
+            point["without_best"] = scorer.points(
+                search.problem.only(search.order[k:]).fit().test_margins
+            )
+        curve.append(point)
+    return curve
+
+
+def label_curve(
+    units: Problem, ngrams: Problem, scorer: Scorer, random: np.random.Generator
+) -> list[dict[str, Any]]:
+    """Scores against the number of labels. The best unit is chosen from those labels alone."""
+    y = units.y[TRAIN]
+
+    def margins(problem: Problem, rows: np.ndarray, strength: float) -> np.ndarray:
+        return logistic(problem.x[TRAIN][rows], y[rows], strength).decision_function(
+            problem.x[TEST]
+        )
+
+    def trial(count: int) -> dict[str, dict[str, float]]:
+        order = random.permutation(len(y))
+        one_of_each = [order[y[order] == side][0] for side in (0, 1)]
+        rows = np.array(list(dict.fromkeys([*one_of_each, *order[:count]]))[:count])
+        unit = np.abs(mean_gaps(units.x[TRAIN][rows], y[rows])).argmax()
+        seen = np.unique(ngrams.x[TRAIN][rows].indices)  # the other columns would only cost time
+        return {
+            "all_units": scorer.points(margins(units, rows, 0.1)),
+            "best_unit": scorer.points(margins(units.only([unit]), rows, 1.0)),
+            "ngrams": scorer.points(
+                margins(ngrams.only(np.union1d(seen, 0)), rows, NGRAM_STRENGTH)
+            ),
+        }
+
+    curve = []
+    for count in (count for count in LABEL_COUNTS if count <= len(y)):
+        trials = [trial(count) for _ in range(REPEATS)]
+        curve.append({"labels": count} | {k: _averaged([t[k] for t in trials]) for k in trials[0]})
+    return curve

@@ -1,0 +1,54 @@
+"""The probe's findings as one HTML page that needs no network."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from textnets.figures import concept_picture
+
+_FEATURES = {
+    "last_cell": "the cell state after a text's last byte",
+    "mean_hidden": "the hidden state, averaged over a text's bytes",
+    "cell": "the cell state at each byte",
+    "hidden": "the hidden state at each byte",
+    "pooled_channels": "the pooled channels before the last layer",
+}
+
+
+def in_plain_words(finding: Mapping[str, Any]) -> str:
+    best, every = finding["best_unit"], finding["all_units"]
+    compared = f"MCC {best['mcc']:.2f}, against {every['mcc']:.2f} for all units together"
+    claim = {
+        "single unit": f"Unit {best['unit']} carries it almost alone: {compared}.",
+        "few units": f"{finding['units_needed']} units carry most of it. The best one has {compared}.",
+        "distributed": f"It can be read from many units together, but from no few. The best one has {compared}.",
+        "not found": "The units predict it no better than they predict shuffled labels.",
+    }[finding["verdict"]]
+    if finding["beats_untrained"]:
+        return f"{claim} The trained model beats the untrained one."
+    return f"{claim} The trained model does not clearly beat the untrained one."
+
+
+def render(result: Mapping[str, Any], exhibits: Sequence[Mapping[str, Any]]) -> str:
+    """`exhibits` go with the result's concepts, or with its units if it has none."""
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+
+    def picture(finding: Mapping[str, Any], exhibit: Mapping[str, Any]) -> str:
+        return base64.b64encode(concept_picture(finding, exhibit["values"])).decode()
+
+    return templates.get_template("report.html").render(
+        **result,
+        exhibits=exhibits,
+        picture=picture,
+        in_plain_words=in_plain_words,
+        features=_FEATURES,
+    )

@@ -1,0 +1,133 @@
+"""Registering a model as a new version, and deciding whether it becomes the champion."""
+
+import json
+import tempfile
+import uuid
+import warnings
+from importlib.metadata import version as installed
+from pathlib import Path
+from typing import Any
+
+import mlflow.pyfunc
+from mlflow.entities.model_registry import ModelVersion
+
+from textnets import bundle
+from textnets.registry.store import Store, tolerating
+from textnets.registry.versions import CHAMPION, MODEL_FOLDER, aliases_of, all_versions, move_alias
+from textnets.training.settings import merit
+
+PACKAGE = Path(__file__).parents[1]
+EXAMPLE = ["Arrived on time and works well.", "It broke after a week."]
+SETTLED = "textnets.settled"  # this version's bid for champion is over
+
+
+def describe(model: bundle.Model) -> str:
+    info, corpus = model.info, model.info.get("corpus")
+    task = (
+        f"classifier of {len(model.labels)} labels" if model.labels else "byte-level language model"
+    )
+    settings = {k: v for k, v in model._settings.flat().items() if v is not None}
+    lines = [f"A {model.kind} {task}, made with textnets."]
+    if corpus:
+        lines.append(
+            f"Data: {corpus['training_rows']:,} training texts from {corpus['location']} "
+            f"(fingerprint {corpus['fingerprint']})."
+        )
+    if scores := info.get("metrics"):
+        lines.append("Scores: " + ", ".join(f"{k} {v:.4f}" for k, v in scores.items()) + ".")
+    lines.append("Settings: " + ", ".join(f"{k}={v}" for k, v in settings.items()) + ".")
+    limit = (
+        "always answers with one of its labels" if model.labels else "may repeat its training text"
+    )
+    lines.append(f"Limits: it {limit}, and is untested on text unlike its data.")
+    return "\n\n".join(lines)
+
+
+def _save_pyfunc(model: bundle.Model, scratch: Path) -> Path:
+    folder = scratch / Path(MODEL_FOLDER).name
+    folder.mkdir()
+    for name, content in bundle.to_files(model).items():
+        (folder / name).write_bytes(content)
+    # Without a build tag such as +cpu, which no index has.
+    pins = [
+        f"{n}=={installed(n).split('+')[0]}" for n in ("mlflow", "numpy", "safetensors", "torch")
+    ]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        mlflow.pyfunc.save_model(
+            scratch / "pyfunc",
+            python_model=str(PACKAGE / "registry" / "served.py"),
+            artifacts={"model": str(folder)},
+            code_paths=[str(PACKAGE)],
+            input_example=EXAMPLE,
+            pip_requirements=pins,
+        )
+    return scratch / "pyfunc"
+
+
+def register(store: Store, name: str, model: bundle.Model, run_id: str) -> dict[str, Any]:
+    client, path = store.client, f"model-{uuid.uuid4().hex[:8]}"
+    with tempfile.TemporaryDirectory() as scratch:
+        client.log_artifacts(run_id, str(_save_pyfunc(model, Path(scratch))), path)
+    with tolerating("RESOURCE_ALREADY_EXISTS"):
+        client.create_registered_model(name)
+    tags = {"kind": model.kind, "settings": json.dumps(model._settings.flat())}
+    if metric := model.info.get("metric"):
+        score = repr(model.info["metrics"][metric])
+        tags |= {"corpus": model.info["corpus"]["fingerprint"], "metric": metric, "score": score}
+    source = f"{client.get_run(run_id).info.artifact_uri}/{path}"
+    version = client.create_model_version(name, source, run_id, tags, description=describe(model))
+    stayed = contend(store, version)
+    return {
+        "model": f"models:/{name}/{version.version}",
+        "champion": stayed is None,
+        "champion_note": stayed,
+    }
+
+
+def register_alone(store: Store, name: str, model: bundle.Model, origin: str) -> dict[str, Any]:
+    """For a model that no training run made."""
+    with store.or_else("Run the command again when the store is back."):
+        run_id = store.client.create_run(store.experiment(name), run_name=origin).info.run_id
+        store.client.set_terminated(run_id)
+        return register(store, name, model, run_id) | {"run_id": run_id}
+
+
+def _reason_to_keep(holder: ModelVersion, challenger: ModelVersion) -> str | None:
+    held, new = holder.tags, challenger.tags
+    if "score" not in held or "score" not in new:
+        return "there are no scores to compare"
+    if (held["corpus"], held["metric"]) != (new["corpus"], new["metric"]):
+        return "it was scored on another corpus or by another metric"
+    metric, old, score = held["metric"], float(held["score"]), float(new["score"])
+    if merit(metric, score) <= merit(metric, old):
+        return f"its {metric} of {old:.4f} is at least as good as {score:.4f}"
+    return None
+
+
+def contend(store: Store, version: ModelVersion) -> str | None:
+    """Makes `version` the champion if it is better. Otherwise says why not, and how to overrule."""
+    client, name = store.client, version.name
+
+    def champion() -> ModelVersion | None:
+        held = aliases_of(store, name).get(CHAMPION)
+        return client.get_model_version(name, held) if held else None
+
+    settled = {v.version for v in all_versions(store, name) if SETTLED in v.tags}
+    holder = champion()
+    if holder is None or _reason_to_keep(holder, version) is None:
+        # MLflow has no compare-and-set, so this move may undo that of a better run that is
+        # finishing at the same time. Look again, among the bids that were still open.
+        better: ModelVersion | None = version
+        while better is not None:
+            move_alias(store, name, CHAMPION, str(better.version))
+            rivals = (v for v in all_versions(store, name) if v.version not in settled)
+            better = next((v for v in rivals if _reason_to_keep(better, v) is None), None)
+        holder = champion()
+    client.set_model_version_tag(name, str(version.version), SETTLED, "true")
+    if holder is None or str(holder.version) == str(version.version):
+        return None
+    return (
+        f"The champion is still version {holder.version}: {_reason_to_keep(holder, version)}. "
+        f"To promote this one anyway: textnets models promote {name}/{version.version}"
+    )

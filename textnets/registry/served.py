@@ -1,0 +1,24 @@
+"""The code that MLflow runs to load a registered model. It is saved with each model, as is textnets."""
+
+from pathlib import Path
+from typing import Any
+
+from mlflow.models import set_model
+from mlflow.pyfunc import PythonModel, PythonModelContext
+
+from textnets.bundle import from_folder
+
+
+class Served(PythonModel):
+    def load_context(self, context: PythonModelContext) -> None:
+        self.model = from_folder(Path(context.artifacts["model"]))
+
+    def predict(
+        self, model_input: list[str], params: dict[str, Any] | None = None
+    ) -> list[dict[str, Any]]:  # type: ignore[override]
+        if self.model.labels:
+            return self.model.predict(model_input)
+        return [{"bits_per_byte": float(bits)} for bits in self.model.bits_per_byte(model_input)]
+
+
+set_model(Served())

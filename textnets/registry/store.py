@@ -1,0 +1,103 @@
+"""The MLflow store in use: the user's server, or SQLite in TEXTNETS_HOME."""
+
+import logging
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
+
+from textnets.errors import RunError, UserError, redact
+from textnets.storage import Location, home, require_durable
+
+_SQLITE = "sqlite:///"
+
+
+def tracking_uri() -> str:
+    return os.environ.get("MLFLOW_TRACKING_URI") or f"{_SQLITE}{home() / 'mlflow.db'}"
+
+
+def sqlite_file() -> Path | None:
+    uri = tracking_uri()
+    return Path(uri.removeprefix(_SQLITE)).absolute() if uri.startswith(_SQLITE) else None
+
+
+def check_name(name: str) -> None:
+    if not re.fullmatch(r"\w[\w.-]{0,99}", name):
+        raise UserError(f"{name!r} cannot name a model. Use letters, digits, '-', '_' and '.'.")
+
+
+@dataclass(frozen=True)
+class Store:
+    uri: str
+    client: MlflowClient
+
+    @classmethod
+    def open(cls) -> "Store":
+        if not logging.getLogger("textnets").isEnabledFor(logging.DEBUG):
+            for library in ("mlflow", "alembic", "urllib3"):
+                logging.getLogger(library).setLevel(logging.ERROR)
+        uri, file = tracking_uri(), sqlite_file()
+        try:
+            if file is None:
+                return cls._connect(uri)
+            require_durable(Location.of(file), "The MLflow store (see TEXTNETS_HOME)")
+            file.parent.mkdir(parents=True, exist_ok=True)
+            # Processes that create the tables at the same time break each other.
+            with FileLock(f"{file}.lock"):
+                return cls._connect(uri)
+        except (MlflowException, OSError) as error:
+            raise UserError(
+                redact(
+                    f"Cannot use the MLflow store at {uri}: {str(error)[:300]} Start the server, "
+                    "or check MLFLOW_TRACKING_URI and TEXTNETS_HOME."
+                )
+            ) from None
+
+    @classmethod
+    def _connect(cls, uri: str) -> "Store":
+        client = MlflowClient(uri, uri)
+        client.search_experiments(max_results=1)
+        client.search_registered_models(max_results=1)
+        return cls(uri, client)
+
+    def __str__(self) -> str:
+        return redact(self.uri)
+
+    def experiment(self, name: str) -> str:
+        """Its id. Each model name has one."""
+        if not self.client.get_experiment_by_name(name):
+            # Without a server to choose, MLflow would put artifacts in the working folder.
+            served = self.uri.startswith(("http", "databricks"))
+            with tolerating("RESOURCE_ALREADY_EXISTS"):
+                self.client.create_experiment(
+                    name, None if served else (home() / "artifacts").as_uri()
+                )
+        experiment = self.client.get_experiment_by_name(name)
+        assert experiment
+        if experiment.lifecycle_stage == "deleted":
+            self.client.restore_experiment(experiment.experiment_id)
+        return experiment.experiment_id
+
+    @contextmanager
+    def or_else(self, remedy: str) -> Iterator[None]:
+        """Turns a failure of the store into a message that says what to do next."""
+        try:
+            yield
+        except (MlflowException, OSError) as error:
+            message = f"The MLflow store at {self} failed: {str(error)[:200]}\n{remedy}"
+            raise RunError(redact(message)) from None
+
+
+@contextmanager
+def tolerating(error_code: str) -> Iterator[None]:
+    try:
+        yield
+    except MlflowException as error:
+        if error.error_code != error_code:
+            raise

@@ -1,0 +1,136 @@
+"""Keeping an MLflow run in step with a training run, without ever holding the training up."""
+
+import logging
+import tempfile
+import threading
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from mlflow.entities import Metric, Param
+from mlflow.exceptions import MlflowException
+
+from textnets.registry.store import Store
+from textnets.runs.folder import RunFolder
+from textnets.training.loop import Report
+
+logger = logging.getLogger(__name__)
+
+SYNC_SECONDS = 2
+FOLDER_TAG = "textnets.folder"
+_STATUSES = {
+    "running": "RUNNING",
+    "finished": "FINISHED",
+    "stopped": "KILLED",  # early, by a sweep
+    "interrupted": "KILLED",
+    "failed": "FAILED",
+}
+
+
+class Tracker:
+    """Holds what MLflow should show, and sends whatever it lacks. Sending twice does no harm."""
+
+    def __init__(self, store: Store, folder: RunFolder, parent: "Tracker | None" = None) -> None:
+        self.store, self.folder, self.parent = store, folder, parent
+        self.run_id = ""
+        self._unsent: list[Metric] = []
+        self._sent: set[tuple[str, int]] = set()
+        self._status, self._sent_status = "running", ""
+        self._syncing, self._ended = threading.Lock(), threading.Event()
+
+    def start(self) -> "Tracker":
+        threading.Thread(target=self._keep_syncing, daemon=True).start()
+        return self
+
+    def log(self, reports: Iterable[Report]) -> None:
+        now = int(time.time() * 1000)
+        self._unsent.extend(
+            [Metric(key, value, now, r.step) for r in reports for key, value in r.metrics.items()]
+        )
+
+    def end(self, status: str) -> None:
+        self._status = status
+        self._ended.set()
+
+    def abandon(self, error: BaseException) -> None:
+        """Ends the run after `error`, which a store that is down must not hide."""
+        if not self._ended.is_set():
+            self.end("interrupted" if isinstance(error, KeyboardInterrupt) else "failed")
+        self._try_sync()
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Syncs in the background, and leaves no run RUNNING after a failure."""
+        self._try_sync()
+        self.start()
+        try:
+            yield
+        except BaseException as error:
+            self.abandon(error)
+            raise
+
+    def _keep_syncing(self) -> None:
+        working, last = True, False
+        while not last:
+            last = self._ended.wait(SYNC_SECONDS)
+            worked, working = working, self._try_sync()
+            if worked and not working:
+                logger.warning("MLflow does not answer. Training goes on; metrics will follow.")
+
+    def _try_sync(self) -> bool:
+        try:
+            self.sync()
+        except (MlflowException, OSError):
+            return False
+        return True
+
+    def _attach(self) -> str:
+        """Finds the folder's run by its tag, or creates it."""
+        client, record = self.store.client, self.folder.record()
+        experiment = self.store.experiment(record["name"])
+        location = self.folder.location
+        key = f"{location.parent.name}/{location.name}"
+        found = client.search_runs([experiment], f"tags.`{FOLDER_TAG}` = '{key}'")
+        tags = {FOLDER_TAG: key, "corpus": record["corpus"]["fingerprint"]}
+        if self.parent:
+            self.parent.sync()
+            tags["mlflow.parentRunId"] = self.parent.run_id
+        name = location.name if self.parent else f"{record['kind']} {location.name[:15]}"
+        run = found[0] if found else client.create_run(experiment, tags=tags, run_name=name)
+        run_id, logged = run.info.run_id, run.data.params
+        values = {key: str(value) for key, value in record["values"].items() if value is not None}
+        client.log_batch(run_id, params=[Param(k, v) for k, v in values.items() if k not in logged])
+        for key in values.keys() & logged.keys():
+            if values[key] != logged[key]:  # a parameter cannot change
+                client.set_tag(run_id, f"resumed_with.{key}", values[key])
+        for key in run.data.metrics:
+            self._sent |= {(key, metric.step) for metric in client.get_metric_history(run_id, key)}
+        return run_id
+
+    def sync(self) -> None:
+        with self._syncing:
+            client, status = self.store.client, self._status
+            self.run_id = self.run_id or self._attach()
+            while taken := self._unsent[:1000]:
+                new = {(m.key, m.step): m for m in taken if (m.key, m.step) not in self._sent}
+                client.log_batch(self.run_id, metrics=list(new.values()))
+                self._sent |= new.keys()
+                del self._unsent[: len(taken)]
+            if status != self._sent_status:
+                client.set_tag(self.run_id, "outcome", status)
+                end = client.update_run if status == "running" else client.set_terminated
+                end(self.run_id, _STATUSES[status])
+                self._sent_status = status
+
+
+def log_results(
+    store: Store, run_id: str, folder: str, files: Mapping[str, bytes], metrics: Mapping[str, Any]
+) -> None:
+    with tempfile.TemporaryDirectory() as local:
+        for name, content in files.items():
+            (Path(local) / name).write_bytes(content)
+        store.client.log_artifacts(run_id, local, folder)
+    now = int(time.time() * 1000)
+    store.client.log_batch(run_id, metrics=[Metric(k, v, now, 0) for k, v in metrics.items()])

@@ -1,0 +1,143 @@
+"""Finding, listing, fetching and promoting registered versions."""
+
+import json
+import re
+import tempfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import mlflow.artifacts
+from mlflow.entities.model_registry import ModelVersion
+from mlflow.exceptions import MlflowException
+
+from textnets.errors import UserError, suggest
+from textnets.registry.store import Store
+
+CHAMPION = "champion"
+MODEL_FOLDER = "artifacts/model"  # inside the pyfunc model
+PROBE_TAG = "probe."
+_REFERENCE = re.compile(r"(?:models:/)?([^/@']+)(?:@([\w-]+)|/(\d+|latest))?")
+
+
+def _every_page(search: Any, *arguments: Any) -> list[Any]:
+    found = list(page := search(*arguments))
+    while page.token:
+        found += (page := search(*arguments, page_token=page.token))
+    return found
+
+
+def model_names(store: Store) -> list[str]:
+    return [model.name for model in _every_page(store.client.search_registered_models)]
+
+
+def all_versions(store: Store, name: str) -> list[ModelVersion]:
+    found = _every_page(store.client.search_model_versions, f"name = '{name}'")
+    return sorted(found, key=lambda version: int(version.version))
+
+
+def aliases_of(store: Store, name: str) -> dict[str, str]:
+    try:
+        aliases = store.client.get_registered_model(name).aliases
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+            raise
+        names = model_names(store)
+        hint = suggest(name, names) if names else "Train one with `textnets train`."
+        raise UserError(f"There is no model {name} in {store}. {hint}") from None
+    return {alias: str(version) for alias, version in aliases.items()}
+
+
+def resolve(store: Store, reference: str) -> ModelVersion:
+    match = _REFERENCE.fullmatch(reference)
+    if not match:
+        raise UserError(
+            f"{reference} is neither a model's folder nor a registered model. "
+            "Write NAME, NAME@alias, NAME/3 or the path of an exported folder."
+        )
+    name, alias, number = match.groups()
+    aliases, versions = (
+        aliases_of(store, name),
+        {str(v.version): v for v in all_versions(store, name)},
+    )
+    if "latest" in (alias, number) and versions:
+        return list(versions.values())[-1]
+    wanted = number or aliases.get(alias or CHAMPION)
+    if wanted not in versions:
+        known = [f"{name}@{a}" for a in aliases] + [f"{name}/{n}" for n in versions]
+        missing = f"version {number}" if number else f"alias {alias or CHAMPION}"
+        raise UserError(f"{name} has no {missing}. Choose from: {', '.join(known)}.")
+    return store.client.get_model_version(name, wanted)
+
+
+def fetch_files(store: Store, version: ModelVersion) -> dict[str, bytes]:
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            folder = mlflow.artifacts.download_artifacts(
+                f"{version.source}/{MODEL_FOLDER}", dst_path=scratch, tracking_uri=store.uri
+            )
+        except (MlflowException, OSError) as error:
+            raise UserError(
+                f"{version.name}/{version.version} has no textnets model among its files "
+                f"({str(error)[:200]}). Choose a version that textnets registered."
+            ) from None
+        return {file.name: file.read_bytes() for file in Path(folder).iterdir()}
+
+
+def list_versions(store: Store, name: str | None) -> list[dict[str, Any]]:
+    rows = []
+    for model in [name] if name else model_names(store):
+        aliases = aliases_of(store, model)
+        for version in all_versions(store, model):
+            tags, number = version.tags, str(version.version)
+            rows.append(
+                {
+                    "name": model,
+                    "version": int(number),
+                    "aliases": [alias for alias, held in aliases.items() if held == number],
+                    **{key: tags.get(key) for key in ("kind", "corpus", "metric")},
+                    "score": float(tags["score"]) if "score" in tags else None,
+                    "findings": findings_of(version),
+                }
+            )
+    return rows
+
+
+def findings_of(version: ModelVersion) -> list[dict[str, Any]]:
+    return [json.loads(v) for key, v in sorted(version.tags.items()) if key.startswith(PROBE_TAG)]
+
+
+def tag_findings(store: Store, version: ModelVersion, findings: list[dict[str, Any]]) -> None:
+    for finding in findings:
+        # MLflow allows few characters in a key, and a concept's name may hold any.
+        key = re.sub(r"[^\w-]", "_", finding["concept"], flags=re.ASCII)[:100]
+        if key != finding["concept"]:
+            key += f"-{zlib.crc32(finding['concept'].encode()):08x}"
+        store.client.set_model_version_tag(
+            version.name, str(version.version), PROBE_TAG + key, json.dumps(finding)
+        )
+
+
+def move_alias(store: Store, name: str, alias: str, number: str) -> str | None:
+    """Returns the version that held the alias before, and remembers it for a rollback."""
+    before = aliases_of(store, name).get(alias)
+    try:
+        store.client.set_registered_model_alias(name, alias, number)
+    except MlflowException as error:
+        if error.error_code != "INVALID_PARAMETER_VALUE":
+            raise
+        raise UserError(f"Cannot use the alias {alias}: {error.message} Choose another.") from None
+    if before not in (None, number):
+        store.client.set_registered_model_tag(name, f"textnets.previous.{alias}", before)
+    return before
+
+
+def previous_holder(store: Store, name: str, alias: str) -> str:
+    aliases_of(store, name)
+    previous = store.client.get_registered_model(name).tags.get(f"textnets.previous.{alias}")
+    if previous is None:
+        raise UserError(
+            f"{name}@{alias} has never moved, so there is nothing to roll back to. "
+            f"Name a version: textnets models promote {name}/1"
+        )
+    return previous
