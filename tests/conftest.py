@@ -1,5 +1,36 @@
+import os
+import tempfile
+from pathlib import Path
+
+# Before anything imports Ray or MLflow: neither may contact anything but 127.0.0.1.
+_HOME = tempfile.TemporaryDirectory(prefix="textnets-tests-")
+Path(_HOME.name, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+for _name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI", "TEXTNETS_STORAGE"):
+    os.environ.pop(_name, None)
+os.environ.update(
+    HOME=_HOME.name,
+    TEXTNETS_HOME=f"{_HOME.name}/textnets",
+    RAY_USAGE_STATS_ENABLED="0",
+    RAY_USAGE_STATS_REPORT_URL="http://127.0.0.1:9/",
+    RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
+    MLFLOW_DISABLE_TELEMETRY="true",
+    DO_NOT_TRACK="true",
+    AWS_EC2_METADATA_DISABLED="true",
+    NO_GCE_CHECK="true",
+)
+
+import hypothesis
 import pytest
 import torch
+
+import textnets
+from tests import support
+from textnets.data.synthetic import synthetic_reviews
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=60, database=None
+)
+hypothesis.settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
@@ -7,3 +38,42 @@ def _seeded(request):
     if request.node.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")
     torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = Path(os.environ.get("TEXTNETS_TEST_DATA", support.ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("the public corpora are absent; see docs/contributing.md")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def ray_session():
+    from textnets.cluster.connection import connect
+
+    with connect():
+        yield
+
+
+@pytest.fixture(scope="session")
+def reviews(tmp_path_factory):
+    return support.write_jsonl(
+        tmp_path_factory.mktemp("raw") / "reviews.jsonl", synthetic_reviews(1200)
+    )
+
+
+@pytest.fixture(scope="session")
+def corpus(ray_session, reviews, tmp_path_factory):
+    return textnets.prepare(reviews, tmp_path_factory.mktemp("corpus"))["corpus"]
+
+
+@pytest.fixture(scope="session")
+def language_model(corpus):
+    return textnets.train("char-lstm", corpus, "lm", settings=support.SMALL_LM, workers=2)
+
+
+@pytest.fixture(scope="session")
+def classifier(corpus):
+    settings = {"train.epochs": 6, "model.embedding_size": 16, "model.growth_rate": 8}
+    return textnets.train("token-densenet", corpus, "topics", settings=settings, workers=2)

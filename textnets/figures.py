@@ -40,7 +40,7 @@ def _render(figure: Figure, format: str = "png") -> bytes:
 
 def _lines(panel: Axes, series: Series, x: str, y: str, log: bool = True) -> None:
     for at, (name, points) in enumerate(series.items()):
-        style = {"color": PALETTE[at % len(PALETTE)], "marker": "os^vDP*"[at % 7]}
+        style: dict[str, Any] = {"color": PALETTE[at % len(PALETTE)], "marker": "os^vDP*"[at % 7]}
         panel.plot(*points, label=_plain(name), markersize=4, **style)
     panel.set(xlabel=x, ylabel=y, xscale="log" if log else "linear")
     panel.legend(fontsize=8, frameon=False)

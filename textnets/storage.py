@@ -118,6 +118,11 @@ class Location:
     def read_json(self) -> Any:
         return json.loads(self.read_bytes())
 
+    def _create(self) -> BinaryIO:
+        if self.is_local:
+            return Path(self.path).open("wb")
+        return self.filesystem.open_output_stream(self.path, compression=None)
+
     @contextmanager
     def writing(self) -> Iterator[BinaryIO]:
         """Write, then rename: the file appears whole or not at all."""
@@ -126,9 +131,10 @@ class Location:
             if self.is_local:
                 self.filesystem.create_dir(self.parent.path)
             try:
-                with self.filesystem.open_output_stream(partial.path, compression=None) as file:
+                with partial._create() as file:
                     yield file
                     if self.is_local:
+                        file.flush()
                         os.fsync(file.fileno())
                 self.filesystem.move(partial.path, self.path)
             except BaseException:
@@ -141,10 +147,7 @@ class Location:
                 file.write(content)
             return
         # An object store shows an upload only once it is complete.
-        with (
-            self._naming_write_errors(),
-            self.filesystem.open_output_stream(self.path, compression=None) as file,
-        ):
+        with self._naming_write_errors(), self._create() as file:
             file.write(content)
 
     def write_json(self, value: Any) -> None:

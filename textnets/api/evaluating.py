@@ -80,7 +80,7 @@ def evaluate(
         with store.or_else("Run the command again when the store is back."):
             log_results(
                 store,
-                version.run_id,
+                str(version.run_id),
                 f"evaluation/version-{version.version}/{prefix}",
                 files,
                 metrics,

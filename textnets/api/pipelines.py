@@ -78,7 +78,7 @@ def demo(
     plan_reading(inputs, ReadOptions(**read_options))
     data = folder / "corpus"
     with connect():
-        result = {
+        result: dict[str, Any] = {
             "synthetic": synthetic,
             "corpus": prepare(inputs, data, overwrite=True, **read_options),
         }

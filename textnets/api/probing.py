@@ -79,7 +79,9 @@ def _keep_in_registry(
     assert opened.registered
     store, version = opened.registered
     with store.or_else("The report is written. Probe again to keep the findings in the registry."):
-        log_results(store, version.run_id, f"probe/version-{version.version}/{folder}", files, {})
+        log_results(
+            store, str(version.run_id), f"probe/version-{version.version}/{folder}", files, {}
+        )
         tag_findings(store, version, list(map(_as_tag, result["concepts"])))
 
 

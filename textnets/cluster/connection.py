@@ -8,10 +8,11 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 import ray
 from ray._private import ray_constants
-from ray._raylet import AuthenticationTokenLoader
+from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from textnets.errors import UserError, redact
 
@@ -60,7 +61,7 @@ def _verbose() -> bool:
     return logging.getLogger("textnets").isEnabledFor(logging.DEBUG)
 
 
-def _init(address: str, **options: object) -> None:
+def _init(address: str, **options: Any) -> None:
     level = logging.INFO if _verbose() else logging.CRITICAL
     with warnings.catch_warnings():
         warnings.simplefilter("default" if _verbose() else "ignore")

@@ -64,10 +64,11 @@ def _work(job: Job, folder: RunFolder, threads: int, mailbox: Any) -> None:
 
 def _trainer(job: Job, folder: RunFolder, team: Team, mailbox: Any) -> TorchTrainer:
     resources = {"CPU": team.cpus} | ({"GPU": team.gpus} if team.gpus else {})
+    workers: Any = team.most if team.fewest == team.most else (team.fewest, team.most)
     return TorchTrainer(
         lambda: _work(job, folder, team.threads, mailbox),
         scaling_config=ray.train.ScalingConfig(
-            num_workers=team.most if team.fewest == team.most else (team.fewest, team.most),
+            num_workers=workers,
             use_gpu=team.gpus > 0,
             resources_per_worker=resources,
         ),
@@ -102,7 +103,7 @@ def train_on_workers(
     """Closing the generator stops the workers, and waits up to `patience` seconds for them."""
     hide_chatter("ray.train")
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-    mailbox = ray.remote(Mailbox).options(num_cpus=0, scheduling_strategy=here).remote()
+    mailbox: Any = ray.remote(Mailbox).options(num_cpus=0, scheduling_strategy=here).remote()
     with environment({"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2"}):
         outcome = _in_background(_trainer(job, folder, team, mailbox))
         try:

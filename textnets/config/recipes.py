@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from functools import cache
 from pathlib import Path
+from types import GenericAlias
 from typing import Any
 
 import pydantic
@@ -37,7 +38,7 @@ def parse_overrides(assignments: Iterable[str]) -> Values:
 
 def flatten(values: Mapping[str, Any]) -> Values:
     """Sections may be nested or dotted."""
-    flat = {}
+    flat: Values = {}
     for key, value in values.items():
         if key in SECTIONS and isinstance(value, Mapping):
             flat |= {f"{key}.{inner}": item for inner, item in value.items()}
@@ -96,9 +97,9 @@ def keys_of(kind: str) -> set[str]:
 
 
 @cache
-def _adapter(type_: type) -> pydantic.TypeAdapter[tuple[Any]]:
+def _adapter(type_: type) -> pydantic.TypeAdapter[Any]:
     # In a tuple, because pydantic takes no config for a dataclass itself.
-    return pydantic.TypeAdapter(tuple[type_], config={"allow_inf_nan": False})  # type: ignore[valid-type]
+    return pydantic.TypeAdapter(GenericAlias(tuple, type_), config={"allow_inf_nan": False})
 
 
 def as_number(value: Any) -> Any:

@@ -102,7 +102,7 @@ class Space:
 def load_space(space: PathLike, overrides: Mapping[str, Any] | None = None) -> Space:
     values = layered(read_values(space, "space", BUILT_IN), flatten(overrides or {}))
     for key in values:
-        if "." not in key and key != "num_samples" and "samples" in key:
+        if "." not in key and key != "num_samples" and "sample" in key:
             raise UserError(f"A space has no setting {key}. {suggest(key, ['num_samples'])}")
     samples = values.pop("num_samples", 12)
     if not isinstance(samples, int) or samples < 1:

@@ -1,6 +1,7 @@
 """A language model and a probe on all of its units, as a classifier."""
 
 import hashlib
+from typing import get_args
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from textnets.bundle import Model, language_model_of
 from textnets.data.splitting import TRAIN, VALIDATION
 from textnets.errors import UserError
 from textnets.models.linear import load_linear
-from textnets.models.unit_classifier import UnitClassifier
+from textnets.models.unit_classifier import Pooling, UnitClassifier
 from textnets.probing.concepts import NEITHER, Rows, Target
 from textnets.probing.search import Problem, logistic
 from textnets.probing.study import Study
@@ -35,7 +36,7 @@ def classifiable(study: Study) -> tuple[list[str], Target]:
 def probe_classifier(study: Study, data: str) -> Model:
     labels, target = classifiable(study)
     candidates = []
-    for pooling in ("last_cell", "mean_hidden"):
+    for pooling in get_args(Pooling):
         problem = Problem.of(study.trained.of_documents[pooling], target).standardised()
         for strength in STRENGTHS:
             fitted = logistic(problem.x[TRAIN], problem.y[TRAIN], strength)

@@ -13,9 +13,9 @@ class Served(PythonModel):
     def load_context(self, context: PythonModelContext) -> None:
         self.model = from_folder(Path(context.artifacts["model"]))
 
-    def predict(
+    def predict(  # type: ignore[override]
         self, model_input: list[str], params: dict[str, Any] | None = None
-    ) -> list[dict[str, Any]]:  # type: ignore[override]
+    ) -> list[dict[str, Any]]:
         if self.model.labels:
             return self.model.predict(model_input)
         return [{"bits_per_byte": float(bits)} for bits in self.model.bits_per_byte(model_input)]

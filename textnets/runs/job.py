@@ -11,7 +11,7 @@ from textnets import __version__
 from textnets.bundle import Model
 from textnets.data.corpus import Corpus
 from textnets.data.feature_set import FeatureSet
-from textnets.errors import UserError
+from textnets.errors import RunError, UserError
 from textnets.models.char_lm import CharLM
 from textnets.models.classifier import Classifier
 from textnets.models.kinds import build_model
@@ -19,7 +19,7 @@ from textnets.models.linear import LinearSettings
 from textnets.runs.folder import RunFolder, storable
 from textnets.storage import Location
 from textnets.training.group import Group
-from textnets.training.learner import GradientLearner, Learner, section
+from textnets.training.learner import GradientLearner, Learner, is_out_of_memory, section
 from textnets.training.loop import Report, fit
 from textnets.training.settings import Plan, Settings
 from textnets.training.tasks import LabelTask, LanguageTask
@@ -85,7 +85,15 @@ class Job:
 
     def run(self, folder: RunFolder, group: Group) -> Generator[Report, None, None]:
         """Every report since step 0: those that the latest checkpoint holds, then new ones."""
-        learner = self._learner(group)
+        try:
+            learner = self._learner(group)
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+            raise RunError(
+                f"Out of memory on {group.device} before the first step. Make the model smaller: "
+                "lower model.num_units or model.growth_rate."
+            ) from error
         history, tensors = folder.checkpoints.latest()
         if tensors:
             learner.restore(tensors)

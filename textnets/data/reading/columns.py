@@ -12,9 +12,38 @@ from textnets.data.reading.sources import Source
 from textnets.errors import UserError
 
 # In order of preference, lower case, without spaces or underscores.
-TEXT_NAMES = ["reviewtext", "reviewbody", "text", "verifiedreviews", "review", "reviews", "sentence", "content", "body", "comment", "comments", "commenttext", "message", "tweet", "document"]
+TEXT_NAMES = [
+    "reviewtext",
+    "reviewbody",
+    "text",
+    "verifiedreviews",
+    "review",
+    "reviews",
+    "sentence",
+    "content",
+    "body",
+    "comment",
+    "comments",
+    "commenttext",
+    "message",
+    "tweet",
+    "document",
+]
 WEAK_TEXT_NAMES = ["title", "headline", "description", "question", "summary"]
-LABEL_NAMES = ["label", "labels", "class", "category", "productcategory", "sentiment", "polarity", "tag", "topic", "target", "intent", "feedback"]
+LABEL_NAMES = [
+    "label",
+    "labels",
+    "class",
+    "category",
+    "productcategory",
+    "sentiment",
+    "polarity",
+    "tag",
+    "topic",
+    "target",
+    "intent",
+    "feedback",
+]
 RATING_NAMES = ["overall", "rating", "starrating", "stars", "score"]
 _RATING = re.compile(r"([-+]?\d{1,9}(?:[.,]\d+)?)(?:\s*/\s*\d+|(?: out of \d+)? stars?)?", re.I)
 _IDENTIFIER = re.compile(r"(?i)(.*[ _])?(id|index|date|time)|unnamed_\d+")

@@ -1,0 +1,170 @@
+"""Real processes, really killed."""
+
+import json
+import re
+import shlex
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+
+import textnets
+from tests.support import (
+    SMALL_LM,
+    as_options,
+    free_port,
+    mlflow_server,
+    result_of,
+    run,
+    same_weights,
+    start,
+    wait_for,
+)
+from textnets.registry.store import Store
+from textnets.storage import home
+
+
+def saved_step(name):
+    files = (home() / "storage" / "runs" / name).glob("*/checkpoints/step-*.json")
+    return max((int(file.stem[5:]) for file in files), default=0)
+
+
+def losses(run_id):
+    return sorted((m.step, m.value) for m in Store.open().client.get_metric_history(run_id, "loss"))
+
+
+def statuses(name):
+    store = Store.open()
+    return [found.info.status for found in store.client.search_runs([store.experiment(name)])]
+
+
+def end_with(process, signal_number):
+    """Also waits for every process that the command started to end."""
+    family = psutil.Process(process.pid).children(recursive=True)
+    process.send_signal(signal_number)
+    _, err = process.communicate(timeout=120)
+    wait_for(
+        lambda: not any(p.is_running() and p.status() != psutil.STATUS_ZOMBIE for p in family), 90
+    )
+    return err
+
+
+def test_a_killed_worker_is_replaced(corpus, language_model):
+    with ThreadPoolExecutor() as pool:
+        training = pool.submit(
+            textnets.train, "char-lstm", corpus, "hurt", settings=SMALL_LM, workers=2
+        )
+        wait_for(lambda: saved_step("hurt"))
+        workers = [
+            p
+            for p in psutil.Process().children(recursive=True)
+            if p.name().startswith("ray::RayTrainW")
+        ]
+        workers[-1].kill()
+        assert saved_step("hurt") < 600
+        result = training.result()
+    assert same_weights(textnets.load("hurt"), textnets.load(language_model["model"]))
+    assert losses(result["run_id"]) == losses(language_model["run_id"])
+
+
+def test_a_killed_or_interrupted_driver_resumes_exactly(corpus, language_model):
+    command = [
+        "train",
+        "char-lstm",
+        "--data",
+        corpus,
+        "--name",
+        "cut",
+        "--workers=2",
+        *as_options(SMALL_LM),
+    ]
+    first = start(*command)
+    wait_for(lambda: saved_step("cut"))
+    end_with(first, signal.SIGKILL)
+
+    reached, second = saved_step("cut"), start(*command, "--resume")
+    wait_for(lambda: saved_step("cut") > reached)
+    assert "Traceback" not in end_with(second, signal.SIGINT)
+    assert (second.returncode, statuses("cut")) == (130, ["KILLED"])
+
+    refused = run(*command, "--resume", "--set=train.lr=0.5")
+    assert refused.status == 2 and "train.lr was None, and is now 0.5" in refused.err
+
+    newest = max((home() / "storage/runs/cut").glob("*/checkpoints/*.safetensors"))
+    newest.write_bytes(newest.read_bytes()[:-1])
+    result = result_of(*command, "--resume")
+    assert result["resumed_from_step"] == int(newest.stem[5:]) - 100
+    assert same_weights(textnets.load("cut"), textnets.load(language_model["model"]))
+    assert losses(result["run_id"]) == losses(language_model["run_id"])
+    assert statuses("cut") == ["FINISHED"]
+    assert result_of(*command, "--resume")["model"] == result["model"]
+
+    longer = result_of(*command, "--resume", "--workers=1", "--set=train.max_steps=700")
+    assert (longer["resumed_from_step"], longer["run_id"]) == (600, result["run_id"])
+    assert losses(longer["run_id"])[-1][0] == 700
+
+
+def test_a_killed_sweep_keeps_its_finished_trials(corpus):
+    settings = SMALL_LM | {"train.max_steps": 400, "num_samples": 5}
+    command = ["tune", "char_lstm", "--data", corpus, "--name", "swept", *as_options(settings)]
+
+    def ended():
+        files = (home() / "storage/runs/swept").glob("*/trial-*/run.json")
+        return {
+            f: f.stat().st_mtime_ns
+            for f in files
+            if json.loads(f.read_text())["status"] != "running"
+        }
+
+    process = start(*command)
+    wait_for(ended)
+    end_with(process, signal.SIGKILL)
+    before = ended()
+    assert len(before) < 5
+    trials = result_of(*command, "--resume")["trials"]
+    assert len({trial["settings"]["train.lr"] for trial in trials}) == 5
+    assert before.items() <= ended().items()
+    assert len(statuses("swept")) == 6 and "RUNNING" not in statuses("swept")
+
+
+def test_training_outlasts_the_tracking_server(corpus, language_model, tmp_path, monkeypatch):
+    expected, port = losses(language_model["run_id"]), free_port()
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:hunter2@127.0.0.1:{port}")
+    with ThreadPoolExecutor() as pool:
+        with mlflow_server(tmp_path, port):
+            training = pool.submit(
+                textnets.train, "char-lstm", corpus, "alone", settings=SMALL_LM, workers=2
+            )
+            wait_for(lambda: saved_step("alone"))
+        message = str(training.exception())
+    assert saved_step("alone") == 600 and "hunter2" not in message
+    with mlflow_server(tmp_path, port):
+        result = result_of(*shlex.split(re.search("textnets (models register .*)", message)[1]))
+        assert result["champion"] and statuses("alone") == ["FINISHED"]
+        assert losses(result["run_id"]) == expected
+        assert textnets.load("alone").kind == "char-lstm"
+    assert not any(
+        b"hunter2" in f.read_bytes() for f in (home() / "storage/runs/alone").rglob("*.json")
+    )
+
+
+def test_a_diverged_run_fails_and_says_why(corpus):
+    outcome = run(
+        "train",
+        "char-mlstm",
+        "--data",
+        corpus,
+        "--name",
+        "wild",
+        *as_options(SMALL_LM),
+        "--set=train.lr=1e37",
+    )
+    assert outcome.status == 1 and "Lower train.lr" in outcome.err
+    assert statuses("wild") == ["FAILED"]
+
+
+def test_resuming_on_other_data_is_refused(language_model, reviews, tmp_path):
+    textnets.prepare(reviews, tmp_path, seed=5)
+    with pytest.raises(textnets.UserError, match="fingerprint"):
+        textnets.train("char-lstm", tmp_path, "lm", settings=SMALL_LM, resume=True)

@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+from gensim.models import KeyedVectors
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+from textnets.data.fitting import fit_mean_vectors, fit_tfidf, fit_tokens
+from textnets.data.synthetic import synthetic_reviews
+from textnets.data.vectors import read_vectors
+from textnets.errors import UserError
+from textnets.features.featurizer import FeatureSettings
+from textnets.features.loading import load_featurizer
+from textnets.features.text import terms
+from textnets.storage import Location
+
+TEXTS = [review["text"] for review in synthetic_reviews(200)]
+WORDS, VECTORS = ["cat", "Dog", "a", "b"], np.array([[1, 0], [0, 2], [4, 0], [0, 8]], np.float32)
+
+
+def dense(featurizer, texts):
+    reloaded = load_featurizer(featurizer.files().__getitem__)
+    return reloaded.tensors(reloaded.encode(texts))[0].numpy()
+
+
+def save_vectors(path, form):
+    vectors = KeyedVectors(2)
+    vectors.add_vectors(WORDS, VECTORS)
+    if form == "gensim":
+        vectors.save(str(path))
+    else:
+        vectors.save_word2vec_format(
+            str(path), binary=form == "binary", write_header=form != "glove"
+        )
+    return str(path)
+
+
+def test_tfidf_is_scikit_learns():
+    theirs = TfidfVectorizer(max_features=40, max_df=0.3, sublinear_tf=True).fit(TEXTS)
+    texts = [*TEXTS[:20], "", "zzz"]
+    found = dense(fit_tfidf(FeatureSettings(max_features=40), TEXTS), texts)
+    np.testing.assert_allclose(found, theirs.transform(texts).toarray(), atol=1e-6)
+
+
+def test_the_printed_formula():
+    featurizer = fit_tfidf(FeatureSettings(formula="thesis", max_df=1.0), ["aa", "bb", "bb", "bb"])
+    np.testing.assert_allclose(
+        dense(featurizer, ["aa aa"]), [[np.log(3) * np.log(2), 0]], atol=1e-6
+    )
+
+
+def test_chinese_needs_no_spaces():
+    assert terms("很好的USB线") == ["很", "好", "的", "usb", "线"]
+
+
+@pytest.mark.parametrize("form", ["binary", "text", "glove", "gensim"])
+def test_every_kind_of_vector_file(form, tmp_path):
+    words, vectors = read_vectors(Location.of(save_vectors(tmp_path / "vectors", form)), 100)
+    assert (words, vectors.tolist()) == (WORDS, VECTORS.tolist())
+
+
+def test_a_file_that_holds_no_vectors(tmp_path):
+    (tmp_path / "notes").write_text("some words\nand more of them\n")
+    with pytest.raises(UserError, match="word2vec file"):
+        read_vectors(Location.of(tmp_path / "notes"), 100)
+
+
+def test_mean_vectors_try_case_then_characters(tmp_path):
+    settings = FeatureSettings("word2vec", vectors=save_vectors(tmp_path / "v", "text"))
+    featurizer = fit_mean_vectors(settings, ["CAT Dog dog ab"])
+    assert featurizer.coverage == 0.5
+    assert dense(featurizer, ["CAT Dog", "ab", "cat xyz", ""]).tolist() == [
+        [0.5, 1],
+        [2, 4],
+        [1, 0],
+        [0, 0],
+    ]
+
+
+def test_tokens_start_from_given_vectors(tmp_path):
+    settings = FeatureSettings("tokens", vectors=save_vectors(tmp_path / "v", "binary"))
+    featurizer = fit_tokens(settings, ["dog dog emu emu"], classes=2)
+    assert featurizer.coverage == 0.5
+    assert featurizer.arrays["vectors"].any(1).tolist() == [True, False]

@@ -1,0 +1,109 @@
+import numpy as np
+import pytest
+import torch
+
+from tests.support import untrained
+from textnets.data.openai_weights import read_openai_weights
+from textnets.errors import UserError
+from textnets.features.text import frame
+from textnets.kernels import reference
+from textnets.models.reading import CHUNK
+from textnets.probing.activations import extract
+from textnets.probing.documents import Document
+from textnets.storage import Location
+
+KINDS = ["char-lstm", "char-mlstm"]
+
+
+def test_framing():
+    assert frame(" a &amp; b\r\nc\ud800 ") == "\n a & b c\ufffd ".encode()
+    assert frame("&#" + "9" * 5000 + ";") == "\n \ufffd ".encode()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_state_carries_across_windows(kind):
+    model, tokens = untrained(kind)._network, torch.randint(256, (20, 3))
+    whole, _ = model(tokens, model.initial_state(3))
+    _, state = model(tokens[:7], model.initial_state(3))
+    torch.testing.assert_close(model(tokens[7:], state)[0], whole[7:])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_features_equal_a_plain_loop_in_any_batch(kind):
+    model = untrained(kind)
+    texts = ["", "a", *("é" + "x" * (CHUNK + n) for n in range(-7, -2)), "long " * 1000]
+    documents = [Document.of(text, None, None) for text in texts]
+    together = extract(model, documents, [np.arange(len(d.framed)) for d in documents])
+    start = 0
+    for at, document in enumerate(documents):
+        tokens, network = torch.tensor(list(document.framed))[:, None], model._network
+        with torch.no_grad():
+            states = reference.recur(tokens, *network.initial_state(1), network.cell_weights())
+        hidden, cell = (state[:, 0].numpy() for state in states)
+        for name, expected in (("last_cell", cell[-1]), ("mean_hidden", hidden.mean(0))):
+            np.testing.assert_allclose(together.of_documents[name][at], expected, atol=1e-5)
+            np.testing.assert_allclose(model.embed(texts[at], name)[0], expected, atol=1e-5)
+        for name, expected in (("cell", cell), ("hidden", hidden)):
+            np.testing.assert_allclose(
+                together.of_bytes[name][start : start + len(cell)], expected, atol=1e-5
+            )
+        start += len(cell)
+
+
+def test_generation_is_seeded_valid_and_steerable():
+    model = untrained()
+    text = model.generate("café", length=50, seed=3)
+    assert text.startswith("café") and text.encode().decode() == text
+    assert (
+        text
+        == model.generate("café", length=50, seed=3)
+        != model.generate("café", length=50, seed=4)
+    )
+
+    network = model._network
+    with torch.no_grad():
+        network.output.weight.zero_()
+        network.output.weight[ord("y"), 5], network.output.weight[ord("n"), 5] = 1000, -1000
+    assert model.generate(length=9, clamp={5: 3}) == "y" * 9
+    assert model.generate(length=9, clamp={5: -3}) == "n" * 9
+    with pytest.raises(UserError, match="0 to 15"):
+        model.generate(clamp={16: 1})
+
+
+def test_openai_layout_against_numpy(tmp_path):
+    random, units, inputs = np.random.default_rng(0), 6, 5
+    shapes = [
+        (256, inputs),
+        (inputs, 4 * units),
+        *[(units, units)] * 4,
+        (inputs, units),
+        (units, units),
+    ]
+    shapes += [4 * units, 4 * units, 4 * units, units, units, (units, 256), 256]
+    w = [random.normal(size=shape).astype(np.float32) for shape in shapes]
+    for number, array in enumerate(w):
+        np.save(tmp_path / f"{number}.npy", array)
+
+    def normed(matrix, gain):
+        return matrix / np.linalg.norm(matrix, axis=0) * gain
+
+    def sigmoid(x):
+        return 1 / (1 + np.exp(-x))
+
+    data, h, c, bits = b"\n It is good. ", np.zeros(units), np.zeros(units), []
+    for byte, following in zip(data, [*data[1:], 0], strict=True):
+        x = w[0][byte]
+        m = (x @ normed(w[6], w[11])) * (h @ normed(w[7], w[12]))
+        z = x @ normed(w[1], w[9]) + m @ normed(np.hstack(w[2:6]), w[10]) + w[8]
+        i, f, o, u = np.split(z, 4)
+        c = sigmoid(f) * c + sigmoid(i) * np.tanh(u)
+        h = sigmoid(o) * np.tanh(c)
+        odds = np.exp(h @ w[13] + w[14])
+        bits.append(-np.log2(odds[following] / odds.sum()))
+
+    model = read_openai_weights(Location.of(tmp_path))
+    np.testing.assert_allclose(model.embed("It is good.", "last_cell")[0], c, atol=1e-5)
+    assert model.bits_per_byte("It is good.")[0] == pytest.approx(np.mean(bits[:-1]), rel=1e-5)
+    (tmp_path / "7.npy").unlink()
+    with pytest.raises(UserError, match=r"14\.npy"):
+        read_openai_weights(Location.of(tmp_path))

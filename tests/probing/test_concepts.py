@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+
+from textnets.data.reading.sources import Source
+from textnets.errors import UserError
+from textnets.probing.concepts import Rows, byte_tags, targets_of
+from textnets.probing.documents import Document, read_conllu
+from textnets.storage import Location
+
+CONLLU = """# newdoc id = 1
+1\tCafé\t_\tNOUN\t_\t_\t_\t_\t_\t_
+2\t&amp;\t_\tCCONJ\t_\t_\t_\t_\t_\t_
+3-4\tcan't\t_\t_\t_\t_\t_\t_\t_\tSpaceAfter=No
+3\tca\t_\tAUX\t_\t_\t_\t_\t_\t_
+4\tn't\t_\tPART\t_\t_\t_\t_\t_\t_
+4.1\tgo\t_\tVERB\t_\t_\t_\t_\t_\t_
+5\t!\t_\tPUNCT\t_\t_\t_\t_\t_\t_
+
+1\tNo\t_\tINTJ\t_\t_\t_\t_\t_\t_
+"""
+
+
+def documents(rows):
+    return [Document.of(*row, split) for split in range(3) for row in rows * 8]
+
+
+def test_tags_follow_bytes_through_clean_up(tmp_path):
+    (tmp_path / "a.conllu").write_text(CONLLU)
+    (document,) = read_conllu(Source(Location.of(tmp_path / "a.conllu")))
+    assert document.framed == "\n Café & can't! No ".encode()
+    assert (
+        "".join(tag[:1] or "." for tag in byte_tags(document.text, document.tags))
+        == "..NNNNN.C.AAPPPP.II."
+    )
+
+
+def test_a_pattern_marks_the_bytes_that_the_model_reads():
+    sample = documents([("é &quot;字&quot;\nx", None, None)])
+    rows = Rows.of_bytes(sample, 10**6, 0)
+    (target,) = targets_of('regex:"[^"]*"', sample, rows)
+    marked = rows.position[(target.y == 1) & (rows.document == 3)]
+    assert bytes(np.frombuffer(sample[3].framed, np.uint8)[marked]).decode() == '"字"'
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ([("a", stars) for stars in (1, 2, 3, 4, 5)], [0, 0, -1, 1, 1]),
+        ([("a", 1), ("b", -1)], [1, 0]),
+        ([("2", None), ("1", None)], [1, 0]),
+        ([("Positive", None), ("neutral", None), ("negative", None)], [1, -1, 0]),
+    ],
+)
+def test_sentiment(values, expected):
+    sample = documents([("text", *value) for value in values])
+    assert targets_of("sentiment", sample, None)[0].y[: len(values)].tolist() == expected
+
+
+def test_each_label_stands_against_the_rest():
+    sample = documents([("text", label, None) for label in "abc"])
+    assert [target.name for target in targets_of("label", sample, None)] == [
+        "label:a",
+        "label:b",
+        "label:c",
+    ]
+    with pytest.raises(UserError, match="--rating-column"):
+        targets_of("sentiment", sample, None)

@@ -1,0 +1,107 @@
+import numpy as np
+import pytest
+import scipy.sparse
+import torch
+from sklearn import metrics
+
+from tests.support import untrained
+from textnets.probing.concepts import Rows, Target
+from textnets.probing.documents import Document
+from textnets.probing.scoring import Scorer
+from textnets.probing.search import Problem
+from textnets.probing.study import Extractor, Study
+from textnets.probing.verdict import investigate
+
+
+def finding_for(x, y, seed=0):
+    target = Target(
+        "t", ("no", "yes"), Rows(np.arange(len(y)), np.resize([0, 0, 0, 1, 2, 2], len(y))), y
+    )
+    noise = np.random.default_rng(99).normal(size=x.shape)
+    ngrams = Problem.of(scipy.sparse.csr_matrix(noise[:, :2]), target).fit()
+    return investigate(target, {"f": x}, {"f": noise}, ngrams, seed)
+
+
+def noise_and_coins(rows, seed=0):
+    random = np.random.default_rng(seed)
+    return random.normal(size=(rows, 64)), random.integers(2, size=rows)
+
+
+def study_planted(flip=False, concepts=("sentiment",)):
+    """Unit 11 remembers whether it has read "+" or "-", and makes the model write the same."""
+    model, unit, units = untrained(), 11, 16
+    network = model._network
+    with torch.no_grad():
+        network.embedding[:, 0] = 0
+        network.embedding[ord("+"), 0], network.embedding[ord("-"), 0] = 1, -1
+        network.w_x.weight[0], network.w_h.weight[unit] = 0, 0
+        network.w_x.weight[:, unit::units], network.w_h.weight[:, unit::units] = 0, 0
+        network.bias[unit : 3 * units : units] = 10
+        network.w_x.weight[0, 3 * units + unit] = 5
+        network.output.bias[[ord("+"), ord("-")]] = 3
+        network.output.weight[ord("+"), unit], network.output.weight[ord("-"), unit] = 4, -4
+    random, documents = np.random.default_rng(0), []
+    for at, liked in enumerate(random.integers(2, size=300)):
+        text = "-+"[liked] + " " + "".join(random.choice(list("abc 12"), 60))
+        documents.append(
+            Document.of(text, None, 5 if liked != flip else 1, [0, 0, 0, 1, 2, 2][at % 6])
+        )
+    study = Study(model, documents, concepts, seed=0)
+    study.receive(list(map(Extractor(model), study.batches())))
+    return study
+
+
+def test_a_planted_unit_is_found_and_flips_with_the_labels():
+    found, flipped = (
+        s.finding(s.targets[0])[0] for s in (study_planted(), study_planted(flip=True))
+    )
+    for finding, sign in ((found, 1), (flipped, -1)):
+        assert (finding["verdict"], finding["units"][0], finding["best_unit"]["sign"]) == (
+            "single unit",
+            11,
+            sign,
+        )
+        assert finding["best_unit"]["accuracy"] == 1
+        assert abs(finding["best_unit"]["threshold"]) < 0.5
+        assert finding["beats_untrained"] and finding["controls"]["steering"]["used"]
+        assert finding["unit_curve"][0]["without_best"]["accuracy"] < 0.7
+
+
+def test_without_labels_the_planted_unit_has_the_most_structure():
+    first = study_planted(concepts=()).structured_units()[0][0]
+    assert (first["unit"], first["most"][0][0], first["least"][0][0]) == (11, "+", "-")
+
+
+def test_a_concept_of_single_bytes():
+    study = study_planted(concepts=[r"regex:\d"])
+    finding = study.finding(study.targets[0])[0]
+    assert finding["rows"]["unit"] == "bytes"
+    assert finding["controls"]["ngrams"]["accuracy"] > 0.99
+    assert finding["all_units"]["auroc"] > 0.95
+
+
+def test_a_spread_concept_is_distributed():
+    x, y = noise_and_coins(1500)
+    assert finding_for(x + 0.4 * y[:, None], y)["verdict"] == "distributed"
+
+
+def test_three_units_are_few():
+    x, _ = noise_and_coins(1500)
+    finding = finding_for(x, (x[:, :3].sum(1) > 0).astype(int))
+    assert (finding["verdict"], sorted(finding["units"][:3])) == ("few units", [0, 1, 2])
+
+
+def test_coin_flips_are_not_found():
+    verdicts = [finding_for(*noise_and_coins(300, seed), seed)["verdict"] for seed in range(20)]
+    assert verdicts.count("not found") >= 19
+
+
+def test_scores_are_scikit_learns_and_intervals_go_by_document():
+    x, y = noise_and_coins(400)
+    margins = (x[:, 0] + y).round(1) - 0.55
+    scores = Scorer(y, np.arange(400), 0).with_intervals(margins)
+    assert scores["auroc"] == pytest.approx(metrics.roc_auc_score(y, margins))
+    assert scores["mcc"] == pytest.approx(metrics.matthews_corrcoef(y, margins > 0))
+    assert scores["accuracy"] == pytest.approx(metrics.accuracy_score(y, margins > 0))
+    tenfold = Scorer(y.repeat(10), np.arange(400).repeat(10), 0).with_intervals(margins.repeat(10))
+    assert tenfold["auroc_interval"] == pytest.approx(scores["auroc_interval"])

@@ -1,0 +1,156 @@
+import json
+import os
+import subprocess
+import sys
+import sysconfig
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+import requests
+
+import textnets
+from tests.support import free_port, result_of, serving, start, untrained
+from textnets.registry.publishing import contend, register_alone
+from textnets.registry.store import Store
+from textnets.registry.versions import aliases_of
+
+TEXTS = ["The hose is great.", "", "What a plot!"]
+
+
+def scored(bits, corpus="one"):
+    described = {"location": "here", "fingerprint": corpus, "training_rows": 1}
+    return untrained(
+        corpus=described, metric="val_bits_per_byte", metrics={"val_bits_per_byte": bits}
+    )
+
+
+def test_the_best_checkpoint_is_registered_with_its_story(classifier, corpus):
+    client = Store.open().client
+    version = client.get_model_version("topics", "1")
+    history = client.get_metric_history(classifier["run_id"], "val_accuracy")
+    assert float(version.tags["score"]) == max(metric.value for metric in history) > 0.9
+    assert (
+        version.tags["corpus"] == result_of("inspect", corpus)["fingerprint"] in version.description
+    )
+    assert json.loads(version.tags["settings"])["model.growth_rate"] == 8
+
+
+def test_champion_moves_only_to_a_better_score_on_the_same_corpus():
+    store = Store.open()
+    models = scored(2.0), scored(2.5), scored(1.0, corpus="two"), scored(1.5)
+    results = [register_alone(store, "duel", model, "test") for model in models]
+    assert [result["champion"] for result in results] == [True, False, False, True]
+    assert "at least as good" in results[1]["champion_note"]
+    assert (
+        "another corpus" in results[2]["champion_note"]
+        and "promote duel/3" in results[2]["champion_note"]
+    )
+
+    assert result_of("models", "promote", "duel/2")["previous"] == 4
+    assert register_alone(store, "duel", scored(2.4), "test")["champion"]
+    assert result_of("models", "promote", "duel", "--rollback")["model"] == "models:/duel/2"
+    result_of("models", "promote", "duel/1", "--alias", "stable")
+    listed = result_of("models", "list", "duel")["models"]
+    assert [(row["aliases"], row["score"]) for row in listed[:2]] == [
+        (["stable"], 2.0),
+        (["champion"], 2.5),
+    ]
+    for reference, bits in (
+        ("duel", 2.5),
+        ("duel@stable", 2),
+        ("duel/4", 1.5),
+        ("models:/duel/3", 1),
+    ):
+        assert textnets.load(reference).info["metrics"] == {"val_bits_per_byte": bits}
+
+
+def test_runs_that_finish_together_leave_the_best_as_champion():
+    store = Store.open()
+    for name in (f"race-{attempt}" for attempt in range(5)):
+        store.client.create_registered_model(name)
+        tags = [
+            {"corpus": "c", "metric": "val_accuracy", "score": score}
+            for score in ("0.9", "0.7", "0.8", "0.6")
+        ]
+        versions = [
+            store.client.create_model_version(name, "s3://nowhere", tags=own) for own in tags
+        ]
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda version: contend(store, version), versions))
+        assert aliases_of(store, name) == {"champion": "1"}
+
+
+def test_commands_may_start_together_on_a_new_home(tmp_path):
+    processes = [
+        start("models", "list", "--json", TEXTNETS_HOME=str(tmp_path / "new")) for _ in range(3)
+    ]
+    assert [json.loads(process.communicate()[0]) for process in processes] == [{"models": []}] * 3
+
+
+@pytest.fixture(scope="module")
+def without_textnets(tmp_path_factory):
+    """The environment of a Python that has this one's other packages."""
+    folder = tmp_path_factory.mktemp("stranger")
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+    (site,) = folder.glob("lib/*/site-packages")
+    for package in Path(sysconfig.get_path("purelib")).iterdir():
+        if "textnets" not in package.name:
+            (site / package.name).symlink_to(package)
+    path = os.pathsep.join(
+        [str(folder / "bin"), os.environ["PATH"], str(Path(sys.executable).parent)]
+    )
+    options = {
+        "cwd": folder,
+        "env": os.environ | {"PATH": path, "MLFLOW_TRACKING_URI": Store.open().uri},
+    }
+    assert subprocess.run(
+        ["python", "-c", "import textnets"], capture_output=True, **options
+    ).returncode
+    (folder / "bin" / "uvicorn").write_text(
+        f'#!/bin/sh\nexec {folder}/bin/python -m uvicorn "$@"\n'
+    )
+    (folder / "bin" / "uvicorn").chmod(0o755)
+    return options
+
+
+def test_pyfunc_predicts_the_same_in_a_process_without_textnets(
+    classifier, language_model, without_textnets
+):
+    script = f"""
+import json, mlflow
+models = [mlflow.pyfunc.load_model(f"models:/{{name}}@champion") for name in ("topics", "lm")]
+assert all(model.metadata.signature and model.input_example is not None for model in models)
+print(json.dumps([model.predict({TEXTS!r}) for model in models]))
+"""
+    labels, bits = json.loads(subprocess.check_output(["python", "-c", script], **without_textnets))
+    assert labels == textnets.load("topics").predict(TEXTS)
+    assert [row["bits_per_byte"] for row in bits] == pytest.approx(
+        textnets.load("lm").bits_per_byte(TEXTS)
+    )
+
+
+def test_mlflow_serves_it(classifier, without_textnets):
+    url = f"http://127.0.0.1:{(port := free_port())}"
+    command = (
+        f"python -m mlflow models serve -m models:/topics@champion --env-manager local -p {port}"
+    )
+    with serving(command.split(), f"{url}/ping", **without_textnets):
+        good, bad = (
+            requests.post(f"{url}/invocations", json={"inputs": x}) for x in (TEXTS, [{"a": 1}])
+        )
+    assert good.json() == {"predictions": textnets.load("topics").predict(TEXTS)}
+    assert bad.status_code == 400
+
+
+def test_an_export_opens_without_ray_or_mlflow(classifier, tmp_path):
+    result_of("models", "export", "topics", "--out", tmp_path)
+    script = f"""
+import json, sys, textnets
+print(json.dumps(textnets.load({str(tmp_path)!r}).predict({TEXTS!r})))
+assert not {{"ray", "mlflow", "sklearn"}} & sys.modules.keys()
+"""
+    assert json.loads(subprocess.check_output([sys.executable, "-c", script])) == textnets.load(
+        "topics"
+    ).predict(TEXTS)
+    assert {file.suffix for file in tmp_path.iterdir()} == {".json", ".safetensors"}

@@ -1,0 +1,156 @@
+"""Helpers that several test modules share."""
+
+import contextlib
+import io
+import json
+import logging
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+import torch
+
+from textnets import cli
+from textnets.bundle import Model
+from textnets.config.recipes import load_settings
+from textnets.models.kinds import build_model
+
+ROOT = Path(__file__).parents[1]
+SMALL_LM = {
+    "model.num_units": 32,
+    "train.batch_size": 8,
+    "train.seq_length": 32,
+    "train.max_steps": 600,
+    "train.checkpoint_every": 100,
+}
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+def run(*arguments):
+    """A command, in this process."""
+    out, err, logger = io.StringIO(), io.StringIO(), logging.getLogger("textnets")
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+            cli.main(list(map(str, arguments)))
+    except SystemExit as end:
+        return Outcome(end.code or 0, out.getvalue(), err.getvalue())
+    finally:
+        logger.handlers, logger.propagate = [], True
+        signal.signal(signal.SIGTERM, handler)
+
+
+def result_of(*arguments):
+    outcome = run(*arguments, "--json")
+    assert outcome.status == 0, outcome.err
+    return json.loads(outcome.out)
+
+
+def start(*arguments, **environment):
+    """A command, in a process of its own."""
+    return subprocess.Popen(
+        [sys.executable, "-m", "textnets", *map(str, arguments)],
+        env=os.environ | environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def as_options(settings):
+    return [f"--set={key}={value}" for key, value in settings.items()]
+
+
+def write_jsonl(path, rows):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+def wait_for(condition, seconds=240):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+    return found
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def kill_tree(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        family = [
+            psutil.Process(process.pid),
+            *psutil.Process(process.pid).children(recursive=True),
+        ]
+        for member in family:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                member.kill()
+    process.wait()
+
+
+@contextlib.contextmanager
+def serving(command, url, **options):
+    """A server that answers at `url` until the block ends."""
+    process = subprocess.Popen(
+        command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options
+    )
+
+    def answers():
+        assert process.poll() is None, f"{command} ended"
+        try:
+            return urllib.request.urlopen(url, timeout=5).status == 200
+        except OSError:
+            return False
+
+    try:
+        wait_for(answers)
+        yield process
+    finally:
+        kill_tree(process)
+
+
+def mlflow_server(folder, port):
+    command = [
+        sys.executable,
+        "-m",
+        "mlflow",
+        "server",
+        "--workers=1",
+        "--host=127.0.0.1",
+        f"--port={port}",
+    ]
+    command += [
+        f"--backend-store-uri=sqlite:///{folder}/server.db",
+        f"--artifacts-destination={folder}/artifacts",
+    ]
+    environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    return serving(command, f"http://127.0.0.1:{port}/health", env=environment, cwd=folder)
+
+
+def untrained(kind="char-lstm", units=16, **info):
+    settings = load_settings(kind, {"model.num_units": units})
+    return Model(settings, build_model(settings.model, None, 0, seed=1), info=info)
+
+
+def same_tensors(first, second):
+    return first.keys() == second.keys() and all(torch.equal(first[k], second[k]) for k in first)
+
+
+def same_weights(first, second):
+    return same_tensors(first._network.state_dict(), second._network.state_dict())

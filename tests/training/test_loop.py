@@ -1,0 +1,146 @@
+import itertools
+
+import pytest
+import torch
+
+from tests.support import same_tensors
+from textnets.config.recipes import load_settings
+from textnets.data.synthetic import synthetic_reviews
+from textnets.errors import RunError
+from textnets.features.text import byte_rows, frame
+from textnets.models.kinds import build_model
+from textnets.training.bench import benchmark
+from textnets.training.group import Group
+from textnets.training.learner import GradientLearner
+from textnets.training.loop import Report, best_report, fit, is_finished
+from textnets.training.settings import Plan
+from textnets.training.stock import StockMLSTM
+from textnets.training.stream import Shards
+from textnets.training.tasks import LanguageTask
+
+TEXT = byte_rows(frame(review["text"]) for review in synthetic_reviews(200))
+BASE = {"model.num_units": 16, "train.batch_size": 6, "train.seq_length": 16, "train.max_steps": 20}
+
+
+def set_up(kind="char-mlstm", stock=False, **train):
+    settings = load_settings(kind, BASE | {f"train.{key}": value for key, value in train.items()})
+    plan, group = Plan.of(settings, len(TEXT), len(TEXT.values)), Group(torch.device("cpu"))
+    model = build_model(settings.model, None, 0, 0)
+    if stock:
+        weights, model = model.state_dict(), StockMLSTM(settings.model)
+        model.load_state_dict(weights)
+    task = LanguageTask(
+        model, Shards([len(TEXT.values)], lambda _: TEXT), TEXT.take(range(9)), plan, group
+    )
+    return GradientLearner(task, plan, group), plan, group
+
+
+def trained_weights(parts):
+    list(fit(*parts))
+    return torch.nn.utils.parameters_to_vector(parts[0].task.model.parameters())
+
+
+def train_as_one_of_two(rank, folder):
+    torch.set_num_threads(1)
+    torch.distributed.init_process_group(
+        "gloo", f"file://{folder}/meeting", rank=rank, world_size=2
+    )
+    results = {}
+    for kind in ("char-lstm", "char-mlstm"):
+        parts = set_up(kind, batch_size=5, micro_batch_size=2)
+        results[kind] = parts[0].task.validate(), trained_weights(parts)
+    torch.save(results, folder / f"{rank}.pt")
+
+
+def test_two_workers_learn_and_validate_as_one_does(tmp_path):
+    torch.multiprocessing.spawn(train_as_one_of_two, (tmp_path,), nprocs=2)
+    for rank in range(2):
+        for kind, (score, weights) in torch.load(tmp_path / f"{rank}.pt").items():
+            alone = set_up(kind, batch_size=5)
+            assert score == pytest.approx(alone[0].task.validate(), rel=1e-6)
+            torch.testing.assert_close(weights, trained_weights(alone), atol=1e-4, rtol=0)
+
+
+def test_validation_does_not_depend_on_the_window():
+    assert (
+        set_up(seq_length=7)[0].task.validate()
+        == set_up(seq_length=100, batch_size=2)[0].task.validate()
+    )
+
+
+def test_the_fast_path_follows_the_autograd_loop():
+    ours, stock = (
+        [r.metrics["loss"] for r in fit(*set_up(stock=s, max_steps=150))] for s in (False, True)
+    )
+    assert ours == pytest.approx(stock, rel=1e-3)
+    assert ours[-1] < ours[0] / 2
+
+
+@pytest.mark.parametrize("kind", ["char-lstm", "char-mlstm"])
+def test_resuming_is_exact(kind):
+    whole, first, second = (set_up(kind, checkpoint_every=7) for _ in range(3))
+    expected = [report.metrics["loss"] for report in fit(*whole)]
+    history = list(itertools.islice(fit(*first), 7))
+    second[0].restore(first[0].state())
+    assert [report.metrics["loss"] for report in [*history, *fit(*second, history)]] == expected
+    assert same_tensors(second[0].state(), whole[0].state())
+
+
+def test_divergence_names_the_rate():
+    with pytest.raises(RunError, match=r"Lower train\.lr"):
+        list(fit(*set_up(lr=1e37)))
+
+
+def test_running_out_of_memory_names_the_setting():
+    learner = set_up()[0]
+    learner.task.model.register_forward_hook(lambda *_: torch.empty(2**60, dtype=torch.uint8))
+    with pytest.raises(RunError, match=r"train\.micro_batch_size \(try 3\)"):
+        learner.step(0)
+
+
+def test_best_checkpoint_and_patience():
+    history = [
+        Report(step, {"val_bits_per_byte": bits}, True)
+        for step, bits in enumerate([3, 2, 2.5, 2.2], 1)
+    ]
+    assert best_report(history, "val_bits_per_byte").step == 2
+    assert is_finished(history, set_up(patience=2)[1])
+    assert not is_finished(history, set_up(patience=3)[1])
+
+
+@pytest.mark.parametrize(
+    ("recipe", "overrides", "steps"),
+    [
+        ("densenet", {}, 2000),
+        ("densenet", {"train.max_steps": 9000}, 9000),
+        ("char-lstm", {"train.max_bytes": "1e6"}, 123),
+        ("naive-bayes", {"train.epochs": 5}, 10),
+    ],
+)
+def test_budgets(recipe, overrides, steps):
+    assert Plan.of(load_settings(recipe, overrides), 5120, 10**7).steps == steps
+
+
+def test_the_thesis_schedule_and_the_default_rate():
+    plan = Plan.of(load_settings("densenet"), 5120, 10**7)
+    assert [plan.rate_factor(step) for step in (999, 1000, 1500)] == pytest.approx([1, 0.1, 0.01])
+    rates = [
+        Plan.of(load_settings("char-mlstm", {"model.num_units": n}), 9, 9).lr for n in (128, 4096)
+    ]
+    assert rates == pytest.approx([5e-3, 5e-4], rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "overrides"),
+    [
+        ("char-lstm", BASE),
+        ("char-mlstm", BASE),
+        ("densenet", {"features.max_features": 16, "train.batch_size": 4}),
+    ],
+)
+def test_benchmark_reports_both_rates(recipe, overrides):
+    result = benchmark(load_settings(recipe, overrides), seconds=0)
+    assert result["ratio"] == pytest.approx(
+        result["ours"]["per_second"] / result["baseline"]["per_second"]
+    )
+    assert ("share_of_limit" in result) == recipe.startswith("char")
