@@ -117,7 +117,7 @@ def test_a_single_class_is_refused(ray_session, tmp_path):
 
 
 def test_calibration_recovers_the_true_temperature(classifier):
-    network, scores = textnets.load("topics")._network, torch.randn(5000, 4, 2)
-    labels = torch.distributions.Categorical(logits=scores @ torch.tensor([2.0, 0.5])).sample()
+    network, scores = textnets.load("topics")._network, torch.randn(5000, 4, 3)
+    labels = torch.distributions.Categorical(logits=scores @ torch.tensor([2.0, 0.5, 1.0])).sample()
     network.calibrate(scores, labels)
-    assert network.mix.tolist() == pytest.approx([2, 0.5], abs=0.1)
+    assert network.mix.tolist() == pytest.approx([2, 0.5, 1], abs=0.1)

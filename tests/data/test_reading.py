@@ -9,7 +9,7 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from textnets.api.corpora import inspect
@@ -255,6 +255,8 @@ TEXTS = st.text(st.sampled_from("ab é字,;|\t\"'\\\n\u2028"), max_size=12)
     st.sampled_from(",;\t"),
 )
 def test_what_a_csv_writer_wrote_is_read_back(tmp_path_factory, rows, delimiter):
+    # In a TSV, such a text can be told from two rows with stray quotes only by its meaning.
+    assume(delimiter != "\t" or not any({"\t", "\n"} <= set(text) for text, _ in rows))
     path = tmp_path_factory.getbasetemp() / "written.csv"
     path.write_text(table(rows, ("text", "label"), delimiter=delimiter))
     found, skipped = read(path)

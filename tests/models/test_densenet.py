@@ -40,7 +40,10 @@ def test_whole_network_matches_stock_layers(fraction):
     model.loss(found, labels).backward()
     model.loss(expected, labels).backward()
     assert relative_error(found, expected) < 1e-4
-    assert relative_error(model.stem.grad.permute(1, 2, 0), next(stock.parameters()).grad) < 1e-4
+    kernels = [p.grad.flatten() for p in stock.parameters() if p.ndim == 3]
+    ordered = [model.stem, *(p for p in model.stages.parameters() if p.ndim == 3)]
+    ours = [p.grad.permute(1, 2, 0).flatten() for p in ordered]
+    assert relative_error(torch.cat(ours), torch.cat(kernels)) < 1e-4
     assert relative_error(model.eval()(x), stock.eval()(x.double())) < 1e-4
     with torch.autocast("cpu", torch.bfloat16):
         half = model(x)

@@ -1,3 +1,5 @@
+import string
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -42,7 +44,7 @@ def study_planted(flip=False, concepts=("sentiment",)):
         network.output.weight[ord("+"), unit], network.output.weight[ord("-"), unit] = 4, -4
     random, documents = np.random.default_rng(0), []
     for at, liked in enumerate(random.integers(2, size=300)):
-        text = "-+"[liked] + " " + "".join(random.choice(list("abc 12"), 60))
+        text = "-+"[liked] + " " + "".join(random.choice(list(string.ascii_letters + "0123 "), 60))
         documents.append(
             Document.of(text, None, 5 if liked != flip else 1, [0, 0, 0, 1, 2, 2][at % 6])
         )

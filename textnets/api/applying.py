@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from textnets import bundle
+from textnets.kernels.allocator import keep_freed_memory
 from textnets.storage import Location
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ Work = Callable[[bundle.Model], Callable[[Any], Any]]  # from a model to what to
 
 def _start(files: dict[str, bytes], work: Work, device: str) -> Callable[[Any], Any]:
     torch.set_num_threads(1)
+    keep_freed_memory()
     return work(bundle.from_files(files.__getitem__, "The model", device))
 
 

@@ -26,7 +26,7 @@ from textnets.storage import Location, PathLike, claim_folder
 
 logger = logging.getLogger(__name__)
 
-DEMO_DOCUMENTS = 2000
+DEMO_DOCUMENTS = 6000
 _DEMO_LANGUAGE_MODEL = {
     "model.num_units": 128,
     "train.batch_size": 64,
@@ -35,11 +35,10 @@ _DEMO_LANGUAGE_MODEL = {
 }
 _DEMO_SWEEP = {
     "num_samples": 4,
-    "features.max_features": 256,
-    "model.blocks": 2,
-    "model.layers": 2,
-    "train.batch_size": 32,
-    "train.max_steps": 160,
+    "features.max_tokens": 64,
+    "model.embedding_size": 32,
+    "model.growth_rate": [8, 16],
+    "train.max_steps": 240,
 }
 
 
@@ -87,7 +86,7 @@ def demo(
             "char-lstm", data, "demo-lstm", settings=_DEMO_LANGUAGE_MODEL, workers=2
         )
         if _has_classes(corpus):
-            result["classifier"] = tune("densenet", data, "demo-densenet", settings=_DEMO_SWEEP)
+            result["classifier"] = tune("token_densenet", data, "demo-classifier", settings=_DEMO_SWEEP)
             result["evaluation"] = evaluate(result["classifier"]["model"], data)
         result["probe"] = probe(
             result["language_model"]["model"],

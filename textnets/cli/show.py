@@ -174,25 +174,17 @@ def predicted(result: Result) -> None:
 
 def _findings(result: Result) -> None:
     if result["concepts"]:
-        header = [
-            "concept",
-            "verdict",
-            "best unit",
-            "its accuracy",
-            "all units",
-            "untrained",
-            "majority",
-        ]
+        header = ["concept", "verdict", "best unit", "its MCC", "all units", "untrained", "n-grams"]
         rows = []
         for c in result["concepts"]:
             scores = (
                 c["best_unit"],
                 c["all_units"],
                 c["controls"]["untrained"]["all_units"],
-                c["controls"]["majority"],
+                c["controls"]["ngrams"],
             )
             rows.append(
-                [c["name"], c["verdict"], c["units"][0], *(f"{s['accuracy']:.3f}" for s in scores)]
+                [c["name"], c["verdict"], c["units"][0], *(f"{s['mcc']:.2f}" for s in scores)]
             )
         _table(header, rows)
     else:

@@ -3,7 +3,6 @@
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from statistics import fmean
 
 import numpy as np
 
@@ -79,15 +78,16 @@ def _initial_vectors(
     return chosen.astype(np.float32), covered / max(counts.total(), 1)
 
 
-def _fit_ngrams(
-    documents: Iterable[list[str]], characters: bool, limit: int
-) -> dict[str, np.ndarray]:
+def _fit_ngrams(documents: Iterable[list[str]], limit: int) -> dict[str, np.ndarray]:
     frequency, total = np.zeros(2 * BUCKETS, np.int32), 0
     for document in documents:
-        frequency[ngram_buckets(document, characters)] += 1  # once, however often it occurs
+        frequency[ngram_buckets(document)] += 1  # once, however often it occurs
         total += 1
     repeated = np.flatnonzero(frequency >= 2)
-    kept = np.sort(repeated[np.argsort(-frequency[repeated], kind="stable")[:limit]])
+    common_first = repeated[np.argsort(-frequency[repeated], kind="stable")]
+    characters = common_first[common_first >= BUCKETS][: limit // 4]
+    of_words = common_first[common_first < BUCKETS][: limit - len(characters)]
+    kept = np.sort(np.concatenate([of_words, characters]))
     idf = np.log((1 + total) / (1 + frequency[kept])) + 1
     return {"buckets": kept.astype(np.int32), "idf": idf.astype(np.float32)}
 
@@ -96,7 +96,7 @@ def fit_tokens(settings: FeatureSettings, texts: list[str], classes: int) -> Tok
     counts = Counter(token for text in texts for token in tokens(text))
     vocabulary = [token for token, count in counts.most_common(MOST_TOKENS) if count >= 2]
     limit = min(MOST_NGRAMS, MOST_NGRAM_WEIGHTS // classes)
-    arrays = _fit_ngrams(map(tokens, texts), fmean(map(len, texts)) > 0, limit)
+    arrays = _fit_ngrams(map(tokens, texts), limit)
     coverage = None
     if settings.vectors:
         arrays["vectors"], coverage = _initial_vectors(settings, vocabulary, counts)

@@ -25,13 +25,13 @@ def _character_buckets(token: str) -> np.ndarray:
     return np.array([zlib.crc32(gram.encode()) % BUCKETS + BUCKETS for gram in grams], np.int32)
 
 
-def ngram_buckets(document: Sequence[str], characters: bool) -> np.ndarray:
+def ngram_buckets(document: Sequence[str]) -> np.ndarray:
     """The buckets of the word 1- and 2-grams, and of the character 2- to 5-grams in each word."""
     document = document[:MOST_NGRAM_TOKENS]
     singles = np.array([zlib.crc32(token.encode()) for token in document], np.int64)
     pairs = (singles[:-1] * 1_000_003 + singles[1:]) >> 5
     of_words = (np.concatenate([singles, pairs]) % BUCKETS).astype(np.int32)
-    return np.concatenate([of_words, *map(_character_buckets, document if characters else ())])
+    return np.concatenate([of_words, *map(_character_buckets, document)])
 
 
 class Tokens(Featurizer):
@@ -49,11 +49,10 @@ class Tokens(Featurizer):
         return int(np.searchsorted(self.arrays["buckets"], BUCKETS))
 
     def _ngrams(self, document: list[str]) -> tuple[np.ndarray, np.ndarray]:
-        characters = self._word_columns < len(self.arrays["buckets"])
-        found = self._columns[ngram_buckets(document, characters)]
+        found = self._columns[ngram_buckets(document)]
         column, count = np.unique(found[found > 0] - 1, return_counts=True)
         weight = (1 + np.log(count)) * self.arrays["idf"][column]
-        # Words and characters each get unit length, or the many characters would drown the words.
+        # Words and characters are separate paths, so each gets unit length.
         for part in np.split(weight, [np.searchsorted(column, self._word_columns)]):
             part /= np.linalg.norm(part) or 1
         return column, weight
@@ -75,7 +74,10 @@ class Tokens(Featurizer):
 
     def tensors(self, columns: Columns) -> tuple[Tensor, ...]:
         token, column = columns["token"], columns["column"]
-        arrays = token.values, token.offsets, column.values, column.offsets
+        words_before = np.append(0, np.cumsum(column.values < self._word_columns))[column.offsets]
+        bags = column.offsets.repeat(2)[:-1]
+        bags[1::2] += np.diff(words_before)
+        arrays = token.values, token.offsets, column.values, bags
         return (
             *(torch.from_numpy(array).long() for array in arrays),
             torch.from_numpy(columns["weight"].values),

@@ -1,4 +1,4 @@
-"""The recommended classifier: dense blocks along the tokens, beside a linear path over n-grams.
+"""The recommended classifier: dense blocks along the tokens, beside linear paths over n-grams.
 
 A batch is its documents end to end, so no work goes on padding. Each path learns from its own loss,
 because a shared one lets the path that memorises first starve the other. Validation then sets how
@@ -29,35 +29,48 @@ class TokenDenseNetSettings:
     word_dropout: float = field(default=0.2, metadata={"ge": 0, "lt": 1})
     dropout: float = field(default=0.3, metadata={"ge": 0, "lt": 1})
     label_smoothing: float = field(default=0.1, metadata={"ge": 0, "lt": 1})
+    ngram_dropout: float = field(default=0.5, metadata={"ge": 0, "lt": 1})
     ngram_lr: float = field(default=0.01, metadata={"gt": 0})
+
+
+class TokenLayer(nn.Module):
+    """A convolution along (positions, channels), as one product for all taps and shifted sums."""
+
+    def __init__(self, inputs: int, outputs: int, taps: int) -> None:
+        super().__init__()
+        self.taps = taps
+        self.by_tap = nn.Linear(inputs, taps * outputs, bias=False)
+        self.bias = nn.Parameter(torch.zeros(outputs))
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = self.bias.to(x.dtype)
+        for tap, part in enumerate(self.by_tap(x).chunk(self.taps, 1)):
+            # What a roll wraps round is a gap's zeros one way, and lands in a gap the other way.
+            shift = (self.taps - 1) // 2 - tap
+            y = y + (part.roll(shift, 0) if shift else part)
+        return y.relu_()
 
 
 class TokenBlock(nn.Module):
     def __init__(self, inputs: int, settings: TokenDenseNetSettings) -> None:
         super().__init__()
-        self.taps, growth = settings.kernel_size, settings.growth_rate
+        growth = settings.growth_rate
         self.layers = nn.ModuleList(
-            nn.Linear(inputs + growth * layer, self.taps * growth)
+            TokenLayer(inputs + growth * layer, growth, settings.kernel_size)
             for layer in range(settings.layers)
         )
         self.channels = inputs + growth * settings.layers
 
     def forward(self, x: Tensor, real: Tensor) -> Tensor:
-        """(positions, channels). `real` is 0 in the gaps, which are wider than a kernel's reach."""
+        """`real` is 0 in the gap after each document, which is as wide as a kernel's reach."""
         for layer in self.layers:
-            by_tap = F.pad(layer(x), (0, 0, (self.taps - 1) // 2, self.taps // 2)).chunk(
-                self.taps, 1
-            )
-            y = by_tap[0][: len(x)]
-            for tap in range(1, self.taps):
-                y = y + by_tap[tap][tap : tap + len(x)]
-            x = torch.cat([x, y.relu() * real], 1)
+            x = torch.cat([x, layer(x) * real], 1)
         return x
 
 
 class TokenDenseNet(PooledClassifier):
     def __init__(self, settings: TokenDenseNetSettings, features: Tokens, classes: int) -> None:
-        super().__init__(paths=2)
+        super().__init__(paths=3)
         self.settings = settings
         vectors = features.arrays.get("vectors")
         size = settings.embedding_size if vectors is None else vectors.shape[1]
@@ -71,13 +84,12 @@ class TokenDenseNet(PooledClassifier):
         self.transitions = nn.ModuleList(nn.Linear(channels, size) for _ in blocks[1:])
         self.output = nn.Linear(2 * channels, classes)
         self.ngram_weight = nn.Parameter(torch.zeros(max(len(features.arrays["idf"]), 1), classes))
-        # Each class starts where most of its examples belong: on the margin of "not this class".
-        self.ngram_bias = nn.Parameter(torch.full((classes,), 2 / classes - 1))
+        self.ngram_bias = nn.Parameter(torch.zeros(classes, 2))
 
     def parameter_groups(self) -> list[dict[str, object]]:
         dense = [p for name, p in self.named_parameters() if not name.startswith("ngram")]
         # The large epsilon keeps Adam from giving a rare n-gram steps as long as a common one's.
-        ngrams = {"lr": self.settings.ngram_lr, "weight_decay": 0.0, "eps": 1e-3}
+        ngrams = {"lr": self.settings.ngram_lr, "weight_decay": 0.0, "eps": 1e-4}
         return [{"params": dense}, {"params": [self.ngram_weight, self.ngram_bias], **ngrams}]
 
     def units(self, *inputs: Tensor) -> Tensor:
@@ -108,15 +120,18 @@ class TokenDenseNet(PooledClassifier):
         weights: Tensor,
     ) -> Tensor:
         pooled = F.dropout(self.units(tokens, offsets), self.settings.dropout, self.training)
-        linear = F.embedding_bag(
+        weights = F.dropout(weights, self.settings.ngram_dropout, self.training)
+        # Each document has two bags: its word n-grams, then its character n-grams.
+        bags = F.embedding_bag(
             ngrams, self.ngram_weight, ngram_offsets[:-1], mode="sum", per_sample_weights=weights
         )
-        return torch.stack([self.output(pooled).float(), linear + self.ngram_bias], 2)
+        linear = bags.unflatten(0, (-1, 2)).mT + self.ngram_bias
+        return torch.cat([self.output(pooled).float()[..., None], linear], 2)
 
     def loss(self, scores: Tensor, labels: Tensor) -> Tensor:
-        dense, linear = scores.unbind(2)
+        dense, linear = scores[..., 0], scores[..., 1:]
         smoothing = self.settings.label_smoothing
-        signs = 2 * F.one_hot(labels, linear.shape[1]) - 1
+        signs = 2 * F.one_hot(labels, linear.shape[1])[..., None] - 1
         squared_hinge = (1 - signs * linear).relu().square().sum()
         return squared_hinge + F.cross_entropy(
             dense, labels, label_smoothing=smoothing, reduction="sum"

@@ -15,7 +15,7 @@ class Served(PythonModel):
 
     def predict(  # type: ignore[override]
         self, model_input: list[str], params: dict[str, Any] | None = None
-    ) -> list[dict[str, Any]]:
+    ) -> list[dict[str, str | float]]:
         if self.model.labels:
             return self.model.predict(model_input)
         return [{"bits_per_byte": float(bits)} for bits in self.model.bits_per_byte(model_input)]

@@ -12,6 +12,7 @@ from textnets.bundle import Model
 from textnets.data.corpus import Corpus
 from textnets.data.feature_set import FeatureSet
 from textnets.errors import RunError, UserError
+from textnets.kernels.allocator import keep_freed_memory
 from textnets.models.char_lm import CharLM
 from textnets.models.classifier import Classifier
 from textnets.models.kinds import build_model
@@ -85,6 +86,7 @@ class Job:
 
     def run(self, folder: RunFolder, group: Group) -> Generator[Report, None, None]:
         """Every report since step 0: those that the latest checkpoint holds, then new ones."""
+        keep_freed_memory()
         try:
             learner = self._learner(group)
         except (RuntimeError, MemoryError) as error:

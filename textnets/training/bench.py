@@ -14,6 +14,7 @@ from torch import nn
 
 from textnets.features.document_vectors import MeanVectors
 from textnets.features.ragged import Ragged
+from textnets.kernels.allocator import keep_freed_memory
 from textnets.kernels.precision import compute_dtype, mixed_precision
 from textnets.models.char_lm import CharLM, CharLMSettings
 from textnets.models.densenet import DenseNet, DenseNetSettings
@@ -144,6 +145,7 @@ def benchmark(settings: Settings, seconds: float) -> dict[str, Any]:
     """The contenders take three turns each, so that a drift in the machine's speed hits them all."""
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     torch.backends.cudnn.benchmark = True
+    keep_freed_memory()
     plan, group = Plan.of(settings, ROWS, BYTES), Group(device)
     task = _task(settings, plan, group)
     timers = {"ours": _Timer(GradientLearner(task, plan, group).step, device)}

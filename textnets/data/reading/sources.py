@@ -89,7 +89,7 @@ def _archive(location: Location, _size: int) -> zipfile.ZipFile:
     """Kept open, because an archive may hold thousands of one-text files."""
     try:
         return zipfile.ZipFile(io.BufferedReader(location.open()))
-    except zipfile.BadZipFile as error:
+    except (zipfile.BadZipFile, pa.ArrowInvalid) as error:
         raise _damaged(location, error) from error
 
 

@@ -1,0 +1,78 @@
+# An autoscaling AWS cluster: a CPU head with MLflow, and GPU workers from zero.
+# Put your bucket's name in place of MY-BUCKET (once, below), then see docs/clusters.md.
+cluster_name: textnets
+max_workers: 8
+idle_timeout_minutes: 10
+
+provider:
+  type: aws
+  region: us-west-2  # the bucket's region
+  cache_stopped_nodes: false
+  # Ray's security group admits SSH and traffic between these nodes, and nothing else.
+
+auth:
+  ssh_user: ubuntu
+
+docker:
+  image: rayproject/ray:2.61.0-py311-cpu  # on every node; torch's wheels bring their own CUDA
+  container_name: textnets
+  run_options:
+    - --env TEXTNETS_STORAGE=s3://MY-BUCKET/textnets
+    - --env MLFLOW_TRACKING_URI=http://127.0.0.1:5000  # only drivers call it, and they run on the head
+    - --env AWS_DEFAULT_REGION=us-west-2
+    - --volume /home/ubuntu/mlflow:/home/ray/mlflow  # the registry's database; see docs/clusters.md
+  worker_run_options:
+    - --gpus all
+
+head_node_type: head
+available_node_types:
+  head:
+    resources: {CPU: 8}
+    node_config:
+      InstanceType: m6i.2xlarge
+      BlockDeviceMappings: &disk
+        - DeviceName: /dev/sda1
+          Ebs: {VolumeSize: 300, VolumeType: gp3}
+  gpu:
+    min_workers: 0
+    max_workers: 8
+    resources: {CPU: 8, GPU: 1}  # keep in step with InstanceType
+    node_config:
+      InstanceType: g6e.2xlarge
+      BlockDeviceMappings: *disk
+      # The profile that Ray makes for the head. Without it, workers cannot reach S3.
+      IamInstanceProfile: {Name: ray-autoscaler-v1}
+      # For spot instances, uncomment this and train with a range such as --workers 2:8.
+      # InstanceMarketOptions: {MarketType: spot}
+
+file_mounts:
+  ~/textnets/pyproject.toml: ./pyproject.toml
+  ~/textnets/constraints.txt: ./constraints.txt
+cluster_synced_files: []
+
+initialization_commands:
+  - mkdir -p /home/ubuntu/mlflow
+
+# Only textnets's dependencies, at the tested versions. Each job brings the code itself.
+setup_commands:
+  - >-
+    python -c 'import sys, tomllib; print(*tomllib.load(sys.stdin.buffer)["project"]["dependencies"], sep="\n")'
+    < ~/textnets/pyproject.toml > /tmp/requirements.txt
+  - pip install -c ~/textnets/constraints.txt -r /tmp/requirements.txt boto3
+head_setup_commands: []
+worker_setup_commands: []
+
+head_start_ray_commands:
+  - >-
+    python -c 'import socket; socket.create_connection(("127.0.0.1", 5000))' 2>/dev/null ||
+    (MLFLOW_DISABLE_TELEMETRY=true MLFLOW_SERVER_ENABLE_JOB_EXECUTION=false setsid nohup
+    mlflow server --host 127.0.0.1 --port 5000
+    --backend-store-uri sqlite:////home/ray/mlflow/mlflow.db
+    --artifacts-destination "$TEXTNETS_STORAGE/mlflow" > ~/mlflow/server.log 2>&1 &)
+  - ray stop
+  - >-
+    ray start --head --port 6379 --dashboard-host 127.0.0.1 --disable-usage-stats
+    --autoscaling-config ~/ray_bootstrap_config.yaml
+worker_start_ray_commands:
+  - ray stop
+  - ray start --address "$RAY_HEAD_IP:6379" --disable-usage-stats
