@@ -86,7 +86,9 @@ def demo(
             "char-lstm", data, "demo-lstm", settings=_DEMO_LANGUAGE_MODEL, workers=2
         )
         if _has_classes(corpus):
-            result["classifier"] = tune("token_densenet", data, "demo-classifier", settings=_DEMO_SWEEP)
+            result["classifier"] = tune(
+                "token_densenet", data, "demo-classifier", settings=_DEMO_SWEEP
+            )
             result["evaluation"] = evaluate(result["classifier"]["model"], data)
         result["probe"] = probe(
             result["language_model"]["model"],

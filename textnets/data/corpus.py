@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from textnets.errors import UserError, check_format
@@ -53,16 +54,23 @@ def read_table(location: Location, columns: list[str] | None = None) -> pa.Table
 
 def write_table(location: Location, table: pa.Table) -> None:
     buffer = pa.BufferOutputStream()
-    pq.write_table(table, buffer, compression="zstd", write_statistics=False)
+    pq.write_table(
+        table, buffer, compression="zstd", write_statistics=False, use_dictionary=["label"]
+    )
     location.write_bytes(buffer.getvalue())
 
 
 def write_shard(folder: Location, split: str, number: int, table: pa.Table) -> Shard:
     """Named by its content, so that a new corpus never writes over the shards of an old one."""
-    framed, digest = 0, hashlib.sha256(repr(table.drop_columns("text").to_pydict()).encode())
-    for text in table["text"].to_pylist():
-        framed += len(frame(text))
-        digest.update(b"%d:%b" % (len(text), text.encode()))
+    texts = table["text"]
+    digest = hashlib.sha256(repr(table.drop_columns("text").to_pydict()).encode())
+    digest.update(pc.binary_length(texts).to_numpy().astype("<i8"))
+    digest.update("".join(texts.to_pylist()).encode())
+    # Clean-up changes the length of few texts, so only those go through Python.
+    changed = pc.or_(pc.match_substring(texts, "&"), pc.match_substring(texts, "\r"))
+    framed = pc.sum(pc.binary_length(texts)).as_py() + len(table) * len(frame(""))
+    for text in texts.filter(changed).to_pylist():
+        framed += len(frame(text)) - len(text.encode()) - len(frame(""))
     file = f"{split}/part-{number:05}-{digest.hexdigest()[:16]}.parquet"
     write_table(folder / file, table)
     return Shard(file, len(table), framed)

@@ -14,32 +14,14 @@ logger = logging.getLogger(__name__)
 
 _AMAZON = "https://snap.stanford.edu/data/amazon/productGraph/categoryFiles/reviews_{}_5.json.gz"
 _GITHUB = "https://raw.githubusercontent.com"
-AMAZON_CATEGORIES = [
-    "Amazon_Instant_Video",
-    "Apps_for_Android",
-    "Automotive",
-    "Baby",
-    "Beauty",
-    "Books",
-    "CDs_and_Vinyl",
-    "Cell_Phones_and_Accessories",
-    "Clothing_Shoes_and_Jewelry",
-    "Digital_Music",
-    "Electronics",
-    "Grocery_and_Gourmet_Food",
-    "Health_and_Personal_Care",
-    "Home_and_Kitchen",
-    "Kindle_Store",
-    "Movies_and_TV",
-    "Musical_Instruments",
-    "Office_Products",
-    "Patio_Lawn_and_Garden",
-    "Pet_Supplies",
-    "Sports_and_Outdoors",
-    "Tools_and_Home_Improvement",
-    "Toys_and_Games",
-    "Video_Games",
-]
+AMAZON_CATEGORIES = (
+    *("Amazon_Instant_Video", "Apps_for_Android", "Automotive", "Baby", "Beauty", "Books"),
+    *("CDs_and_Vinyl", "Cell_Phones_and_Accessories", "Clothing_Shoes_and_Jewelry"),
+    *("Digital_Music", "Electronics", "Grocery_and_Gourmet_Food", "Health_and_Personal_Care"),
+    *("Home_and_Kitchen", "Kindle_Store", "Movies_and_TV", "Musical_Instruments"),
+    *("Office_Products", "Patio_Lawn_and_Garden", "Pet_Supplies", "Sports_and_Outdoors"),
+    *("Tools_and_Home_Improvement", "Toys_and_Games", "Video_Games"),
+)
 ADDRESSES = {
     "amazon": [_AMAZON.format(category) for category in AMAZON_CATEGORIES],
     **{f"amazon:{category}": [_AMAZON.format(category)] for category in AMAZON_CATEGORIES},

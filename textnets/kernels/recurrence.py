@@ -94,14 +94,15 @@ class _Recurrence(torch.autograd.Function):
         grad_hiddens = grad_output.clone(memory_format=torch.contiguous_format)
         grad_cell, grad_z = torch.zeros_like(cells[0]), torch.empty_like(z)
         grad_m = torch.empty_like(m_x) if multiplicative else grad_z
+        back_h = w_h.T.contiguous()  # a copy, once, makes each step's product faster
+        back_mh = w_mh.T.contiguous() if multiplicative else back_h
         for t in reversed(range(len(tokens))):
-            ctx.gates.backward(z[t], cells[t], cells[t + 1], grad_hiddens[t], grad_cell, grad_z[t])
+            grad = grad_z[t]
+            ctx.gates.backward(z[t], cells[t], cells[t + 1], grad_hiddens[t], grad_cell, grad)
             if multiplicative:
-                torch.mm(grad_z[t], w_h.T, out=grad_m[t])
-            if t > 0 and multiplicative:
-                grad_hiddens[t - 1].addmm_(grad_m[t] * m_x[t], w_mh.T)
-            elif t > 0:
-                grad_hiddens[t - 1].addmm_(grad_z[t], w_h.T)
+                grad = torch.mm(grad, back_h, out=grad_m[t]) * m_x[t]
+            if t > 0:
+                grad_hiddens[t - 1].addmm_(grad, back_mh)
 
         def weight_gradient(inputs: Tensor, grad: Tensor) -> Tensor:
             return inputs.flatten(0, 1).T @ grad.flatten(0, 1)

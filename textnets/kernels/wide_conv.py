@@ -13,7 +13,7 @@ from torch import Tensor
 from textnets.kernels.fourier import Transform, choose_factors
 from textnets.kernels.precision import compute_dtype
 
-MOST_DIRECT_TAPS = 5
+MOST_DIRECT_TAPS = 7
 
 
 class Convolution(Protocol):

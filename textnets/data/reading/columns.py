@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from statistics import fmean
 from typing import Any
 
@@ -12,38 +13,15 @@ from textnets.data.reading.sources import Source
 from textnets.errors import UserError
 
 # In order of preference, lower case, without spaces or underscores.
-TEXT_NAMES = [
-    "reviewtext",
-    "reviewbody",
-    "text",
-    "verifiedreviews",
-    "review",
-    "reviews",
-    "sentence",
-    "content",
-    "body",
-    "comment",
-    "comments",
-    "commenttext",
-    "message",
-    "tweet",
-    "document",
-]
+TEXT_NAMES = (
+    *("reviewtext", "reviewbody", "text", "verifiedreviews", "review", "reviews", "sentence"),
+    *("content", "body", "comment", "comments", "commenttext", "message", "tweet", "document"),
+)
 WEAK_TEXT_NAMES = ["title", "headline", "description", "question", "summary"]
-LABEL_NAMES = [
-    "label",
-    "labels",
-    "class",
-    "category",
-    "productcategory",
-    "sentiment",
-    "polarity",
-    "tag",
-    "topic",
-    "target",
-    "intent",
-    "feedback",
-]
+LABEL_NAMES = (
+    *("label", "labels", "class", "category", "productcategory", "sentiment", "polarity"),
+    *("tag", "topic", "target", "intent", "feedback"),
+)
 RATING_NAMES = ["overall", "rating", "starrating", "stars", "score"]
 _RATING = re.compile(r"([-+]?\d{1,9}(?:[.,]\d+)?)(?:\s*/\s*\d+|(?: out of \d+)? stars?)?", re.I)
 _IDENTIFIER = re.compile(r"(?i)(.*[ _])?(id|index|date|time)|unnamed_\d+")
@@ -73,7 +51,13 @@ def is_known_name(name: str) -> bool:
 def parse_rating(value: Any) -> float | None:
     if isinstance(value, int | float):
         return float(value) if abs(value) < 1e9 and math.isfinite(value) else None
-    match = _RATING.fullmatch(str(value).strip())
+    text = str(value).strip()
+    return _parse_spelt_rating(text) if len(text) < 40 else None
+
+
+@lru_cache(maxsize=256)
+def _parse_spelt_rating(text: str) -> float | None:
+    match = _RATING.fullmatch(text)
     return float(match[1].replace(",", ".")) if match else None
 
 
@@ -130,18 +114,24 @@ class _Sample:
 
 
 def _find_text(sample: _Sample, free: list[str]) -> str:
-    if "asin" in sample.values or "parent_asin" in sample.values:
-        if not sample.named(TEXT_NAMES, free) and "overall" not in sample.values:
-            raise sample.refusal(
-                "holds product metadata, with no review text",
-                "Use the reviews file, or choose a column with --text-column",
-            )
+    names = sample.values.keys()
+    if (
+        names & {"asin", "parent_asin"}
+        and "overall" not in names
+        and not sample.named(TEXT_NAMES, free)
+    ):
+        raise sample.refusal(
+            "holds product metadata, with no review text",
+            "Use the reviews file, or choose a column with --text-column",
+        )
     by_length = sorted(free, key=sample.length, reverse=True)
     # A column called "review" may hold a review's id or its stars.
     wordy = [name for name in free if not sample.values[name] or not sample.is_numeric(name)]
-    if name := sample.named(TEXT_NAMES, wordy) or sample.named(TEXT_NAMES[2:3], free):
+    if name := sample.named(TEXT_NAMES, wordy) or sample.named(["text"], free):
         return name
-    unclaimed = [name for name in by_length if not sample.named(LABEL_NAMES[:-1], [name])]
+    unclaimed = [
+        name for name in by_length if _plain(name) not in LABEL_NAMES or sample.length(name) > 20
+    ]
     first, second = [*map(sample.length, unclaimed), 0, 0][:2]
     if len(free) == 1 or first > 2 * second:
         return (unclaimed or free)[0]

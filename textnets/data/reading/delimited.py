@@ -1,7 +1,6 @@
 """CSV and its relatives, parsed so that a stray quote costs at most its own row."""
 
 import csv
-import itertools
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -9,6 +8,7 @@ from dataclasses import dataclass, replace
 from textnets.data.reading.options import MAX_RECORD_CHARS
 
 DELIMITERS = ("\t", ";", ",", "|")  # ties go to the one least likely to be part of a sentence
+SAMPLE_LINES = 1000
 Row = tuple[int, list[str]]  # the line on which it starts, and its cells
 
 
@@ -99,17 +99,14 @@ class RowReader:
 @dataclass(frozen=True)
 class Fit:
     dialect: Dialect
-    width: int
-    share: float  # of the sample's rows that have that width, with no repair
-    rows: int
+    share: float  # of the sample's rows that have its most common width, with no repair
 
 
 def _fit(lines: list[str], dialect: Dialect) -> Fit:
     reader = RowReader(enumerate(lines), dialect, None)
     rows = [cells for _, cells in reader if any(map(str.strip, cells))]
     widths = Counter(len(cells) for cells in rows if len(cells) > 1)
-    width, count = widths.most_common(1)[0] if widths else (1, 0)
-    return Fit(dialect, width, (count - reader.repairs) / max(len(rows), 1), len(rows))
+    return Fit(dialect, (max(widths.values(), default=0) - reader.repairs) / max(len(rows), 1))
 
 
 def _wrapped_cells(lines: list[str], delimiter: str, quote: str) -> int:
@@ -134,7 +131,11 @@ def _quotings(lines: list[str], delimiter: str) -> Iterator[Dialect]:
 
 def best_fit(head: str, delimiter: str | None) -> Fit:
     """The dialect under which the start of a file is most nearly a table."""
-    lines = [line + "\n" for line in itertools.islice(head.split("\n"), 2000)]
+    lines = [line + "\n" for line in head.split("\n", SAMPLE_LINES)[:SAMPLE_LINES]]
     present = [delimiter] if delimiter else [d for d in DELIMITERS if d in head] or [","]
-    fits = (_fit(lines, dialect) for d in present for dialect in _quotings(lines, d))
+    fits = []
+    for dialect in (dialect for d in present for dialect in _quotings(lines, d)):
+        fits.append(_fit(lines, dialect))
+        if fits[-1].share == 1:
+            break
     return max(fits, key=lambda fit: fit.share)

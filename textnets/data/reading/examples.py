@@ -22,7 +22,7 @@ from textnets.storage import PathLike
 logger = logging.getLogger(__name__)
 
 BLANK, UNLABELLED = "blank text", "missing label"  # whole rows; every other reason is malformed
-CHUNK_CHARS = 2**22
+CHUNK_CHARS, SAMPLE_CHARS = 2**22, 2**19
 
 
 class Example(NamedTuple):
@@ -56,14 +56,14 @@ class Reading:
             "rating_column": roles.rating,
         }
 
-    def chunks(self) -> Iterator[list[Raw]]:
+    def chunks(self, most_chars: int = CHUNK_CHARS) -> Iterator[list[Raw]]:
         """Raw records, a few megabytes at a time."""
         chunk: list[Raw] = []
         size = 0
         for raw in raw_records(self.layout):
             chunk.append(raw)
             size += record_size(raw)
-            if size >= CHUNK_CHARS:
+            if size >= most_chars:
                 yield chunk
                 chunk, size = [], 0
         if chunk:
@@ -88,7 +88,7 @@ class Reading:
         text, roles = self.text_of(fields), self.roles
         if isinstance(text, Malformed) or not text:
             return text or BLANK
-        if self.layout.names and any(c and c not in fields for c in (roles.label, roles.rating)):
+        if len(fields) < len(self.layout.names) and {roles.label, roles.rating} - {None, *fields}:
             return "too few fields"
         label, rating = roles.fixed_label, None
         if roles.label:
@@ -115,8 +115,9 @@ class Reading:
 def record_size(raw: Raw) -> int:
     """Roughly, in characters."""
     content = raw[1]
-    cells = content.values() if isinstance(content, dict) else content
-    return 100 + (len(content) if isinstance(content, str) else sum(len(str(c)) for c in cells))
+    if isinstance(content, dict):
+        return 100 + sum(len(str(value)) for value in content.values())
+    return 100 + (len(content) if isinstance(content, str) else sum(map(len, content)))
 
 
 def _as_typed(value: Any) -> str:
@@ -134,7 +135,7 @@ def plan_reading(
     readings = []
     for source in find_sources(inputs):
         layout = find_layout(source, options)
-        first = next(Reading(layout, Roles("")).chunks(), [])[:SAMPLE_ROWS]
+        first = next(Reading(layout, Roles("")).chunks(SAMPLE_CHARS), [])[:SAMPLE_ROWS]
         parsed = [fields_of(layout, content) for _, content in first]
         rows = [fields for fields in parsed if isinstance(fields, dict)]
         if parsed and not rows:
