@@ -1,4 +1,4 @@
-"""Every picture that textnets draws. Colours are Okabe and Ito's, which suit colour-blind readers."""
+"""Every picture that textnets draws, in Okabe and Ito's colours for colour-blind readers."""
 
 import io
 import warnings

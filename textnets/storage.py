@@ -208,7 +208,7 @@ def claim_file(target: Location, overwrite: bool) -> None:
 
 
 def claim_folder(folder: Location, names: list[str], overwrite: bool) -> None:
-    """Checks that files of these names may be written in `folder`. Other files there are left be."""
+    """Checks that files of these names may be written in `folder`. Other files do not matter."""
     if folder.is_file():
         raise UserError(f"{folder} is a file, and a folder is to go there. Choose another --out.")
     for name in names:

@@ -61,7 +61,8 @@ def _markdown(study: Mapping[str, Any], whole: Sequence[Cell]) -> str:
         "",
         f"Budget: {budget}. Changed settings: {changed or 'none'}.",
         "",
-        "| Corpus | Classifier | Features | Thesis | Accuracy | Macro-F1 | Majority | Any label | Share of the recipe's training | Seconds |",
+        "| Corpus | Classifier | Features | Thesis | Accuracy | Macro-F1 | Majority | Any label "
+        "| Share of the recipe's training | Seconds |",
         "|---" * 10 + "|",
         *map(_row, whole),
         "",

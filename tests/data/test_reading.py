@@ -177,7 +177,9 @@ def test_folders_globs_and_published_layouts(file, tmp_path):
     nltk = {"r/cats.txt": b"test/1 oil gas oil\n", "r/test/1": b"caf\xe9", "r/stopwords": b"a"}
     expected = [("café", "oil", None), ("café", "gas", None)]
     assert read(file("r.zip", zipped(nltk)))[0] == expected
-    assert read([file(name, content) for name, content in nltk.items()][0].parent)[0] == expected
+    for name, content in nltk.items():
+        file(name, content)
+    assert read(tmp_path / "r")[0] == expected
 
 
 def test_bad_rows_are_counted_by_reason(file):

@@ -68,6 +68,19 @@ print(max(worst_error(kernel, window_inputs(kind, units, 3))
     assert float(output) < 1e-4
 
 
+@pytest.mark.parametrize("name", ["_forward", "_backward"])
+def test_triton_gates_compile_for_an_h100(name):
+    triton = pytest.importorskip("triton")
+    from textnets.kernels import triton_gates
+
+    kernel = getattr(triton_gates, name)
+    signature = {n: "*fp32" if "cell" in n else "*bf16" for n in kernel.arg_names}
+    source = triton.compiler.ASTSource(
+        kernel, signature | {"units": "i32", "block": "constexpr"}, {"block": 512}
+    )
+    assert triton.compile(source, triton.backends.compiler.GPUTarget("cuda", 90, 32)).asm["cubin"]
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("kind", ["char-lstm", "char-mlstm"])
 def test_no_gpu_path_is_rejected(kind, caplog):

@@ -1,4 +1,5 @@
 from collections import Counter
+from itertools import pairwise
 
 import numpy as np
 from hypothesis import given
@@ -23,7 +24,7 @@ def byte_shards(sizes):
 def test_each_lane_continues_from_batch_to_batch(sizes, lanes, length):
     stream = ByteLanes(byte_shards(sizes), lanes, length, seed=1)
     batches = [stream.batch(number) for number in range(12)]
-    for batch, following in zip(batches, batches[1:], strict=False):
+    for batch, following in pairwise(batches):
         assert (batch[:, -1] == following[:, 0]).all()
     one_long_window = ByteLanes(byte_shards(sizes), lanes, 12 * length, seed=1).batch(0)
     assert (np.hstack([batch[:, :-1] for batch in batches]) == one_long_window[:, :-1]).all()

@@ -87,7 +87,7 @@ def prepare(
         manifest = prepare_corpus(readings + held_out, job)
     if manifest["overlap"]:
         logger.warning(
-            "%d rows repeat a text of a published split from outside it. --drop-repeats removes them.",
+            "%d rows repeat a text from another split. --drop-repeats removes them.",
             manifest["overlap"],
         )
     return summarise_corpus(corpus.Corpus.open(folder))
@@ -114,7 +114,7 @@ def inspect(targets: Inputs, **read_options: Any) -> dict[str, Any]:
     paths = as_paths(targets)
     if len(paths) == 1 and not str(paths[0]).startswith("models:/"):
         location = Location.of(paths[0])
-        if (location / corpus.MANIFEST).is_file() or (location / corpus.SKIPPED).is_file():
+        if corpus.holds_shards(location):
             return summarise_corpus(corpus.Corpus.open(location))
     if len(paths) == 1 and _names_a_model(str(paths[0])):
         from textnets.api.loading import inspect_model

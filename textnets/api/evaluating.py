@@ -42,7 +42,7 @@ def evaluate(
     labels = opened.model.labels
     if labels and not any(map(corpus.labels, splits)):
         raise UserError(
-            f"The corpus {corpus.location} has no labels to score against. Prepare it with --label-column."
+            f"The corpus {corpus.location} has no labels. Prepare it with --label-column."
         )
 
     items, work = (

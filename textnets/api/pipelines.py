@@ -102,7 +102,7 @@ def demo(
 
 
 def _share_out(settings: Mapping[str, Any], spaces: Sequence[PathLike]) -> list[dict[str, Any]]:
-    """Each space gets the keys that it knows. A key that neither knows goes to both, which refuse it."""
+    """Each space gets the keys it knows. One that neither knows goes to both, to be refused."""
     known = [keys_of(load_space(space).settings().model.kind) for space in spaces]
     shares = [
         {
@@ -142,7 +142,7 @@ def pipeline(
     storage: PathLike | None,
     **read_options: Any,
 ) -> dict[str, Any]:
-    """`spaces` are the language model's and the classifier's. Finished stages are not done again."""
+    """`spaces` are the language model's and the classifier's. Finished stages are skipped."""
     check_name(name)
     folder, shares = Location.of(out), _share_out(settings, spaces)
     data, findings = folder / "corpus", folder / "probe" / FINDINGS

@@ -8,7 +8,7 @@ from textnets import __version__
 from textnets.api.applying import over_items
 from textnets.api.corpora import Inputs, as_paths
 from textnets.api.loading import Opened, open_model
-from textnets.data.corpus import Corpus, is_corpus
+from textnets.data.corpus import Corpus, holds_shards
 from textnets.data.reading.options import ReadOptions
 from textnets.probing.classifier import classifiable, probe_classifier
 from textnets.probing.concepts import is_per_byte
@@ -108,7 +108,7 @@ def probe(
     folder, paths, options = Location.of(out), as_paths(data), ReadOptions(**read_options)
     claim_folder(folder, [FINDINGS, REPORT], overwrite)
     source = ", ".join(str(Location.of(path)) for path in paths)
-    if len(paths) == 1 and is_corpus(Location.of(paths[0])):
+    if len(paths) == 1 and holds_shards(Location.of(paths[0])):
         documents = from_corpus(Corpus.open(paths[0]), max_documents, seed)
     else:
         documents = from_files(

@@ -82,7 +82,7 @@ def finish(tracker: Tracker, trials: Mapping[int, Tracker] | None = None) -> dic
     if record.get("result") and record.get("store") == str(tracker.store):
         return record["result"]
     remedy = (
-        "The checkpoints are safe. When the store is back, send the metrics and register the best:\n"
+        "The checkpoints are safe. When the store is back, finish with:\n"
         f"  textnets models register {shlex.quote(str(tracker.folder.location))}"
     )
     with tracker.store.or_else(remedy):

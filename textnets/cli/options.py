@@ -1,4 +1,4 @@
-"""Options that several commands share, and the decorator that gives every command its common ones."""
+"""Options that several commands share, and the decorator that adds the common ones."""
 
 import functools
 import inspect

@@ -91,7 +91,7 @@ class Capacity:
         room = self.room(cpus, gpus)
         if room < fewest:
             raise UserError(
-                f"The cluster can never hold {fewest} workers with {cpus:g} CPU and {gpus:g} GPU each; "
+                f"The cluster can never hold {fewest} workers of {cpus:g} CPU and {gpus:g} GPU; "
                 f"it has room for {room}. Lower --workers or --gpus-per-worker, or add nodes."
             )
         if self.room(cpus, gpus, now=True) < fewest:

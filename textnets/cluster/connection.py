@@ -63,7 +63,8 @@ def _verbose() -> bool:
 
 def _init(address: str, **options: Any) -> None:
     level = logging.INFO if _verbose() else logging.CRITICAL
-    with warnings.catch_warnings():
+    quiet = {} if _verbose() else {"RAY_BACKEND_LOG_LEVEL": "fatal"}
+    with warnings.catch_warnings(), environment(quiet):
         warnings.simplefilter("default" if _verbose() else "ignore")
         ray.init(address, log_to_driver=_verbose(), logging_level=level, **options)
 

@@ -1,4 +1,4 @@
-"""The actor between a run's workers and its driver. Apart, so that it starts without importing torch."""
+"""The actor between workers and their driver. Kept apart so that it starts without torch."""
 
 from typing import Any
 

@@ -23,6 +23,7 @@ def configure() -> None:
     context.print_on_execution_start = False
     context.execution_options.preserve_order = True
     context.target_max_block_size = BLOCK_BYTES
+    context.shuffle_input_batch_bytes = 8 * BLOCK_BYTES  # by default one task holds a gigabyte
 
 
 def boxed(items: Iterable[Any]) -> pa.Table:
@@ -88,7 +89,7 @@ def map_on_actors(
     most_actors: int,
     gpu: bool = True,
 ) -> Iterator[Any]:
-    """Each actor calls `start(device)` once, to load what it needs, and its result on every item."""
+    """Each actor calls `start(device)` once, and what that returns on every item."""
     capacity = Capacity.of_cluster()
     gpus = int(gpu and capacity.has_gpus)
     actors = max(min(capacity.room(1, gpus, now=True), most_actors), 1)

@@ -15,7 +15,7 @@ def require_shared(location: Location, what: str) -> None:
         return
     if not Capacity.of_cluster().is_one_machine:
         raise UserError(
-            f"{what} is {location}, on one node's disk, and this cluster has or can add other nodes. "
+            f"{what} is {location}, on one node's disk, and this cluster can have several nodes. "
             "Use a URI such as s3://bucket/folder, or name a folder that every node mounts in "
             "TEXTNETS_SHARED_FOLDERS."
         )
@@ -24,6 +24,6 @@ def require_shared(location: Location, what: str) -> None:
 def require_shared_store(sqlite_file: Path | None) -> None:
     if sqlite_file and not Capacity.of_cluster().is_one_machine:
         raise UserError(
-            f"The MLflow store is a SQLite file on one node ({sqlite_file}), and this cluster has or "
-            "can add other nodes. Set MLFLOW_TRACKING_URI to the address of an MLflow server."
+            f"The MLflow store is a SQLite file on one node ({sqlite_file}), and this cluster "
+            "can have several nodes. Set MLFLOW_TRACKING_URI to the address of an MLflow server."
         )

@@ -1,12 +1,13 @@
-"""Files to a corpus with Ray Data: parse, bring the copies of each text together, shuffle, write."""
+"""Files to a corpus with Ray Data: parse, group the copies of each text, shuffle, write."""
 
 import json
 import math
+import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import partial
-from typing import Any
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -84,53 +85,54 @@ def _write(table: pa.Table, job: Preparation) -> Iterator[pa.Table]:
         yield boxed([(name, shard, Counter(rows["label"].drop_null().to_pylist()), counts)])
 
 
-def prepare_corpus(readings: Sequence[tuple[int, Reading]], job: Preparation) -> dict[str, Any]:
-    """`readings` pairs each file with its published split. Returns the manifest."""
-    try:
-        parsed = each(chunks_of(readings), partial(_parse, seed=job.seed)).materialize()
-    except Exception as error:
-        raise own_error(error) from None
+@dataclass
+class _Survey:
+    """What parsing found, which is needed before any row can be placed."""
 
-    tally, sizes, unclaimed = Tally(), Counter[int](), 0
-    with (job.out / corpus.SKIPPED).writing() as log:
-        for groups, skipped in results(each(parsed, _summarise)):
-            for group in groups.to_pylist():
-                tally.keep(group["file"], group["label"], group["bytes_count"])
-                sizes[group["given"]] += group["bytes_sum"]
-                unclaimed += group["bytes_count"] * (group["given"] == BY_HASH)
-            for row in skipped.to_pylist():
-                tally.skip(**row)
-                log.write(json.dumps(row).encode() + b"\n")
-        tally.check(job.max_malformed)
+    tally: Tally = field(default_factory=Tally)
+    rows: Counter[int] = field(default_factory=Counter)  # by published split, or BY_HASH
+    sizes: Counter[int] = field(default_factory=Counter)
 
-    rule = SplitRule.of(unclaimed, job.test_fraction, VALIDATION in sizes)
+    def add(self, groups: pa.Table, skipped: pa.Table, log: IO[bytes]) -> None:
+        for group in groups.to_pylist():
+            self.tally.keep(group["file"], group["label"], group["bytes_count"])
+            self.rows[group["given"]] += group["bytes_count"]
+            self.sizes[group["given"]] += group["bytes_sum"]
+        for row in skipped.to_pylist():
+            self.tally.skip(**row)
+            log.write(json.dumps(row).encode() + b"\n")
+
+
+def _shuffle_and_write(
+    parsed: ray.data.Dataset, survey: _Survey, job: Preparation
+) -> dict[str, Any]:
+    rule = SplitRule.of(survey.rows[BY_HASH], job.test_fraction, VALIDATION in survey.rows)
+    place = partial(place_rows, rule=rule, shard_counts=rule.shard_counts(survey.sizes))
     partitions = min(math.ceil(parsed.size_bytes() / PARTITION_BYTES), MOST_PARTITIONS)
-    by_text = _regroup(each(parsed, _kept), "hash", partitions)
-    placed = each(by_text, partial(place_rows, rule=rule, shard_counts=rule.shard_counts(sizes)))
+    placed = each(_regroup(each(parsed, _kept), "hash", partitions), place)
     written = each(_regroup(placed, "shard", partitions), partial(_write, job=job))
 
     shards: dict[str, list[corpus.Shard]] = {name: [] for name in corpus.SPLITS}
     labels = {name: Counter[str]() for name in corpus.SPLITS}
     counts, done = Counter[str](), 0
-    with progress_bar("Writing shards", tally.kept.total()) as update:
+    with progress_bar("Writing shards", survey.rows.total()) as update:
         for name, shard, shard_labels, shard_counts in results(written):
             shards[name] += [shard] if shard else []
             labels[name] += shard_labels
             counts += shard_counts
             done += (shard.rows if shard else 0) + shard_counts["repeat"] * job.drop_repeats
             update(done, f"{done:,} rows")
-    assert done == tally.kept.total(), "the shuffle lost or doubled rows"
+    assert done == survey.rows.total(), "the shuffle lost or doubled rows"
 
     dropped = counts["repeat"] * job.drop_repeats
-    manifest = {
+    return {
         "fingerprint": corpus.fingerprint_of([s for split in shards.values() for s in split]),
         "rows": done - dropped,
-        "skipped": dict(tally.skipped + Counter({"repeated text": dropped})),
+        "skipped": dict(survey.tally.skipped + Counter({"repeated text": dropped})),
         "repeats": counts["repeat"],
         "overlap": 0 if job.drop_repeats else counts["overlap"],
         "labels": dict(sorted(sum(labels.values(), Counter[str]()).items())),
         "options": {key: value for key, value in asdict(job).items() if key != "out"},
-        "files": [reading.describe() for _, reading in readings],
         "splits": {
             name: {
                 "rows": sum(shard.rows for shard in shards[name]),
@@ -140,5 +142,21 @@ def prepare_corpus(readings: Sequence[tuple[int, Reading]], job: Preparation) ->
             for name in corpus.SPLITS
         },
     }
-    corpus.publish(job.out, manifest)
+
+
+def prepare_corpus(readings: Sequence[tuple[int, Reading]], job: Preparation) -> dict[str, Any]:
+    """`readings` pairs each file with its published split. Returns the manifest."""
+    try:
+        parsed = each(chunks_of(readings), partial(_parse, seed=job.seed)).materialize()
+    except Exception as error:
+        raise own_error(error) from None
+    survey = _Survey()
+    with tempfile.TemporaryFile() as skipped:
+        for summary in results(each(parsed, _summarise)):
+            survey.add(summary[0], summary[1], skipped)
+        survey.tally.check(job.max_malformed)
+        manifest = _shuffle_and_write(parsed, survey, job)
+        manifest["files"] = [reading.describe() for _, reading in readings]
+        skipped.seek(0)
+        corpus.publish(job.out, manifest, skipped)
     return manifest

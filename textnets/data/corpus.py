@@ -3,9 +3,10 @@
 import hashlib
 import itertools
 import re
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -80,6 +81,17 @@ def fingerprint_of(shards: list[Shard]) -> str:
     return hashlib.sha256("\n".join(sorted(s.file for s in shards)).encode()).hexdigest()[:16]
 
 
+def holds_shards(location: Location) -> bool:
+    """Whether this is a corpus, finished or not."""
+    files = (
+        file
+        for split in SPLITS
+        if (location / split).is_folder()
+        for file in (location / split).files()
+    )
+    return any(_SHARD_FILE.fullmatch(file.relative_to(location)) for file in files)
+
+
 def is_corpus(location: Location) -> bool:
     try:
         return (location / MANIFEST).is_file() and "splits" in (location / MANIFEST).read_json()
@@ -92,11 +104,13 @@ def claim(folder: Location, overwrite: bool) -> None:
         raise UserError(
             f"{folder} has a {MANIFEST} that textnets did not write. Choose another --out."
         )
-    claim_folder(folder, [MANIFEST], overwrite)
+    claim_folder(folder, [MANIFEST, SKIPPED], overwrite)
 
 
-def publish(folder: Location, manifest: dict[str, Any]) -> None:
+def publish(folder: Location, manifest: dict[str, Any], skipped: IO[bytes]) -> None:
     """Makes the shards a corpus, then removes those of an older or unfinished one."""
+    with (folder / SKIPPED).writing() as file:
+        shutil.copyfileobj(skipped, file)
     (folder / MANIFEST).write_json({"format_version": FORMAT_VERSION} | manifest)
     current = {shard["file"] for split in manifest["splits"].values() for shard in split["shards"]}
     for file in folder.files():

@@ -31,7 +31,7 @@ def class_labels(corpus: Corpus) -> list[str]:
     if len(labels) == 1:
         raise UserError(
             f"A classifier needs at least two classes, and every training row of {corpus.location} "
-            f"is labelled {labels[0]!r}. Add texts of another class, or choose another --label-column."
+            f"is labelled {labels[0]!r}. Add texts of another class, or check --label-column."
         )
     if not set(labels) & set(corpus.labels("validation")):
         raise UserError(

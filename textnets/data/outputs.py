@@ -1,6 +1,6 @@
 """Writing result rows as CSV, JSON lines or Parquet.
 
-Rows go to a scratch file first, because a table's columns and types are known only after its last row.
+Rows go to a scratch file first, because columns and types are known only after the last one.
 """
 
 import csv

@@ -1,6 +1,6 @@
 """One step of an LSTM's gates, each way, in portable torch.
 
-`z` is (batch, 4 units), in blocks i, f, o, u. `forward` may overwrite it with what `backward` needs.
+`z` is (batch, 4 units), in blocks i, f, o, u. `forward` may overwrite it for `backward`.
 The cell state is float32 or wider. Results go into the tensors passed in.
 """
 

@@ -1,6 +1,6 @@
 """The fastest way to train a recurrence over one window of bytes, on this device and at this shape.
 
-Each kernel here maps (tokens, hidden, cell, *matrices) to (hidden states, last cell state), with the
+Each kernel maps (tokens, hidden, cell, *matrices) to (hidden states, last cell state), with the
 matrices in `tabulate`'s order.
 """
 

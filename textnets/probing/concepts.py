@@ -97,7 +97,7 @@ def _polarity(documents: Sequence[Document]) -> tuple[tuple[str, str], list[int]
             return ("negative", "positive"), [named.get(d.label or "", NEITHER) for d in documents]
         if len(labels) != 2:
             raise UserError(
-                "The sentiment concept needs ratings of 1 to 5 stars, or a rating or label with two "
+                "Sentiment needs ratings of 1 to 5 stars, or a rating or label with two "
                 "values, and this data has neither. Name such a column with --rating-column."
             )
         first, second = sorted(labels)
@@ -170,8 +170,8 @@ def targets_of(concept: str, documents: Sequence[Document], byte_rows: Rows) -> 
     rare = [target.name for target in targets if not target.has_enough]
     if len(rare) == len(targets):
         raise UserError(
-            f"The data has too few examples for {concept}: each side needs {FEWEST[0]} to train on, "
-            f"{FEWEST[1]} to validate and {FEWEST[2]} to test. Use more data, or raise --max-documents."
+            f"Too few examples for {concept}: each side needs {FEWEST[0]} to train on, "
+            f"{FEWEST[1]} to validate and {FEWEST[2]} to test. Add data, or raise --max-documents."
         )
     if rare:
         logger.warning("Too few examples to probe: %s.", ", ".join(rare))

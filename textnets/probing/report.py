@@ -23,8 +23,8 @@ def in_plain_words(finding: Mapping[str, Any]) -> str:
     compared = f"MCC {best['mcc']:.2f}, against {every['mcc']:.2f} for all units together"
     claim = {
         "single unit": f"Unit {best['unit']} carries it almost alone: {compared}.",
-        "few units": f"{finding['units_needed']} units carry most of it. The best one has {compared}.",
-        "distributed": f"It can be read from many units together, but from no few. The best one has {compared}.",
+        "few units": f"{finding['units_needed']} units carry most of it. The best has {compared}.",
+        "distributed": f"It takes many units together to predict it. The best has {compared}.",
         "not found": "The units predict it no better than they predict shuffled labels.",
     }[finding["verdict"]]
     if finding["beats_untrained"]:

@@ -53,7 +53,7 @@ class Study:
         if per_byte := list(filter(is_per_byte, self.concepts)):
             if not isinstance(self.network, CharLM):
                 raise UserError(
-                    f"{per_byte[0]} is a concept of single bytes, and a {self.model.kind} reads whole "
+                    f"{per_byte[0]} is about single bytes, and a {self.model.kind} reads whole "
                     "documents. Probe it for sentiment or label, or probe a language model."
                 )
             byte_limit = min(MOST_BYTES, MOST_BYTE_VALUES // self.network.num_units)
@@ -114,7 +114,7 @@ class Study:
         }
 
     def _examples(self, target: Target) -> list[tuple[str, Document]]:
-        """Test documents taken by their class and length, never by how well the unit does on them."""
+        """Test documents chosen by class and length, never by how well the unit does on them."""
         test, chosen = part_of(target, TEST), []
         for side in (YES,) if target.per_byte else (YES, NO):
             rows = test[target.y[test] == side]
@@ -133,7 +133,7 @@ class Study:
         ordered = np.sort(x, axis=0).astype(np.float64)
         count = len(x)
         left = np.arange(1, count)[:, None]
-        # Otsu's measure: the share of the variance that the best cut explains. A bell curve has 0.64.
+        # Otsu's measure: the share of variance that the best cut explains (0.64 if normal).
         between = (ordered - ordered.mean(0)).cumsum(0)[:-1] ** 2 / (left * (count - left))
         between[(np.minimum(left, count - left) < count / 50).ravel()] = 0  # not for a few outliers
         structure = between.max(0) / (ordered.var(0) + 1e-12)

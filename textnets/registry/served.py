@@ -1,4 +1,4 @@
-"""The code that MLflow runs to load a registered model. It is saved with each model, as is textnets."""
+"""What MLflow runs to load a registered model. Each model carries this file, and textnets."""
 
 from pathlib import Path
 from typing import Any

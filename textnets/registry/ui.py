@@ -28,4 +28,6 @@ def serve_ui(port: int) -> str:
         "MLFLOW_ARTIFACTS_DESTINATION": str(home() / "artifacts"),
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     }
-    os.execve(sys.executable, [sys.executable, "-m", "mlflow", "server", *options], environment)
+    return os.execve(
+        sys.executable, [sys.executable, "-m", "mlflow", "server", *options], environment
+    )

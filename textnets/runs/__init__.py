@@ -1,1 +1,1 @@
-"""A training run as it lives in storage: its record, its checkpoints, and the job that adds to them."""
+"""A training run in storage: its record, its checkpoints, and the job that adds to them."""

@@ -85,7 +85,7 @@ def _stock_step(settings: Settings, plan: Plan, group: Group) -> Step:
     optimizer = build_optimizer(network.to(group.device), plan)
 
     def precision() -> AbstractContextManager[Any]:
-        """Whichever is faster for stock PyTorch. cuDNN's bf16 is very slow on the widest kernels."""
+        """The faster one for stock PyTorch. cuDNN's bf16 is very slow on the widest kernels."""
         if group.device.type != "cuda":
             return nullcontext()
         if isinstance(task.model, DenseNet):
@@ -105,7 +105,7 @@ def _stock_step(settings: Settings, plan: Plan, group: Group) -> Step:
 
 
 def _products_only(model: CharLM, plan: Plan, device: torch.device) -> Step:
-    """The products that the recurrence cannot do without: each way at each step, and the weights'."""
+    """The products that a recurrence needs: each way at each step, and one for each weight."""
     with mixed_precision(device):
         dtype = compute_dtype(model.bias)
     units, length, batch = model.num_units, plan.settings.seq_length, plan.batch_size
@@ -142,7 +142,7 @@ def _peak_bytes(device: torch.device) -> int:
 
 
 def benchmark(settings: Settings, seconds: float) -> dict[str, Any]:
-    """The contenders take three turns each, so that a drift in the machine's speed hits them all."""
+    """The contenders take three turns each, so that a drift in speed hits them all."""
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     torch.backends.cudnn.benchmark = True
     keep_freed_memory()

@@ -49,6 +49,6 @@ class Group:
             broadcast_buffers=False,
             gradient_as_bucket_view=True,
             # This stops DDP from rearranging its buckets after the first step. With three workers
-            # or more, that changes the order of sums, and a resumed run would differ in its last bits.
+            # or more, that reorders sums, and a resumed run would differ in its last bits.
             find_unused_parameters=self.size > 2 and self.device.type == "cpu",
         )

@@ -1,4 +1,4 @@
-"""The one training loop. A worker, a trial, the benchmark and a test are each a `for` over `fit`."""
+"""The one training loop. A worker, a trial and a test are each a `for` over `fit`."""
 
 import math
 import time

@@ -43,7 +43,7 @@ def detect_encoding(source: Source, head: bytes) -> str:
             return encoding
     if len(_CONTROL.findall(head)) > max(2, len(head) // 100):
         raise UserError(
-            f"{source} is a binary file, not text. Give CSV, TSV, JSON, Parquet, xlsx or plain text."
+            f"{source} is a binary file. Give CSV, TSV, JSON, Parquet, xlsx or plain text."
         )
     # Western text has an accent here and there. Whole words of high bytes are another script.
     runs = _UNDECODED_RUN.findall(head.decode("utf-8", "surrogateescape"))

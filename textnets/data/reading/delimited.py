@@ -41,7 +41,7 @@ ONE_COLUMN = Dialect("\x1f")
 
 
 class RowReader:
-    """Rows of `width` cells wherever the file allows it. `repairs` counts those with bad quoting."""
+    """Rows of `width` cells wherever the file allows it. `repairs` counts the badly quoted."""
 
     def __init__(
         self, lines: Iterable[tuple[int, str]], dialect: Dialect, width: int | None

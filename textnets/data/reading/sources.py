@@ -16,6 +16,7 @@ from typing import IO, Any
 
 import pyarrow as pa
 
+from textnets.data.corpus import SPLITS, Corpus, holds_shards
 from textnets.errors import UserError
 from textnets.storage import Location, PathLike
 
@@ -53,7 +54,7 @@ class Source:
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        """Decompressed bytes. Damage that turns up while reading is reported with the file's name."""
+        """Decompressed bytes. Damage found while reading is reported with the file's name."""
         try:
             with ExitStack() as stack:
                 file: Any = stack.enter_context(self._open_stored())
@@ -144,6 +145,9 @@ def _listed_documents(index: str, named: dict[str, Source]) -> Iterator[tuple[So
 
 
 def _expand(location: Location) -> list[Source]:
+    if location.is_folder() and holds_shards(location):
+        corpus = Corpus.open(location)
+        return [Source(location / shard.file) for split in SPLITS for shard in corpus.shards(split)]
     if location.is_folder():
         files = {file.relative_to(location): Source(file) for file in location.files()}
         return _collection(location, files)

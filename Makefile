@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# A command to run Ray and MLflow under, such as one that confines them to a network namespace.
+WRAPPER ?=
+
+.PHONY: setup demo test test-cluster lint
+
+setup: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --upgrade pip
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+demo: setup
+	$(WRAPPER) $(BIN)/textnets demo --overwrite
+
+test: setup
+	$(WRAPPER) $(BIN)/pytest
+
+test-cluster: setup
+	$(WRAPPER) $(BIN)/pytest -m cluster
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports

@@ -1,0 +1,85 @@
+"""Writes samples of today's formats from generated text. Run it once for each new format version:
+
+    python -m tests.formats.make_samples tests/formats/v2
+
+Never remake a folder that a release has shipped: it stands for what users have stored.
+"""
+
+import json
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import torch
+
+import textnets
+from tests.support import write_jsonl
+from textnets import bundle
+from textnets.cluster.connection import connect
+from textnets.cluster.featurize import ensure_features
+from textnets.config.recipes import load_settings
+from textnets.data.corpus import Corpus
+from textnets.data.synthetic import synthetic_reviews
+from textnets.models.unit_classifier import UnitClassifier
+from textnets.runs.folder import RunFolder
+from textnets.runs.job import Job, best_model
+from textnets.storage import Location
+from textnets.training.group import Group
+
+TEXTS = ["The hose is great &amp; café 字.", ""]
+FEW = {"features.max_features": 16}
+RECIPES = {
+    "char-lstm": {"model.num_units": 4, "model.embedding_size": 2},
+    "char-mlstm": {"model.num_units": 4, "model.embedding_size": 2},
+    "densenet": FEW | {"model.blocks": 2, "model.layers": 1, "model.growth_rate": 2},
+    "clstm": {
+        "features.kind": "word2vec",
+        "features.max_words": 4,
+        "model.channels": 2,
+        "model.num_units": 2,
+    },
+    "token-densenet": {
+        "model.embedding_size": 2,
+        "model.growth_rate": 2,
+        "features.fit_bytes": 300,
+    },
+    "svm": FEW,
+}
+
+
+def answers(model):
+    return (
+        (model.probabilities(TEXTS) if model.labels else model.bits_per_byte(TEXTS))
+        .ravel()
+        .tolist()
+    )
+
+
+def main(out, scratch):
+    textnets.prepare(write_jsonl(scratch / "reviews.jsonl", synthetic_reviews(80)), out / "corpus")
+    corpus, storage, models = Corpus.open(out / "corpus"), Location.of(scratch), {}
+    for kind, overrides in RECIPES.items():
+        budget = {"train.max_steps": 2, "train.checkpoint_every": 2, "train.batch_size": 4}
+        settings = load_settings(kind, overrides | budget)
+        job = Job(settings, corpus, ensure_features(storage, corpus, settings))
+        folder = RunFolder.new(storage, kind, kind="train", **job.record(storage))
+        list(job.run(folder, Group(torch.device("cpu"))))
+        models[kind] = best_model(folder)
+        if kind == "char-mlstm":
+            shutil.copytree(folder.location.path, out / "run")
+    reader = models["char-lstm"]
+    models["probed"] = bundle.Model(
+        reader._settings, UnitClassifier(reader._network, "last_cell", 2), None, "ab"
+    )
+    for name, model in models.items():
+        for file, content in bundle.to_files(model).items():
+            (Location.of(out) / "models" / name / file).write_bytes(content)
+    (out / "answers.json").write_text(json.dumps({name: answers(m) for name, m in models.items()}))
+    for file in out.rglob("*.json"):  # the paths of the machine that made them
+        file.write_text(file.read_text().replace(f"{out}/", "").replace(f"{scratch}/", ""))
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as temporary, connect():
+        main(Path(sys.argv[1]).absolute(), Path(temporary))

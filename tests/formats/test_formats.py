@@ -1,0 +1,83 @@
+"""What earlier releases stored must open in this one."""
+
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import torch
+
+import textnets
+from tests.formats.make_samples import answers
+from textnets.api.corpora import inspect
+from textnets.data.corpus import SPLITS, Corpus
+from textnets.data.synthetic import synthetic_reviews
+from textnets.runs.folder import RunFolder
+from textnets.runs.job import Job, best_model
+from textnets.storage import Location
+from textnets.training.group import Group
+
+
+@pytest.fixture(params=sorted(Path(__file__).parent.glob("v*")), ids=lambda path: path.name)
+def sample(request, tmp_path):
+    return shutil.copytree(request.param, tmp_path / "sample")
+
+
+def test_the_corpus_opens_whole(sample):
+    found = [
+        (r["text"], r["label"], r["rating"])
+        for s in SPLITS
+        for r in Corpus.open(sample / "corpus").records(s)
+    ]
+    assert sorted(found) == sorted(tuple(review.values()) for review in synthetic_reviews(80))
+
+
+def test_models_give_the_answers_they_gave(sample):
+    for name, expected in json.loads((sample / "answers.json").read_text()).items():
+        assert answers(textnets.load(sample / "models" / name)) == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_checkpoint_trains_on(sample):
+    folder = RunFolder(Location.of(sample / "run"))
+    before, settings = folder.checkpoints.history(), best_model(folder)._settings
+    longer = replace(settings, train=replace(settings.train, max_steps=4))
+    reports = list(
+        Job(longer, Corpus.open(sample / "corpus"), None).run(folder, Group(torch.device("cpu")))
+    )
+    assert reports[:2] == before
+    assert reports[-1].metrics["val_bits_per_byte"] < before[-1].metrics["val_bits_per_byte"]
+
+
+@pytest.mark.parametrize(
+    ("file", "open_it"),
+    [
+        ("corpus/manifest.json", Corpus.open),
+        ("models/svm/model.json", textnets.load),
+        ("run/run.json", lambda path: RunFolder(Location.of(path)).record()),
+        (
+            "run/checkpoints/step-000000002.json",
+            lambda path: RunFolder(Location.of(path.parent)).checkpoints.latest(),
+        ),
+    ],
+)
+def test_a_newer_format_is_refused(sample, file, open_it):
+    path = sample / file
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 99}))
+    with pytest.raises(textnets.UserError, match=r"format version 99.*Upgrade"):
+        open_it(path.parent)
+
+
+def test_half_a_model_is_refused(sample):
+    weights = sample / "models/svm/weights.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-4])
+    with pytest.raises(textnets.UserError, match="not a whole"):
+        textnets.load(weights.parent)
+
+
+def test_shards_without_their_manifest_are_no_corpus(sample):
+    assert inspect([sample / "corpus"] * 2)["rows"] == 80
+    (sample / "corpus/manifest.json").unlink()
+    for targets in ([sample / "corpus"], [sample / "corpus"] * 2):
+        with pytest.raises(textnets.UserError, match="unfinished"):
+            inspect(targets)

@@ -1,0 +1,43 @@
+"""The README's local commands, run from a built wheel outside the checkout."""
+
+import csv
+import os
+import re
+import shlex
+import subprocess
+import sys
+import zipfile
+
+from tests.support import ROOT
+from textnets.data.synthetic import synthetic_reviews
+
+
+def test_the_readmes_commands_work_from_a_wheel(tmp_path):
+    build = [sys.executable, "-m", "hatchling", "build", "--target=wheel", "--directory", tmp_path]
+    subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
+    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
+    assert (tmp_path / "site/textnets/py.typed").is_file()
+    with (tmp_path / "reviews.csv").open("w", newline="") as file:
+        csv.writer(file).writerows(
+            [("text", "label"), *((r["text"], r["label"]) for r in synthetic_reviews(600))]
+        )
+
+    environment = os.environ | {
+        "PYTHONPATH": str(tmp_path / "site"),
+        "TEXTNETS_HOME": str(tmp_path / "home"),
+    }
+    printed = {}
+    for line in re.findall(r"^textnets .*", (ROOT / "README.md").read_text(), re.MULTILINE):
+        command = shlex.split(line, comments=True)
+        done = subprocess.run(
+            [sys.executable, "-m", *command],
+            cwd=tmp_path,
+            env=environment,
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 0, done.stderr
+        printed[command[1]] = done.stdout
+    assert printed.keys() == {"demo", "prepare", "train", "predict"}
+    assert "synthetic" in printed["demo"] and "report.html" in printed["demo"]
+    assert "Electronics" in printed["predict"]
