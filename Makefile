@@ -3,7 +3,7 @@ BIN := .venv/bin
 # A command to run Ray and MLflow under, such as one that confines them to a network namespace.
 WRAPPER ?=
 
-.PHONY: setup demo test test-cluster lint
+.PHONY: setup demo test test-integration lint
 
 setup: .venv/installed
 
@@ -19,8 +19,8 @@ demo: setup
 test: setup
 	$(WRAPPER) $(BIN)/pytest
 
-test-cluster: setup
-	$(WRAPPER) $(BIN)/pytest -m cluster
+test-integration: setup
+	$(WRAPPER) $(BIN)/pytest -m integration
 
 lint: setup
 	$(BIN)/ruff check .

@@ -53,7 +53,7 @@ def test_every_command_has_an_example():
         ("train char-lstm --data {corpus} --name x --workers 999", "Lower --workers"),
         ("train char-lstm --data {corpus} --name a/b", "cannot name a model"),
         (
-            "train token-densenet --data {corpus} --name x --set features.vectors=no",
+            "train token-densenet --data {corpus} --name x --set features.vectors=x",
             "does not exist",
         ),
         ("predict lm --text hi", "needs a classifier"),

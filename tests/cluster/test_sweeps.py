@@ -8,7 +8,7 @@ from textnets.registry.store import Store
 STATUSES = {"finished": "FINISHED", "stopped": "KILLED", "failed": "FAILED"}
 
 
-@pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.integration)])
 def test_four_trials_with_early_stopping(corpus, workers):
     # With this seed the rates are drawn so that a weak trial follows a strong one.
     settings = {

@@ -27,7 +27,7 @@ from tests.support import (
 )
 from textnets.storage import Location
 
-pytestmark = [pytest.mark.cluster, pytest.mark.timeout(1500)]
+pytestmark = [pytest.mark.integration, pytest.mark.timeout(1500)]
 BIN = Path(sys.executable).parent
 TINY = {"model.num_units": 16, "train.batch_size": 8, "train.seq_length": 32, "train.lr": 0.01}
 

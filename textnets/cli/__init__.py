@@ -45,7 +45,8 @@ def _root(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     # `ray job stop` and most schedulers send SIGTERM, which should end a run as Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
     try:
         app(arguments, prog_name="textnets")
     except (UserError, RunError) as error:

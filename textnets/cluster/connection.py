@@ -3,7 +3,9 @@
 import logging
 import os
 import secrets
+import signal
 import tempfile
+import threading
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -25,6 +27,7 @@ _PRIVATE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this binds Ray to 127.0.0.1
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "RAY_worker_niceness": "0",
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # one process fewer to start
     "GLOO_SOCKET_IFNAME": "lo" if Path("/sys/class/net/lo").exists() else "lo0",
     "NCCL_SOCKET_IFNAME": "lo",
 }
@@ -66,7 +69,10 @@ def _init(address: str, **options: Any) -> None:
     quiet = {} if _verbose() else {"RAY_BACKEND_LOG_LEVEL": "fatal"}
     with warnings.catch_warnings(), environment(quiet):
         warnings.simplefilter("default" if _verbose() else "ignore")
+        on_sigterm = signal.getsignal(signal.SIGTERM)
         ray.init(address, log_to_driver=_verbose(), logging_level=level, **options)
+        if threading.current_thread() is threading.main_thread() and callable(on_sigterm):
+            signal.signal(signal.SIGTERM, on_sigterm)  # Ray replaces the program's handler
 
 
 def hide_chatter(library: str) -> None:

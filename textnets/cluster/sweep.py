@@ -19,8 +19,9 @@ from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search import Searcher
 
 from textnets.cluster.capacity import Capacity, Team
-from textnets.cluster.connection import environment, hide_chatter, own_error
+from textnets.cluster.connection import environment, hide_chatter
 from textnets.config.spaces import Dimension, Space
+from textnets.errors import RunError, UserError
 from textnets.runs.folder import RunFolder
 from textnets.runs.job import Job
 from textnets.training.group import Group
@@ -101,7 +102,18 @@ class _Trainable(tune.Trainable):
         self.results = _results(*cloudpickle.loads(config["trial"]))
 
     def step(self) -> dict[str, Any]:
-        return next(self.results)
+        try:
+            return next(self.results)
+        except Exception as error:  # as a result, because Tune's callbacks cannot read an error
+            known = isinstance(error, RunError | UserError)
+            failure = str(error) if known else f"{type(error).__name__}: {error}"
+            return {
+                "quarters": 0,
+                "score": -math.inf,
+                "reports": cloudpickle.dumps([]),
+                "failure": failure,
+                "done": True,
+            }
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self.cleanup()
@@ -173,12 +185,16 @@ class _Relay(tune.Callback):
         self.observer.reported(trial.config["number"], cloudpickle.loads(result["reports"]))
 
     def on_trial_complete(self, trial: Any, **_: Any) -> None:  # type: ignore[override]
-        ran_out = trial.last_result["quarters"] == QUARTERS[-1]
-        self.observer.ended(trial.config["number"], "finished" if ran_out else "stopped")
+        failure, ran_out = (
+            trial.last_result.get("failure"),
+            trial.last_result["quarters"] == QUARTERS[-1],
+        )
+        status = "failed" if failure else "finished" if ran_out else "stopped"
+        self.observer.ended(trial.config["number"], status, failure)
 
     def on_trial_error(self, trial: Any, **_: Any) -> None:  # type: ignore[override]
-        error = str(own_error(trial.get_pickled_error() or trial.get_error())).strip()
-        self.observer.ended(trial.config["number"], "failed", error.splitlines()[-1])
+        reason = "Its process died: it ran out of memory, or its node went away."
+        self.observer.ended(trial.config["number"], "failed", reason)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return tune.Callback, ()
