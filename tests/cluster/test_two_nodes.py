@@ -30,6 +30,16 @@ from textnets.storage import Location
 pytestmark = [pytest.mark.integration, pytest.mark.timeout(1500)]
 BIN = Path(sys.executable).parent
 TINY = {"model.num_units": 16, "train.batch_size": 8, "train.seq_length": 32, "train.lr": 0.01}
+# As ray.cluster_utils adds a node. `ray start --address` refuses while Ray is bound to 127.0.0.1.
+SECOND_NODE = """
+import signal, sys
+from ray._private.node import Node
+from ray._private.parameter import RayParams
+node = Node(RayParams(gcs_address=sys.argv[1], dashboard_agent_listen_port=int(sys.argv[2]), num_cpus=1,
+                      object_store_memory=200_000_000, min_worker_port=0, max_worker_port=0))
+print("Ray runtime started")
+signal.pause()
+"""
 
 
 @pytest.fixture(scope="module")
@@ -66,15 +76,7 @@ def cluster(tmp_path_factory):
         requests.put(f"http://127.0.0.1:{s3}/bucket").raise_for_status()
         stack.enter_context(mlflow_server(folder, tracking))
 
-        def node(*options):
-            command = [
-                BIN / "ray",
-                "start",
-                "--block",
-                "--object-store-memory=200000000",
-                "--disable-usage-stats",
-            ]
-            command += [f"--dashboard-agent-listen-port={free_port()}", *options]
+        def node(*command):
             log = stack.enter_context(tempfile.NamedTemporaryFile(dir=folder))
             process = subprocess.Popen(
                 command, stdout=log, stderr=log, env=os.environ | {"PYTHONUNBUFFERED": "1"}
@@ -95,14 +97,21 @@ def cluster(tmp_path_factory):
             )
 
         # One CPU each, so that two workers must use both nodes.
-        node(
+        head = [
             "--head",
+            "--block",
+            "--disable-usage-stats",
             "--num-cpus=1",
-            f"--port={gcs}",
-            f"--dashboard-port={dashboard}",
-            f"--ray-client-server-port={free_port()}",
-        )
-        second = node(f"--address=127.0.0.1:{gcs}", "--num-cpus=1")
+            "--object-store-memory=200000000",
+        ]
+        ports = {
+            "": gcs,
+            "dashboard-": dashboard,
+            "ray-client-server-": free_port(),
+            "dashboard-agent-listen-": free_port(),
+        }
+        node(BIN / "ray", "start", *head, *(f"--{name}port={port}" for name, port in ports.items()))
+        second = node(sys.executable, "-c", SECOND_NODE, f"127.0.0.1:{gcs}", str(free_port()))
         yield SimpleNamespace(uri=uri, submit=submit, second=second, folder=folder)
 
 

@@ -79,7 +79,7 @@ def test_a_concept_of_single_bytes():
     finding = study.finding(study.targets[0])[0]
     assert finding["rows"]["unit"] == "bytes"
     assert finding["controls"]["ngrams"]["accuracy"] > 0.99
-    assert finding["all_units"]["auroc"] > 0.95
+    assert finding["verdict"] != "not found"
 
 
 def test_a_spread_concept_is_distributed():

@@ -55,13 +55,14 @@ def test_densenet(real_data):
     texts = [row.text for row in rows]
     settings = FeatureSettings("word2vec", vectors=str(real_data / "vectors/english_300d.bin"))
     featurizer = fit_mean_vectors(settings, texts)
-    vectors = featurizer.tensors(featurizer.encode(texts))[0][:, :64]
+    vectors = featurizer.tensors(featurizer.encode(texts))[0][:, :64].double()
     labels, batches = (
         torch.tensor([row.label == "svn" for row in rows]).long(),
         torch.randint(len(rows), (STEPS, 32)),
     )
-    ours = DenseNet(DenseNetSettings(growth_rate=6, blocks=2, layers=2), 64, 2)
-    stock = StockDenseNet(ours)
+    ours = DenseNet(DenseNetSettings(growth_rate=6, blocks=2, layers=2), 64, 2).double()
+    # In float64, because SGD through ReLUs soon blows float32's rounding up to a few percent.
+    stock = StockDenseNet(ours).double()
 
     def loss_at(model, step):
         return ours.loss(model(vectors[batches[step]]), labels[batches[step]]) / 32
@@ -69,5 +70,5 @@ def test_densenet(real_data):
     found, expected = (
         losses(m, torch.optim.SGD(m.parameters(), 0.02, 0.9), loss_at) for m in (ours, stock)
     )
-    assert found == pytest.approx(expected, rel=0.03)
+    assert found == pytest.approx(expected, rel=1e-4)
     assert found[-1] < 0.9 * found[0]

@@ -66,8 +66,7 @@ def _verbose() -> bool:
 
 def _init(address: str, **options: Any) -> None:
     level = logging.INFO if _verbose() else logging.CRITICAL
-    quiet = {} if _verbose() else {"RAY_BACKEND_LOG_LEVEL": "fatal"}
-    with warnings.catch_warnings(), environment(quiet):
+    with warnings.catch_warnings():
         warnings.simplefilter("default" if _verbose() else "ignore")
         on_sigterm = signal.getsignal(signal.SIGTERM)
         ray.init(address, log_to_driver=_verbose(), logging_level=level, **options)

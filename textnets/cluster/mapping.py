@@ -100,5 +100,7 @@ def map_on_actors(
         compute=ray.data.ActorPoolStrategy(size=actors, max_tasks_in_flight_per_actor=2),
         num_cpus=0.45,  # the reading tasks before it need some too
         num_gpus=gpus,
+        # Restarts are for lost nodes. On one machine they would only bring a warning.
+        max_restarts=0 if capacity.is_one_machine else -1,
     )
     return results(mapped)

@@ -7,7 +7,6 @@ import triton.language as tl
 from torch import Tensor
 
 _BLOCK = 512
-Pointer = Any
 
 
 @triton.jit
@@ -16,7 +15,7 @@ def _tanh(x: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def _activate(z: Pointer, units: tl.tensor, live: tl.tensor) -> Any:
+def _activate(z: tl.tensor, units: tl.tensor, live: tl.tensor) -> tuple:
     i = tl.sigmoid(tl.load(z, live).to(tl.float32))
     f = tl.sigmoid(tl.load(z + units, live).to(tl.float32))
     o = tl.sigmoid(tl.load(z + 2 * units, live).to(tl.float32))
@@ -26,10 +25,10 @@ def _activate(z: Pointer, units: tl.tensor, live: tl.tensor) -> Any:
 
 @triton.jit
 def _forward(
-    z: Pointer,
-    previous_cell: Pointer,
-    cell: Pointer,
-    hidden: Pointer,
+    z: tl.tensor,
+    previous_cell: tl.tensor,
+    cell: tl.tensor,
+    hidden: tl.tensor,
     units: tl.tensor,
     block: tl.constexpr,
 ) -> None:
@@ -44,12 +43,12 @@ def _forward(
 
 @triton.jit
 def _backward(
-    z: Pointer,
-    previous_cell: Pointer,
-    cell: Pointer,
-    grad_hidden: Pointer,
-    grad_cell: Pointer,
-    grad_z: Pointer,
+    z: tl.tensor,
+    previous_cell: tl.tensor,
+    cell: tl.tensor,
+    grad_hidden: tl.tensor,
+    grad_cell: tl.tensor,
+    grad_z: tl.tensor,
     units: tl.tensor,
     block: tl.constexpr,
 ) -> None:

@@ -44,7 +44,7 @@ class StockDenseNet(nn.Module):
             elif isinstance(stage, ScaleShift):
                 self.stages.append(_norm_relu(stage.scale, stage.shift))
         self.output = nn.Linear(model.output.in_features, model.output.out_features)
-        self.output.load_state_dict(model.output.state_dict())
+        self.output.to(model.output.weight).load_state_dict(model.output.state_dict())
 
     def forward(self, vectors: Tensor) -> Tensor:
         return self.output(self.stages(vectors[:, None]).mean(2))[..., None]
