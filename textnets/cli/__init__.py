@@ -4,6 +4,7 @@ Commands import what they call only when they run, which keeps `--help` quick.
 """
 
 import errno
+import io
 import signal
 import sys
 from collections.abc import Sequence
@@ -47,6 +48,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # `ray job stop` and most schedulers send SIGTERM, which should end a run as Ctrl-C does.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack a text's characters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="textnets")
     except (UserError, RunError) as error:

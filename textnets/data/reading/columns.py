@@ -23,7 +23,9 @@ LABEL_NAMES = (
     *("tag", "topic", "target", "intent", "feedback"),
 )
 RATING_NAMES = ["overall", "rating", "starrating", "stars", "score"]
-_RATING = re.compile(r"([-+]?\d{1,9}(?:[.,]\d+)?)(?:\s*/\s*\d+|(?: out of \d+)? stars?)?", re.I)
+_RATING = re.compile(
+    r"([-+]?\d{1,9}(?:[.,]\d+)?(?:e[-+]?0?\d)?)(?:\s*/\s*\d+|(?: out of \d+)? stars?)?", re.I
+)
 _IDENTIFIER = re.compile(r"(?i)(.*[ _])?(id|index|date|time)|unnamed_\d+")
 _AMAZON_FILE = re.compile(r"(?:reviews_)?(.+?)(?:_(?:5|10))?")
 

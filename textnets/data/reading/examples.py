@@ -22,6 +22,7 @@ from textnets.storage import PathLike
 logger = logging.getLogger(__name__)
 
 BLANK, UNLABELLED = "blank text", "missing label"  # whole rows; every other reason is malformed
+_NO_RATING = ("", "na", "n/a", "nan", "null", "none")
 CHUNK_CHARS, SAMPLE_CHARS = 2**22, 2**19
 
 
@@ -96,7 +97,7 @@ class Reading:
                 return "label is not a single value"
             if not (label := _as_typed(fields.get(roles.label))):
                 return UNLABELLED
-        if roles.rating and _as_typed(fields.get(roles.rating)) not in ("", "NA", "N/A"):
+        if roles.rating and _as_typed(fields.get(roles.rating)).lower() not in _NO_RATING:
             rating = parse_rating(fields[roles.rating])
             if rating is None:
                 return "rating is not a number"

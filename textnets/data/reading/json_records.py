@@ -56,7 +56,7 @@ def _literal(line: str) -> Any:
 def parse_line(line: str) -> dict[str, Any] | Malformed:
     try:
         try:
-            return _as_record(_DECODER.decode(line), line)
+            return _as_record(_DECODER.decode(line.rstrip(", \n")), line)
         except ValueError:
             return _as_record(_literal(line.strip()), line)
     except (RecursionError, MemoryError):
