@@ -27,6 +27,7 @@ _PRIVATE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this binds Ray to 127.0.0.1
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "RAY_worker_niceness": "0",
+    "RAY_idle_worker_killing_time_threshold_ms": "30000",  # a new worker takes seconds to start
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # one process fewer to start
     "GLOO_SOCKET_IFNAME": "lo" if Path("/sys/class/net/lo").exists() else "lo0",
     "NCCL_SOCKET_IFNAME": "lo",

@@ -1,6 +1,7 @@
 """Ray Data over plain Python objects: shards, chunks of a file, or batches of texts."""
 
 import pickle
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ def configure() -> None:
     """Each dataset copies these settings when it is made."""
     hide_chatter("ray.data")
     context = ray.data.DataContext.get_current()
+    warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # for max_restarts
     context.enable_progress_bars = False
     context.print_on_execution_start = False
     context.execution_options.preserve_order = True
@@ -71,8 +73,8 @@ def chunks_of(readings: Sequence[tuple[Any, Reading]]) -> ray.data.Dataset:
             groups, size = [*groups, []], 0
         groups[-1].append((tag, reading))
         size += reading.layout.source.stored_bytes()
-    # Half a CPU: unequal resources also keep Ray from fusing this step with the next.
-    return each(dataset_of(groups), _read_chunks, num_cpus=0.5)
+    # Resources unlike the next step's keep Ray from fusing the two.
+    return each(dataset_of(groups), _read_chunks, num_cpus=0.49)
 
 
 class _Worker:

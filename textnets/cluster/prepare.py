@@ -147,7 +147,9 @@ def _shuffle_and_write(
 def prepare_corpus(readings: Sequence[tuple[int, Reading]], job: Preparation) -> dict[str, Any]:
     """`readings` pairs each file with its published split. Returns the manifest."""
     try:
-        parsed = each(chunks_of(readings), partial(_parse, seed=job.seed)).materialize()
+        # Less than a CPU each, so that a file's reader does not cost a parser its place.
+        parse = partial(_parse, seed=job.seed)
+        parsed = each(chunks_of(readings), parse, num_cpus=0.5).materialize()
     except Exception as error:
         raise own_error(error) from None
     survey = _Survey()

@@ -66,9 +66,10 @@ def write_shard(folder: Location, split: str, number: int, table: pa.Table) -> S
     texts = table["text"]
     digest = hashlib.sha256(repr(table.drop_columns("text").to_pydict()).encode())
     digest.update(pc.binary_length(texts).to_numpy().astype("<i8"))
-    digest.update("".join(texts.to_pylist()).encode())
+    for text in texts.cast(pa.large_binary()).to_pylist():
+        digest.update(text)
     # Clean-up changes the length of few texts, so only those go through Python.
-    changed = pc.or_(pc.match_substring(texts, "&"), pc.match_substring(texts, "\r"))
+    changed = pc.match_substring_regex(texts, "[&\r]")
     framed = pc.sum(pc.binary_length(texts)).as_py() + len(table) * len(frame(""))
     for text in texts.filter(changed).to_pylist():
         framed += len(frame(text)) - len(text.encode()) - len(frame(""))
