@@ -107,3 +107,13 @@ def test_scores_are_scikit_learns_and_intervals_go_by_document():
     assert scores["accuracy"] == pytest.approx(metrics.accuracy_score(y, margins > 0))
     tenfold = Scorer(y.repeat(10), np.arange(400).repeat(10), 0).with_intervals(margins.repeat(10))
     assert tenfold["auroc_interval"] == pytest.approx(scores["auroc_interval"])
+
+
+def test_a_fit_that_memorises_is_cut_on_validation():
+    random = np.random.default_rng(0)
+    y = (random.random(1200) < 0.1).astype(int)
+    x = np.column_stack([y + random.normal(0, 0.3, 1200), 5 * np.eye(1200)])
+    problem = Problem.of(
+        x, Target("t", ("no", "yes"), Rows(np.arange(1200), np.arange(1200) % 3), y)
+    )
+    assert metrics.matthews_corrcoef(problem.y[2], problem.fit(10).test_margins > 0) > 0.6

@@ -32,7 +32,7 @@ from textnets.training.loop import Report
 logger = logging.getLogger(__name__)
 
 RESTARTS = 10
-POLL_SECONDS = 0.25
+POLL_SECONDS = 1.0  # on a small machine, every poll takes time from the workers
 
 
 def _is_lost_peer(error: Exception) -> bool:
@@ -104,7 +104,7 @@ def train_on_workers(
     hide_chatter("ray.train")
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
     mailbox: Any = ray.remote(Mailbox).options(num_cpus=0, scheduling_strategy=here).remote()
-    with environment({"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2"}):
+    with environment({"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5"}):
         outcome = _in_background(_trainer(job, folder, team, mailbox))
         try:
             step, size, ended = 0, None, False

@@ -81,8 +81,10 @@ class Fit:
 
     @property
     def threshold(self) -> float:
+        # A fit on many features is too sure of its training rows to be cut by them.
+        parts = slice(TRAIN if self.problem.x[TRAIN].shape[1] <= FEW else VALIDATION, TEST)
         return best_threshold(
-            np.concatenate(self.scores[:TEST]), np.concatenate(self.problem.y[:TEST])
+            np.concatenate(self.scores[parts]), np.concatenate(self.problem.y[parts])
         )
 
     @property

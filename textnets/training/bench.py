@@ -56,7 +56,7 @@ class _Timer:
         return statistics.median(self.times)
 
 
-def _task(settings: Settings, plan: Plan, group: Group) -> LanguageTask | LabelTask:
+def random_task(settings: Settings, plan: Plan, group: Group) -> LanguageTask | LabelTask:
     random = np.random.default_rng(0)
     if isinstance(settings.model, CharLMSettings):
         text = Ragged.of(list(random.integers(256, size=(ROWS, BYTES // ROWS))), np.uint8)
@@ -75,7 +75,7 @@ def _task(settings: Settings, plan: Plan, group: Group) -> LanguageTask | LabelT
 
 
 def _stock_step(settings: Settings, plan: Plan, group: Group) -> Step:
-    task = _task(settings, plan, group)
+    task = random_task(settings, plan, group)
     network: nn.Module
     if isinstance(settings.model, CharLMSettings):
         network = (StockMLSTM if settings.model.kind == "char-mlstm" else StockLSTM)(settings.model)
@@ -147,7 +147,7 @@ def benchmark(settings: Settings, seconds: float) -> dict[str, Any]:
     torch.backends.cudnn.benchmark = True
     keep_freed_memory()
     plan, group = Plan.of(settings, ROWS, BYTES), Group(device)
-    task = _task(settings, plan, group)
+    task = random_task(settings, plan, group)
     timers = {"ours": _Timer(GradientLearner(task, plan, group).step, device)}
     timers["ours"].run_for(0)
     peak = _peak_bytes(device)

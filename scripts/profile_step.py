@@ -1,0 +1,29 @@
+"""Shows where a training step's time goes, by operator.
+
+python scripts/profile_step.py RECIPE [KEY=VALUE]...
+"""
+
+import sys
+
+import torch
+
+from textnets.config.recipes import load_settings, parse_overrides
+from textnets.kernels.allocator import keep_freed_memory
+from textnets.training.bench import BYTES, ROWS, random_task
+from textnets.training.group import Group
+from textnets.training.learner import GradientLearner
+from textnets.training.settings import Plan
+
+keep_freed_memory()
+settings = load_settings(sys.argv[1], parse_overrides(sys.argv[2:]))
+plan, group = (
+    Plan.of(settings, ROWS, BYTES),
+    Group(torch.device("cuda" if torch.cuda.is_available() else "cpu")),
+)
+learner = GradientLearner(random_task(settings, plan, group), plan, group)
+learner.step(0)
+with torch.profiler.profile() as profile:
+    for number in range(1, 4):
+        learner.step(number)
+column = "self_device_time_total" if group.device.type == "cuda" else "self_cpu_time_total"
+print(profile.key_averages().table(sort_by=column, row_limit=16))
