@@ -36,7 +36,8 @@ import signal, sys
 from ray._private.node import Node
 from ray._private.parameter import RayParams
 node = Node(RayParams(gcs_address=sys.argv[1], dashboard_agent_listen_port=int(sys.argv[2]),
-                      num_cpus=1, object_store_memory=2 * 10**8, min_worker_port=0, max_worker_port=0))
+                      num_cpus=1, object_store_memory=200_000_000,
+                      min_worker_port=0, max_worker_port=0))
 print("Ray runtime started")
 signal.pause()
 """
