@@ -99,7 +99,8 @@ def keys_of(kind: str) -> set[str]:
 @cache
 def _adapter(type_: type) -> pydantic.TypeAdapter[Any]:
     # In a tuple, because pydantic takes no config for a dataclass itself.
-    return pydantic.TypeAdapter(GenericAlias(tuple, type_), config={"allow_inf_nan": False})
+    wrapped: Any = GenericAlias(tuple, type_)
+    return pydantic.TypeAdapter(wrapped, config={"allow_inf_nan": False})
 
 
 def as_number(value: Any) -> Any:

@@ -110,8 +110,8 @@ def claim(folder: Location, overwrite: bool) -> None:
 
 def publish(folder: Location, manifest: dict[str, Any], skipped: IO[bytes]) -> None:
     """Makes the shards a corpus, then removes those of an older or unfinished one."""
-    with (folder / SKIPPED).writing() as file:
-        shutil.copyfileobj(skipped, file)
+    with (folder / SKIPPED).writing() as log:
+        shutil.copyfileobj(skipped, log)
     (folder / MANIFEST).write_json({"format_version": FORMAT_VERSION} | manifest)
     current = {shard["file"] for split in manifest["splits"].values() for shard in split["shards"]}
     for file in folder.files():
