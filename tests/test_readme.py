@@ -31,7 +31,8 @@ def test_the_readmes_commands_work_from_a_wheel(tmp_path):
         "TEXTNETS_HOME": str(tmp_path / "home"),
     }
     printed = {}
-    for line in re.findall(r"^textnets .*", (ROOT / "README.md").read_text(), re.MULTILINE):
+    readme = (ROOT / "README.md").read_text().replace("make demo", "textnets demo")
+    for line in re.findall(r"^textnets .*", readme, re.MULTILINE):
         command = shlex.split(line, comments=True)
         done = subprocess.run(
             [sys.executable, "-m", *command],
