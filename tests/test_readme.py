@@ -32,7 +32,8 @@ def test_the_readmes_commands_work_from_a_wheel(tmp_path):
     }
     printed = {}
     readme = (ROOT / "README.md").read_text().replace("make demo", "textnets demo")
-    for line in re.findall(r"^textnets .*", readme, re.MULTILINE):
+    code = "".join(readme.split("```")[1::2])
+    for line in re.findall(r"^textnets .*", code, re.MULTILINE):
         command = shlex.split(line, comments=True)
         done = subprocess.run(
             [sys.executable, "-m", *command],
