@@ -23,6 +23,7 @@ LABEL_NAMES = (
     *("tag", "topic", "target", "intent", "feedback"),
 )
 RATING_NAMES = ["overall", "rating", "starrating", "stars", "score"]
+NO_RATING = ("", "na", "n/a", "nan", "null", "none")
 _RATING = re.compile(
     r"([-+]?\d{1,9}(?:[.,]\d+)?(?:e[-+]?0?\d)?)(?:\s*/\s*\d+|(?: out of \d+)? stars?)?", re.I
 )
@@ -103,7 +104,7 @@ class _Sample:
         return sum(texts) / max(self.rows, 1)
 
     def is_numeric(self, name: str) -> bool:
-        values = self.values[name]
+        values = [value for value in self.values[name] if str(value).lower() not in NO_RATING]
         return not values or fmean(parse_rating(value) is not None for value in values) >= 0.5
 
     def is_categorical(self, name: str) -> bool:

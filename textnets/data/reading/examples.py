@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from textnets.data.reading.columns import Roles, find_roles, parse_rating
+from textnets.data.reading.columns import NO_RATING, Roles, find_roles, parse_rating
 from textnets.data.reading.json_records import Malformed
 from textnets.data.reading.layout import SAMPLE_ROWS, find_layout
 from textnets.data.reading.options import FEW_MALFORMED, MAX_RECORD_CHARS, ReadOptions, too_large
@@ -22,7 +22,6 @@ from textnets.storage import PathLike
 logger = logging.getLogger(__name__)
 
 BLANK, UNLABELLED = "blank text", "missing label"  # whole rows; every other reason is malformed
-_NO_RATING = ("", "na", "n/a", "nan", "null", "none")
 CHUNK_CHARS, SAMPLE_CHARS = 2**22, 2**19
 
 
@@ -97,7 +96,7 @@ class Reading:
                 return "label is not a single value"
             if not (label := _as_typed(fields.get(roles.label))):
                 return UNLABELLED
-        if roles.rating and _as_typed(fields.get(roles.rating)).lower() not in _NO_RATING:
+        if roles.rating and _as_typed(fields.get(roles.rating)).lower() not in NO_RATING:
             rating = parse_rating(fields[roles.rating])
             if rating is None:
                 return "rating is not a number"
