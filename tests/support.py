@@ -9,6 +9,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 import urllib.request
 from pathlib import Path
@@ -23,6 +24,7 @@ from textnets.config.recipes import load_settings
 from textnets.models.kinds import build_model
 
 ROOT = Path(__file__).parents[1]
+_PORTS = iter(range(20_000 + os.getpid() % 100 * 100, 32_000))
 SMALL_LM = {
     "model.num_units": 32,
     "train.batch_size": 8,
@@ -88,8 +90,12 @@ def wait_for(condition, seconds=240):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    """Never the same twice, and never one that the system or Ray hands out by itself: a server
+    takes many seconds to start, and anything could take such a port meanwhile."""
+    for port in _PORTS:
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise AssertionError("no port is free")
 
 
 def kill_tree(process):
@@ -107,22 +113,21 @@ def kill_tree(process):
 @contextlib.contextmanager
 def serving(command, url, **options):
     """A server that answers at `url` until the block ends."""
-    process = subprocess.Popen(
-        command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options
-    )
 
     def answers():
-        assert process.poll() is None, f"{command} ended"
+        assert process.poll() is None, f"{command} ended:\n{Path(log.name).read_text()}"
         try:
             return urllib.request.urlopen(url, timeout=5).status == 200
         except OSError:
             return False
 
-    try:
-        wait_for(answers)
-        yield process
-    finally:
-        kill_tree(process)
+    with tempfile.NamedTemporaryFile() as log:
+        process = subprocess.Popen(command, stdout=log, stderr=log, **options)
+        try:
+            wait_for(answers)
+            yield process
+        finally:
+            kill_tree(process)
 
 
 def mlflow_server(folder, port):

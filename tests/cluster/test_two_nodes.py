@@ -31,12 +31,13 @@ pytestmark = [pytest.mark.integration, pytest.mark.timeout(1500)]
 BIN = Path(sys.executable).parent
 TINY = {"model.num_units": 16, "train.batch_size": 8, "train.seq_length": 32, "train.lr": 0.01}
 # As ray.cluster_utils adds a node. `ray start --address` refuses while Ray is bound to 127.0.0.1.
+# It needs a folder of its own, or it would unpack each job's files over those of the head.
 SECOND_NODE = """
 import signal, sys
 from ray._private.node import Node
 from ray._private.parameter import RayParams
 node = Node(RayParams(gcs_address=sys.argv[1], dashboard_agent_listen_port=int(sys.argv[2]),
-                      num_cpus=1, object_store_memory=200_000_000,
+                      temp_dir=sys.argv[3], num_cpus=1, object_store_memory=200_000_000,
                       min_worker_port=0, max_worker_port=0))
 print("Ray runtime started")
 signal.pause()
@@ -112,7 +113,8 @@ def cluster(tmp_path_factory):
             "dashboard-agent-listen-": free_port(),
         }
         node(BIN / "ray", "start", *head, *(f"--{name}port={port}" for name, port in ports.items()))
-        second = node(sys.executable, "-c", SECOND_NODE, f"127.0.0.1:{gcs}", str(free_port()))
+        own = f"{os.environ['RAY_TMPDIR']}/2"
+        second = node(sys.executable, "-c", SECOND_NODE, f"127.0.0.1:{gcs}", str(free_port()), own)
         yield SimpleNamespace(uri=uri, submit=submit, second=second, folder=folder)
 
 
