@@ -3,13 +3,15 @@ import pytest
 from gensim.models import KeyedVectors
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from textnets.data.fitting import fit_mean_vectors, fit_tfidf, fit_tokens
+from textnets.data.fitting import fit_mean_vectors, fit_tfidf
 from textnets.data.synthetic import synthetic_reviews
+from textnets.data.token_fitting import fit_tokens
 from textnets.data.vectors import read_vectors
 from textnets.errors import UserError
 from textnets.features.featurizer import FeatureSettings
 from textnets.features.loading import load_featurizer
 from textnets.features.text import terms
+from textnets.features.tokens import ngram_buckets
 from textnets.storage import Location
 
 TEXTS = [review["text"] for review in synthetic_reviews(200)]
@@ -77,6 +79,20 @@ def test_mean_vectors_try_case_then_characters(tmp_path):
 
 def test_tokens_start_from_given_vectors(tmp_path):
     settings = FeatureSettings("tokens", vectors=save_vectors(tmp_path / "v", "binary"))
-    featurizer = fit_tokens(settings, ["dog dog emu emu"], classes=2)
+    featurizer = fit_tokens(settings, ["dog dog emu emu"], ["a"])
     assert featurizer.coverage == 0.5
     assert featurizer.arrays["vectors"].any(1).tolist() == [True, False]
+
+
+def test_an_ngram_counts_for_more_if_it_is_early_or_tells_the_classes_apart():
+    texts = ["cat pen", "cat cup", "dog pen", "dog cup"] * 5
+    featurizer = fit_tokens(FeatureSettings("tokens"), texts, list("aabb") * 5)
+
+    def weight(word, text):
+        columns = featurizer.encode([text])
+        buckets = featurizer.arrays["buckets"][columns["column"].values]
+        return columns["weight"].values[buckets == ngram_buckets([word])[0][0]].item()
+
+    assert weight("cat", "pen cat") > 2 * weight("pen", "pen cat")
+    text = "cat" + " x" * 19 + " dog"
+    assert weight("cat", text) / weight("dog", text) == pytest.approx(2.5 / (1 + 1.5 / np.e))

@@ -1,4 +1,4 @@
-"""A document as a sequence of token ids, and as TF-IDF over hashed word and character n-grams."""
+"""A document as a sequence of token ids, and as weighted, hashed word and character n-grams."""
 
 import zlib
 from collections.abc import Sequence
@@ -13,45 +13,65 @@ from textnets.features.ragged import Columns, Ragged
 from textnets.features.text import tokens
 
 GAP, UNKNOWN, FIRST_WORD = 0, 1, 2  # token ids; a gap ends each document
-BUCKETS = 2**24  # word n-grams hash below this, and character n-grams from it up
+BUCKETS = 2**23  # for each kind of n-gram
+FIRST_PAIR, FIRST_CHARACTERS, ALL_BUCKETS = BUCKETS, 2 * BUCKETS, 3 * BUCKETS  # words start at 0
 LONGEST_WORD = 40  # only this much of a word gives character n-grams
 MOST_NGRAM_TOKENS = 20_000
+# A text tends to name its subject first, so an n-gram near the start counts for more.
+LEAD_BOOST, LEAD_TOKENS = 1.5, 20
 
 
 @lru_cache(maxsize=2**16)
 def _character_buckets(token: str) -> np.ndarray:
     padded = f" {token[:LONGEST_WORD]} "
     grams = (padded[at : at + n] for n in range(2, 6) for at in range(len(padded) - n + 1))
-    return np.array([zlib.crc32(gram.encode()) % BUCKETS + BUCKETS for gram in grams], np.int32)
+    hashes = [zlib.crc32(gram.encode()) % BUCKETS + FIRST_CHARACTERS for gram in grams]
+    return np.array(hashes, np.int32)
 
 
-def ngram_buckets(document: Sequence[str]) -> np.ndarray:
-    """The buckets of the word 1- and 2-grams, and of the character 2- to 5-grams in each word."""
+def ngram_buckets(document: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """The buckets of the words, the pairs of words, and the character 2- to 5-grams in each word.
+
+    With them comes the position of each one's token.
+    """
     document = document[:MOST_NGRAM_TOKENS]
     singles = np.array([zlib.crc32(token.encode()) for token in document], np.int64)
     pairs = (singles[:-1] * 1_000_003 + singles[1:]) >> 5
-    of_words = (np.concatenate([singles, pairs]) % BUCKETS).astype(np.int32)
-    return np.concatenate([of_words, *map(_character_buckets, document)])
+    characters, at = list(map(_character_buckets, document)), np.arange(len(document))
+    buckets = [singles % BUCKETS, pairs % BUCKETS + FIRST_PAIR, *characters]
+    positions = [at, at[:-1], at.repeat(list(map(len, characters)))]
+    return np.concatenate(buckets, dtype=np.int32), np.concatenate(positions)
+
+
+def column_table(kept: np.ndarray) -> np.ndarray:
+    """Each bucket's place in `kept`, plus one, so that zero means "not kept"."""
+    columns = np.zeros(ALL_BUCKETS, np.int32)
+    columns[kept] = np.arange(1, len(kept) + 1)
+    return columns
 
 
 class Tokens(Featurizer):
-    """Arrays: the kept `buckets` in order, their `idf`, and optionally initial word `vectors`."""
+    """Arrays: the kept `buckets` in order, their `weights`, and optionally initial `vectors`."""
 
     @cached_property
     def _columns(self) -> np.ndarray:
-        """Each bucket's column plus one, so that zero means "not kept"."""
-        columns = np.zeros(2 * BUCKETS, np.int32)
-        columns[self.arrays["buckets"]] = np.arange(1, len(self.arrays["buckets"]) + 1)
-        return columns
+        return column_table(self.arrays["buckets"])
 
     @cached_property
     def _word_columns(self) -> int:
-        return int(np.searchsorted(self.arrays["buckets"], BUCKETS))
+        return int(np.searchsorted(self.arrays["buckets"], FIRST_CHARACTERS))
 
     def _ngrams(self, document: list[str]) -> tuple[np.ndarray, np.ndarray]:
-        found = self._columns[ngram_buckets(document)]
-        column, count = np.unique(found[found > 0] - 1, return_counts=True)
-        weight = (1 + np.log(count)) * self.arrays["idf"][column]
+        buckets, positions = ngram_buckets(document)
+        found = self._columns[buckets].astype(np.int64) - 1
+        # Sorted by column, then by position, so that each column's first entry is its earliest.
+        columns, positions = np.divmod(
+            np.sort((found * MOST_NGRAM_TOKENS + positions)[found >= 0]), MOST_NGRAM_TOKENS
+        )
+        first = np.flatnonzero(np.diff(columns, prepend=-1))
+        column, count = columns[first], np.diff(first, append=len(columns))
+        lead = 1 + LEAD_BOOST * np.exp(-positions[first] / LEAD_TOKENS)
+        weight = (1 + np.log(count)) * lead * self.arrays["weights"][column]
         # Words and characters are separate paths, so each gets unit length.
         for part in np.split(weight, [np.searchsorted(column, self._word_columns)]):
             part /= np.linalg.norm(part) or 1

@@ -18,7 +18,7 @@ class Classifier(nn.Module):
         """Summed over the batch."""
         return F.cross_entropy(scores[..., 0], labels, reduction="sum")
 
-    def parameter_groups(self) -> list[dict[str, object]]:
+    def parameter_groups(self, batch_size: int) -> list[dict[str, object]]:
         return [{"params": list(self.parameters())}]
 
     def logits(self, scores: Tensor) -> Tensor:

@@ -29,8 +29,8 @@ class TokenDenseNetSettings:
     word_dropout: float = field(default=0.2, metadata={"ge": 0, "lt": 1})
     dropout: float = field(default=0.3, metadata={"ge": 0, "lt": 1})
     label_smoothing: float = field(default=0.1, metadata={"ge": 0, "lt": 1})
-    ngram_dropout: float = field(default=0.5, metadata={"ge": 0, "lt": 1})
-    ngram_lr: float = field(default=0.01, metadata={"gt": 0})
+    ngram_dropout: float = field(default=0.25, metadata={"ge": 0, "lt": 1})
+    ngram_lr: float = field(default=0.15, metadata={"gt": 0})
 
 
 class TokenLayer(nn.Module):
@@ -83,13 +83,17 @@ class TokenDenseNet(PooledClassifier):
         self.blocks, channels = nn.ModuleList(blocks), blocks[0].channels
         self.transitions = nn.ModuleList(nn.Linear(channels, size) for _ in blocks[1:])
         self.output = nn.Linear(2 * channels, classes)
-        self.ngram_weight = nn.Parameter(torch.zeros(max(len(features.arrays["idf"]), 1), classes))
-        self.ngram_bias = nn.Parameter(torch.zeros(classes, 2))
+        self.ngram_weight = nn.Parameter(
+            torch.zeros(max(len(features.arrays["buckets"]), 1), classes)
+        )
+        # Where an uninformed model would put it, or every weight would first learn to say no.
+        self.ngram_bias = nn.Parameter(torch.full((classes, 2), 2 / classes - 1))
 
-    def parameter_groups(self) -> list[dict[str, object]]:
+    def parameter_groups(self, batch_size: int) -> list[dict[str, object]]:
         dense = [p for name, p in self.named_parameters() if not name.startswith("ngram")]
-        # The large epsilon keeps Adam from giving a rare n-gram steps as long as a common one's.
-        ngrams = {"lr": self.settings.ngram_lr, "weight_decay": 0.0, "eps": 1e-4}
+        # With an epsilon the size of one text's gradient, a rare n-gram takes plain gradient steps,
+        # as in an SVM, and Adam only holds back the common ones.
+        ngrams = {"lr": self.settings.ngram_lr, "weight_decay": 0.0, "eps": 1 / batch_size}
         return [{"params": dense}, {"params": [self.ngram_weight, self.ngram_bias], **ngrams}]
 
     def units(self, *inputs: Tensor) -> Tensor:

@@ -40,7 +40,7 @@ def section(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 def build_optimizer(model: torch.nn.Module, plan: Plan) -> torch.optim.Optimizer:
     groups = (
-        model.parameter_groups()
+        model.parameter_groups(plan.batch_size)
         if isinstance(model, Classifier)
         else [{"params": list(model.parameters())}]
     )
