@@ -11,6 +11,7 @@ from textnets.probing.concepts import Rows, Target
 from textnets.probing.documents import Document
 from textnets.probing.scoring import Scorer
 from textnets.probing.search import Problem
+from textnets.probing.steering import clamp_values
 from textnets.probing.study import Extractor, Study
 from textnets.probing.verdict import investigate
 
@@ -117,3 +118,11 @@ def test_a_fit_that_memorises_is_cut_on_validation():
         x, Target("t", ("no", "yes"), Rows(np.arange(1200), np.arange(1200) % 3), y)
     )
     assert metrics.matthews_corrcoef(problem.y[2], problem.fit(10).test_margins > 0) > 0.6
+
+
+def test_a_saturated_cell_is_clamped_to_where_its_unit_moves():
+    gate = np.linspace(0, 1, 101)[:, None]
+    cells = np.hstack([5 + gate, 4 * gate - 2])
+    low, high = clamp_values(cells, gate * np.tanh(cells))
+    assert low == pytest.approx([0.01, -1.96], abs=1e-3)
+    assert high == pytest.approx([5.99, 1.96], abs=1e-3)

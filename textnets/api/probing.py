@@ -1,13 +1,16 @@
 """Probing a model, writing the report, and keeping the findings in the registry."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 from textnets import __version__
 from textnets.api.applying import over_items
 from textnets.api.corpora import Inputs, as_paths
 from textnets.api.loading import Opened, open_model
+from textnets.cluster.connection import connect
+from textnets.cluster.mapping import dataset_of, map_on_actors
 from textnets.data.corpus import Corpus, holds_shards
 from textnets.data.reading.options import ReadOptions
 from textnets.probing.classifier import classifiable, probe_classifier
@@ -19,6 +22,7 @@ from textnets.progress import progress_bar
 from textnets.storage import Location, PathLike, claim_folder
 
 FINDINGS, REPORT = "probe.json", "report.html"
+FEW_TARGETS = 3  # are searched before actors would have started
 
 
 def _provenance(opened: Opened, study: Study, data: str) -> dict[str, Any]:
@@ -39,18 +43,30 @@ def _provenance(opened: Opened, study: Study, data: str) -> dict[str, Any]:
     }
 
 
+def _searcher(study: Study, _device: str) -> Callable[[int], Any]:
+    return lambda number: study.finding(study.targets[number])
+
+
+def _findings(study: Study) -> Iterator[Any]:
+    count = len(study.targets)
+    if count <= FEW_TARGETS:
+        return map(study.finding, study.targets)
+    return map_on_actors(dataset_of(range(count)), partial(_searcher, study), count // 2, gpu=False)
+
+
 def _run(opened: Opened, study: Study, data: str) -> tuple[dict[str, Any], str]:
     """The findings and the report."""
     batches, extracted, found = study.batches(), [], []
-    with progress_bar("Reading activations", len(batches)) as update:
-        for part in over_items(opened.model, Extractor, batches):
-            extracted.append(part)
-            update(len(extracted), f"{len(study.documents):,} documents")
-    study.receive(extracted)
-    with progress_bar("Searching for units", len(study.targets) or 1) as update:
-        for target in study.targets:
-            found.append(study.finding(target))
-            update(len(found), target.name)
+    with connect():
+        with progress_bar("Reading activations", len(batches)) as update:
+            for part in over_items(opened.model, Extractor, batches):
+                extracted.append(part)
+                update(len(extracted), f"{len(study.documents):,} documents")
+        study.receive(extracted)
+        with progress_bar("Searching for units", len(study.targets) or 1) as update:
+            for finding, exhibit in _findings(study):
+                found.append((finding, exhibit))
+                update(len(found), finding["name"])
     listed = [] if found else study.structured_units()
     result = {
         "concepts": [finding for finding, _ in found],

@@ -5,11 +5,12 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
-from sklearn.feature_extraction import FeatureHasher
+import scipy.sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from textnets.data.splitting import TEST, TRAIN
-from textnets.features.text import tokens
+from textnets.features.ragged import Ragged
+from textnets.features.text import byte_rows, tokens
 from textnets.probing.concepts import Rows
 from textnets.probing.documents import Document
 from textnets.probing.scoring import Scorer, auroc
@@ -19,7 +20,7 @@ PERMUTATIONS = 199
 REPEATS = 3
 LABEL_COUNTS = (10, 30, 100, 300, 1000, 3000)
 NGRAM_STRENGTH = 10.0
-CONTEXT_BYTES = 6
+CONTEXT_BYTES, CONTEXT_BITS = 6, 16
 
 
 class Ngrams:
@@ -37,22 +38,30 @@ class Ngrams:
             ).fit([d.raw for d in documents if d.split == TRAIN])
             self.matrix = self.words.transform([d.raw for d in documents])
         else:
-            framed = [document.framed for document in documents]
-            self.matrix = _contexts(
-                list(zip((framed[d] for d in rows.document), rows.position, strict=True))
-            )
+            framed = byte_rows(document.framed for document in documents)
+            self.matrix = _contexts(framed, rows.document, rows.position)
 
-    def of_text(self, text: str) -> Any:
-        """One row for the text, or one for each of its bytes."""
+    def of_texts(self, texts: list[str]) -> tuple[Any, np.ndarray]:
+        """One row for each text, or for each of their bytes; and the text that each row is of."""
         if self.words:
-            return self.words.transform([text])
-        encoded = text.encode() or b" "
-        return _contexts([(encoded, at) for at in range(len(encoded))])
+            return self.words.transform(texts), np.arange(len(texts))
+        encoded = byte_rows(text.encode() or b" " for text in texts)
+        owners = np.arange(len(texts)).repeat(encoded.lengths)
+        return _contexts(encoded, owners, np.arange(len(owners)) - encoded.offsets[owners]), owners
 
 
-def _contexts(places: Sequence[tuple[bytes, int]]) -> Any:
-    endings = ([text[max(at - n, 0) : at + 1] for n in range(CONTEXT_BYTES)] for text, at in places)
-    return FeatureHasher(2**16, input_type="string").transform(endings) / CONTEXT_BYTES**0.5
+def _contexts(texts: Ragged, owners: np.ndarray, positions: np.ndarray) -> Any:
+    """For each place in a text, the hashes of the 1, 2, ... bytes that end there."""
+    key, columns = np.zeros(len(owners), np.uint64), []
+    for back in range(CONTEXT_BYTES):
+        byte = texts.values[texts.offsets[owners] + np.maximum(positions - back, 0)]
+        key = (key + byte + 1) * np.uint64(0x9E3779B97F4A7C15)  # Fibonacci hashing
+        columns.append((key >> 64 - CONTEXT_BITS).astype(np.int32))
+    flat = np.stack(columns, 1).ravel()
+    return scipy.sparse.csr_matrix(
+        (np.full(len(flat), CONTEXT_BYTES**-0.5), flat, np.arange(0, len(flat) + 1, CONTEXT_BYTES)),
+        (len(owners), 2**CONTEXT_BITS),
+    )
 
 
 def permuted_labels(

@@ -14,6 +14,7 @@ from textnets.probing.concepts import NEITHER, Target
 from textnets.probing.scoring import auroc, best_threshold
 
 L1_STRENGTHS = (0.01, 0.03, 0.1, 0.3, 1.0)
+LEAST_GAIN = 0.003  # in AUROC, for which a denser and slower fit is worth having
 FINALISTS = 3  # from each ranking, for the single best unit
 FEW = 8
 
@@ -131,7 +132,7 @@ def _sparse_fit(problem: Problem) -> Fit:
     best = problem.fit(L1_STRENGTHS[0], l1=True)
     for strength in L1_STRENGTHS[1:]:
         fit = problem.fit(strength, l1=True)
-        if fit.validation <= best.validation and best.model.coef_.any():
+        if fit.validation < best.validation + LEAST_GAIN and best.model.coef_.any():
             break
         best = fit
     return best

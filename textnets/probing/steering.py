@@ -2,26 +2,47 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
 
 from textnets.models.char_lm import CharLM
 from textnets.models.reading import sample
+from textnets.probing.activations import Features
 
 SAMPLES, SAMPLE_BYTES, TEMPERATURE = 32, 160, 0.8
 RANDOM_UNITS = 19
 SHOWN = 3
+Encoded = TypeVar("Encoded")
 
 
-class Steering:
-    def __init__(self, model: CharLM, cells: np.ndarray, seed: int) -> None:
-        """`cells` holds cell states seen on real text; a clamp goes to the edge of that range."""
+def clamp_values(cells: np.ndarray, hiddens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each unit, cell states at the low and the high edge of what real text gives.
+
+    A cell that stays far from zero saturates at both of its own edges, and only the output gate
+    moves its unit. So each edge is widened to the cell that gives the hidden state's edge.
+    """
+    own = np.percentile(cells, [1, 99], axis=0)
+    needed = np.arctanh(np.percentile(hiddens, [1, 99], axis=0).clip(-0.999, 0.999))
+    return np.minimum(own[0], needed[0]), np.maximum(own[1], needed[1])
+
+
+class Steering(Generic[Encoded]):
+    """`encode` prepares samples for a judge. Each unit's samples are drawn and prepared once."""
+
+    def __init__(
+        self,
+        model: CharLM,
+        states: Features,
+        encode: Callable[[list[str]], Encoded],
+        seed: int,
+    ) -> None:
         self.model, self.seed = model, seed
-        self.low, self.high = np.percentile(cells, [1, 99], axis=0)
+        self.low, self.high = clamp_values(states["cell"], states["hidden"])
         self.shuffled = np.random.default_rng(seed).permutation(model.num_units).tolist()
         self.samples = cache(self._sample)
+        self.encoded = cache(lambda unit: list(map(encode, self.samples(unit))))
 
     def _sample(self, unit: int) -> tuple[list[str], list[str]]:
         clamps = torch.full((2, SAMPLES, self.model.num_units), torch.nan)
@@ -30,16 +51,16 @@ class Steering:
         return texts[:SAMPLES], texts[SAMPLES:]
 
     def measure(
-        self, unit: int, sign: int, judge: Callable[[list[str]], np.ndarray]
+        self, unit: int, sign: int, judge: Callable[[Encoded], np.ndarray]
     ) -> dict[str, Any]:
         """`judge` gives each text its probability of showing the concept."""
         texts = self.samples(unit)[::sign]
-        against, towards = map(judge, texts)
+        against, towards = map(judge, self.encoded(unit)[::sign])
         effect = float(towards.mean() - against.mean())
         error = float(np.sqrt((towards.var(ddof=1) + against.var(ddof=1)) / SAMPLES))
         others = [other for other in self.shuffled if other != unit][:RANDOM_UNITS]
         rivals = [
-            abs(np.diff([judge(side).mean() for side in self.samples(o)]).item()) for o in others
+            abs(np.diff([judge(side).mean() for side in self.encoded(o)]).item()) for o in others
         ]
         return {
             "unit": unit,

@@ -1,12 +1,10 @@
 """A whole probe: from a model, documents and concepts to findings, and exhibits for the report."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 
 from textnets.bundle import Model, untrained_twin, with_units
 from textnets.data.splitting import TEST
@@ -23,6 +21,7 @@ from textnets.probing.verdict import investigate
 
 MOST_BYTES, MOST_BYTE_VALUES = 40_000, 2**26  # sampled bytes, and bytes times units
 BATCH_DOCUMENTS = 1024
+RANGE_TEXTS, RANGE_CHARS = 64, 256  # enough to see the range of each unit's state
 LISTED_UNITS, PASSAGES = 8, 2  # passages for each class, or each extreme
 Batch = tuple[Sequence[Document], Sequence[np.ndarray]]
 
@@ -44,7 +43,8 @@ class Study:
     documents: list[Document]
     concepts: Sequence[str]
     seed: int
-    _ngrams: dict[bool, Ngrams] = field(default_factory=dict)
+    _ngrams: dict[bool, Ngrams] = field(default_factory=dict)  # both by `per_byte`
+    _steerings: dict[bool, Steering[Any]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         """Refuses what cannot be probed, before any long work."""
@@ -76,11 +76,15 @@ class Study:
             Activations.joined(part) for part in zip(*extracted, strict=True)
         )
 
-    @cached_property
-    def _steering(self) -> Steering:
+    def _steering(self, per_byte: bool) -> Steering[Any]:
         assert isinstance(self.network, CharLM)
-        cells = [self.trained.of_documents["last_cell"], self.trained.of_bytes["cell"]]
-        return Steering(self.network, np.concatenate(cells), self.seed)
+        if per_byte not in self._steerings:
+            sample = [replace(d, text=d.text[:RANGE_CHARS]) for d in self.documents[:RANGE_TEXTS]]
+            states = extract(self.model, sample, [np.arange(len(d.framed)) for d in sample])
+            self._steerings[per_byte] = Steering(
+                self.network, states.of_bytes, self._ngrams[per_byte].of_texts, self.seed
+            )
+        return self._steerings[per_byte]
 
     def finding(self, target: Target) -> tuple[dict[str, Any], dict[str, Any]]:
         """The finding, and what the report shows beside it."""
@@ -95,16 +99,14 @@ class Study:
         finding = investigate(target, trained, untrained, surface, self.seed)
         best, test = finding["best_unit"], part_of(target, TEST)
 
-        def judge(texts: list[str]) -> np.ndarray:
-            rows = list(map(ngrams.of_text, texts))
-            chances = surface.model.predict_proba(scipy.sparse.vstack(rows))[:, YES]
-            ends = np.cumsum([part.shape[0] for part in rows])
-            return np.array([part.mean() for part in np.split(chances, ends[:-1])])
+        def judge(encoded: tuple[Any, np.ndarray]) -> np.ndarray:
+            rows, owners = encoded
+            chances = surface.model.predict_proba(rows)[:, YES]
+            return np.bincount(owners, chances) / np.bincount(owners)
 
         if isinstance(self.network, CharLM):
-            finding["controls"]["steering"] = self._steering.measure(
-                best["unit"], best["sign"], judge
-            )
+            steering = self._steering(target.per_byte)
+            finding["controls"]["steering"] = steering.measure(best["unit"], best["sign"], judge)
         values = trained[finding["feature"]][test, best["unit"]]
         return finding, {
             "values": [values[target.y[test] == side] for side in (NO, YES)],
