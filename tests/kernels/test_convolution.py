@@ -72,3 +72,29 @@ def test_dense_block_matches_the_reference(length, taps, training, device):
 
     found = run(dense_block, torch.float32, device)
     assert max(map(relative_error, found, run(reference.dense_block, torch.float64, "cpu"))) < 1e-4
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(("length", "taps"), [(20, 5), (37, 76), (300, 75)])
+def test_dense_block_in_bf16(length, taps, device):
+    """Rounding flips the ReLUs near zero, so no bf16 gradient of a whole block is within 2e-2."""
+    tensors = [torch.randn(length, 32, 4)]
+    for width in (4, 7, 10):
+        tensors += [torch.rand(width) + 0.5, torch.randn(width) / 2, torch.randn(taps, 3, width)]
+
+    def run(block, dtype, device):
+        def function(x, *rest):
+            layers = [Layer(*rest[at : at + 3]) for at in range(0, 9, 3)]
+            with torch.autocast(device, torch.bfloat16, enabled=dtype == torch.float32):
+                return block(x, layers, x.new_zeros(13), x.new_ones(13), True)
+
+        values, *gradients = values_and_gradients(function, tensors, dtype, device)
+        return values, torch.cat([gradient.flatten() for gradient in gradients])
+
+    expected = run(reference.dense_block, torch.float64, "cpu")
+    (values, gradients), (_, stock_gradients) = (
+        map(relative_error, run(block, torch.float32, device), expected)
+        for block in (dense_block, reference.dense_block)
+    )
+    assert values < 2e-2
+    assert gradients < 2.5 * stock_gradients
