@@ -10,7 +10,7 @@ from textnets.data.synthetic import synthetic_reviews
 
 pytestmark = pytest.mark.usefixtures("ray_session")
 ROWS = [
-    *synthetic_reviews(600),
+    *synthetic_reviews(900),
     *({"text": "Good.", "label": "AB"[n % 2], "rating": 5} for n in range(100)),
 ]
 
@@ -19,18 +19,18 @@ def texts(folder, split):
     return [record["text"] for record in Corpus.open(folder).records(split)]
 
 
-def test_one_file_or_many_give_the_same_shuffled_corpus(tmp_path):
+def test_one_file_or_a_thousand_give_the_same_shuffled_corpus(tmp_path):
     one = textnets.prepare(write_jsonl(tmp_path / "all.jsonl", ROWS), tmp_path / "one")
-    for start in range(0, len(ROWS), 7):
-        write_jsonl(tmp_path / "parts" / f"{-start}.jsonl", ROWS[start : start + 7])
+    for at, row in enumerate(ROWS):
+        write_jsonl(tmp_path / "parts" / f"{-at}.jsonl", [row])
     many = textnets.prepare(tmp_path / "parts", tmp_path / "many")
     assert one | {"corpus": None} == many | {"corpus": None}
-    assert (one["rows"], one["repeats"]) == (700, 99)
+    assert (one["rows"], one["repeats"]) == (1000, 99)
 
     splits = [texts(tmp_path / "one", split) for split in SPLITS]
     assert splits == [texts(tmp_path / "many", split) for split in SPLITS]
     assert sorted(text for split in splits for text in split) == sorted(row["text"] for row in ROWS)
-    assert [len(set(split)) / 601 for split in splits] == pytest.approx([0.54, 0.06, 0.4], abs=0.05)
+    assert [len(set(split)) / 901 for split in splits] == pytest.approx([0.54, 0.06, 0.4], abs=0.05)
     (holder,) = [split for split in splits if "Good." in split]
     places = [at for at, text in enumerate(holder) if text == "Good."]
     assert places[-1] - places[0] > 0.8 * len(holder)
@@ -41,10 +41,11 @@ def test_every_row_is_accounted_for_and_nothing_is_lost(tmp_path):
     source.write_text(source.read_text() + "{broken\n")
     mine = write_jsonl(out / "train" / "mine.parquet", [])
     first = textnets.prepare(source, out, drop_repeats=True, test_fraction=0)
-    assert (first["rows"], first["splits"]["test"]) == (601, 0)
+    assert (first["rows"], first["splits"]["test"]) == (901, 0)
     assert first["skipped"] == {"blank text": 1, "invalid JSON": 1, "repeated text": 99}
-    last_skipped = json.loads((out / "skipped.jsonl").read_text().splitlines()[-1])
-    assert last_skipped == {"file": str(source), "line": 702, "reason": "invalid JSON"}
+    skipped = list(map(json.loads, (out / "skipped.jsonl").read_text().splitlines()))
+    assert {"file": str(source), "line": 1002, "reason": "invalid JSON"} in skipped
+    assert sorted(row["line"] for row in skipped) == list(range(902, 1003))
 
     with pytest.raises(textnets.UserError, match="--overwrite"):
         textnets.prepare(source, out)

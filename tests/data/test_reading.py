@@ -13,6 +13,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from textnets.api.corpora import inspect
+from textnets.data.reading.columns import parse_rating
 from textnets.data.reading.examples import Tally, plan_reading
 from textnets.data.reading.options import MAX_RECORD_CHARS, ReadOptions
 from textnets.errors import UserError
@@ -310,3 +311,8 @@ def test_real_files_as_people_saved_them(real_data):
 def test_real_corpora(real_data, name, rows, classes):
     found = inspect(real_data / name)
     assert (found["rows"], len(found["labels"])) == (rows, classes)
+
+
+@pytest.mark.parametrize("spelling", ["4", "4,0", " 4.0 ", "4/5", "4 stars", "４．０"])
+def test_ratings_as_people_write_them(spelling):
+    assert parse_rating(spelling) == 4

@@ -22,6 +22,7 @@ from textnets.progress import progress_bar
 from textnets.storage import Location
 
 PARTITION_BYTES, MOST_PARTITIONS = 16_000_000, 1024
+REPEATED = "repeated text"
 _PARSED = pa.schema(
     [
         *(corpus.SCHEMA.field(name) for name in Example._fields),
@@ -69,38 +70,46 @@ def _regroup(dataset: ray.data.Dataset, key: str, partitions: int) -> ray.data.D
     return dataset.repartition(partitions, keys=[key])
 
 
-def _kept(table: pa.Table) -> pa.Table:
-    return table.filter(table["reason"].is_null()).drop_columns(["file", "line", "reason"])
+def _kept(table: pa.Table, job: Preparation) -> pa.Table:
+    """Where a row came from matters only if it may yet be dropped."""
+    unused = ["reason"] if job.drop_repeats else ["file", "line", "reason"]
+    return table.filter(table["reason"].is_null()).drop_columns(unused)
 
 
 def _write(table: pa.Table, job: Preparation) -> Iterator[pa.Table]:
     for key in pc.unique(table["shard"]).to_pylist():
-        rows = table.filter(pc.field("shard") == key).sort_by("order")
+        rows, dropped = table.filter(pc.field("shard") == key).sort_by("order"), []
         counts = Counter({flag: pc.sum(rows[flag]).as_py() for flag in ("repeat", "overlap")})
         if job.drop_repeats:
+            dropped = rows.filter(pc.field("repeat")).select(["file", "line"]).to_pylist()
             rows = rows.filter(~pc.field("repeat"))
         number, split = divmod(key, len(corpus.SPLITS))
         name, rows = corpus.SPLITS[split], rows.select(corpus.SCHEMA.names)
         shard = corpus.write_shard(job.out, name, number, rows) if len(rows) else None
-        yield boxed([(name, shard, Counter(rows["label"].drop_null().to_pylist()), counts)])
+        labels = Counter(rows["label"].drop_null().to_pylist())
+        yield boxed([(name, shard, labels, counts, dropped)])
 
 
 @dataclass
 class _Survey:
     """What parsing found, which is needed before any row can be placed."""
 
+    log: IO[bytes]  # of skipped rows
     tally: Tally = field(default_factory=Tally)
     rows: Counter[int] = field(default_factory=Counter)  # by published split, or BY_HASH
     sizes: Counter[int] = field(default_factory=Counter)
 
-    def add(self, groups: pa.Table, skipped: pa.Table, log: IO[bytes]) -> None:
+    def add(self, groups: pa.Table, skipped: pa.Table) -> None:
         for group in groups.to_pylist():
             self.tally.keep(group["file"], group["label"], group["bytes_count"])
             self.rows[group["given"]] += group["bytes_count"]
             self.sizes[group["given"]] += group["bytes_sum"]
         for row in skipped.to_pylist():
             self.tally.skip(**row)
-            log.write(json.dumps(row).encode() + b"\n")
+            self.note(row)
+
+    def note(self, skipped: dict[str, Any]) -> None:
+        self.log.write(json.dumps(skipped).encode() + b"\n")
 
 
 def _shuffle_and_write(
@@ -109,18 +118,20 @@ def _shuffle_and_write(
     rule = SplitRule.of(survey.rows[BY_HASH], job.test_fraction, VALIDATION in survey.rows)
     place = partial(place_rows, rule=rule, shard_counts=rule.shard_counts(survey.sizes))
     partitions = min(math.ceil(parsed.size_bytes() / PARTITION_BYTES), MOST_PARTITIONS)
-    placed = each(_regroup(each(parsed, _kept), "hash", partitions), place)
+    placed = each(_regroup(each(parsed, partial(_kept, job=job)), "hash", partitions), place)
     written = each(_regroup(placed, "shard", partitions), partial(_write, job=job))
 
     shards: dict[str, list[corpus.Shard]] = {name: [] for name in corpus.SPLITS}
     labels = {name: Counter[str]() for name in corpus.SPLITS}
     counts, done = Counter[str](), 0
     with progress_bar("Writing shards", survey.rows.total()) as update:
-        for name, shard, shard_labels, shard_counts in results(written):
+        for name, shard, shard_labels, shard_counts, copies in results(written):
+            for copy in copies:
+                survey.note(copy | {"reason": REPEATED})
             shards[name] += [shard] if shard else []
             labels[name] += shard_labels
             counts += shard_counts
-            done += (shard.rows if shard else 0) + shard_counts["repeat"] * job.drop_repeats
+            done += (shard.rows if shard else 0) + len(copies)
             update(done, f"{done:,} rows")
     assert done == survey.rows.total(), "the shuffle lost or doubled rows"
 
@@ -128,7 +139,7 @@ def _shuffle_and_write(
     return {
         "fingerprint": corpus.fingerprint_of([s for split in shards.values() for s in split]),
         "rows": done - dropped,
-        "skipped": dict(survey.tally.skipped + Counter({"repeated text": dropped})),
+        "skipped": dict(survey.tally.skipped + Counter({REPEATED: dropped})),
         "repeats": counts["repeat"],
         "overlap": 0 if job.drop_repeats else counts["overlap"],
         "labels": dict(sorted(sum(labels.values(), Counter[str]()).items())),
@@ -152,10 +163,10 @@ def prepare_corpus(readings: Sequence[tuple[int, Reading]], job: Preparation) ->
         parsed = each(chunks_of(readings), parse, num_cpus=0.5).materialize()
     except Exception as error:
         raise own_error(error) from None
-    survey = _Survey()
     with tempfile.TemporaryFile() as skipped:
+        survey = _Survey(skipped)
         for summary in results(each(parsed, _summarise)):
-            survey.add(summary[0], summary[1], skipped)
+            survey.add(*summary)
         survey.tally.check(job.max_malformed)
         manifest = _shuffle_and_write(parsed, survey, job)
         manifest["files"] = [reading.describe() for _, reading in readings]

@@ -30,6 +30,7 @@ SCHEMA = pa.schema(
         ("text_labels", pa.list_(pa.string())),  # all labels of a text that has several
     ]
 )
+_NOTHING = pa.scalar("", pa.large_string())
 _SHARD_FILE = re.compile(
     rf"({'|'.join(SPLITS)})/\.?part-\d{{5,}}-[0-9a-f]{{16}}\.parquet(\.\w+{re.escape(PARTIAL)})?"
 )
@@ -63,13 +64,16 @@ def write_table(location: Location, table: pa.Table) -> None:
 
 def write_shard(folder: Location, split: str, number: int, table: pa.Table) -> Shard:
     """Named by its content, so that a new corpus never writes over the shards of an old one."""
-    texts = table["text"]
+    texts = table["text"].combine_chunks()
     digest = hashlib.sha256(repr(table.drop_columns("text").to_pydict()).encode())
     digest.update(pc.binary_length(texts).to_numpy().astype("<i8"))
-    for text in texts.cast(pa.large_binary()).to_pylist():
-        digest.update(text)
+    digest.update(
+        pc.binary_join(pa.LargeListArray.from_arrays([0, len(texts)], texts), _NOTHING)[
+            0
+        ].as_buffer()
+    )
     # Clean-up changes the length of few texts, so only those go through Python.
-    changed = pc.match_substring_regex(texts, "[&\r]")
+    changed = pc.match_substring_regex(texts, "&[#A-Za-z]|\r")
     framed = pc.sum(pc.binary_length(texts)).as_py() + len(table) * len(frame(""))
     for text in texts.filter(changed).to_pylist():
         framed += len(frame(text)) - len(text.encode()) - len(frame(""))

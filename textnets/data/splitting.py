@@ -58,12 +58,14 @@ def place_rows(table: pa.Table, rule: SplitRule, shard_counts: tuple[int, ...]) 
 
     Copies of a text share a split but not a place, or a common text would fill whole batches.
     """
+    origin = [name for name in ("file", "line") if name in table.column_names]
     # Held-out copies sort first, so that they are the ones --drop-repeats keeps.
     keys = [
         ("hash", "ascending"),
         ("given", "descending"),
         ("label", "ascending"),
         ("rating", "ascending"),
+        *((name, "ascending") for name in origin),
     ]
     table = table.sort_by(keys)
     hashes, given = table["hash"].to_numpy(), table["given"].to_numpy()
@@ -83,7 +85,7 @@ def place_rows(table: pa.Table, rule: SplitRule, shard_counts: tuple[int, ...]) 
         if len(distinct) > 1:
             text_labels[start : start + count] = itertools.repeat(distinct, count)
     columns = {
-        **{name: table[name] for name in ("text", "label", "rating")},
+        **{name: table[name] for name in ("text", "label", "rating", *origin)},
         "text_labels": pa.array(text_labels, SCHEMA.field("text_labels").type),
         "shard": order % np.array(shard_counts)[split] * len(SPLITS) + split,
         "order": order,

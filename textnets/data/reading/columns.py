@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -60,7 +61,7 @@ def parse_rating(value: Any) -> float | None:
 
 @lru_cache(maxsize=256)
 def _parse_spelt_rating(text: str) -> float | None:
-    match = _RATING.fullmatch(text)
+    match = _RATING.fullmatch(unicodedata.normalize("NFKC", text))  # full-width digits too
     return float(match[1].replace(",", ".")) if match else None
 
 
