@@ -29,6 +29,9 @@ _PRIVATE = {
     "RAY_worker_niceness": "0",
     "RAY_idle_worker_killing_time_threshold_ms": "30000",  # a new worker takes seconds to start
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # one process fewer to start
+    "REPORTER_UPDATE_INTERVAL_MS": "600000",  # statistics for a dashboard that is not there
+    "RAY_enable_metrics_collection": "0",
+    "RAY_TRAIN_METRICS_ENABLED": "0",
     "GLOO_SOCKET_IFNAME": "lo" if Path("/sys/class/net/lo").exists() else "lo0",
     "NCCL_SOCKET_IFNAME": "lo",
 }
@@ -65,14 +68,22 @@ def _verbose() -> bool:
     return logging.getLogger("textnets").isEnabledFor(logging.DEBUG)
 
 
+@contextmanager
+def _keeping_sigterm() -> Iterator[None]:
+    """Ray replaces the program's handler when it starts, and removes it when it stops."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if threading.current_thread() is threading.main_thread() and callable(handler):
+            signal.signal(signal.SIGTERM, handler)
+
+
 def _init(address: str, **options: Any) -> None:
     level = logging.INFO if _verbose() else logging.CRITICAL
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), _keeping_sigterm():
         warnings.simplefilter("default" if _verbose() else "ignore")
-        on_sigterm = signal.getsignal(signal.SIGTERM)
         ray.init(address, log_to_driver=_verbose(), logging_level=level, **options)
-        if threading.current_thread() is threading.main_thread() and callable(on_sigterm):
-            signal.signal(signal.SIGTERM, on_sigterm)  # Ray replaces the program's handler
 
 
 def hide_chatter(library: str) -> None:
@@ -96,6 +107,8 @@ def _embedded() -> Iterator[None]:
         logger.info("Starting Ray on this machine.")
         with environment({"HOME": home}):
             _init("local", include_dashboard=False, object_store_memory=MOST_OBJECT_STORE_BYTES)
+        if not _verbose() and (node := ray._private.worker._global_node):
+            node.kill_log_monitor(check_alive=False)  # it polls the logs, which nobody is shown
         yield
 
 
@@ -126,7 +139,7 @@ def connect() -> Iterator[None]:
         yield
         return
     address = os.environ.get("RAY_ADDRESS") or "local"
-    with _embedded() if address == "local" else _joined(address):
+    with _keeping_sigterm(), _embedded() if address == "local" else _joined(address):
         yield
 
 

@@ -17,7 +17,11 @@ from typing import Any
 import ray
 import ray.train
 import torch
+from ray._private.worker import get_dashboard_url
 from ray.train.torch import TorchConfig, TorchTrainer, get_device
+from ray.train.v2._internal.callbacks.datasets import DatasetsCallback
+from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
+from ray.train.v2._internal.execution.callback import WorkerGroupCallback
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from textnets.cluster.capacity import Team
@@ -62,10 +66,30 @@ def _work(job: Job, folder: RunFolder, threads: int, mailbox: Any) -> None:
         raise
 
 
+class _NoDatasets(WorkerGroupCallback):
+    def before_init_train_context(self, workers: list[Any]) -> dict[str, list[Any]]:
+        return {"dataset_shard_provider": [None] * len(workers)}
+
+
+class _LeanTrainer(TorchTrainer):
+    """Without two helper processes, which take seconds to start and then a share of the cores.
+
+    Workers read their shards themselves, and the cleaner of placement groups needs a dashboard.
+    """
+
+    def _create_default_callbacks(self) -> list[Any]:
+        unused = (
+            DatasetsCallback,
+            *(() if get_dashboard_url() else (PlacementGroupCleanerCallback,)),
+        )
+        callbacks = super()._create_default_callbacks()  # type: ignore[misc]
+        return [_NoDatasets(), *(c for c in callbacks if not isinstance(c, unused))]
+
+
 def _trainer(job: Job, folder: RunFolder, team: Team, mailbox: Any) -> TorchTrainer:
     resources = {"CPU": team.cpus} | ({"GPU": team.gpus} if team.gpus else {})
     workers: Any = team.most if team.fewest == team.most else (team.fewest, team.most)
-    return TorchTrainer(
+    return _LeanTrainer(
         lambda: _work(job, folder, team.threads, mailbox),
         scaling_config=ray.train.ScalingConfig(
             num_workers=workers,

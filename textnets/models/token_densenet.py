@@ -26,8 +26,8 @@ class TokenDenseNetSettings:
     blocks: int = field(default=1, metadata={"ge": 1})
     layers: int = field(default=3, metadata={"ge": 1})
     embedding_size: int = field(default=128, metadata={"ge": 1})  # features.vectors overrides it
-    word_dropout: float = field(default=0.2, metadata={"ge": 0, "lt": 1})
-    dropout: float = field(default=0.3, metadata={"ge": 0, "lt": 1})
+    word_dropout: float = field(default=0.3, metadata={"ge": 0, "lt": 1})
+    dropout: float = field(default=0.5, metadata={"ge": 0, "lt": 1})
     label_smoothing: float = field(default=0.1, metadata={"ge": 0, "lt": 1})
     ngram_dropout: float = field(default=0.25, metadata={"ge": 0, "lt": 1})
     ngram_lr: float = field(default=0.15, metadata={"gt": 0})
