@@ -7,6 +7,7 @@ import torch
 from sklearn import metrics
 
 from tests.support import untrained
+from textnets.probing.activations import extract
 from textnets.probing.concepts import Rows, Target
 from textnets.probing.documents import Document
 from textnets.probing.scoring import Scorer
@@ -126,3 +127,16 @@ def test_a_saturated_cell_is_clamped_to_where_its_unit_moves():
     low, high = clamp_values(cells, gate * np.tanh(cells))
     assert low == pytest.approx([0.01, -1.96], abs=1e-3)
     assert high == pytest.approx([5.99, 1.96], abs=1e-3)
+
+
+def test_dealing_documents_to_batches_keeps_every_row_in_its_place():
+    documents = [
+        Document.of(f"{at} a" * (1 + at * 7 % 5), None, None, at % 3) for at in range(1100)
+    ]
+    study = Study(untrained(), documents, [r"regex:\d"], seed=0)
+    study.receive(list(map(Extractor(study.model), study.batches())))
+    assert len(study.batches()) == 2
+    whole = extract(study.model, documents, study.byte_rows.positions_by_document(1100))
+    for part in ("of_documents", "of_bytes"):
+        for name, expected in getattr(whole, part).items():
+            np.testing.assert_allclose(getattr(study.trained, part)[name], expected, atol=1e-5)

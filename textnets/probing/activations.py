@@ -21,11 +21,18 @@ class Activations:
     of_bytes: Features
 
     @classmethod
-    def joined(cls, parts: Sequence["Activations"]) -> "Activations":
-        def join(features: list[Features]) -> Features:
-            return {name: np.concatenate([part[name] for part in features]) for name in features[0]}
+    def joined(
+        cls, parts: Sequence["Activations"], document_rows: np.ndarray, byte_rows: np.ndarray
+    ) -> "Activations":
+        """The parts end to end, and of that the given rows."""
 
-        return cls(join([p.of_documents for p in parts]), join([p.of_bytes for p in parts]))
+        def join(features: list[Features], rows: np.ndarray) -> Features:
+            return {name: np.concatenate([f[name] for f in features])[rows] for name in features[0]}
+
+        return cls(
+            join([part.of_documents for part in parts], document_rows),
+            join([part.of_bytes for part in parts], byte_rows),
+        )
 
 
 def extract(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from textnets.bundle import Model, untrained_twin, with_units
 from textnets.data.splitting import TEST
 from textnets.errors import UserError
 from textnets.models.char_lm import CharLM
+from textnets.models.reading import LANES
 from textnets.probing.activations import Activations, extract
 from textnets.probing.concepts import NO, YES, Rows, Target, is_per_byte, targets_of
 from textnets.probing.controls import NGRAM_STRENGTH, Ngrams
@@ -64,16 +66,26 @@ class Study:
             t for c in self.concepts for t in targets_of(c, self.documents, self.byte_rows)
         ]
 
+    @cached_property
+    def _dealt(self) -> list[np.ndarray]:
+        """Texts of like length keep a model's lanes full, so they are dealt out in such groups."""
+        longest_first = np.argsort([-len(d.text) for d in self.documents], kind="stable")
+        count = -(-len(longest_first) // BATCH_DOCUMENTS)
+        batch = np.arange(len(longest_first)) // LANES % count
+        return [longest_first[batch == number] for number in range(count)]
+
     def batches(self) -> list[Batch]:
         positions = self.byte_rows.positions_by_document(len(self.documents))
-        spans = [
-            slice(at, at + BATCH_DOCUMENTS) for at in range(0, len(positions), BATCH_DOCUMENTS)
+        return [
+            ([self.documents[at] for at in rows], [positions[at] for at in rows])
+            for rows in self._dealt
         ]
-        return [(self.documents[span], positions[span]) for span in spans]
 
     def receive(self, extracted: Sequence[tuple[Activations, ...]]) -> None:
+        place = np.concatenate(self._dealt).argsort()  # of each document, among the results
+        byte_place = place[self.byte_rows.document].argsort(kind="stable").argsort()
         self.trained, self.untrained = (
-            Activations.joined(part) for part in zip(*extracted, strict=True)
+            Activations.joined(part, place, byte_place) for part in zip(*extracted, strict=True)
         )
 
     def _steering(self, per_byte: bool) -> Steering[Any]:
