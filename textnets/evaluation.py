@@ -52,10 +52,8 @@ def sum_up(model: Model, records: Sequence[dict[str, Any]]) -> Sums:
 
 def confusion_matrix(sums: Sums) -> tuple[list[str], np.ndarray]:
     labels = sorted({label for pair in sums.confusion for label in pair})
-    index, matrix = (
-        {label: at for at, label in enumerate(labels)},
-        np.zeros((len(labels),) * 2, int),
-    )
+    index = {label: at for at, label in enumerate(labels)}
+    matrix = np.zeros((len(labels), len(labels)), int)
     for (true, predicted), count in sums.confusion.items():
         matrix[index[true], index[predicted]] = count
     return labels, matrix

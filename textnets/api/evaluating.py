@@ -45,10 +45,8 @@ def evaluate(
             f"The corpus {corpus.location} has no labels. Prepare it with --label-column."
         )
 
-    items, work = (
-        [(shard, part) for shard in shards for part in range(PARTS)],
-        partial(_scorer, corpus),
-    )
+    items = [(shard, part) for shard in shards for part in range(PARTS)]
+    work = partial(_scorer, corpus)
     small = sum(shard.bytes for shard in shards) <= LOCAL_BYTES
     parts = (
         map(work(opened.model), items)
@@ -61,13 +59,13 @@ def evaluate(
             sums.add(part)
             update(done, f"{sums.totals['rows']:,} rows")
 
-    result = {"model": opened.name, "corpus": str(corpus.location), "split": split} | scores_of(
-        sums, labels
-    )
+    result = {"model": opened.name, "corpus": str(corpus.location), "split": split}
+    result |= scores_of(sums, labels)
     files = {PICTURE: confusion_picture(*confusion_matrix(sums))} if labels else {}
     files[SCORES] = json.dumps(result, indent=1).encode()
-    for name, content in files.items() if out else ():
-        (Location.of(out or "") / name).write_bytes(content)
+    if out:
+        for name, content in files.items():
+            (Location.of(out) / name).write_bytes(content)
     if opened.registered:
         from textnets.registry.tracking import log_results
 

@@ -33,10 +33,8 @@ class _Trials:
 
     def start(self, number: int, drawn: dict[str, Any]) -> Trial:
         job = self.venue.job(self.space.settings(drawn), RUNG_SHARES)
-        location, earlier = (
-            self.sweep.folder.location / f"trial-{number:04}",
-            self.sweep.folder.trials(),
-        )
+        location = self.sweep.folder.location / f"trial-{number:04}"
+        earlier = self.sweep.folder.trials()
         if number < len(earlier):
             folder = earlier[number]
         else:

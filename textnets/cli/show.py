@@ -39,10 +39,8 @@ def _table(
     table = Table(*columns, box=None, show_header=bool(header), pad_edge=False)
     for row in listed[:limit]:
         table.add_row(*map(_cell, row))
-    console = Console(markup=False, highlight=False, emoji=False)
-    console.print(table) if console.is_terminal else Console(
-        markup=False, emoji=False, width=400
-    ).print(table)
+    width = None if Console().is_terminal else 400  # a log has no edge to wrap at
+    Console(markup=False, highlight=False, emoji=False, width=width).print(table)
     if limit and len(listed) > limit:
         print(f"… and {len(listed) - limit:,} more; --json has them all.")
     print()
@@ -284,9 +282,8 @@ def listed(result: Result) -> None:
 
     def units(row: Mapping[str, Any]) -> list[str]:
         found = [f for f in row["findings"] if f["verdict"] != "not found"]
-        return [f"{f['concept']}: {f['units'][0]} ({f['verdict']})" for f in found[:3]] + ["…"] * (
-            len(found) > 3
-        )
+        shown = [f"{f['concept']}: {f['units'][0]} ({f['verdict']})" for f in found[:3]]
+        return [*shown, "…"] if len(found) > 3 else shown
 
     rows = (
         [f"{m['name']}/{m['version']}", m["aliases"], m["kind"], m["metric"], m["score"], units(m)]

@@ -65,11 +65,6 @@ def _summarise(table: pa.Table) -> pa.Table:
     return boxed([(groups.aggregate([("bytes", "sum"), ("bytes", "count")]), skipped)])
 
 
-def _regroup(dataset: ray.data.Dataset, key: str, partitions: int) -> ray.data.Dataset:
-    """Rows with the same key end up in one block."""
-    return dataset.repartition(partitions, keys=[key])
-
-
 def _kept(table: pa.Table, job: Preparation) -> pa.Table:
     """Where a row came from matters only if it may yet be dropped."""
     unused = ["reason"] if job.drop_repeats else ["file", "line", "reason"]
@@ -118,8 +113,10 @@ def _shuffle_and_write(
     rule = SplitRule.of(survey.rows[BY_HASH], job.test_fraction, VALIDATION in survey.rows)
     place = partial(place_rows, rule=rule, shard_counts=rule.shard_counts(survey.sizes))
     partitions = min(math.ceil(parsed.size_bytes() / PARTITION_BYTES), MOST_PARTITIONS)
-    placed = each(_regroup(each(parsed, partial(_kept, job=job)), "hash", partitions), place)
-    written = each(_regroup(placed, "shard", partitions), partial(_write, job=job))
+    # Rows with the same key end up in one block.
+    by_text = each(parsed, partial(_kept, job=job)).repartition(partitions, keys=["hash"])
+    by_shard = each(by_text, place).repartition(partitions, keys=["shard"])
+    written = each(by_shard, partial(_write, job=job))
 
     shards: dict[str, list[corpus.Shard]] = {name: [] for name in corpus.SPLITS}
     labels = {name: Counter[str]() for name in corpus.SPLITS}

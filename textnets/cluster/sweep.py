@@ -143,8 +143,8 @@ class _Optuna(Searcher):
         super().__init__("score", "max")
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         sampler = optuna.samplers.TPESampler(
-            seed=space.settings().train.seed
-            + len(earlier),  # or a resumed sweep would repeat draws
+            # Another seed each time, or a resumed sweep would repeat its draws.
+            seed=space.settings().train.seed + len(earlier),
             n_startup_trials=max(space.num_samples // 3, 4),
         )
         self.study = optuna.create_study(direction="maximize", sampler=sampler)
@@ -185,10 +185,8 @@ class _Relay(tune.Callback):
         self.observer.reported(trial.config["number"], cloudpickle.loads(result["reports"]))
 
     def on_trial_complete(self, trial: Any, **_: Any) -> None:  # type: ignore[override]
-        failure, ran_out = (
-            trial.last_result.get("failure"),
-            trial.last_result["quarters"] == QUARTERS[-1],
-        )
+        failure = trial.last_result.get("failure")
+        ran_out = trial.last_result["quarters"] == QUARTERS[-1]
         status = "failed" if failure else "finished" if ran_out else "stopped"
         self.observer.ended(trial.config["number"], status, failure)
 

@@ -30,7 +30,6 @@ SCHEMA = pa.schema(
         ("text_labels", pa.list_(pa.string())),  # all labels of a text that has several
     ]
 )
-_NOTHING = pa.scalar("", pa.large_string())
 _SHARD_FILE = re.compile(
     rf"({'|'.join(SPLITS)})/\.?part-\d{{5,}}-[0-9a-f]{{16}}\.parquet(\.\w+{re.escape(PARTIAL)})?"
 )
@@ -67,11 +66,8 @@ def write_shard(folder: Location, split: str, number: int, table: pa.Table) -> S
     texts = table["text"].combine_chunks()
     digest = hashlib.sha256(repr(table.drop_columns("text").to_pydict()).encode())
     digest.update(pc.binary_length(texts).to_numpy().astype("<i8"))
-    digest.update(
-        pc.binary_join(pa.LargeListArray.from_arrays([0, len(texts)], texts), _NOTHING)[
-            0
-        ].as_buffer()
-    )
+    as_one_list = pa.LargeListArray.from_arrays([0, len(texts)], texts)
+    digest.update(pc.binary_join(as_one_list, pa.scalar("", texts.type))[0].as_buffer())
     # Clean-up changes the length of few texts, so only those go through Python.
     changed = pc.match_substring_regex(texts, "&[#A-Za-z]|\r")
     framed = pc.sum(pc.binary_length(texts)).as_py() + len(table) * len(frame(""))

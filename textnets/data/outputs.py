@@ -60,9 +60,8 @@ def _write_csv(file: BinaryIO, columns: Columns, batches: Iterator[Rows]) -> Non
 def _write_json_lines(file: BinaryIO, _: Columns, batches: Iterator[Rows]) -> None:
     for rows in batches:
         lines = "".join(json.dumps(row, default=_plain, ensure_ascii=False) + "\n" for row in rows)
-        file.write(
-            lines.encode(errors="backslashreplace")
-        )  # a lone surrogate becomes its JSON escape
+        # A lone surrogate becomes its JSON escape.
+        file.write(lines.encode(errors="backslashreplace"))
 
 
 def _write_parquet(file: BinaryIO, columns: Columns, batches: Iterator[Rows]) -> None:

@@ -23,6 +23,11 @@ class CellWeights(NamedTuple):
     m_table: Tensor | None = None  # (256, units): x Wmx; None for the plain LSTM
     w_mh: Tensor | None = None  # (units, units)
 
+    def for_products(self) -> "CellWeights":
+        """In the format that autocast asks for. Casting twice costs nothing."""
+        dtype = compute_dtype(self.w_h)
+        return CellWeights(*(weight.to(dtype) for weight in self if weight is not None))
+
 
 def tabulate(embedding: Tensor, w_x: Tensor, bias: Tensor, w_h: Tensor, *m: Tensor) -> CellWeights:
     """From a cell's matrices, all (in, out). `m` is Wmx and Wmh, for the multiplicative cell."""
@@ -41,9 +46,7 @@ def recur(
 
     Gradients flow from the hidden states to the weights, and stop at the initial state.
     """
-    dtype = compute_dtype(weights.w_h)
-    cast = [None if weight is None else weight.to(dtype) for weight in weights]
-    return _Recurrence.apply(gates, tokens, hidden, cell, *cast)
+    return _Recurrence.apply(gates, tokens, hidden, cell, *weights.for_products())
 
 
 def _table_gradient(tokens: Tensor, grad: Tensor) -> Tensor:

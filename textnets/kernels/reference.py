@@ -21,9 +21,8 @@ def dense_block(
 ) -> Tensor:
     def standardise(x: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
         rows = x.flatten(0, 1)
-        return F.batch_norm(rows, mean, variance, None, None, training, MOMENTUM, EPSILON).view_as(
-            x
-        )
+        standard = F.batch_norm(rows, mean, variance, None, None, training, MOMENTUM, EPSILON)
+        return standard.view_as(x)
 
     for scale, shift, weight in layers:
         standard = standardise(x, mean[: len(scale)].clone(), variance[: len(scale)].clone())

@@ -34,7 +34,8 @@ class Chunk(NamedTuple):
 @torch.no_grad()
 def read_documents(model: CharLM, documents: Ragged) -> Iterator[Chunk]:
     """A lane takes one document and drops out at its end, so little work goes on padding."""
-    weights, device, lengths = model.cell_weights(), model.bias.device, documents.lengths
+    weights = model.cell_weights().for_products()
+    device, lengths = model.bias.device, documents.lengths
     longest_first = np.argsort(-lengths, kind="stable")
     for first in range(0, len(documents), LANES):
         rows = longest_first[first : first + LANES]

@@ -49,10 +49,8 @@ class Problem:
         return cls(tuple(x[part] for part in parts), tuple(target.y[part] for part in parts))
 
     def standardised(self) -> "Problem":
-        mean, deviation = (
-            self.x[TRAIN].mean(0, dtype=np.float64),
-            self.x[TRAIN].std(0, dtype=np.float64),
-        )
+        mean = self.x[TRAIN].mean(0, dtype=np.float64)
+        deviation = self.x[TRAIN].std(0, dtype=np.float64)
         # A unit that varies only by rounding would be blown up into noise.
         deviation = np.where(deviation > 1e-5 * np.abs(mean) + 1e-20, deviation, np.inf)
         parts = tuple(((x - mean) / deviation).astype(np.float32) for x in self.x)

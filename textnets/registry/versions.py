@@ -56,10 +56,8 @@ def resolve(store: Store, reference: str) -> ModelVersion:
             "Write NAME, NAME@alias, NAME/3 or the path of an exported folder."
         )
     name, alias, number = match.groups()
-    aliases, versions = (
-        aliases_of(store, name),
-        {str(v.version): v for v in all_versions(store, name)},
-    )
+    aliases = aliases_of(store, name)
+    versions = {str(v.version): v for v in all_versions(store, name)}
     if "latest" in (alias, number) and versions:
         return list(versions.values())[-1]
     wanted = number or aliases.get(alias or CHAMPION)

@@ -107,9 +107,8 @@ class GradientLearner:
         return loss
 
     def state(self) -> dict[str, Tensor]:
-        tensors = prefixed("model", self.task.model.state_dict()) | prefixed(
-            "task", self.task.state()
-        )
+        tensors = prefixed("model", self.task.model.state_dict())
+        tensors |= prefixed("task", self.task.state())
         for name, parameter in self.task.model.named_parameters():
             tensors |= prefixed(f"optimizer.{name}", self.optimizer.state[parameter])
         return tensors
