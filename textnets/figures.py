@@ -9,6 +9,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 BLUE, ORANGE, GREEN, PINK, GREY = "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#777777"
 PALETTE = (BLUE, ORANGE, GREEN, PINK, "#56B4E9", "#D55E00", "#000000")
@@ -38,11 +39,14 @@ def _render(figure: Figure, format: str = "png") -> bytes:
     return buffer.getvalue()
 
 
-def _lines(panel: Axes, series: Series, x: str, y: str, log: bool = True) -> None:
+def _lines(panel: Axes, series: Series, x: str, y: str) -> None:
     for at, (name, points) in enumerate(series.items()):
         style: dict[str, Any] = {"color": PALETTE[at % len(PALETTE)], "marker": "os^vDP*"[at % 7]}
         panel.plot(*points, label=_plain(name), markersize=4, **style)
-    panel.set(xlabel=x, ylabel=y, xscale="log" if log else "linear")
+    panel.set(xlabel=x, ylabel=y, xscale="log")
+    panel.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+    panel.xaxis.set_major_formatter(lambda value, _: f"{value:,g}")
+    panel.xaxis.set_minor_formatter(NullFormatter())  # they would run into each other
     panel.legend(fontsize=8, frameon=False)
 
 

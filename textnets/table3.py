@@ -55,11 +55,12 @@ def _markdown(study: Mapping[str, Any], whole: Sequence[Cell]) -> str:
         if study["budget"]
         else "the recipes' own"
     )
+    scored = f"at most {study['test_rows']:,}" if study["test_rows"] else "all"
     changed = ", ".join(f"`{key}={value}`" for key, value in study["settings"].items())
     lines = [
         "# Table 3 of Glaser 2018, run again",
         "",
-        f"Budget: {budget}. Changed settings: {changed or 'none'}.",
+        f"Budget: {budget}. Test rows: {scored}. Changed settings: {changed or 'none'}.",
         "",
         "| Corpus | Classifier | Features | Thesis | Accuracy | Macro-F1 | Majority | Any label "
         "| Share of the recipe's training | Seconds |",

@@ -165,6 +165,7 @@ def reproduce(
                 update(done, f"{result['corpus']} {result['classifier']} {result['features']}")
     study = {
         "budget": budget,
+        "test_rows": test_rows,
         "settings": storable(settings),
         "cells": [f.read_json() for f in files.values()],
     }
