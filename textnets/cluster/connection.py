@@ -16,7 +16,7 @@ import ray
 from ray._private import ray_constants
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
-from textnets.errors import UserError, redact
+from textnets.errors import RunError, UserError, redact
 
 logger = logging.getLogger(__name__)
 
@@ -105,8 +105,14 @@ def _embedded() -> Iterator[None]:
             setattr(ray_constants, name, False)
         stack.callback(ray.shutdown)
         logger.info("Starting Ray on this machine.")
-        with environment({"HOME": home}):
-            _init("local", include_dashboard=False, object_store_memory=MOST_OBJECT_STORE_BYTES)
+        try:
+            with environment({"HOME": home}):
+                _init("local", include_dashboard=False, object_store_memory=MOST_OBJECT_STORE_BYTES)
+        except Exception as error:  # Ray raises a bare one when a busy machine is too slow for it
+            raise RunError(
+                f"Ray did not start: {error}\nIf the machine is busy, try again when it is not. "
+                "--verbose shows Ray's own log."
+            ) from error
         if not _verbose() and (node := ray._private.worker._global_node):
             node.kill_log_monitor(check_alive=False)  # it polls the logs, which nobody is shown
         yield
