@@ -81,6 +81,21 @@ def test_runs_that_finish_together_leave_the_best_as_champion():
         assert aliases_of(store, name) == {"champion": "1"}
 
 
+def test_a_late_bid_does_not_trust_a_champion_whose_own_bid_is_open():
+    store = Store.open()
+    store.client.create_registered_model("late")
+    best, slow, late = (
+        store.client.create_model_version(
+            "late", "s3://nowhere", tags={"corpus": "c", "metric": "val_accuracy", "score": score}
+        )
+        for score in ("0.9", "0.6", "0.8")
+    )
+    contend(store, best)
+    store.client.set_registered_model_alias("late", "champion", slow.version)  # its first move
+    assert "still version 1" in contend(store, late)
+    assert aliases_of(store, "late") == {"champion": "1"}
+
+
 def test_commands_may_start_together_on_a_new_home(tmp_path):
     processes = [
         start("models", "list", "--json", TEXTNETS_HOME=str(tmp_path / "new")) for _ in range(3)

@@ -1,6 +1,7 @@
 """Registering a model as a new version, and deciding whether it becomes the champion."""
 
 import json
+import math
 import tempfile
 import uuid
 import warnings
@@ -18,7 +19,7 @@ from textnets.training.settings import merit
 
 PACKAGE = Path(__file__).parents[1]
 EXAMPLE = ["Arrived on time and works well.", "It broke after a week."]
-SETTLED = "textnets.settled"  # this version's bid for champion is over
+SETTLED = "textnets.settled"  # the newest version's number when this one's bid for champion ended
 
 
 def describe(model: bundle.Model) -> str:
@@ -105,6 +106,13 @@ def _reason_to_keep(holder: ModelVersion, challenger: ModelVersion) -> str | Non
     return None
 
 
+def _out_of_the_race(versions: list[ModelVersion]) -> set[int]:
+    """Those whose bid ended before any open one began. No open bid can have undone their move."""
+    still_open = [int(v.version) for v in versions if "score" in v.tags and SETTLED not in v.tags]
+    oldest = min(still_open, default=math.inf)
+    return {int(v.version) for v in versions if SETTLED in v.tags and int(v.tags[SETTLED]) < oldest}
+
+
 def contend(store: Store, version: ModelVersion) -> str | None:
     """Makes `version` the champion if it is better. Otherwise says why not, and how to overrule."""
     client, name = store.client, version.name
@@ -113,18 +121,19 @@ def contend(store: Store, version: ModelVersion) -> str | None:
         held = aliases_of(store, name).get(CHAMPION)
         return client.get_model_version(name, held) if held else None
 
-    settled = {v.version for v in all_versions(store, name) if SETTLED in v.tags}
+    out = _out_of_the_race(all_versions(store, name))
     holder = champion()
     if holder is None or _reason_to_keep(holder, version) is None:
         # MLflow has no compare-and-set, so this move may undo that of a better run that is
-        # finishing at the same time. Look again, among the bids that were still open.
+        # finishing at the same time. Look again, among the bids that overlap.
         better: ModelVersion | None = version
         while better is not None:
             move_alias(store, name, CHAMPION, str(better.version))
-            rivals = (v for v in all_versions(store, name) if v.version not in settled)
+            rivals = (v for v in all_versions(store, name) if int(v.version) not in out)
             better = next((v for v in rivals if _reason_to_keep(better, v) is None), None)
         holder = champion()
-    client.set_model_version_tag(name, str(version.version), SETTLED, "true")
+    newest = str(all_versions(store, name)[-1].version)
+    client.set_model_version_tag(name, str(version.version), SETTLED, newest)
     if holder is None or str(holder.version) == str(version.version):
         return None
     return (

@@ -4,6 +4,7 @@ import json
 import re
 import tempfile
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,16 @@ CHAMPION = "champion"
 MODEL_FOLDER = "artifacts/model"  # inside the pyfunc model
 PROBE_TAG = "probe."
 _REFERENCE = re.compile(r"(?:models:/)?([^/@']+)(?:@([\w-]+)|/(\d+|latest))?")
+
+
+def _upsert(setter: Callable[..., None], *arguments: str) -> None:
+    """MLflow looks, then inserts. Of two first writers one fails, and can then update instead."""
+    try:
+        setter(*arguments)
+    except MlflowException as error:
+        if error.error_code != "BAD_REQUEST":
+            raise
+        setter(*arguments)
 
 
 def _every_page(search: Any, *arguments: Any) -> list[Any]:
@@ -111,8 +122,12 @@ def tag_findings(store: Store, version: ModelVersion, findings: list[dict[str, A
         key = re.sub(r"[^\w-]", "_", finding["concept"], flags=re.ASCII)[:100]
         if key != finding["concept"]:
             key += f"-{zlib.crc32(finding['concept'].encode()):08x}"
-        store.client.set_model_version_tag(
-            version.name, str(version.version), PROBE_TAG + key, json.dumps(finding)
+        _upsert(
+            store.client.set_model_version_tag,
+            version.name,
+            str(version.version),
+            PROBE_TAG + key,
+            json.dumps(finding),
         )
 
 
@@ -120,13 +135,13 @@ def move_alias(store: Store, name: str, alias: str, number: str) -> str | None:
     """Returns the version that held the alias before, and remembers it for a rollback."""
     before = aliases_of(store, name).get(alias)
     try:
-        store.client.set_registered_model_alias(name, alias, number)
+        _upsert(store.client.set_registered_model_alias, name, alias, number)
     except MlflowException as error:
         if error.error_code != "INVALID_PARAMETER_VALUE":
             raise
         raise UserError(f"Cannot use the alias {alias}: {error.message} Choose another.") from None
     if before not in (None, number):
-        store.client.set_registered_model_tag(name, f"textnets.previous.{alias}", before)
+        _upsert(store.client.set_registered_model_tag, name, f"textnets.previous.{alias}", before)
     return before
 
 
