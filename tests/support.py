@@ -25,6 +25,7 @@ from textnets.models.kinds import build_model
 
 ROOT = Path(__file__).parents[1]
 _PORTS = iter(range(20_000 + os.getpid() % 100 * 100, 32_000))
+TRIAL_PROCESS = "ray::ResourceTrainable"  # the class that `tune.with_resources` makes
 SMALL_LM = {
     "model.num_units": 32,
     "train.batch_size": 8,
@@ -96,6 +97,16 @@ def free_port():
         with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
             return port
     raise AssertionError("no port is free")
+
+
+def descendants(title, pid=None):
+    """The processes below `pid`, or below this one, whose name starts with `title`."""
+    found = []
+    for process in psutil.Process(pid).children(recursive=True):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if process.name().startswith(title):
+                found.append(process)
+    return found
 
 
 def kill_tree(process):

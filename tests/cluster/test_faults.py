@@ -12,7 +12,9 @@ import pytest
 import textnets
 from tests.support import (
     SMALL_LM,
+    TRIAL_PROCESS,
     as_options,
+    descendants,
     free_port,
     mlflow_server,
     result_of,
@@ -56,16 +58,25 @@ def test_a_killed_worker_is_replaced(corpus, language_model):
             textnets.train, "char-lstm", corpus, "hurt", settings=SMALL_LM, workers=2
         )
         wait_for(lambda: saved_step("hurt"))
-        workers = [
-            p
-            for p in psutil.Process().children(recursive=True)
-            if p.name().startswith("ray::RayTrainW")
-        ]
-        workers[-1].kill()
+        descendants("ray::RayTrainW")[-1].kill()
         assert saved_step("hurt") < 600
         result = training.result()
     assert same_weights(textnets.load("hurt"), textnets.load(language_model["model"]))
     assert losses(result["run_id"]) == losses(language_model["run_id"])
+
+
+def test_a_killed_trial_goes_on_from_its_checkpoint(corpus):
+    settings = SMALL_LM | {"num_samples": 1, "train.max_steps": 1200, "train.lr": 0.01}
+    folder = home() / "storage/runs/revived"
+    with ThreadPoolExecutor() as pool:
+        sweep = pool.submit(textnets.tune, "char_lstm", corpus, "revived", settings=settings)
+        wait_for(lambda: any(folder.rglob("step-*.json")) or sweep.done())
+        wait_for(lambda: descendants(TRIAL_PROCESS))[0].kill()
+        assert not any(folder.rglob("step-*1200.json"))
+        (trial,) = sweep.result()["trials"]
+    assert trial["status"] == "finished"
+    steps = [step for step, _ in losses(trial["run_id"])]
+    assert steps[-1] == 1200 and len(steps) == len(set(steps))
 
 
 def test_a_killed_or_interrupted_driver_resumes_exactly(corpus, language_model):

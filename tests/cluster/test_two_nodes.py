@@ -10,14 +10,15 @@ from contextlib import ExitStack
 from pathlib import Path
 from types import SimpleNamespace
 
-import psutil
 import pytest
 import requests
 
 import textnets
 from tests.support import (
     ROOT,
+    TRIAL_PROCESS,
     as_options,
+    descendants,
     free_port,
     kill_tree,
     mlflow_server,
@@ -99,7 +100,7 @@ def cluster(tmp_path_factory):
             )
 
         # One CPU each, so that two workers must use both nodes.
-        head = [
+        options = [
             "--head",
             "--block",
             "--disable-usage-stats",
@@ -112,10 +113,11 @@ def cluster(tmp_path_factory):
             "ray-client-server-": free_port(),
             "dashboard-agent-listen-": free_port(),
         }
-        node(BIN / "ray", "start", *head, *(f"--{name}port={port}" for name, port in ports.items()))
+        options += [f"--{name}port={port}" for name, port in ports.items()]
+        head = node(BIN / "ray", "start", *options)
         own = f"{os.environ['RAY_TMPDIR']}/2"
         second = node(sys.executable, "-c", SECOND_NODE, f"127.0.0.1:{gcs}", str(free_port()), own)
-        yield SimpleNamespace(uri=uri, submit=submit, second=second, folder=folder)
+        yield SimpleNamespace(uri=uri, submit=submit, head=head, second=second, folder=folder)
 
 
 def log_of(job, succeeds=True):
@@ -162,8 +164,8 @@ def test_the_pipeline_survives_the_loss_of_a_node(cluster, raw, tmp_path):
 
     runs = Location.of(cluster.uri("storage/runs/all-lm"))
     wait_for(lambda: any(f.name.startswith("step-") for f in runs.files()) or job.poll(), 600)
-    on_second = psutil.Process(cluster.second.pid).children(recursive=True)
-    assert any(p.name().startswith("ray::RayTrainW") for p in on_second), job.poll() and log_of(job)
+    assert descendants("ray::RayTrainW", cluster.second.pid), job.poll() and log_of(job)
+    assert descendants(TRIAL_PROCESS, cluster.head.pid)
     kill_tree(cluster.second)
 
     assert "Traceback" not in log_of(job)

@@ -86,8 +86,7 @@ class Capacity:
             # Workers share out the cores, and two may share one.
             share = self.cpus / (most * max(min(teams, self.cpus // most), 1))
             cpus = min(share, 1) if gpus else share // 1 or max(share, 0.5)
-        # A little less than its share, which leaves room for the processes that drive DDP trials.
-        team = Team(fewest, most, int(cpus * 98) / 100, gpus)
+        team = Team(fewest, most, int(cpus * 100) / 100, gpus)  # rounded down, so that all fit
         room = self.room(cpus, gpus)
         if room < fewest:
             raise UserError(

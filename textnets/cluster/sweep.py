@@ -2,6 +2,7 @@
 
 Each trial is a job with a folder of its own. To resume, earlier trials are drawn again first: a
 finished one replays its scores, which rebuilds what Optuna and ASHA knew, and the rest train on.
+A trial whose process dies is run again in the same way.
 """
 
 import math
@@ -13,6 +14,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import optuna
+import ray
 import torch
 from ray import cloudpickle, tune
 from ray.tune.schedulers import ASHAScheduler
@@ -31,6 +33,7 @@ from textnets.training.settings import merit
 QUARTERS = (1, 2, 4)  # of the budget: the rungs at which trials are compared
 RUNG_SHARES = tuple(quarters / 4 for quarters in QUARTERS)
 SECONDS_BETWEEN_RESULTS = 5
+TRIAL_RESTARTS = 3  # few, because a trial that the system kills for its memory will die again
 _TUNE_ENVIRONMENT = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
@@ -191,11 +194,23 @@ class _Relay(tune.Callback):
         self.observer.ended(trial.config["number"], status, failure)
 
     def on_trial_error(self, trial: Any, **_: Any) -> None:  # type: ignore[override]
-        reason = "Its process died: it ran out of memory, or its node went away."
+        reason = (
+            f"Its process died {TRIAL_RESTARTS + 1} times. If it ran out of memory, "
+            "lower train.micro_batch_size or make the model smaller."
+        )
         self.observer.ended(trial.config["number"], "failed", reason)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return tune.Callback, ()
+
+
+def _trial_resources(team: Team) -> tune.PlacementGroupFactory:
+    if team.most == 1:
+        return tune.PlacementGroupFactory([{"CPU": team.cpus, "GPU": team.gpus}])
+    # A DDP trial's own process only drives its workers, so it stays beside the sweep's driver,
+    # off the nodes that come and go. It asks for memory because a head node may offer no CPU.
+    here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
+    return tune.PlacementGroupFactory([{"memory": 1}], bundle_label_selector=[here])
 
 
 def run_sweep(
@@ -208,8 +223,6 @@ def run_sweep(
     """`start` turns a trial's number and drawn values into its job and folder."""
     hide_chatter("ray.tune")
     earlier = [trial.record()["drawn"] for trial in folder.trials()]
-    # A DDP trial's own process only drives its workers.
-    resources = {"CPU": 0.01} if team.most > 1 else {"CPU": team.cpus, "GPU": team.gpus}
     # With more at once, trials could each hold some workers and wait for the rest.
     at_once = max(Capacity.of_cluster().room(team.cpus, team.gpus) // team.most, 1)
     config = tune.TuneConfig(
@@ -228,8 +241,9 @@ def run_sweep(
         storage_filesystem=folder.location.filesystem,
         callbacks=[_Relay(observer)],
         checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+        failure_config=tune.FailureConfig(max_failures=TRIAL_RESTARTS),
         verbose=0,
     )
     with environment(_TUNE_ENVIRONMENT):
-        trainable = tune.with_resources(_Trainable, resources)
+        trainable = tune.with_resources(_Trainable, _trial_resources(team))
         tune.Tuner(trainable, tune_config=config, run_config=run_config).fit()
