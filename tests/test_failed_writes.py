@@ -11,7 +11,7 @@ import sys
 import pytest
 
 import textnets
-from tests.support import ROOT, same_tensors
+from tests.support import ROOT, same_tensors, same_weights
 from textnets.data.corpus import Corpus
 from textnets.runs.folder import RunFolder
 from textnets.storage import Location
@@ -67,10 +67,10 @@ def test_the_checkpoint_before_is_used(sample, cut_short):
     assert checkpoints.latest()[0] == history and same_tensors(checkpoints.latest()[1], tensors)
 
 
-def test_half_an_export_is_no_model(sample, cut_short):
+def test_the_old_export_stays_whole(sample, cut_short):
+    before = textnets.load(sample / "models/char-mlstm")
     cut_short(
         "from textnets.api.models import export",
         "export('models/char-lstm', 'models/char-mlstm', overwrite=True)",
     )
-    with pytest.raises(textnets.UserError, match="not a model"):
-        textnets.load(sample / "models/char-mlstm")
+    assert same_weights(textnets.load(sample / "models/char-mlstm"), before)

@@ -4,8 +4,8 @@ import json
 import os
 import posixpath
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -169,6 +169,16 @@ class Location:
 
 
 PathLike = str | os.PathLike[str] | Location
+
+
+def write_together(folder: Location, files: Mapping[str, bytes]) -> None:
+    """Replaces no file until all are written. The last one marks the set as whole."""
+    with ExitStack() as stack:
+        for name in reversed(list(files)):  # they are renamed in the opposite order
+            file = stack.enter_context((folder / name).writing())
+            file.write(files[name])
+            file.flush()
+        (folder / list(files)[-1]).delete()  # so that a mix of old and new cannot pass for whole
 
 
 def home() -> Path:

@@ -6,7 +6,7 @@ from typing import Any
 from textnets.errors import UserError
 from textnets.registry.store import Store, check_name
 from textnets.registry.versions import list_versions, move_alias, previous_holder, resolve
-from textnets.storage import Location, PathLike, claim_folder
+from textnets.storage import Location, PathLike, claim_folder, write_together
 
 
 def list_models(name: str | None = None) -> dict[str, Any]:
@@ -38,9 +38,7 @@ def export(model: PathLike, out: PathLike, overwrite: bool) -> dict[str, Any]:
     opened, folder = open_model(model), Location.of(out)
     files = bundle.to_files(opened.model)
     claim_folder(folder, list(files), overwrite)
-    (folder / bundle.DESCRIPTION).delete()  # so that half an export cannot pass for a model
-    for name, content in files.items():
-        (folder / name).write_bytes(content)
+    write_together(folder, files)
     return {"model": opened.name, "out": str(folder)}
 
 
