@@ -116,6 +116,14 @@ def test_a_killed_or_interrupted_driver_resumes_exactly(corpus, language_model):
     assert losses(longer["run_id"])[-1][0] == 700
 
 
+def test_sigterm_ends_a_run_as_ctrl_c_does(corpus):
+    endless = as_options(SMALL_LM | {"train.max_steps": 10**6})
+    process = start("train", "char-lstm", "--data", corpus, "--name=ended", *endless)
+    wait_for(lambda: saved_step("ended"))
+    assert "Traceback" not in end_with(process, signal.SIGTERM)
+    assert (process.returncode, statuses("ended")) == (130, ["KILLED"])
+
+
 def test_a_killed_sweep_keeps_its_finished_trials(corpus):
     settings = SMALL_LM | {"train.max_steps": 400, "num_samples": 5}
     command = ["tune", "char_lstm", "--data", corpus, "--name", "swept", *as_options(settings)]
