@@ -109,6 +109,17 @@ def test_odd_labels_a_lone_example_and_a_last_batch_of_one(ray_session, tmp_path
     assert [row["prediction"] for row in model.predict(labels.values())] == list(labels)
 
 
+def test_unlabelled_rows_leave_the_tokens_alone(ray_session, tmp_path):
+    rows = [{"text": f"unsaid {n}", "label": None} for n in range(200)]
+    rows += [
+        {"text": f"{label} {n}", "label": label} for label in ("cat", "dog") for n in range(60)
+    ]
+    textnets.prepare(write_jsonl(tmp_path / "a.jsonl", rows), tmp_path / "c")
+    model, _, _ = train_here("token-densenet", tmp_path / "c")
+    assert {"cat", "dog", "unsaid"} & set(model._featurizer.vocabulary) == {"cat", "dog"}
+    assert [row["prediction"] for row in model.predict(["cat", "dog"])] == ["cat", "dog"]
+
+
 def test_a_single_class_is_refused(ray_session, tmp_path):
     rows = (review | {"label": "Books"} for review in synthetic_reviews(99))
     textnets.prepare(write_jsonl(tmp_path / "a.jsonl", rows), tmp_path / "c")
@@ -117,7 +128,8 @@ def test_a_single_class_is_refused(ray_session, tmp_path):
 
 
 def test_calibration_recovers_the_true_temperature(classifier):
-    network, scores = textnets.load("topics")._network, torch.randn(5000, 4, 3)
-    labels = torch.distributions.Categorical(logits=scores @ torch.tensor([2.0, 0.5, 1.0])).sample()
+    network, scores = textnets.load("topics")._network, torch.randn(5000, 4, 5)
+    mix = [2.0, 0.5, 1.0, 0.25, 1.5]
+    labels = torch.distributions.Categorical(logits=scores @ torch.tensor(mix)).sample()
     network.calibrate(scores, labels)
-    assert network.mix.tolist() == pytest.approx([2, 0.5, 1], abs=0.1)
+    assert network.mix.tolist() == pytest.approx(mix, abs=0.1)

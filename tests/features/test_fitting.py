@@ -79,14 +79,14 @@ def test_mean_vectors_try_case_then_characters(tmp_path):
 
 def test_tokens_start_from_given_vectors(tmp_path):
     settings = FeatureSettings("tokens", vectors=save_vectors(tmp_path / "v", "binary"))
-    featurizer = fit_tokens(settings, ["dog dog emu emu"], ["a"])
+    featurizer = fit_tokens(settings, [("dog dog emu emu", "a")], ["a", "b"])
     assert featurizer.coverage == 0.5
     assert featurizer.arrays["vectors"].any(1).tolist() == [True, False]
 
 
 def test_an_ngram_counts_for_more_if_it_is_early_or_tells_the_classes_apart():
     texts = ["cat pen", "cat cup", "dog pen", "dog cup"] * 5
-    featurizer = fit_tokens(FeatureSettings("tokens"), texts, list("aabb") * 5)
+    featurizer = fit_tokens(FeatureSettings("tokens"), zip(texts, "aabb" * 5, strict=True), "ab")
 
     def weight(word, text):
         columns = featurizer.encode([text])

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from textnets.data.corpus import Corpus
+from textnets.data.feature_set import class_labels
 from textnets.data.token_fitting import fit_tokens
 from textnets.data.vectors import read_vectors, train_vectors
 from textnets.errors import UserError
@@ -16,10 +17,14 @@ from textnets.features.text import terms, words
 from textnets.storage import Location
 
 
-def _sample(corpus: Corpus, fraction: float, limit: int) -> Iterator[tuple[str, str | None]]:
+def _sample(
+    corpus: Corpus, fraction: float, limit: int, labelled_only: bool
+) -> Iterator[tuple[str, str]]:
     """The start of the shuffled training split, so that memory does not grow with the corpus."""
     for shard, rows in corpus.training_shards(fraction):
         for record in corpus.read(shard).slice(0, rows).to_pylist():
+            if labelled_only and record["label"] is None:
+                continue
             yield record["text"], record["label"]
             if (limit := limit - len(record["text"].encode())) <= 0:
                 return
@@ -61,7 +66,9 @@ def fit_mean_vectors(settings: FeatureSettings, texts: list[str]) -> MeanVectors
 
 
 def fit_featurizer(settings: FeatureSettings, corpus: Corpus, fraction: float) -> Featurizer:
-    texts, labels = map(list, zip(*_sample(corpus, fraction, settings.fit_bytes), strict=True))
+    # A token that no labelled text has would keep its random embedding.
+    rows = _sample(corpus, fraction, settings.fit_bytes, labelled_only=settings.kind == "tokens")
     if settings.kind == "tokens":
-        return fit_tokens(settings, texts, labels)
+        return fit_tokens(settings, rows, class_labels(corpus))
+    texts = [text for text, _ in rows]
     return (fit_tfidf if settings.kind == "tfidf" else fit_mean_vectors)(settings, texts)

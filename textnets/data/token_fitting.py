@@ -2,13 +2,13 @@
 
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from textnets.data.vectors import read_vectors
 from textnets.features.featurizer import FeatureSettings
-from textnets.features.text import tokens
+from textnets.features.text import cased_tokens
 from textnets.features.tokens import (
     ALL_BUCKETS,
     FIRST_CHARACTERS,
@@ -23,6 +23,7 @@ MOST_TOKENS = 40_000
 MOST_NGRAMS, MOST_NGRAM_WEIGHTS = 400_000, 12_000_000
 PAIR_WEIGHT = 0.6  # pairs are rarer than words, so IDF alone would let them outweigh the words
 PRIOR_DOCUMENTS = 2  # smooth each n-gram's classes towards those of the corpus
+EVIDENCE_SCALE = 0.1  # makes naive Bayes's scores about as large as the trained paths'
 
 
 def _initial_vectors(
@@ -41,9 +42,12 @@ def _initial_vectors(
 
 
 def _commonest_buckets(documents: Sequence[list[str]], limit: int) -> np.ndarray:
+    """All of them if they fit, since a short text may have little else than its rare n-grams."""
     frequency = np.zeros(ALL_BUCKETS, np.int32)
     for document in documents:
         frequency[ngram_buckets(document)[0]] += 1  # once, however often it occurs
+    if np.count_nonzero(frequency) <= limit:
+        return np.flatnonzero(frequency).astype(np.int32)
     repeated = np.flatnonzero(frequency >= 2)
     common_first = repeated[np.argsort(-frequency[repeated], kind="stable")]
     characters = common_first[common_first >= FIRST_CHARACTERS][: limit // 4]
@@ -51,34 +55,42 @@ def _commonest_buckets(documents: Sequence[list[str]], limit: int) -> np.ndarray
     return np.sort(np.concatenate([of_words, characters])).astype(np.int32)
 
 
-def _ngram_weights(
-    documents: Sequence[list[str]], classes: np.ndarray, kept: np.ndarray
-) -> np.ndarray:
-    """IDF, scaled gently by how far an n-gram's classes differ from the corpus's."""
-    columns, prior = column_table(kept), np.bincount(classes) / len(classes)
-    counts = np.zeros((len(prior), 1 + len(kept)), np.float32)
-    for document, label in zip(documents, classes, strict=True):
-        counts[label, columns[ngram_buckets(document)[0]]] += 1
+def _ngram_arrays(by_class: Sequence[list[list[str]]]) -> dict[str, np.ndarray]:
+    documents = [document for of_class in by_class for document in of_class]
+    kept = _commonest_buckets(documents, min(MOST_NGRAMS, MOST_NGRAM_WEIGHTS // len(by_class)))
+    columns, counts = column_table(kept), np.zeros((len(by_class), 1 + len(kept)), np.float32)
+    for count, of_class in zip(counts, by_class, strict=True):
+        for document in of_class:
+            count[columns[ngram_buckets(document)[0]]] += 1
     counts, frequency = counts[:, 1:], counts[:, 1:].sum(0)
-    divergence = np.zeros(len(kept))
-    for count, expected in zip(counts, prior, strict=True):
+
+    sizes = np.maximum([len(of_class) for of_class in by_class], 1)  # the sample may lack a class
+    divergence, evidence = np.zeros(len(kept)), np.zeros((len(kept), len(by_class)), np.float16)
+    for number, (count, expected) in enumerate(zip(counts, sizes / sizes.sum(), strict=True)):
         share = (count + PRIOR_DOCUMENTS * expected) / (frequency + PRIOR_DOCUMENTS)
-        divergence += share * np.log(share / expected)
+        log_ratio = np.log(share / expected)
+        divergence += share * log_ratio
+        evidence[:, number] = EVIDENCE_SCALE * log_ratio
+
+    # IDF, scaled gently by how far an n-gram's classes differ from the corpus's.
     idf = np.log((1 + len(documents)) / (1 + frequency)) + 1
     is_pair = (kept >= FIRST_PAIR) & (kept < FIRST_CHARACTERS)
-    return (idf * (divergence + 1e-3) ** 0.25 * np.where(is_pair, PAIR_WEIGHT, 1)).astype(
-        np.float32
-    )
+    weights = idf * (divergence + 1e-3) ** 0.25 * np.where(is_pair, PAIR_WEIGHT, 1)
+    return {"buckets": kept, "weights": weights.astype(np.float32), "evidence": evidence}
 
 
-def fit_tokens(settings: FeatureSettings, texts: list[str], labels: list[str | None]) -> Tokens:
-    documents = [list(map(sys.intern, tokens(text))) for text in texts]
-    counts = Counter(token for document in documents for token in document)
+def fit_tokens(
+    settings: FeatureSettings, rows: Iterable[tuple[str, str]], classes: Sequence[str]
+) -> Tokens:
+    """`rows` are texts with their labels, and `classes` are in the order of the model's scores."""
+    counts: Counter[str] = Counter()
+    by_class: dict[str, list[list[str]]] = {name: [] for name in classes}
+    for text, label in rows:
+        document = list(map(sys.intern, cased_tokens(text)))
+        counts.update(map(str.lower, document))
+        by_class[label].append(document)
     vocabulary = [token for token, count in counts.most_common(MOST_TOKENS) if count >= 2]
-    numbers = {label: at for at, label in enumerate(dict.fromkeys(labels))}
-    classes = np.array([numbers[label] for label in labels])
-    kept = _commonest_buckets(documents, min(MOST_NGRAMS, MOST_NGRAM_WEIGHTS // len(numbers)))
-    arrays, coverage = {"buckets": kept, "weights": _ngram_weights(documents, classes, kept)}, None
+    arrays, coverage = _ngram_arrays(list(by_class.values())), None
     if settings.vectors:
         arrays["vectors"], coverage = _initial_vectors(settings, vocabulary, counts)
     return Tokens(settings, vocabulary, arrays, coverage)

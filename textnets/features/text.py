@@ -57,6 +57,10 @@ def words(text: str) -> list[str]:
     return _WORD.findall(text)
 
 
+def cased_tokens(text: str) -> list[str]:
+    """Words and punctuation marks, as written."""
+    return _TOKEN.findall(clean(text))
+
+
 def tokens(text: str) -> list[str]:
-    """Lower-case words and punctuation marks."""
-    return _TOKEN.findall(clean(text).lower())
+    return [token.lower() for token in cased_tokens(text)]

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from textnets.features.featurizer import Featurizer
 from textnets.features.ragged import Columns, Ragged
-from textnets.features.text import tokens
+from textnets.features.text import cased_tokens
 
 GAP, UNKNOWN, FIRST_WORD = 0, 1, 2  # token ids; a gap ends each document
 BUCKETS = 2**23  # for each kind of n-gram
@@ -21,21 +21,31 @@ MOST_NGRAM_TOKENS = 20_000
 LEAD_BOOST, LEAD_TOKENS = 1.5, 20
 
 
+def _gram_hashes(word: str, longest: int, seed: int) -> list[int]:
+    padded = f" {word[:LONGEST_WORD]} "
+    return [
+        zlib.crc32(padded[at : at + n].encode(), seed)
+        for n in range(2, longest + 1)
+        for at in range(len(padded) - n + 1)
+    ]
+
+
 @lru_cache(maxsize=2**16)
 def _character_buckets(token: str) -> np.ndarray:
-    padded = f" {token[:LONGEST_WORD]} "
-    grams = (padded[at : at + n] for n in range(2, 6) for at in range(len(padded) - n + 1))
-    hashes = [zlib.crc32(gram.encode()) % BUCKETS + FIRST_CHARACTERS for gram in grams]
-    return np.array(hashes, np.int32)
+    hashes = _gram_hashes(token.lower(), longest=5, seed=0)
+    # A first capital may only start a sentence. A later one marks a name, an acronym or a shout.
+    if token[1:] != token[1:].lower():
+        hashes += _gram_hashes(token, longest=4, seed=1)
+    return (np.array(hashes) % BUCKETS + FIRST_CHARACTERS).astype(np.int32)
 
 
 def ngram_buckets(document: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-    """The buckets of the words, the pairs of words, and the character 2- to 5-grams in each word.
+    """The buckets of the words, the pairs of words, and the character n-grams in each word.
 
     With them comes the position of each one's token.
     """
     document = document[:MOST_NGRAM_TOKENS]
-    singles = np.array([zlib.crc32(token.encode()) for token in document], np.int64)
+    singles = np.array([zlib.crc32(token.lower().encode()) for token in document], np.int64)
     pairs = (singles[:-1] * 1_000_003 + singles[1:]) >> 5
     characters, at = list(map(_character_buckets, document)), np.arange(len(document))
     buckets = [singles % BUCKETS, pairs % BUCKETS + FIRST_PAIR, *characters]
@@ -51,7 +61,8 @@ def column_table(kept: np.ndarray) -> np.ndarray:
 
 
 class Tokens(Featurizer):
-    """Arrays: the kept `buckets` in order, their `weights`, and optionally initial `vectors`."""
+    """Arrays: the kept `buckets` in order, their `weights`, the `evidence` that each gives for
+    each class, and optionally initial `vectors`."""
 
     @cached_property
     def _columns(self) -> np.ndarray:
@@ -79,8 +90,8 @@ class Tokens(Featurizer):
 
     def encode(self, texts: Sequence[str]) -> Columns:
         ids, columns, weights = [], [], []
-        for document in map(tokens, texts):
-            kept = document[: self.settings.max_tokens]
+        for document in map(cased_tokens, texts):
+            kept = map(str.lower, document[: self.settings.max_tokens])
             found = [self.index.get(token, UNKNOWN - FIRST_WORD) + FIRST_WORD for token in kept]
             ids.append(np.array([*found, GAP]))
             column, weight = self._ngrams(document)

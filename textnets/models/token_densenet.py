@@ -1,8 +1,9 @@
 """The recommended classifier: dense blocks along the tokens, beside linear paths over n-grams.
 
 A batch is its documents end to end, so no work goes on padding. Each path learns from its own loss,
-because a shared one lets the path that memorises first starve the other. Validation then sets how
-much each path counts.
+because a shared one lets the path that memorises first starve the other. Two naive Bayes paths are
+counted rather than trained: they keep what a rare n-gram says about texts that the others already
+get right. Validation sets how much each path counts.
 """
 
 from dataclasses import dataclass, field
@@ -69,8 +70,10 @@ class TokenBlock(nn.Module):
 
 
 class TokenDenseNet(PooledClassifier):
+    evidence: Tensor
+
     def __init__(self, settings: TokenDenseNetSettings, features: Tokens, classes: int) -> None:
-        super().__init__(paths=3)
+        super().__init__(paths=5)
         self.settings = settings
         vectors = features.arrays.get("vectors")
         size = settings.embedding_size if vectors is None else vectors.shape[1]
@@ -83,9 +86,10 @@ class TokenDenseNet(PooledClassifier):
         self.blocks, channels = nn.ModuleList(blocks), blocks[0].channels
         self.transitions = nn.ModuleList(nn.Linear(channels, size) for _ in blocks[1:])
         self.output = nn.Linear(2 * channels, classes)
-        self.ngram_weight = nn.Parameter(
-            torch.zeros(max(len(features.arrays["buckets"]), 1), classes)
-        )
+        # A row more than the n-grams, since a table may not be empty.
+        evidence = F.pad(torch.tensor(features.arrays["evidence"]).float(), (0, 0, 0, 1))
+        self.register_buffer("evidence", evidence, persistent=False)  # the features store it
+        self.ngram_weight = nn.Parameter(torch.zeros_like(evidence))
         # Where an uninformed model would put it, or every weight would first learn to say no.
         self.ngram_bias = nn.Parameter(torch.full((classes, 2), 2 / classes - 1))
 
@@ -125,15 +129,20 @@ class TokenDenseNet(PooledClassifier):
     ) -> Tensor:
         pooled = F.dropout(self.units(tokens, offsets), self.settings.dropout, self.training)
         weights = F.dropout(weights, self.settings.ngram_dropout, self.training)
-        # Each document has two bags: its word n-grams, then its character n-grams.
-        bags = F.embedding_bag(
-            ngrams, self.ngram_weight, ngram_offsets[:-1], mode="sum", per_sample_weights=weights
-        )
-        linear = bags.unflatten(0, (-1, 2)).mT + self.ngram_bias
-        return torch.cat([self.output(pooled).float()[..., None], linear], 2)
+
+        def summed(table: Tensor) -> Tensor:
+            """Each document has two bags: its word n-grams, then its character n-grams."""
+            bags = F.embedding_bag(
+                ngrams, table, ngram_offsets[:-1], mode="sum", per_sample_weights=weights
+            )
+            return bags.unflatten(0, (-1, 2)).mT
+
+        dense = self.output(pooled).float()[..., None]
+        linear = summed(self.ngram_weight) + self.ngram_bias
+        return torch.cat([dense, linear, summed(self.evidence)], 2)
 
     def loss(self, scores: Tensor, labels: Tensor) -> Tensor:
-        dense, linear = scores[..., 0], scores[..., 1:]
+        dense, linear = scores[..., 0], scores[..., 1:3]
         smoothing = self.settings.label_smoothing
         signs = 2 * F.one_hot(labels, linear.shape[1])[..., None] - 1
         squared_hinge = (1 - signs * linear).relu().square().sum()
