@@ -13,7 +13,7 @@ from textnets.errors import UserError
 from textnets.evaluation import Sums, confusion_matrix, scores_of, sum_up
 from textnets.figures import confusion_picture
 from textnets.progress import progress_bar
-from textnets.storage import Location, PathLike, claim_folder
+from textnets.storage import Location, PathLike, claim_folder, write_together
 
 SCORES, PICTURE = "evaluation.json", "confusion.png"
 PARTS = 4  # of each shard, so that a corpus of one shard still keeps several workers busy
@@ -64,8 +64,7 @@ def evaluate(
     files = {PICTURE: confusion_picture(*confusion_matrix(sums))} if labels else {}
     files[SCORES] = json.dumps(result, indent=1).encode()
     if out:
-        for name, content in files.items():
-            (Location.of(out) / name).write_bytes(content)
+        write_together(Location.of(out), files)
     if opened.registered:
         from textnets.registry.tracking import log_results
 

@@ -19,7 +19,7 @@ from textnets.probing.documents import from_corpus, from_files
 from textnets.probing.report import render
 from textnets.probing.study import Extractor, Study
 from textnets.progress import progress_bar
-from textnets.storage import Location, PathLike, claim_folder
+from textnets.storage import Location, PathLike, claim_folder, write_together
 
 FINDINGS, REPORT = "probe.json", "report.html"
 FEW_TARGETS = 3  # are searched before actors would have started
@@ -142,8 +142,7 @@ def probe(
 
     result, report = _run(opened, study, source)
     files = {REPORT: report.encode(), FINDINGS: json.dumps(result, indent=1).encode()}
-    for name, content in files.items():
-        (folder / name).write_bytes(content)
+    write_together(folder, files)
     if opened.registered:
         _keep_in_registry(opened, result, files, folder.name)
     if register:

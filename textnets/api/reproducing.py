@@ -25,7 +25,7 @@ from textnets.models.linear import LinearSettings
 from textnets.progress import progress_bar
 from textnets.runs.folder import RunFolder, storable
 from textnets.runs.job import Job, best_model
-from textnets.storage import Location, PathLike, claim_folder, storage_root
+from textnets.storage import Location, PathLike, claim_folder, storage_root, write_together
 from textnets.table3 import CELLS, CURVE_CELLS, FRACTIONS, OUTPUTS, write_up
 from textnets.training.group import Group
 from textnets.training.settings import Settings
@@ -169,6 +169,5 @@ def reproduce(
         "settings": storable(settings),
         "cells": [f.read_json() for f in files.values()],
     }
-    for name, content in write_up(study).items():
-        (folder / name).write_bytes(content)
+    write_together(folder, write_up(study))
     return study | {"out": str(folder), "cells_run": len(missing)}
