@@ -42,6 +42,13 @@ def test_tfidf_is_scikit_learns():
     np.testing.assert_allclose(found, theirs.transform(texts).toarray(), atol=1e-6)
 
 
+def test_equally_common_words_are_kept_in_alphabetical_order():
+    rare = [f"w{number:03}" for number in range(300)]
+    texts = [*reversed(rare), "w150 zz zz"]
+    featurizer = fit_tfidf(FeatureSettings(max_features=40), texts)
+    assert featurizer.vocabulary == [*rare[:38], "w150", "zz"]
+
+
 def test_the_printed_formula():
     featurizer = fit_tfidf(FeatureSettings(formula="thesis", max_df=1.0), ["aa", "bb", "bb", "bb"])
     np.testing.assert_allclose(

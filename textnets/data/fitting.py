@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -30,26 +31,34 @@ def _sample(
                 return
 
 
-def fit_tfidf(settings: FeatureSettings, texts: list[str]) -> Tfidf:
-    from sklearn.feature_extraction.text import TfidfVectorizer
+def count_commonest(texts: list[str], limit: int, **options: Any) -> tuple[list[str], Any]:
+    """The commonest terms, and each text's counts of them. `options` are CountVectorizer's."""
+    from sklearn.feature_extraction.text import CountVectorizer
 
-    vectorizer = TfidfVectorizer(
-        analyzer=terms,
-        max_features=settings.max_features,
-        max_df=settings.max_df,
-        sublinear_tf=True,
-    )
+    counter = CountVectorizer(**options)
+    counts = counter.fit_transform(texts)
+    # Its own max_features breaks ties differently from one CPU to another.
+    kept = np.sort(np.argsort(-counts.sum(axis=0).A1, kind="stable")[:limit])
+    return counter.get_feature_names_out()[kept].tolist(), counts[:, kept]
+
+
+def fit_tfidf(settings: FeatureSettings, texts: list[str]) -> Tfidf:
+    from sklearn.feature_extraction.text import TfidfTransformer
+
     try:
-        matrix = vectorizer.fit_transform(texts)
+        vocabulary, counts = count_commonest(
+            texts, settings.max_features, analyzer=terms, max_df=settings.max_df
+        )
     except ValueError as error:
         raise UserError(
             f"TF-IDF found no words to keep in {len(texts)} training texts ({error}). "
             "Use more text, or raise features.max_df."
         ) from error
-    idf = vectorizer.idf_
     if settings.formula == "thesis":
-        idf = np.log(len(texts) / (1 + matrix.getnnz(axis=0)))
-    return Tfidf(settings, vectorizer.get_feature_names_out().tolist(), {"idf": idf})
+        idf = np.log(len(texts) / (1 + counts.getnnz(axis=0)))
+    else:
+        idf = TfidfTransformer().fit(counts).idf_
+    return Tfidf(settings, vocabulary, {"idf": idf})
 
 
 def fit_mean_vectors(settings: FeatureSettings, texts: list[str]) -> MeanVectors:

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
-from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.feature_extraction.text import TfidfTransformer, TfidfVectorizer
 
+from textnets.data.fitting import count_commonest
 from textnets.data.splitting import TEST, TRAIN
 from textnets.features.ragged import Ragged
 from textnets.features.text import byte_rows, tokens
@@ -29,13 +30,11 @@ class Ngrams:
     def __init__(self, documents: Sequence[Document], rows: Rows) -> None:
         self.words: TfidfVectorizer | None = None
         if rows.position is None:
-            self.words = TfidfVectorizer(
-                tokenizer=tokens,
-                token_pattern=None,
-                ngram_range=(1, 2),
-                sublinear_tf=True,
-                max_features=50_000,
-            ).fit([d.raw for d in documents if d.split == TRAIN])
+            options = {"tokenizer": tokens, "token_pattern": None, "ngram_range": (1, 2)}
+            training = [d.raw for d in documents if d.split == TRAIN]
+            vocabulary, counts = count_commonest(training, 50_000, **options)
+            self.words = TfidfVectorizer(vocabulary=vocabulary, sublinear_tf=True, **options)
+            self.words.idf_ = TfidfTransformer().fit(counts).idf_
             self.matrix = self.words.transform([d.raw for d in documents])
         else:
             framed = byte_rows(document.framed for document in documents)
