@@ -1,7 +1,7 @@
 """The thesis's convolutional LSTM: convolutions along a document vector, then an LSTM."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, cast
 
 from torch import Tensor, nn
 
@@ -21,11 +21,11 @@ class CLSTM(Classifier):
         super().__init__()
         self.encoder = nn.Sequential()
         for inputs in (1, settings.channels):
-            self.encoder += nn.Sequential(
-                nn.Conv1d(inputs, settings.channels, settings.kernel_size, padding="same"),
-                nn.ReLU(),
-                nn.MaxPool1d(2, ceil_mode=True),
-            )
+            conv = nn.Conv1d(inputs, settings.channels, settings.kernel_size, padding="same")
+            # A document vector's entries are small, and torch's default biases would drown them.
+            nn.init.kaiming_normal_(conv.weight)
+            nn.init.zeros_(cast(Tensor, conv.bias))
+            self.encoder += nn.Sequential(conv, nn.ReLU(), nn.MaxPool1d(2, ceil_mode=True))
         self.lstm = nn.LSTM(settings.channels, settings.num_units)
         self.output = nn.Linear(settings.num_units, classes)
 
