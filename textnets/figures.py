@@ -51,10 +51,14 @@ def _lines(panel: Axes, series: Series, x: str, y: str) -> None:
 
 
 def line_panels(panels: Mapping[str, Series], x: str, y: str) -> bytes:
-    figure, axes = _panels(len(panels), 4.2, 3.6)
+    figure, axes = _panels(len(panels), 4.2, 4.4)
     for panel, (title, series) in zip(axes, panels.items(), strict=True):
         _lines(panel, series, x, y)
         panel.set_title(_plain(title))
+        # Below the panel: inside it, seven entries hide some of the lines.
+        panel.legend(
+            fontsize=8, frameon=False, ncols=2, loc="upper center", bbox_to_anchor=(0.5, -0.18)
+        )
     return _render(figure)
 
 
