@@ -30,11 +30,17 @@ def losses(model, optimizer, loss_at):
     return np.reshape(found, (-1, 20)).mean(1)
 
 
-def test_mlstm(real_data):
+# At the higher rate, float32's rounding alone moves stock's loss by 3e-3, differently on each CPU.
+@pytest.mark.parametrize(
+    ("dtype", "lr", "tolerance"), [(torch.float64, 0.01, 1e-7), (torch.float32, 0.003, 1e-3)]
+)
+def test_mlstm(real_data, dtype, lr, tolerance):
     reviews = examples(real_data / "amazon-json/reviews_Books_5.json.gz")
     text = torch.tensor(list(b"".join(frame(review.text) for review in reviews)[: STEPS * 17 * 8]))
     windows = text.view(STEPS, 8, 17).mT
-    ours, stock = (kind(CharLMSettings("char-mlstm", 32)) for kind in (CharLM, StockMLSTM))
+    ours, stock = (
+        kind(CharLMSettings("char-mlstm", 32)).to(dtype) for kind in (CharLM, StockMLSTM)
+    )
     stock.load_state_dict(ours.state_dict())
 
     def loss_at(model, step):
@@ -42,9 +48,9 @@ def test_mlstm(real_data):
         return torch.nn.functional.cross_entropy(logits.flatten(0, 1), windows[step, 1:].flatten())
 
     found, expected = (
-        losses(m, torch.optim.Adam(m.parameters(), 0.01), loss_at) for m in (ours, stock)
+        losses(m, torch.optim.Adam(m.parameters(), lr), loss_at) for m in (ours, stock)
     )
-    assert found == pytest.approx(expected, rel=1e-3)
+    assert found == pytest.approx(expected, rel=tolerance)
     assert found[-1] < 0.7 * found[0]
 
 
