@@ -30,7 +30,7 @@ def losses(model, optimizer, loss_at):
     return np.reshape(found, (-1, 20)).mean(1)
 
 
-# At the higher rate, float32's rounding alone moves stock's loss by 3e-3, differently on each CPU.
+# At the higher rate, float32's rounding alone can move stock's loss by 2.5e-3.
 @pytest.mark.parametrize(
     ("dtype", "lr", "tolerance"), [(torch.float64, 0.01, 1e-7), (torch.float32, 0.003, 1e-3)]
 )
