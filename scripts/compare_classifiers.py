@@ -19,7 +19,8 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.svm import LinearSVC
 
 import textnets
-from textnets.data.corpus import SPLITS, Corpus
+from textnets.corpus.manifest import Corpus
+from textnets.corpus.shards import SPLITS
 
 MOST_CHARACTERS = 10_000_000  # beyond this, character n-grams take the SVM too long
 

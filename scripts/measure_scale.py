@@ -66,12 +66,12 @@ def measured(stage, size):
 def run_stages(inputs, scratch, size):
     os.environ["TEXTNETS_HOME"] = str(scratch / "home")
     import textnets
-    from textnets.api.predicting import predict
+    from textnets.api.predict import predict
     from textnets.cluster.connection import connect
     from textnets.cluster.featurize import ensure_features
     from textnets.config.recipes import load_settings
-    from textnets.data.corpus import Corpus
-    from textnets.storage import storage_root
+    from textnets.corpus.manifest import Corpus
+    from textnets.io.storage import storage_root
 
     with connect():
         textnets.prepare(sorted(inputs.iterdir())[:4], scratch / "warm-up", **COLUMNS)

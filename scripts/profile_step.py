@@ -7,18 +7,18 @@ import sys
 
 import torch
 
+from textnets.bench.timing import BYTES, ROWS, random_task
 from textnets.config.recipes import load_settings, parse_overrides
 from textnets.kernels.allocator import keep_freed_memory
-from textnets.training.bench import BYTES, ROWS, random_task
-from textnets.training.group import Group
 from textnets.training.learner import GradientLearner
-from textnets.training.settings import Plan
+from textnets.training.plan import Plan
+from textnets.training.worker_group import WorkerGroup
 
 keep_freed_memory()
 settings = load_settings(sys.argv[1], parse_overrides(sys.argv[2:]))
 plan, group = (
     Plan.of(settings, ROWS, BYTES),
-    Group(torch.device("cuda" if torch.cuda.is_available() else "cpu")),
+    WorkerGroup(torch.device("cuda" if torch.cuda.is_available() else "cpu")),
 )
 learner = GradientLearner(random_task(settings, plan, group), plan, group)
 learner.step(0)

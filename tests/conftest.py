@@ -25,7 +25,7 @@ import torch
 
 import textnets
 from tests import support
-from textnets.data.synthetic import synthetic_reviews
+from textnets.corpus.synthetic import synthetic_reviews
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None

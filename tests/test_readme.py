@@ -11,7 +11,7 @@ import zipfile
 import pytest
 
 from tests.support import ROOT
-from textnets.data.synthetic import synthetic_reviews
+from textnets.corpus.synthetic import synthetic_reviews
 
 
 @pytest.mark.integration

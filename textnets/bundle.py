@@ -11,17 +11,18 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from textnets.corpus.framing import frame
 from textnets.errors import UserError, check_format
 from textnets.features.featurizer import Featurizer
 from textnets.features.loading import load_featurizer
-from textnets.features.text import byte_rows, frame
+from textnets.features.ragged import byte_rows
 from textnets.models.char_lm import CharLM
 from textnets.models.classifier import Classifier, PooledClassifier
 from textnets.models.kinds import build_model
-from textnets.models.reading import document_bits, sample
+from textnets.models.lm_inference import document_bits, sample
+from textnets.models.settings import Settings
 from textnets.models.unit_classifier import Pooling, UnitClassifier, document_units
-from textnets.training.settings import Settings
-from textnets.training.tasks import INFERENCE_ROWS
+from textnets.training.objectives import INFERENCE_ROWS
 
 FORMAT_VERSION = 1
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"

@@ -12,8 +12,8 @@ from sklearn import metrics
 import textnets
 from tests.support import result_of, run, write_jsonl
 from textnets.cli import app
-from textnets.data.corpus import Corpus
-from textnets.data.synthetic import synthetic_reviews
+from textnets.corpus.manifest import Corpus
+from textnets.corpus.synthetic import synthetic_reviews
 from textnets.registry.store import Store
 
 

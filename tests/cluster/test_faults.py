@@ -23,8 +23,8 @@ from tests.support import (
     start,
     wait_for,
 )
+from textnets.io.storage import home
 from textnets.registry.store import Store
-from textnets.storage import home
 
 
 def saved_step(name):

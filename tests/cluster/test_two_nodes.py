@@ -26,7 +26,7 @@ from tests.support import (
     serving,
     wait_for,
 )
-from textnets.storage import Location
+from textnets.io.storage import Location
 
 pytestmark = [pytest.mark.integration, pytest.mark.timeout(1500)]
 BIN = Path(sys.executable).parent

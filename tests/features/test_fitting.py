@@ -3,16 +3,16 @@ import pytest
 from gensim.models import KeyedVectors
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from textnets.data.fitting import fit_mean_vectors, fit_tfidf
-from textnets.data.synthetic import synthetic_reviews
-from textnets.data.token_fitting import fit_tokens
-from textnets.data.vectors import read_vectors
+from textnets.corpus.synthetic import synthetic_reviews
 from textnets.errors import UserError
 from textnets.features.featurizer import FeatureSettings
+from textnets.features.fitting.featurizers import fit_mean_vectors, fit_tfidf
+from textnets.features.fitting.tokens import fit_tokens
+from textnets.features.fitting.vectors import read_vectors
 from textnets.features.loading import load_featurizer
 from textnets.features.text import terms
 from textnets.features.tokens import ngram_buckets
-from textnets.storage import Location
+from textnets.io.storage import Location
 
 TEXTS = [review["text"] for review in synthetic_reviews(200)]
 WORDS, VECTORS = ["cat", "Dog", "a", "b"], np.array([[1, 0], [0, 2], [4, 0], [0, 8]], np.float32)

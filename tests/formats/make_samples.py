@@ -19,13 +19,13 @@ from textnets import bundle
 from textnets.cluster.connection import connect
 from textnets.cluster.featurize import ensure_features
 from textnets.config.recipes import load_settings
-from textnets.data.corpus import Corpus
-from textnets.data.synthetic import synthetic_reviews
+from textnets.corpus.manifest import Corpus
+from textnets.corpus.synthetic import synthetic_reviews
+from textnets.io.storage import Location
 from textnets.models.unit_classifier import UnitClassifier
-from textnets.runs.folder import RunFolder
-from textnets.runs.job import Job, best_model
-from textnets.storage import Location
-from textnets.training.group import Group
+from textnets.training.job import Job, best_model
+from textnets.training.run_folder import RunFolder
+from textnets.training.worker_group import WorkerGroup
 
 TEXTS = ["The hose is great &amp; café 字.", ""]
 FEW = {"features.max_features": 16}
@@ -64,7 +64,7 @@ def main(out, scratch):
         settings = load_settings(kind, overrides | budget)
         job = Job(settings, corpus, ensure_features(storage, corpus, settings))
         folder = RunFolder.new(storage, kind, kind="train", **job.record(storage))
-        list(job.run(folder, Group(torch.device("cpu"))))
+        list(job.run(folder, WorkerGroup(torch.device("cpu"))))
         models[kind] = best_model(folder)
         if kind == "char-mlstm":
             shutil.copytree(folder.location.path, out / "run")

@@ -10,13 +10,14 @@ import torch
 
 import textnets
 from tests.formats.make_samples import answers
-from textnets.api.corpora import inspect
-from textnets.data.corpus import SPLITS, Corpus
-from textnets.data.synthetic import synthetic_reviews
-from textnets.runs.folder import RunFolder
-from textnets.runs.job import Job, best_model
-from textnets.storage import Location
-from textnets.training.group import Group
+from textnets.api.inspect import inspect
+from textnets.corpus.manifest import Corpus
+from textnets.corpus.shards import SPLITS
+from textnets.corpus.synthetic import synthetic_reviews
+from textnets.io.storage import Location
+from textnets.training.job import Job, best_model
+from textnets.training.run_folder import RunFolder
+from textnets.training.worker_group import WorkerGroup
 
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("v*")), ids=lambda path: path.name)
@@ -43,7 +44,9 @@ def test_the_checkpoint_trains_on(sample):
     before, settings = folder.checkpoints.history(), best_model(folder)._settings
     longer = replace(settings, train=replace(settings.train, max_steps=4))
     reports = list(
-        Job(longer, Corpus.open(sample / "corpus"), None).run(folder, Group(torch.device("cpu")))
+        Job(longer, Corpus.open(sample / "corpus"), None).run(
+            folder, WorkerGroup(torch.device("cpu"))
+        )
     )
     assert reports[:2] == before
     assert reports[-1].metrics["val_bits_per_byte"] < before[-1].metrics["val_bits_per_byte"]

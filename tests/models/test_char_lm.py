@@ -3,14 +3,14 @@ import pytest
 import torch
 
 from tests.support import untrained
-from textnets.data.openai_weights import read_openai_weights
+from textnets.corpus.framing import frame
 from textnets.errors import UserError
-from textnets.features.text import frame
+from textnets.io.storage import Location
 from textnets.kernels import reference
-from textnets.models.reading import CHUNK
+from textnets.models.lm_inference import CHUNK
+from textnets.models.openai_weights import read_openai_weights
 from textnets.probing.activations import extract
 from textnets.probing.documents import Document
-from textnets.storage import Location
 
 KINDS = ["char-lstm", "char-mlstm"]
 

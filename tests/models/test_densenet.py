@@ -1,10 +1,10 @@
 import pytest
 import torch
 
+from textnets.bench.stock import StockDenseNet
 from textnets.errors import UserError
 from textnets.kernels.guard import relative_error
 from textnets.models.densenet import DenseBlock, DenseNet, DenseNetSettings
-from textnets.training.stock import StockDenseNet
 
 
 @pytest.mark.parametrize(("width", "expected"), [(300, 7_878_200), (1024, 26_368_436)])

@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 
-from textnets.data.reading.sources import Source
 from textnets.errors import UserError
+from textnets.io.readers.sources import Source
+from textnets.io.readers.treebanks import read_conllu
+from textnets.io.storage import Location
 from textnets.probing.concepts import Rows, byte_tags, targets_of
-from textnets.probing.documents import Document, read_conllu
-from textnets.storage import Location
+from textnets.probing.documents import Document, tagged_document
 
 CONLLU = """# newdoc id = 1
 1\tCafé\t_\tNOUN\t_\t_\t_\t_\t_\t_
@@ -26,7 +27,7 @@ def documents(rows):
 
 def test_tags_follow_bytes_through_clean_up(tmp_path):
     (tmp_path / "a.conllu").write_text(CONLLU)
-    (document,) = read_conllu(Source(Location.of(tmp_path / "a.conllu")))
+    (document,) = map(tagged_document, read_conllu(Source(Location.of(tmp_path / "a.conllu"))))
     assert document.framed == "\n Café & can't! No ".encode()
     assert (
         "".join(tag[:1] or "." for tag in byte_tags(document.text, document.tags))

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from tests.support import result_of, write_jsonl
-from textnets.data.synthetic import synthetic_reviews
+from textnets.corpus.synthetic import synthetic_reviews
 
 HOSTILE = "<script>window.hacked=1</script> café 👩‍👩‍👧 שלום </p>"
 

@@ -11,7 +11,7 @@ import requests
 
 import textnets
 from tests.support import free_port, result_of, serving, start, untrained
-from textnets.registry.publishing import contend, register_alone
+from textnets.registry.publishing import promote_if_better, register_alone
 from textnets.registry.store import Store
 from textnets.registry.versions import aliases_of
 
@@ -77,7 +77,7 @@ def test_runs_that_finish_together_leave_the_best_as_champion():
             store.client.create_model_version(name, "s3://nowhere", tags=own) for own in tags
         ]
         with ThreadPoolExecutor(4) as pool:
-            list(pool.map(lambda version: contend(store, version), versions))
+            list(pool.map(lambda version: promote_if_better(store, version), versions))
         assert aliases_of(store, name) == {"champion": "1"}
 
 
@@ -90,9 +90,9 @@ def test_a_late_bid_does_not_trust_a_champion_whose_own_bid_is_open():
         )
         for score in ("0.9", "0.6", "0.8")
     )
-    contend(store, best)
+    promote_if_better(store, best)
     store.client.set_registered_model_alias("late", "champion", slow.version)  # its first move
-    assert "still version 1" in contend(store, late)
+    assert "still version 1" in promote_if_better(store, late)
     assert aliases_of(store, "late") == {"champion": "1"}
 
 

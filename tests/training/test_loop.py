@@ -4,19 +4,19 @@ import pytest
 import torch
 
 from tests.support import same_tensors
+from textnets.bench.stock import StockMLSTM
+from textnets.bench.timing import benchmark
 from textnets.config.recipes import load_settings
-from textnets.data.synthetic import synthetic_reviews
+from textnets.corpus.framing import frame
+from textnets.corpus.synthetic import synthetic_reviews
 from textnets.errors import RunError
-from textnets.features.text import byte_rows, frame
+from textnets.features.ragged import Shards, byte_rows
 from textnets.models.kinds import build_model
-from textnets.training.bench import benchmark
-from textnets.training.group import Group
 from textnets.training.learner import GradientLearner
 from textnets.training.loop import Report, best_report, fit, is_finished
-from textnets.training.settings import Plan
-from textnets.training.stock import StockMLSTM
-from textnets.training.stream import Shards
-from textnets.training.tasks import LanguageTask
+from textnets.training.objectives import NextByteObjective
+from textnets.training.plan import Plan
+from textnets.training.worker_group import WorkerGroup
 
 TEXT = byte_rows(frame(review["text"]) for review in synthetic_reviews(200))
 BASE = {"model.num_units": 16, "train.batch_size": 6, "train.seq_length": 16, "train.max_steps": 20}
@@ -24,12 +24,12 @@ BASE = {"model.num_units": 16, "train.batch_size": 6, "train.seq_length": 16, "t
 
 def set_up(kind="char-mlstm", stock=False, **train):
     settings = load_settings(kind, BASE | {f"train.{key}": value for key, value in train.items()})
-    plan, group = Plan.of(settings, len(TEXT), len(TEXT.values)), Group(torch.device("cpu"))
+    plan, group = Plan.of(settings, len(TEXT), len(TEXT.values)), WorkerGroup(torch.device("cpu"))
     model = build_model(settings.model, None, 0, 0)
     if stock:
         weights, model = model.state_dict(), StockMLSTM(settings.model)
         model.load_state_dict(weights)
-    task = LanguageTask(
+    task = NextByteObjective(
         model, Shards([len(TEXT.values)], lambda _: TEXT), TEXT.take(range(9)), plan, group
     )
     return GradientLearner(task, plan, group), plan, group

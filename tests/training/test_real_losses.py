@@ -4,14 +4,15 @@ import numpy as np
 import pytest
 import torch
 
-from textnets.data.fitting import fit_mean_vectors
-from textnets.data.reading.examples import Tally, plan_reading
-from textnets.data.reading.options import ReadOptions
+from textnets.bench.stock import StockDenseNet, StockMLSTM
+from textnets.corpus.framing import frame
+from textnets.corpus.inputs import plan_reading
 from textnets.features.featurizer import FeatureSettings
-from textnets.features.text import frame
+from textnets.features.fitting.featurizers import fit_mean_vectors
+from textnets.io.readers.examples import Tally
+from textnets.io.readers.options import ReadOptions
 from textnets.models.char_lm import CharLM, CharLMSettings
 from textnets.models.densenet import DenseNet, DenseNetSettings
-from textnets.training.stock import StockDenseNet, StockMLSTM
 
 STEPS = 200
 

@@ -11,10 +11,10 @@ from textnets import __version__
 from textnets.cluster.capacity import Capacity
 from textnets.cluster.connection import connect
 from textnets.cluster.placement import require_shared, require_shared_store
-from textnets.cluster.tasks import on_every_node
+from textnets.cluster.remote_calls import on_every_node
 from textnets.errors import RunError, UserError, redact
+from textnets.io.storage import Location, PathLike, storage_root
 from textnets.registry.store import Store, sqlite_file
-from textnets.storage import Location, PathLike, storage_root
 
 
 def _versions() -> str:

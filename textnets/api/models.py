@@ -4,9 +4,9 @@ import re
 from typing import Any
 
 from textnets.errors import UserError
+from textnets.io.storage import Location, PathLike, claim_folder, write_together
 from textnets.registry.store import Store, check_name
 from textnets.registry.versions import list_versions, move_alias, previous_holder, resolve
-from textnets.storage import Location, PathLike, claim_folder, write_together
 
 
 def list_models(name: str | None = None) -> dict[str, Any]:
@@ -33,7 +33,7 @@ def promote(model: str, alias: str, rollback: bool) -> dict[str, Any]:
 
 def export(model: PathLike, out: PathLike, overwrite: bool) -> dict[str, Any]:
     from textnets import bundle
-    from textnets.api.loading import open_model
+    from textnets.api.load import open_model
 
     opened, folder = open_model(model), Location.of(out)
     files = bundle.to_files(opened.model)
@@ -43,7 +43,7 @@ def export(model: PathLike, out: PathLike, overwrite: bool) -> dict[str, Any]:
 
 
 def import_openai(folder: PathLike, name: str) -> dict[str, Any]:
-    from textnets.data.openai_weights import read_openai_weights
+    from textnets.models.openai_weights import read_openai_weights
     from textnets.registry.publishing import register_alone
 
     check_name(name)

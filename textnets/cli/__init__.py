@@ -13,7 +13,7 @@ from typing import Annotated
 import typer
 
 from textnets import __version__
-from textnets.cli import data, models, running, using
+from textnets.cli import data_commands, model_commands, registry_commands, train_commands
 from textnets.errors import RunError, UserError, redact
 
 app = typer.Typer(
@@ -23,9 +23,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (data, running, using):
+for group in (data_commands, train_commands, model_commands):
     app.add_typer(group.app)
-app.add_typer(models.app, name="models")
+app.add_typer(registry_commands.app, name="models")
 
 
 def _show_version(asked: bool) -> None:

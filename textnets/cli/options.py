@@ -97,7 +97,7 @@ _OUTPUT_OPTIONS = {
 
 class _StderrHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        from textnets.progress import console
+        from textnets.io.progress import console
 
         warning = record.levelno >= logging.WARNING
         text = f"{'Warning: ' * warning}{record.getMessage()}"

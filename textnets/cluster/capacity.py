@@ -21,7 +21,7 @@ class Nodes:
 
 
 @dataclass(frozen=True)
-class Team:
+class WorkerSpec:
     """The workers of one run."""
 
     fewest: int
@@ -72,7 +72,9 @@ class Capacity:
             for nodes in (self.present if now else self.possible)
         )
 
-    def team(self, workers: tuple[int, int] | None, gpus: float | None, teams: int = 1) -> Team:
+    def team(
+        self, workers: tuple[int, int] | None, gpus: float | None, teams: int = 1
+    ) -> WorkerSpec:
         """Sized so that as many as possible of `teams` such teams run side by side."""
         if gpus and not self.has_gpus:
             raise UserError(
@@ -86,7 +88,9 @@ class Capacity:
             # Workers share out the cores, and two may share one.
             share = self.cpus / (most * max(min(teams, self.cpus // most), 1))
             cpus = min(share, 1) if gpus else share // 1 or max(share, 0.5)
-        team = Team(fewest, most, int(cpus * 100) / 100, gpus)  # rounded down, so that all fit
+        team = WorkerSpec(
+            fewest, most, int(cpus * 100) / 100, gpus
+        )  # rounded down, so that all fit
         room = self.room(cpus, gpus)
         if room < fewest:
             raise UserError(

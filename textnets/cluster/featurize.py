@@ -6,12 +6,13 @@ from collections.abc import Callable
 from functools import partial
 
 from textnets.cluster.mapping import dataset_of, map_on_actors
-from textnets.data.corpus import Corpus, Shard
-from textnets.data.feature_set import FeatureSet, cache_folder, class_labels
-from textnets.data.fitting import fit_featurizer
-from textnets.progress import progress_bar
-from textnets.storage import Location
-from textnets.training.settings import Settings
+from textnets.corpus.manifest import Corpus
+from textnets.corpus.shards import Shard
+from textnets.features.cache import FeatureSet, cache_folder, class_labels
+from textnets.features.fitting.featurizers import fit_featurizer
+from textnets.io.progress import progress_bar
+from textnets.io.storage import Location
+from textnets.models.settings import Settings
 
 logger = logging.getLogger(__name__)
 

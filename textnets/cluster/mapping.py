@@ -10,7 +10,7 @@ import ray.data
 
 from textnets.cluster.capacity import Capacity
 from textnets.cluster.connection import hide_chatter, own_error
-from textnets.data.reading.examples import Reading
+from textnets.io.readers.examples import Reading
 
 BLOCK_BYTES = 2**23
 FILE_GROUP_BYTES = 2**21

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from textnets.cluster.capacity import Capacity
 from textnets.errors import UserError
-from textnets.storage import Location, job_folder
+from textnets.io.storage import Location, job_folder
 
 
 def require_shared(location: Location, what: str) -> None:

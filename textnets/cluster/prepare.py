@@ -15,17 +15,18 @@ import ray.data
 
 from textnets.cluster.connection import own_error
 from textnets.cluster.mapping import boxed, chunks_of, each, results, unboxed
-from textnets.data import corpus
-from textnets.data.reading.examples import Example, Reading, Tally
-from textnets.data.splitting import BY_HASH, VALIDATION, SplitRule, place_rows, text_hash
-from textnets.progress import progress_bar
-from textnets.storage import Location
+from textnets.corpus.manifest import publish
+from textnets.corpus.shards import SCHEMA, SPLITS, Shard, fingerprint_of, write_shard
+from textnets.corpus.splitting import BY_HASH, VALIDATION, SplitRule, place_rows, text_hash
+from textnets.io.progress import progress_bar
+from textnets.io.readers.examples import Example, Reading, Tally
+from textnets.io.storage import Location
 
 PARTITION_BYTES, MOST_PARTITIONS = 16_000_000, 1024
 REPEATED = "repeated text"
 _PARSED = pa.schema(
     [
-        *(corpus.SCHEMA.field(name) for name in Example._fields),
+        *(SCHEMA.field(name) for name in Example._fields),
         ("hash", pa.int64()),
         ("given", pa.int8()),  # the published split, or BY_HASH
         ("file", pa.string()),
@@ -78,9 +79,9 @@ def _write(table: pa.Table, job: Preparation) -> Iterator[pa.Table]:
         if job.drop_repeats:
             dropped = rows.filter(pc.field("repeat")).select(["file", "line"]).to_pylist()
             rows = rows.filter(~pc.field("repeat"))
-        number, split = divmod(key, len(corpus.SPLITS))
-        name, rows = corpus.SPLITS[split], rows.select(corpus.SCHEMA.names)
-        shard = corpus.write_shard(job.out, name, number, rows) if len(rows) else None
+        number, split = divmod(key, len(SPLITS))
+        name, rows = SPLITS[split], rows.select(SCHEMA.names)
+        shard = write_shard(job.out, name, number, rows) if len(rows) else None
         labels = Counter(rows["label"].drop_null().to_pylist())
         yield boxed([(name, shard, labels, counts, dropped)])
 
@@ -118,8 +119,8 @@ def _shuffle_and_write(
     by_shard = each(by_text, place).repartition(partitions, keys=["shard"])
     written = each(by_shard, partial(_write, job=job))
 
-    shards: dict[str, list[corpus.Shard]] = {name: [] for name in corpus.SPLITS}
-    labels = {name: Counter[str]() for name in corpus.SPLITS}
+    shards: dict[str, list[Shard]] = {name: [] for name in SPLITS}
+    labels = {name: Counter[str]() for name in SPLITS}
     counts, done = Counter[str](), 0
     with progress_bar("Writing shards", survey.rows.total()) as update:
         for name, shard, shard_labels, shard_counts, copies in results(written):
@@ -134,7 +135,7 @@ def _shuffle_and_write(
 
     dropped = counts["repeat"] * job.drop_repeats
     return {
-        "fingerprint": corpus.fingerprint_of([s for split in shards.values() for s in split]),
+        "fingerprint": fingerprint_of([s for split in shards.values() for s in split]),
         "rows": done - dropped,
         "skipped": dict(survey.tally.skipped + Counter({REPEATED: dropped})),
         "repeats": counts["repeat"],
@@ -147,7 +148,7 @@ def _shuffle_and_write(
                 "labels": dict(sorted(labels[name].items())),
                 "shards": [asdict(shard) for shard in sorted(shards[name], key=lambda s: s.file)],
             }
-            for name in corpus.SPLITS
+            for name in SPLITS
         },
     }
 
@@ -168,5 +169,5 @@ def prepare_corpus(readings: Sequence[tuple[int, Reading]], job: Preparation) ->
         manifest = _shuffle_and_write(parsed, survey, job)
         manifest["files"] = [reading.describe() for _, reading in readings]
         skipped.seek(0)
-        corpus.publish(job.out, manifest, skipped)
+        publish(job.out, manifest, skipped)
     return manifest

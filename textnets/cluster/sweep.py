@@ -20,15 +20,15 @@ from ray import cloudpickle, tune
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search import Searcher
 
-from textnets.cluster.capacity import Capacity, Team
+from textnets.cluster.capacity import Capacity, WorkerSpec
 from textnets.cluster.connection import environment, hide_chatter
 from textnets.config.spaces import Dimension, Space
 from textnets.errors import RunError, UserError
-from textnets.runs.folder import RunFolder
-from textnets.runs.job import Job
-from textnets.training.group import Group
+from textnets.models.settings import merit
+from textnets.training.job import Job
 from textnets.training.loop import Report, best_report
-from textnets.training.settings import merit
+from textnets.training.run_folder import RunFolder
+from textnets.training.worker_group import WorkerGroup
 
 QUARTERS = (1, 2, 4)  # of the budget: the rungs at which trials are compared
 RUNG_SHARES = tuple(quarters / 4 for quarters in QUARTERS)
@@ -54,7 +54,7 @@ class Observer(Protocol):
     def ended(self, number: int, status: str, error: str | None = None) -> None: ...
 
 
-def _reports(trial: Trial, team: Team) -> Generator[Report, None, None]:
+def _reports(trial: Trial, team: WorkerSpec) -> Generator[Report, None, None]:
     if trial.ended:
         yield from trial.folder.checkpoints.history()
     elif team.most > 1:
@@ -64,10 +64,12 @@ def _reports(trial: Trial, team: Team) -> Generator[Report, None, None]:
         yield from train_on_workers(trial.job, trial.folder, team, patience=300)
     else:
         torch.set_num_threads(team.threads)
-        yield from trial.job.run(trial.folder, Group(torch.device("cuda" if team.gpus else "cpu")))
+        yield from trial.job.run(
+            trial.folder, WorkerGroup(torch.device("cuda" if team.gpus else "cpu"))
+        )
 
 
-def _results(trial: Trial, team: Team) -> Generator[dict[str, Any], None, None]:
+def _results(trial: Trial, team: WorkerSpec) -> Generator[dict[str, Any], None, None]:
     """A result at each rung, and some between them that only carry the reports."""
     plan, quarters, score = trial.job.plan, 0, -math.inf
     history: list[Report] = []
@@ -141,7 +143,7 @@ class _Optuna(Searcher):
         space: Space,
         earlier: Sequence[dict[str, Any]],
         start: Callable[[int, dict[str, Any]], Trial],
-        team: Team,
+        team: WorkerSpec,
     ) -> None:
         super().__init__("score", "max")
         optuna.logging.set_verbosity(optuna.logging.WARNING)
@@ -204,7 +206,7 @@ class _Relay(tune.Callback):
         return tune.Callback, ()
 
 
-def _trial_resources(team: Team) -> tune.PlacementGroupFactory:
+def _trial_resources(team: WorkerSpec) -> tune.PlacementGroupFactory:
     if team.most == 1:
         return tune.PlacementGroupFactory([{"CPU": team.cpus, "GPU": team.gpus}])
     # A DDP trial's own process only drives its workers, so it stays beside the sweep's driver,
@@ -216,7 +218,7 @@ def _trial_resources(team: Team) -> tune.PlacementGroupFactory:
 def run_sweep(
     space: Space,
     folder: RunFolder,
-    team: Team,
+    team: WorkerSpec,
     start: Callable[[int, dict[str, Any]], Trial],
     observer: Observer,
 ) -> None:

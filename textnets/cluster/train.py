@@ -24,14 +24,14 @@ from ray.train.v2._internal.callbacks.placement_group_callback import PlacementG
 from ray.train.v2._internal.execution.callback import WorkerGroupCallback
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from textnets.cluster.capacity import Team
+from textnets.cluster.capacity import WorkerSpec
 from textnets.cluster.connection import environment, hide_chatter
-from textnets.cluster.mailbox import Mailbox
+from textnets.cluster.report_buffer import ReportBuffer
 from textnets.errors import RunError, UserError
-from textnets.runs.folder import RunFolder
-from textnets.runs.job import Job
-from textnets.training.group import Group
+from textnets.training.job import Job
 from textnets.training.loop import Report
+from textnets.training.run_folder import RunFolder
+from textnets.training.worker_group import WorkerGroup
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ def _is_lost_peer(error: Exception) -> bool:
 
 def _work(job: Job, folder: RunFolder, threads: int, mailbox: Any) -> None:
     torch.set_num_threads(threads)
-    group = Group(get_device())
+    group = WorkerGroup(get_device())
     unsent: list[tuple[Any, ...]] = []
     sent_at, stop = 0.0, group.from_first(ray.get(mailbox.post.remote([])))
     if stop:
@@ -86,7 +86,7 @@ class _LeanTrainer(TorchTrainer):
         return [_NoDatasets(), *(c for c in callbacks if not isinstance(c, unused))]
 
 
-def _trainer(job: Job, folder: RunFolder, team: Team, mailbox: Any) -> TorchTrainer:
+def _trainer(job: Job, folder: RunFolder, team: WorkerSpec, mailbox: Any) -> TorchTrainer:
     resources = {"CPU": team.cpus} | ({"GPU": team.gpus} if team.gpus else {})
     workers: Any = team.most if team.fewest == team.most else (team.fewest, team.most)
     return _LeanTrainer(
@@ -122,12 +122,12 @@ def _in_background(trainer: TorchTrainer) -> Future[object]:
 
 
 def train_on_workers(
-    job: Job, folder: RunFolder, team: Team, patience: float
+    job: Job, folder: RunFolder, team: WorkerSpec, patience: float
 ) -> Generator[Report, None, None]:
     """Closing the generator stops the workers, and waits up to `patience` seconds for them."""
     hide_chatter("ray.train")
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-    mailbox: Any = ray.remote(Mailbox).options(num_cpus=0, scheduling_strategy=here).remote()
+    mailbox: Any = ray.remote(ReportBuffer).options(num_cpus=0, scheduling_strategy=here).remote()
     with environment({"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5"}):
         outcome = _in_background(_trainer(job, folder, team, mailbox))
         try:

@@ -13,9 +13,9 @@ import yaml
 
 from textnets.errors import UserError, suggest
 from textnets.features.featurizer import FeatureSettings
+from textnets.io.storage import Location, PathLike
 from textnets.models.kinds import KINDS
-from textnets.storage import Location, PathLike
-from textnets.training.settings import Settings, TrainSettings
+from textnets.models.settings import Settings, TrainSettings
 
 PACKAGE = Path(__file__).parents[1]
 BUDGET_KEYS = ("train.epochs", "train.max_steps", "train.max_bytes")

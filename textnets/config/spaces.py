@@ -18,8 +18,8 @@ from textnets.config.recipes import (
     with_defaults,
 )
 from textnets.errors import UserError, suggest
-from textnets.storage import PathLike
-from textnets.training.settings import Settings
+from textnets.io.storage import PathLike
+from textnets.models.settings import Settings
 
 logger = logging.getLogger(__name__)
 

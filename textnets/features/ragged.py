@@ -1,10 +1,13 @@
 """Rows of unequal length in two flat arrays, as Arrow stores them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
+
+Loaded = TypeVar("Loaded")
 
 
 @dataclass(frozen=True)
@@ -43,3 +46,13 @@ def take_rows(parts: Sequence[tuple[Columns, Iterable[int]]]) -> Columns:
         )
         for name, column in parts[0][0].items()
     }
+
+
+def byte_rows(documents: Iterable[bytes]) -> Ragged:
+    return Ragged.of([np.frombuffer(document, np.uint8) for document in documents], np.uint8)
+
+
+@dataclass(frozen=True)
+class Shards(Generic[Loaded]):
+    sizes: Sequence[int]  # in bytes for a language model, in rows for a classifier
+    load: Callable[[int], Loaded]

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from textnets.features.ragged import Ragged
 from textnets.models.char_lm import CharLM
 from textnets.models.classifier import Classifier
-from textnets.models.reading import CHUNK, Chunk, read_documents
+from textnets.models.lm_inference import CHUNK, Chunk, read_documents
 
 Pooling = Literal["last_cell", "mean_hidden"]
 

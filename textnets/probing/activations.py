@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from textnets.bundle import Model, with_units
-from textnets.features.text import byte_rows
+from textnets.features.ragged import byte_rows
 from textnets.models.char_lm import CharLM
-from textnets.models.reading import CHUNK, read_documents
+from textnets.models.lm_inference import CHUNK, read_documents
 from textnets.models.unit_classifier import DocumentPool
 from textnets.probing.documents import Document
 

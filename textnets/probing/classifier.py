@@ -6,7 +6,7 @@ from typing import get_args
 import numpy as np
 
 from textnets.bundle import Model, language_model_of
-from textnets.data.splitting import TRAIN, VALIDATION
+from textnets.corpus.splitting import TRAIN, VALIDATION
 from textnets.errors import UserError
 from textnets.models.linear import load_linear
 from textnets.models.unit_classifier import Pooling, UnitClassifier

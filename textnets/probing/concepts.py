@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from textnets.data.reading.columns import parse_rating
+from textnets.corpus.framing import PREFIX
 from textnets.errors import UserError, suggest
-from textnets.features.text import PREFIX
+from textnets.io.readers.columns import parse_rating
 from textnets.probing.documents import Document, Span
 
 logger = logging.getLogger(__name__)

@@ -8,10 +8,10 @@ import numpy as np
 import scipy.sparse
 from sklearn.feature_extraction.text import TfidfTransformer, TfidfVectorizer
 
-from textnets.data.fitting import count_commonest
-from textnets.data.splitting import TEST, TRAIN
-from textnets.features.ragged import Ragged
-from textnets.features.text import byte_rows, tokens
+from textnets.corpus.splitting import TEST, TRAIN
+from textnets.features.fitting.featurizers import count_commonest
+from textnets.features.ragged import Ragged, byte_rows
+from textnets.features.text import tokens
 from textnets.probing.concepts import Rows
 from textnets.probing.documents import Document
 from textnets.probing.scoring import Scorer, auroc

@@ -2,20 +2,20 @@
 
 import heapq
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from textnets.data.corpus import SPLITS, Corpus
-from textnets.data.reading.decoding import numbered_lines, open_text
-from textnets.data.reading.examples import Tally, plan_reading
-from textnets.data.reading.options import ReadOptions
-from textnets.data.reading.sources import Source, find_sources
-from textnets.data.splitting import TEST, TRAIN, VALIDATION, SplitRule, text_hash
-from textnets.errors import UserError
-from textnets.features.text import clean, frame_cleaned
-from textnets.storage import PathLike
+from textnets.corpus.framing import clean, frame_cleaned
+from textnets.corpus.inputs import find_sources, plan_reading
+from textnets.corpus.manifest import Corpus
+from textnets.corpus.shards import SPLITS
+from textnets.corpus.splitting import TEST, TRAIN, VALIDATION, SplitRule, text_hash
+from textnets.io.readers.examples import Tally
+from textnets.io.readers.options import ReadOptions
+from textnets.io.readers.treebanks import Pieces, read_conllu
+from textnets.io.storage import PathLike
 
 MOST_CHARS = 8192
 TEST_SHARE, VALIDATION_SHARE = 0.3, 0.1
@@ -60,25 +60,7 @@ def from_corpus(corpus: Corpus, limit: int, seed: int) -> list[Document]:
     return first(TRAIN, limit - len(held_out)) + held_out
 
 
-def _pieces(rows: list[list[str]]) -> Iterator[tuple[str, str | None]]:
-    """A sentence as written: its words with their tags, and the spaces between them."""
-    words = {row[0]: row for row in rows}
-    covered: list[str] = []
-    for row in rows:
-        if "." in row[0] or row[0] in covered:  # an empty node, or part of a multi-word token
-            continue
-        first, _, last = row[0].partition("-")
-        covered = [str(number) for number in range(int(first), int(last or first) + 1)]
-        parts = [words[number] for number in covered]
-        if "".join(part[1] for part in parts) == row[1]:
-            yield from ((part[1], part[3]) for part in parts)
-        else:  # a contraction such as French "du", whose letters belong to no one word
-            yield row[1], None
-        if "SpaceAfter=No" not in row[9]:
-            yield " ", None
-
-
-def _tagged_document(pieces: list[tuple[str, str | None]]) -> Document:
+def tagged_document(pieces: Pieces) -> Document:
     text, spans = "", []
     for piece, tag in pieces:
         # Each word is cleaned alone, so that its span is known exactly.
@@ -88,36 +70,12 @@ def _tagged_document(pieces: list[tuple[str, str | None]]) -> Document:
     return Document(text, text, tags=tuple(spans))
 
 
-def read_conllu(source: Source) -> Iterator[Document]:
-    """A document for each `# newdoc`, or for each sentence where the file marks none."""
-    pieces: list[tuple[str, str | None]] = []
-    rows: list[list[str]] = []
-    marked = False
-    with open_text(source, "utf-8") as file:
-        for number, line in itertools.chain(
-            numbered_lines(source, file), [(0, ""), (0, "# newdoc")]
-        ):
-            try:
-                if not line.strip():
-                    pieces, rows = [*pieces, *_pieces(rows)], []
-                elif not line.startswith("#"):
-                    rows.append(line.rstrip("\n").split("\t"))
-            except (ValueError, KeyError, IndexError):
-                raise UserError(
-                    f"{source}: the sentence that ends at line {number or 'the last'} is not "
-                    "CoNLL-U, which has ten tab-separated fields for each word. Mend or remove it."
-                ) from None
-            marked |= line.startswith("# newdoc")
-            if pieces and (line.startswith("# newdoc") or not marked):
-                yield _tagged_document(pieces)
-                pieces = []
-
-
 def from_files(
     inputs: Sequence[PathLike], options: ReadOptions, limit: int, seed: int, text_only: bool = False
 ) -> list[Document]:
     if treebanks := [source for source in find_sources(inputs) if source.suffix == ".conllu"]:
-        return _split_by_hash(itertools.chain(*map(read_conllu, treebanks)), limit, seed)
+        tagged = map(tagged_document, itertools.chain(*map(read_conllu, treebanks)))
+        return _split_by_hash(tagged, limit, seed)
     tally = Tally()
     examples = (
         e for reading in plan_reading(inputs, options, text_only) for e in reading.examples(tally)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from textnets.bundle import Model
-from textnets.features.text import PREFIX
+from textnets.corpus.framing import PREFIX
 from textnets.probing.activations import extract
 from textnets.probing.documents import Document
 

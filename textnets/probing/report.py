@@ -7,7 +7,7 @@ from typing import Any
 
 import jinja2
 
-from textnets.figures import concept_picture
+from textnets.probing.pictures import concept_picture
 
 _FEATURES = {
     "last_cell": "the cell state after a text's last byte",

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-from textnets.data.splitting import TEST, TRAIN, VALIDATION
+from textnets.corpus.splitting import TEST, TRAIN, VALIDATION
 from textnets.probing.activations import Features
 from textnets.probing.concepts import NEITHER, Target
 from textnets.probing.scoring import auroc, best_threshold

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from textnets.models.char_lm import CharLM
-from textnets.models.reading import sample
+from textnets.models.lm_inference import sample
 from textnets.probing.activations import Features
 
 SAMPLES, SAMPLE_BYTES, TEMPERATURE = 32, 160, 0.8

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from textnets.bundle import Model, untrained_twin, with_units
-from textnets.data.splitting import TEST
+from textnets.corpus.splitting import TEST
 from textnets.errors import UserError
 from textnets.models.char_lm import CharLM
-from textnets.models.reading import LANES
+from textnets.models.lm_inference import LANES
 from textnets.probing.activations import Activations, extract
 from textnets.probing.concepts import NO, YES, Rows, Target, is_per_byte, targets_of
 from textnets.probing.controls import NGRAM_STRENGTH, Ngrams

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from textnets.data.splitting import TEST, TRAIN
+from textnets.corpus.splitting import TEST, TRAIN
 from textnets.probing.activations import Features
 from textnets.probing.concepts import Target
 from textnets.probing.controls import label_curve, permuted_labels, unit_curve

@@ -13,9 +13,9 @@ import mlflow.pyfunc
 from mlflow.entities.model_registry import ModelVersion
 
 from textnets import bundle
+from textnets.models.settings import merit
 from textnets.registry.store import Store, tolerating
 from textnets.registry.versions import CHAMPION, MODEL_FOLDER, aliases_of, all_versions, move_alias
-from textnets.training.settings import merit
 
 PACKAGE = Path(__file__).parents[1]
 EXAMPLE = ["Arrived on time and works well.", "It broke after a week."]
@@ -78,7 +78,7 @@ def register(store: Store, name: str, model: bundle.Model, run_id: str) -> dict[
         tags |= {"corpus": model.info["corpus"]["fingerprint"], "metric": metric, "score": score}
     source = f"{client.get_run(run_id).info.artifact_uri}/{path}"
     version = client.create_model_version(name, source, run_id, tags, description=describe(model))
-    stayed = contend(store, version)
+    stayed = promote_if_better(store, version)
     return {
         "model": f"models:/{name}/{version.version}",
         "champion": stayed is None,
@@ -88,7 +88,7 @@ def register(store: Store, name: str, model: bundle.Model, run_id: str) -> dict[
 
 def register_alone(store: Store, name: str, model: bundle.Model, origin: str) -> dict[str, Any]:
     """For a model that no training run made."""
-    with store.or_else("Run the command again when the store is back."):
+    with store.explaining_failure("Run the command again when the store is back."):
         run_id = store.client.create_run(store.experiment(name), run_name=origin).info.run_id
         store.client.set_terminated(run_id)
         return register(store, name, model, run_id) | {"run_id": run_id}
@@ -113,7 +113,7 @@ def _out_of_the_race(versions: list[ModelVersion]) -> set[int]:
     return {int(v.version) for v in versions if SETTLED in v.tags and int(v.tags[SETTLED]) < oldest}
 
 
-def contend(store: Store, version: ModelVersion) -> str | None:
+def promote_if_better(store: Store, version: ModelVersion) -> str | None:
     """Makes `version` the champion if it is better. Otherwise says why not, and how to overrule."""
     client, name = store.client, version.name
 

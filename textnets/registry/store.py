@@ -13,7 +13,7 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
 from textnets.errors import RunError, UserError, redact
-from textnets.storage import Location, home, require_durable
+from textnets.io.storage import Location, home, require_durable
 
 _SQLITE = "sqlite:///"
 
@@ -85,7 +85,7 @@ class Store:
         return experiment.experiment_id
 
     @contextmanager
-    def or_else(self, remedy: str) -> Iterator[None]:
+    def explaining_failure(self, remedy: str) -> Iterator[None]:
         """Turns a failure of the store into a message that says what to do next."""
         try:
             yield

@@ -13,8 +13,8 @@ from mlflow.entities import Metric, Param
 from mlflow.exceptions import MlflowException
 
 from textnets.registry.store import Store
-from textnets.runs.folder import RunFolder
 from textnets.training.loop import Report
+from textnets.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
 

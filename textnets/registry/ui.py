@@ -6,8 +6,8 @@ import socket
 import sys
 
 from textnets.errors import UserError
+from textnets.io.storage import home
 from textnets.registry.store import Store
-from textnets.storage import home
 
 logger = logging.getLogger(__name__)
 

@@ -11,9 +11,9 @@ from torch.nn.parallel import DistributedDataParallel
 from textnets.errors import RunError
 from textnets.kernels.precision import mixed_precision
 from textnets.models.classifier import Classifier
-from textnets.training.group import Group
-from textnets.training.settings import Plan
-from textnets.training.tasks import Task
+from textnets.training.objectives import Task
+from textnets.training.plan import Plan
+from textnets.training.worker_group import WorkerGroup
 
 
 class Learner(Protocol):
@@ -53,7 +53,7 @@ def build_optimizer(model: torch.nn.Module, plan: Plan) -> torch.optim.Optimizer
 
 
 class GradientLearner:
-    def __init__(self, task: Task, plan: Plan, group: Group) -> None:
+    def __init__(self, task: Task, plan: Plan, group: WorkerGroup) -> None:
         self.task, self.plan, self.group = task, plan, group
         self.network = group.parallel(task.model)
         self.optimizer = build_optimizer(task.model, plan)

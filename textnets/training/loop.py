@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 import torch
 
 from textnets.errors import RunError
-from textnets.training.group import Group
+from textnets.models.settings import merit
 from textnets.training.learner import Learner
-from textnets.training.settings import Plan, merit
+from textnets.training.plan import Plan
+from textnets.training.worker_group import WorkerGroup
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ def is_finished(history: Sequence[Report], plan: Plan) -> bool:
 
 
 def fit(
-    learner: Learner, plan: Plan, group: Group, history: Sequence[Report] = ()
+    learner: Learner, plan: Plan, group: WorkerGroup, history: Sequence[Report] = ()
 ) -> Iterator[Report]:
     """Trains on from the end of `history`, with a report after each step on every worker."""
     history = list(history)

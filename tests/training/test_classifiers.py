@@ -1,0 +1,135 @@
+import itertools
+
+import numpy as np
+import pytest
+import torch
+from sklearn.linear_model import SGDClassifier
+from sklearn.naive_bayes import MultinomialNB
+
+import textnets
+from tests.support import same_weights, write_jsonl
+from textnets.cluster.featurize import ensure_features
+from textnets.config.recipes import load_settings
+from textnets.corpus.manifest import Corpus
+from textnets.corpus.synthetic import synthetic_reviews
+from textnets.io.storage import storage_root
+from textnets.training.job import Job, best_model
+from textnets.training.run_folder import RunFolder
+from textnets.training.worker_group import WorkerGroup
+
+CPU, STORAGE = WorkerGroup(torch.device("cpu")), storage_root(None)
+SMALL = {
+    "naive-bayes": {"train.batch_size": 100},
+    "svm": {"train.batch_size": 100},
+    "clstm": {"train.batch_size": 16, "train.max_steps": 6, "model.num_units": 8},
+    "densenet": {
+        "train.batch_size": 16,
+        "train.max_steps": 6,
+        "model.layers": 2,
+        "model.blocks": 2,
+    },
+    "token-densenet": {
+        "train.max_steps": 6,
+        "model.kernel_size": 6,
+        "model.blocks": 2,
+        "model.embedding_size": 8,
+    },
+}
+
+
+def train_here(kind, corpus, overrides=None, pause_at=None):
+    settings, opened = load_settings(kind, SMALL[kind] | (overrides or {})), Corpus.open(corpus)
+    job = Job(settings, opened, ensure_features(STORAGE, opened, settings))
+    folder = RunFolder.new(STORAGE, "here", kind="train", **job.record(STORAGE))
+    if pause_at:
+        list(itertools.islice(job.run(folder, CPU), pause_at))
+    list(job.run(folder, CPU))
+    return best_model(folder), job, folder
+
+
+@pytest.mark.parametrize("kind", SMALL)
+def test_resuming_is_exact_and_any_text_gets_its_own_answer(kind, corpus):
+    (model, _, whole), (resumed, _, paused) = (
+        train_here(kind, corpus),
+        train_here(kind, corpus, pause_at=3),
+    )
+    assert same_weights(model, resumed)
+    assert (
+        whole.checkpoints.history()[-1].metrics["loss"]
+        == paused.checkpoints.history()[-1].metrics["loss"]
+    )
+
+    texts = ["The hose is great.", "", "qqq zzz", "这本书非常好看", "novel " * 170_000, "A pan."]
+    together = model.probabilities(texts)
+    np.testing.assert_allclose(together.sum(1), 1)
+    np.testing.assert_allclose(
+        together, np.vstack([model.probabilities(text) for text in texts]), atol=1e-5
+    )
+
+
+@pytest.mark.parametrize("kind", ["naive-bayes", "svm"])
+def test_linear_models_are_scikit_learns(kind, corpus):
+    model, job, _ = train_here(kind, corpus, {"train.checkpoint_every": 1000})
+    task = job._learner(CPU).task
+    x, y = (
+        torch.cat(part).numpy()
+        for part in zip(
+            *(task.examples(n, slice(0, 100)) for n in range(job.plan.steps)), strict=True
+        )
+    )
+    if kind == "svm":
+        expected = SGDClassifier(shuffle=False).partial_fit(x.astype(float), y, range(4)).coef_
+    else:
+        rows = job.corpus.rows("train")
+        expected = MultinomialNB().fit(x[:rows], y[:rows]).feature_log_prob_
+    np.testing.assert_allclose(
+        model._network.output.weight.detach(), expected, rtol=1e-4, atol=1e-5
+    )
+
+
+def test_odd_labels_a_lone_example_and_a_last_batch_of_one(ray_session, tmp_path):
+    labels = {"01": "这本书很好看", "1.0": "电池坏了", "NA": "水管漏水"}
+    rows = [
+        {"text": f"{text}{n}", "label": label} for label, text in labels.items() for n in range(21)
+    ]
+    rows += [{"text": "only one", "label": "lone"}, {"text": "电池坏了吗", "label": "1.0"}]
+    held_out = write_jsonl(
+        tmp_path / "v.jsonl", [{"text": text, "label": label} for label, text in labels.items()]
+    )
+    textnets.prepare(
+        write_jsonl(tmp_path / "a.jsonl", rows),
+        tmp_path / "c",
+        validation=held_out,
+        test_fraction=0,
+    )
+    model, _, _ = train_here(
+        "token-densenet", tmp_path / "c", {"train.max_steps": 30, "train.batch_size": 64}
+    )
+    assert model.labels == ["01", "1.0", "NA", "lone"]
+    assert [row["prediction"] for row in model.predict(labels.values())] == list(labels)
+
+
+def test_unlabelled_rows_leave_the_tokens_alone(ray_session, tmp_path):
+    rows = [{"text": f"unsaid {n}", "label": None} for n in range(200)]
+    rows += [
+        {"text": f"{label} {n}", "label": label} for label in ("cat", "dog") for n in range(60)
+    ]
+    textnets.prepare(write_jsonl(tmp_path / "a.jsonl", rows), tmp_path / "c")
+    model, _, _ = train_here("token-densenet", tmp_path / "c")
+    assert {"cat", "dog", "unsaid"} & set(model._featurizer.vocabulary) == {"cat", "dog"}
+    assert [row["prediction"] for row in model.predict(["cat", "dog"])] == ["cat", "dog"]
+
+
+def test_a_single_class_is_refused(ray_session, tmp_path):
+    rows = (review | {"label": "Books"} for review in synthetic_reviews(99))
+    textnets.prepare(write_jsonl(tmp_path / "a.jsonl", rows), tmp_path / "c")
+    with pytest.raises(textnets.UserError, match="at least two classes"):
+        textnets.train("svm", tmp_path / "c", "one")
+
+
+def test_calibration_recovers_the_true_temperature(classifier):
+    network, scores = textnets.load("topics")._network, torch.randn(5000, 4, 5)
+    mix = [2.0, 0.5, 1.0, 0.25, 1.5]
+    labels = torch.distributions.Categorical(logits=scores @ torch.tensor(mix)).sample()
+    network.calibrate(scores, labels)
+    assert network.mix.tolist() == pytest.approx(mix, abs=0.1)

@@ -1,0 +1,71 @@
+"""Looking inside files, corpora and models."""
+
+import itertools
+import re
+from typing import Any
+
+from textnets.api.prepare import Inputs, as_paths, summarise_corpus
+from textnets.corpus.inputs import plan_reading
+from textnets.corpus.manifest import Corpus
+from textnets.corpus.shards import holds_shards
+from textnets.io.readers.examples import Tally
+from textnets.io.readers.options import ReadOptions
+from textnets.io.storage import Location, PathLike
+
+SAMPLE_ROWS = 5
+
+
+def _inspect_model(reference: PathLike) -> dict[str, Any]:
+    from textnets.api.load import open_model
+
+    opened = open_model(reference)
+    model = opened.model
+    return {
+        "model": opened.name,
+        "kind": model.kind,
+        "parameters": sum(parameter.numel() for parameter in model._network.parameters()),
+        "classes": model.labels,
+        "settings": model._settings.flat(),
+    } | model.info
+
+
+def _inspect_files(paths: list[PathLike], options: ReadOptions) -> dict[str, Any]:
+    tally, readings = Tally(), plan_reading(paths, options)
+    examples = (example for reading in readings for example in reading.examples(tally))
+    sample = [example._asdict() for example in itertools.islice(examples, SAMPLE_ROWS)]
+    for _ in examples:
+        pass
+    tally.check(options.max_malformed)
+    return {
+        "rows": tally.kept.total(),
+        "skipped": dict(tally.skipped),
+        "labels": dict(sorted(tally.labels.items())),
+        "sample": sample,
+        "files": [reading.describe() for reading in readings],
+    }
+
+
+def inspect(targets: Inputs, **read_options: Any) -> dict[str, Any]:
+    """How files are read, or what a corpus or a model holds."""
+    paths = as_paths(targets)
+    if len(paths) == 1 and not str(paths[0]).startswith("models:/"):
+        location = Location.of(paths[0])
+        if holds_shards(location):
+            return summarise_corpus(Corpus.open(location))
+    if len(paths) == 1 and _names_a_model(str(paths[0])):
+        return _inspect_model(paths[0])
+    return _inspect_files(paths, ReadOptions(**read_options))
+
+
+def _names_a_model(target: str) -> bool:
+    if target.startswith("models:/"):
+        return True
+    location = Location.of(target)
+    if location.is_file() or location.is_folder():
+        return (location / "weights.safetensors").is_file()
+    if not re.fullmatch(r"\w[\w.-]*(@[\w-]+|/\d+)?", target):
+        return False
+    from textnets.registry.store import Store
+    from textnets.registry.versions import model_names
+
+    return re.split("[@/]", target)[0] in model_names(Store.open())

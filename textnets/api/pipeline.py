@@ -1,0 +1,172 @@
+"""The stages in a row: small for the demo, and full size for a cluster."""
+
+import json
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from textnets.api.evaluate import evaluate
+from textnets.api.prepare import prepare, summarise_corpus
+from textnets.api.probe import FINDINGS, REPORT, probe
+from textnets.api.train import Workers, train
+from textnets.api.tune import tune
+from textnets.cluster.connection import connect
+from textnets.config.recipes import keys_of
+from textnets.config.spaces import load_space
+from textnets.corpus.inputs import plan_reading
+from textnets.corpus.manifest import MANIFEST, Corpus, is_corpus
+from textnets.corpus.synthetic import synthetic_reviews
+from textnets.errors import UserError
+from textnets.features.cache import class_labels
+from textnets.io.readers.options import ReadOptions
+from textnets.io.storage import Location, PathLike, claim_folder
+from textnets.probing.concepts import Rows, targets_of
+from textnets.probing.documents import from_corpus
+from textnets.registry.store import check_name
+
+logger = logging.getLogger(__name__)
+
+DEMO_DOCUMENTS = 6000
+_DEMO_LANGUAGE_MODEL = {
+    "model.num_units": 128,
+    "train.batch_size": 64,
+    "train.seq_length": 64,
+    "train.max_steps": 800,
+}
+_DEMO_SWEEP = {
+    "num_samples": 4,
+    "features.max_tokens": 64,
+    "model.embedding_size": 32,
+    "model.growth_rate": [8, 16],
+    "train.max_steps": 240,
+}
+
+
+def _concept_for(corpus: Corpus, documents: int) -> list[str]:
+    """The first of sentiment and label that the corpus can support, if either."""
+    sample = from_corpus(corpus, documents, 0)
+    for concept in ("sentiment", "label"):
+        try:
+            targets_of(concept, sample, Rows.of_documents(sample))
+        except UserError as reason:
+            logger.info("Not probing %s. %s", concept, reason)
+        else:
+            return [concept]
+    return []
+
+
+def _has_classes(corpus: Corpus) -> bool:
+    try:
+        class_labels(corpus)
+    except UserError as reason:
+        logger.info("Skipping the classifier. %s", reason)
+        return False
+    return True
+
+
+def demo(
+    inputs: Sequence[PathLike], out: PathLike, overwrite: bool, **read_options: Any
+) -> dict[str, Any]:
+    folder, synthetic = Location.of(out), not inputs
+    claim_folder(folder, [f"corpus/{MANIFEST}", f"probe/{REPORT}", "synthetic.jsonl"], overwrite)
+    if synthetic:
+        logger.warning("No files were given, so the demo makes up its reviews. They are synthetic.")
+        lines = (json.dumps(review) + "\n" for review in synthetic_reviews(6000))
+        (folder / "synthetic.jsonl").write_bytes("".join(lines).encode())
+        inputs = [folder / "synthetic.jsonl"]
+    plan_reading(inputs, ReadOptions(**read_options))
+    data = folder / "corpus"
+    with connect():
+        result: dict[str, Any] = {
+            "synthetic": synthetic,
+            "corpus": prepare(inputs, data, overwrite=True, **read_options),
+        }
+        corpus = Corpus.open(data)
+        result["language_model"] = train(
+            "char-lstm", data, "demo-lstm", settings=_DEMO_LANGUAGE_MODEL, workers=2
+        )
+        if _has_classes(corpus):
+            result["classifier"] = tune(
+                "token_densenet", data, "demo-classifier", settings=_DEMO_SWEEP
+            )
+            result["evaluation"] = evaluate(result["classifier"]["model"], data)
+        result["probe"] = probe(
+            result["language_model"]["model"],
+            data,
+            folder / "probe",
+            concepts=_concept_for(corpus, DEMO_DOCUMENTS),
+            max_documents=DEMO_DOCUMENTS,
+            overwrite=True,
+        )
+    return result
+
+
+def _share_out(settings: Mapping[str, Any], spaces: Sequence[PathLike]) -> list[dict[str, Any]]:
+    """Each space gets the keys it knows. One that neither knows goes to both, to be refused."""
+    known = [keys_of(load_space(space).settings().model.kind) for space in spaces]
+    shares = [
+        {
+            key: value
+            for key, value in settings.items()
+            if key in keys or not any(key in k for k in known)
+        }
+        for keys in known
+    ]
+    for space, share in zip(spaces, shares, strict=True):
+        load_space(space, share)
+    return shares
+
+
+def _prepared(
+    inputs: Sequence[PathLike], data: Location, read_options: Mapping[str, Any]
+) -> dict[str, Any]:
+    if not is_corpus(data):
+        return prepare(inputs, data, **read_options)
+    corpus = Corpus.open(data)
+    if corpus.manifest["files"] != [
+        r.describe() for r in plan_reading(inputs, ReadOptions(**read_options))
+    ]:
+        raise UserError(f"{data} was prepared from other files or columns. Choose another --out.")
+    logger.info("The corpus is already prepared.")
+    return summarise_corpus(corpus)
+
+
+def pipeline(
+    inputs: Sequence[PathLike],
+    out: PathLike,
+    name: str,
+    spaces: tuple[PathLike, PathLike],
+    settings: Mapping[str, Any],
+    workers: Workers,
+    gpus_per_worker: float | None,
+    storage: PathLike | None,
+    **read_options: Any,
+) -> dict[str, Any]:
+    """`spaces` are the language model's and the classifier's. Finished stages are skipped."""
+    check_name(name)
+    folder, shares = Location.of(out), _share_out(settings, spaces)
+    data, findings = folder / "corpus", folder / "probe" / FINDINGS
+    where: dict[str, Any] = {
+        "workers": workers,
+        "gpus_per_worker": gpus_per_worker,
+        "storage": storage,
+    }
+    with connect():
+        result = {"corpus": _prepared(inputs, data, read_options)}
+        corpus = Corpus.open(data)
+        result["language_model"] = tune(
+            spaces[0], data, f"{name}-lm", settings=shares[0], resume=True, **where
+        )
+        if _has_classes(corpus):
+            result["classifier"] = tune(
+                spaces[1], data, f"{name}-classifier", settings=shares[1], resume=True, **where
+            )
+        model = result["language_model"]["model"]
+        if findings.is_file() and (earlier := findings.read_json())["provenance"]["model"] == model:
+            logger.info("%s is already probed.", model)
+            result["probe"] = earlier | {"report": str(findings.parent / REPORT)}
+        else:
+            result["probe"] = probe(
+                model, data, findings.parent, concepts=_concept_for(corpus, 10_000), overwrite=True
+            )
+    return result

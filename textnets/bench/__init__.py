@@ -1,0 +1,1 @@
+"""The benchmark, and its baselines in stock PyTorch."""

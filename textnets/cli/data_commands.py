@@ -1,0 +1,83 @@
+"""Commands that get and read data."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from textnets.cli import show
+from textnets.cli.options import Inputs, OutFolder, Overwrite, Result, Seed, command
+from textnets.errors import UserError
+
+app = typer.Typer()
+
+
+@command(app, show.downloaded)
+def download(
+    name: Annotated[str, Argument(help="amazon, amazon:CATEGORY, stackoverflow, reuters or sst2.")],
+    out: OutFolder,
+) -> Result:
+    """Fetch a public corpus from its publisher.
+
+    \b
+    Example: textnets download amazon:Musical_Instruments --out data
+    """
+    from textnets.io.download import download
+    from textnets.io.storage import Location, claim_folder
+
+    folder = Location.of(out)
+    if not folder.is_local:
+        raise UserError(
+            "A download can only be resumed on a local disk. Give --out a local folder."
+        )
+    claim_folder(folder, [], overwrite=False)
+    return {"out": str(folder), "files": list(map(str, download(name, Path(folder.path))))}
+
+
+@command(app, show.inspected)
+def inspect(
+    targets: Annotated[list[str], Argument(help="Files, a corpus or a model.")], **read_options: Any
+) -> Result:
+    """Show how files are read, or what a corpus or model holds.
+
+    \b
+    Example: textnets inspect reviews.csv --label-column stars
+    """
+    from textnets.api.inspect import inspect
+
+    return inspect(targets, **read_options)
+
+
+@command(app, show.prepared)
+def prepare(
+    inputs: Inputs,
+    out: OutFolder,
+    test_fraction: Annotated[float | None, Option(help="Default: 0.4, or 0 with --test.")] = None,
+    seed: Seed = 0,
+    validation: Annotated[str | None, Option(help="A published validation split.")] = None,
+    test: Annotated[str | None, Option(help="A published test split.")] = None,
+    drop_repeats: Annotated[
+        bool, Option("--drop-repeats", help="Keep one row of each text.")
+    ] = False,
+    overwrite: Overwrite = False,
+    **read_options: Any,
+) -> Result:
+    """Split and shuffle files into a corpus.
+
+    \b
+    Example: textnets prepare data/reviews_*.json.gz --out corpus
+    """
+    from textnets.api.prepare import prepare
+
+    return prepare(
+        inputs,
+        out,
+        test_fraction=test_fraction,
+        seed=seed,
+        validation=validation,
+        test=test,
+        drop_repeats=drop_repeats,
+        overwrite=overwrite,
+        **read_options,
+    )

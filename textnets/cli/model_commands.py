@@ -1,0 +1,159 @@
+"""Commands that use a trained model."""
+
+from typing import Annotated, Any, Literal
+
+import typer
+from typer import Option
+
+from textnets.cli import show
+from textnets.cli.options import (
+    Data,
+    Inputs,
+    Model,
+    OptionalInputs,
+    OutFolder,
+    Overwrite,
+    Result,
+    Seed,
+    command,
+)
+
+app = typer.Typer()
+
+
+@command(app, show.evaluated)
+def evaluate(
+    model: Model,
+    data: Data,
+    split: Annotated[
+        Literal["test", "validation", "train", "all"], Option(help="The rows to score.")
+    ] = "test",
+    out: Annotated[
+        str | None, Option(help="A folder for the scores and the confusion matrix.")
+    ] = None,
+    overwrite: Overwrite = False,
+) -> Result:
+    """Score a model on a corpus.
+
+    \b
+    Example: textnets evaluate topics --data corpus
+    """
+    from textnets.api.evaluate import evaluate
+
+    return evaluate(model, data, split, out, overwrite)
+
+
+@command(app, show.predicted)
+def predict(
+    model: Model,
+    inputs: OptionalInputs = None,
+    texts: Annotated[list[str] | None, Option("--text", help="One text. Repeatable.")] = None,
+    out: Annotated[str | None, Option(help="A .csv, .jsonl or .parquet file.")] = None,
+    top_k: Annotated[int, Option(min=1, help="How many labels to give for each text.")] = 1,
+    overwrite: Overwrite = False,
+    **read_options: Any,
+) -> Result:
+    """Label texts, or every row of files.
+
+    \b
+    Example: textnets predict topics --text "The strings keep their tune."
+    """
+    from textnets.api.predict import predict
+
+    return predict(model, inputs or (), texts or (), out, top_k, overwrite, **read_options)
+
+
+@command(app, show.probed)
+def probe(
+    model: Model,
+    data: Annotated[
+        list[str], Option(help="A corpus, or a labelled or .conllu file. Repeatable for files.")
+    ],
+    out: OutFolder,
+    concepts: Annotated[
+        list[str] | None,
+        Option("--concept", help="sentiment, label, pos or regex:PATTERN. Repeatable."),
+    ] = None,
+    max_documents: Annotated[int, Option(min=20, help="The most documents to sample.")] = 10_000,
+    seed: Seed = 0,
+    register: Annotated[
+        str | None, Option(metavar="NAME", help="Register model and probe as a classifier.")
+    ] = None,
+    overwrite: Overwrite = False,
+    **read_options: Any,
+) -> Result:
+    """Find the units that carry a concept, and write a report.
+
+    \b
+    Example: textnets probe lm --data corpus --concept sentiment --out report
+    """
+    from textnets.api.probe import probe
+
+    return probe(
+        model,
+        data,
+        out,
+        concepts=concepts or (),
+        max_documents=max_documents,
+        seed=seed,
+        register=register,
+        overwrite=overwrite,
+        **read_options,
+    )
+
+
+@command(app, show.generated)
+def generate(
+    model: Model,
+    prompt: Annotated[str, Option(help="The text to continue.")] = "",
+    clamps: Annotated[
+        list[str] | None,
+        Option("--clamp", help="UNIT=VALUE, or a probed CONCEPT=CLASS. Repeatable."),
+    ] = None,
+    length: Annotated[int, Option(min=1, help="Bytes to sample.")] = 400,
+    temperature: Annotated[float, Option(min=0, help="0 always takes the likeliest byte.")] = 0.8,
+    seed: Seed = 0,
+) -> Result:
+    """Sample text from a language model.
+
+    \b
+    Example: textnets generate lm --prompt "This guitar" --clamp sentiment=positive
+    """
+    from textnets.api.generate import generate
+
+    return generate(model, prompt, clamps or (), length, temperature, seed)
+
+
+@command(app, show.written)
+def embed(
+    model: Model,
+    inputs: Inputs,
+    out: Annotated[str, Option(help="A .parquet file; .jsonl and .csv work too.")],
+    pooling: Annotated[
+        Literal["mean_hidden", "last_cell"], Option(help="For a language model.")
+    ] = "mean_hidden",
+    overwrite: Overwrite = False,
+    **read_options: Any,
+) -> Result:
+    """Write a model's units for every row of files.
+
+    \b
+    Example: textnets embed lm reviews.csv --out units.parquet
+    """
+    from textnets.api.predict import embed
+
+    return embed(model, inputs, out, pooling, overwrite, **read_options)
+
+
+@command(app, show.served)
+def ui(
+    port: Annotated[int, Option(min=1, max=65535, help="The port on 127.0.0.1.")] = 5000,
+) -> Result:
+    """Open MLflow's UI on the store in use.
+
+    \b
+    Example: textnets ui --port 5001
+    """
+    from textnets.registry.ui import serve_ui
+
+    return {"address": serve_ui(port)}

@@ -1,0 +1,80 @@
+"""The `models` commands."""
+
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from textnets.cli import show
+from textnets.cli.options import Model, Name, OutFolder, Overwrite, Result, command
+
+app = typer.Typer(help="List, promote, export, import and register models.", no_args_is_help=True)
+
+
+@command(app, show.listed, "list")
+def list_models(name: Annotated[str | None, Argument(help="Only this model.")] = None) -> Result:
+    """List versions with their aliases, scores and found units.
+
+    \b
+    Example: textnets models list
+    """
+    from textnets.api.models import list_models
+
+    return list_models(name)
+
+
+@command(app, show.promoted)
+def promote(
+    model: Annotated[str, Argument(help="NAME/3, or NAME with --rollback.")],
+    alias: Annotated[str, Option(help="The alias to move.")] = "champion",
+    rollback: Annotated[bool, Option("--rollback", help="Undo the alias's last move.")] = False,
+) -> Result:
+    """Move an alias to a version.
+
+    \b
+    Example: textnets models promote topics/3
+    """
+    from textnets.api.models import promote
+
+    return promote(model, alias, rollback)
+
+
+@command(app, show.written)
+def export(model: Model, out: OutFolder, overwrite: Overwrite = False) -> Result:
+    """Write a model as a folder that opens without Ray or MLflow.
+
+    \b
+    Example: textnets models export topics --out topics-model
+    """
+    from textnets.api.models import export
+
+    return export(model, out, overwrite)
+
+
+@command(app, show.trained)
+def import_openai(
+    folder: Annotated[str, Argument(help="The folder with 0.npy to 14.npy.")],
+    name: Name = "openai-mlstm",
+) -> Result:
+    """Register the weights that Radford et al. 2017 released.
+
+    \b
+    Example: textnets models import-openai generating-reviews-discovering-sentiment/model
+    """
+    from textnets.api.models import import_openai
+
+    return import_openai(folder, name)
+
+
+@command(app, show.trained)
+def register(
+    folder: Annotated[str, Argument(help="A run's or sweep's folder in the storage.")],
+) -> Result:
+    """Register the best checkpoint of a run that could not reach MLflow.
+
+    \b
+    Example: textnets models register s3://bucket/textnets/runs/lm/20260101-120000-000000-ab12
+    """
+    from textnets.registry.finishing import register_run
+
+    return register_run(folder)

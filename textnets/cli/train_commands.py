@@ -1,0 +1,195 @@
+"""Commands that train, and that measure and check the machines they train on."""
+
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from textnets.cli import show
+from textnets.cli.options import (
+    Data,
+    Gpus,
+    Inputs,
+    Name,
+    OptionalInputs,
+    OutFolder,
+    Overwrite,
+    Result,
+    Resume,
+    Set,
+    Storage,
+    Workers,
+    command,
+    overrides,
+)
+
+app = typer.Typer()
+
+_RECIPES = "char-lstm, char-mlstm, token-densenet, densenet, clstm, naive-bayes, svm"
+
+
+@command(app, show.staged)
+def demo(
+    inputs: OptionalInputs = None,
+    out: OutFolder = "textnets-demo",
+    overwrite: Overwrite = False,
+    **read_options: Any,
+) -> Result:
+    """Run every stage, small, on your files or on made-up reviews.
+
+    \b
+    Example: textnets demo data/reviews_*.json.gz
+    """
+    from textnets.api.pipeline import demo
+
+    return demo(inputs or (), out, overwrite, **read_options)
+
+
+@command(app, show.trained)
+def train(
+    recipe: Annotated[str, Argument(help=f"A YAML file, or one of {_RECIPES}.")],
+    data: Data,
+    name: Name,
+    assignments: Set = None,
+    workers: Workers = None,
+    gpus_per_worker: Gpus = None,
+    storage: Storage = None,
+    resume: Resume = False,
+) -> Result:
+    """Train a model and register its best checkpoint.
+
+    \b
+    Example: textnets train char-lstm --data corpus --name lm --set model.num_units=256
+    """
+    from textnets.api.train import train
+
+    return train(
+        recipe,
+        data,
+        name,
+        settings=overrides(assignments),
+        workers=workers,
+        gpus_per_worker=gpus_per_worker,
+        storage=storage,
+        resume=resume,
+    )
+
+
+@command(app, show.trained)
+def tune(
+    space: Annotated[
+        str, Argument(help="A YAML file, or one of char_lstm, densenet, token_densenet.")
+    ],
+    data: Data,
+    name: Name,
+    assignments: Set = None,
+    workers: Workers = None,
+    gpus_per_worker: Gpus = None,
+    storage: Storage = None,
+    resume: Resume = False,
+) -> Result:
+    """Sweep settings and register the best checkpoint.
+
+    \b
+    Example: textnets tune densenet --data corpus --name topics --set num_samples=8
+    """
+    from textnets.api.tune import tune
+
+    return tune(
+        space,
+        data,
+        name,
+        settings=overrides(assignments),
+        workers=workers,
+        gpus_per_worker=gpus_per_worker,
+        storage=storage,
+        resume=resume,
+    )
+
+
+@command(app, show.staged)
+def pipeline(
+    inputs: Inputs,
+    out: OutFolder,
+    name: Annotated[str, Option(help="Models are registered as NAME-lm and NAME-classifier.")],
+    lm_space: Annotated[str, Option(help="The language model's space.")] = "char_lstm",
+    classifier_space: Annotated[str, Option(help="The classifier's space.")] = "densenet",
+    assignments: Set = None,
+    workers: Workers = None,
+    gpus_per_worker: Gpus = None,
+    storage: Storage = None,
+    **read_options: Any,
+) -> Result:
+    """Prepare, run both sweeps and probe, skipping finished stages.
+
+    \b
+    Example: textnets pipeline s3://bucket/raw --out s3://bucket/amazon --name amazon
+    """
+    from textnets.api.pipeline import pipeline
+
+    spaces, settings = (lm_space, classifier_space), overrides(assignments)
+    return pipeline(
+        inputs, out, name, spaces, settings, workers, gpus_per_worker, storage, **read_options
+    )
+
+
+@command(app, show.reproduced)
+def reproduce(
+    corpora: Annotated[
+        list[str],
+        Argument(
+            metavar="NAME=CORPUS...",
+            help="reuters, stackoverflow and amazon have published figures.",
+        ),
+    ],
+    out: OutFolder,
+    budget: Annotated[
+        int | None,
+        Option(min=1, help="Examples for each neural network. Default: the thesis's epochs."),
+    ] = None,
+    test_rows: Annotated[
+        int | None, Option(min=1, help="Score on this many test rows. Default: all.")
+    ] = None,
+    assignments: Set = None,
+    gpus_per_worker: Gpus = None,
+    storage: Storage = None,
+    overwrite: Overwrite = False,
+) -> Result:
+    """Run the study of Glaser 2018 and write its Table 3.
+
+    \b
+    Example: textnets reproduce reuters=corpora/reuters --out study --budget 100000
+    """
+    from textnets.thesis.study import reproduce
+
+    return reproduce(
+        corpora, out, budget, test_rows, overrides(assignments), gpus_per_worker, storage, overwrite
+    )
+
+
+@command(app, show.benchmarked)
+def bench(
+    model: Annotated[str, Argument(help="densenet, lstm or mlstm.")],
+    assignments: Set = None,
+    seconds: Annotated[float, Option(min=0, help="How long to time each contender.")] = 6,
+) -> Result:
+    """Time the training step beside stock PyTorch.
+
+    \b
+    Example: textnets bench mlstm --set model.num_units=1024
+    """
+    from textnets.bench.workloads import bench
+
+    return bench(model, overrides(assignments), seconds)
+
+
+@command(app, show.examined)
+def doctor(storage: Storage = None) -> Result:
+    """Check versions, GPUs, storage from every node, and the registry.
+
+    \b
+    Example: textnets doctor --storage s3://bucket/textnets
+    """
+    from textnets.api.doctor import doctor
+
+    return doctor(storage)

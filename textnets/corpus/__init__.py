@@ -1,0 +1,1 @@
+"""A prepared corpus: its splits, shards and manifest."""

@@ -1,0 +1,112 @@
+"""The data that the user's paths stand for: files, folders, globs, archives and other corpora."""
+
+import fnmatch
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from textnets.corpus.manifest import Corpus
+from textnets.corpus.shards import SPLITS, holds_shards
+from textnets.errors import UserError
+from textnets.io.readers.examples import Reading, readings_of
+from textnets.io.readers.options import ReadOptions
+from textnets.io.readers.sources import Source, open_archive
+from textnets.io.storage import Location, PathLike
+
+_NOT_DATA = re.compile(r"(^|/)(\.|__MACOSX/|~\$|(readme|licen[cs]e)(\.\w+)?$)", re.IGNORECASE)
+_GLOB = re.compile(r"[*?\[]")
+
+
+def _glob(pattern: Location) -> list[Location]:
+    root = pattern
+    while _GLOB.search(root.path):
+        root = root.parent
+    wanted = pattern.relative_to(root).split("/")
+
+    def matches(parts: list[str], rest: list[str]) -> bool:
+        if not parts or not rest:
+            return not parts and not rest
+        if rest[0] == "**":
+            return matches(parts, rest[1:]) or matches(parts[1:], rest)
+        return fnmatch.fnmatchcase(parts[0], rest[0]) and matches(parts[1:], rest[1:])
+
+    return [file for file in root.files() if matches(file.relative_to(root).split("/"), wanted)]
+
+
+def _collection(container: Location, named: dict[str, Source]) -> list[Source]:
+    """What a folder or an archive holds: texts with labels from its layout, or else data files."""
+    named = {name: source for name, source in named.items() if not _NOT_DATA.search(name)}
+    if index := next((name for name in named if PurePosixPath(name).name == "cats.txt"), None):
+        return [Source(container, documents=tuple(_listed_documents(index, named)))]
+    nested = {PurePosixPath(name): source for name, source in named.items() if "/" in name}
+    one_text_each = all(re.fullmatch(r"|\.txt|\.\d+", source.suffix) for source in nested.values())
+    if one_text_each and len({name.parent.name for name in nested}) > 1:
+        if len(nested) < len(named):
+            stray = next(name for name in named if "/" not in name)
+            raise UserError(
+                f"{container} has a folder for each class, and also {stray}, which is in none of "
+                "them. Move that file, or name the files to read."
+            )
+        documents = tuple((source, name.parent.name) for name, source in nested.items())
+        return [Source(container, documents=documents)]
+    return [
+        found
+        for source in named.values()
+        for found in ([source] if source.member else _expand(source.location))
+    ]
+
+
+def _listed_documents(index: str, named: dict[str, Source]) -> Iterator[tuple[Source, str]]:
+    """NLTK's layout: each line of cats.txt has a document's path, then its labels."""
+    with named[index].open() as file:
+        lines = file.read().decode("latin-1").splitlines()
+    for path, *labels in filter(None, map(str.split, lines)):
+        document = named.get(str(PurePosixPath(index).parent / path))
+        if document is None:
+            raise UserError(f"{named[index]} lists {path}, which is missing. Unpack the set again.")
+        yield from ((document, label) for label in dict.fromkeys(labels))
+
+
+def _expand(location: Location) -> list[Source]:
+    if location.is_folder() and holds_shards(location):
+        corpus = Corpus.open(location)
+        return [Source(location / shard.file) for split in SPLITS for shard in corpus.shards(split)]
+    if location.is_folder():
+        files = {file.relative_to(location): Source(file) for file in location.files()}
+        return _collection(location, files)
+    if not location.is_file():
+        matches = _glob(location) if _GLOB.search(location.path) else []
+        return [source for match in matches for source in _expand(match)]
+    if location.name.lower().endswith(".zip"):
+        names = sorted(open_archive(location, location.size()).namelist())
+        return _collection(location, {n: Source(location, n) for n in names if not n.endswith("/")})
+    return [Source(location)]
+
+
+def _pair_titles_with_labels(sources: list[Source]) -> list[Source]:
+    """StackOverflow's layout: title_NAME.txt beside label_NAME.txt."""
+    by_name = {str(source): source for source in sources}
+    for name, source in list(by_name.items()):
+        partner = re.sub(r"(?<=[/:])title(_[^/]*\.txt[^/]*)$", r"label\1", name)
+        if partner != name and partner in by_name:
+            by_name[name] = replace(source, labels=by_name.pop(partner))
+    return list(by_name.values())
+
+
+def find_sources(inputs: Iterable[PathLike]) -> list[Source]:
+    """In the order given. A file that is named twice is read once."""
+    sources = []
+    for location in map(Location.of, inputs):
+        found = _expand(location)
+        if not found:
+            problem = "holds no data files" if location.is_folder() else "does not exist"
+            raise UserError(f"{location} {problem}. Check the path.")
+        sources += found
+    return _pair_titles_with_labels(sources)
+
+
+def plan_reading(
+    inputs: Iterable[PathLike], options: ReadOptions, text_only: bool = False
+) -> list[Reading]:
+    return readings_of(find_sources(inputs), options, text_only)

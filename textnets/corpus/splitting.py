@@ -1,0 +1,95 @@
+"""Where each row goes. It depends on the rows alone, never on their files or their order."""
+
+import hashlib
+import itertools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from textnets.corpus.shards import SCHEMA, SPLITS
+
+VALIDATION_SHARE, VALIDATION_ROWS = 0.1, 10_000
+SHARD_BYTES = 8_000_000
+TRAIN, VALIDATION, TEST = range(3)
+BY_HASH = -1
+
+
+def text_hash(text: str, seed: int) -> int:
+    digest = hashlib.blake2b(text.encode(), digest_size=8, key=str(seed).encode()).digest()
+    return int.from_bytes(digest) >> 1  # 63 bits, to fit a signed column
+
+
+def _scramble(keys: np.ndarray) -> np.ndarray:
+    """SplitMix64's finaliser, so that a row's place says nothing of its split."""
+    keys = (keys ^ keys >> 30) * np.uint64(0xBF58476D1CE4E5B9)
+    keys = (keys ^ keys >> 27) * np.uint64(0x94D049BB133111EB)
+    return ((keys ^ keys >> 31) >> 1).astype(np.int64)
+
+
+@dataclass(frozen=True)
+class SplitRule:
+    test: float  # shares of the rows that no published split claims
+    validation: float
+
+    @classmethod
+    def of(cls, rows: int, test: float, has_validation: bool) -> "SplitRule":
+        share = min(VALIDATION_SHARE * (1 - test), VALIDATION_ROWS / max(rows, 1))
+        return cls(test, 0 if has_validation else share)
+
+    def splits(self, hashes: np.ndarray) -> np.ndarray:
+        place = hashes / 2.0**63
+        return np.select(
+            [place < self.test, place < self.test + self.validation], [TEST, VALIDATION], TRAIN
+        )
+
+    def shard_counts(self, sizes: dict[int, int]) -> tuple[int, ...]:
+        """From the bytes of text by given split, or BY_HASH."""
+        shares = (1 - self.test - self.validation, self.validation, self.test)
+        return tuple(
+            max(math.ceil((share * sizes.get(BY_HASH, 0) + sizes.get(split, 0)) / SHARD_BYTES), 1)
+            for split, share in enumerate(shares)
+        )
+
+
+def place_rows(table: pa.Table, rule: SplitRule, shard_counts: tuple[int, ...]) -> pa.Table:
+    """Gives each row a split, a shard and an order. `table` holds every copy of each of its texts.
+
+    Copies of a text share a split but not a place, or a common text would fill whole batches.
+    """
+    origin = [name for name in ("file", "line") if name in table.column_names]
+    # Held-out copies sort first, so that they are the ones --drop-repeats keeps.
+    keys = [
+        ("hash", "ascending"),
+        ("given", "descending"),
+        ("label", "ascending"),
+        ("rating", "ascending"),
+        *((name, "ascending") for name in origin),
+    ]
+    table = table.sort_by(keys)
+    hashes, given = table["hash"].to_numpy(), table["given"].to_numpy()
+    _, first, text, copies = np.unique(
+        hashes, return_index=True, return_inverse=True, return_counts=True
+    )
+    copy = np.arange(len(table)) - first[text]
+    split = np.where(given == BY_HASH, rule.splits(hashes), given)
+    order = _scramble(
+        hashes.astype(np.uint64) + copy.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    )
+
+    labels = table["label"].to_pylist()
+    text_labels: list[list[str] | None] = [None] * len(table)
+    for start, count in zip(first[copies > 1], copies[copies > 1], strict=True):
+        distinct = sorted(set(filter(None, labels[start : start + count])))
+        if len(distinct) > 1:
+            text_labels[start : start + count] = itertools.repeat(distinct, count)
+    columns = {
+        **{name: table[name] for name in ("text", "label", "rating", *origin)},
+        "text_labels": pa.array(text_labels, SCHEMA.field("text_labels").type),
+        "shard": order % np.array(shard_counts)[split] * len(SPLITS) + split,
+        "order": order,
+        "repeat": copy > 0,
+        "overlap": split != split[first[text]],
+    }
+    return pa.table(columns)

@@ -1,1 +1,0 @@
-"""Users' files, the corpus made from them, and the features fitted on it. No Ray here."""

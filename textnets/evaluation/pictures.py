@@ -1,0 +1,52 @@
+"""Pictures of scores: a confusion matrix, and the trials of a sweep."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from textnets.evaluation.drawing import (
+    BLUE,
+    ORANGE,
+    new_panels,
+    plain_label,
+    render_figure,
+)
+
+MOST_CONFUSION_CLASSES = 40
+
+
+def confusion_picture(labels: Sequence[str], matrix: np.ndarray) -> bytes:
+    shown = np.sort(np.argsort(-matrix.sum(1), kind="stable")[:MOST_CONFUSION_CLASSES])
+    shares = (matrix / matrix.sum(1, keepdims=True).clip(min=1))[np.ix_(shown, shown)]
+    size = 4 + 0.2 * len(shown)
+    figure, (panel,) = new_panels(1, size + 1, size)
+    figure.colorbar(
+        panel.imshow(shares, cmap="Blues", vmin=0, vmax=1), label="share of the true class"
+    )
+    names = [plain_label(labels[at]) for at in shown]
+    panel.set_xticks(range(len(shown)), names, rotation=90)
+    panel.set_yticks(range(len(shown)), names)
+    panel.set(xlabel="predicted", ylabel="true")
+    if len(shown) < len(labels):
+        panel.set_title(f"The {len(shown)} most common of {len(labels)} classes")
+    return render_figure(figure)
+
+
+def sweep_picture(trials: Sequence[Mapping[str, Any]], metric: str) -> bytes:
+    keys = list(trials[0]["settings"])
+    figure, panels = new_panels(len(keys))
+    for panel, key in zip(panels, keys, strict=True):
+        values = [trial["settings"][key] for trial in trials]
+        numeric = all(type(value) in (int, float) for value in values)
+        for status, colour, marker in (("finished", BLUE, "o"), ("stopped", ORANGE, "x")):
+            chosen = [trial for trial in trials if trial["status"] == status]
+            x = [t["settings"][key] if numeric else plain_label(t["settings"][key]) for t in chosen]
+            panel.scatter(
+                x, [t["score"] for t in chosen], color=colour, marker=marker, label=status
+            )
+        if numeric and 0 < 10 * min(values) < max(values):
+            panel.set_xscale("log")
+        panel.set(xlabel=key, ylabel=metric)
+    panels[0].legend(fontsize=8)
+    return render_figure(figure)

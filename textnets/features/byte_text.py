@@ -1,0 +1,31 @@
+"""A corpus as the bytes that a language model reads."""
+
+from textnets.corpus.framing import frame
+from textnets.corpus.manifest import Corpus
+from textnets.features.ragged import Ragged, Shards, byte_rows
+
+VALIDATION_BYTES = 2**18  # the same for every language model, so that their scores compare
+
+
+def training_bytes(corpus: Corpus, fraction: float) -> Shards[Ragged]:
+    chosen = corpus.training_shards(fraction)
+
+    def load(number: int) -> Ragged:
+        shard, rows = chosen[number]
+        return byte_rows(map(frame, corpus.read(shard)["text"][:rows].to_pylist()))
+
+    sizes = [
+        shard.bytes if rows == shard.rows else len(load(number).values)
+        for number, (shard, rows) in enumerate(chosen)
+    ]
+    return Shards(sizes, load)
+
+
+def validation_bytes(corpus: Corpus) -> Ragged:
+    documents, left = [], VALIDATION_BYTES
+    for record in corpus.records("validation"):
+        # Cut, so that one huge text cannot be all of validation.
+        documents.append(frame(record["text"])[: VALIDATION_BYTES // 32])
+        if (left := left - len(documents[-1])) <= 0:
+            break
+    return byte_rows(documents)

@@ -1,0 +1,113 @@
+"""A corpus's labelled rows as feature shards, cached under a fingerprint of what made them."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from textnets.corpus.manifest import Corpus
+from textnets.corpus.shards import Shard, read_table, write_table
+from textnets.errors import UserError
+from textnets.features.featurizer import FeatureSettings, Featurizer
+from textnets.features.loading import load_featurizer
+from textnets.features.ragged import Columns, Ragged, Shards, take_rows
+from textnets.io.storage import Location
+
+FORMAT_VERSION = 1
+INDEX = "index.json"
+
+
+def class_labels(corpus: Corpus) -> list[str]:
+    labels = sorted(corpus.labels("train"))
+    if not labels:
+        raise UserError(
+            f"A classifier needs labels, and the corpus {corpus.location} has none. "
+            "Prepare it with --label-column or --label-from-filename."
+        )
+    if len(labels) == 1:
+        raise UserError(
+            f"A classifier needs at least two classes, and every training row of {corpus.location} "
+            f"is labelled {labels[0]!r}. Add texts of another class, or check --label-column."
+        )
+    if not set(labels) & set(corpus.labels("validation")):
+        raise UserError(
+            f"No validation row of {corpus.location} has a label that occurs in training. "
+            "Check the label column of both."
+        )
+    return labels
+
+
+def _vectors_digest(path: str) -> str:
+    """Of the size and both ends, since the file may hold gigabytes."""
+    location = Location.of(path)
+    if not location.is_file():
+        raise UserError(f"features.vectors is {location}, which does not exist. Check the path.")
+    with location.open() as file:
+        size, part = file.size(), min(file.size(), 2**22)
+        return hashlib.sha256(
+            file.read_at(part, 0) + file.read_at(part, size - part)
+        ).hexdigest() + str(size)
+
+
+def cache_folder(
+    storage: Location, corpus: Corpus, settings: FeatureSettings, fraction: float
+) -> Location:
+    vectors = settings.vectors and _vectors_digest(settings.vectors)
+    recipe = [FORMAT_VERSION, corpus.fingerprint, asdict(settings) | {"vectors": vectors}, fraction]
+    return storage / "features" / hashlib.sha256(json.dumps(recipe).encode()).hexdigest()[:16]
+
+
+def _columns(table: pa.Table) -> Columns:
+    lists = {name: table[name].combine_chunks() for name in table.column_names}
+    return {name: Ragged(x.values.to_numpy(), x.offsets.to_numpy()) for name, x in lists.items()}
+
+
+@dataclass(frozen=True)
+class FeatureSet:
+    """One fitting's files. Two commands may fit at once, so each writes a folder of its own."""
+
+    folder: Location
+
+    @classmethod
+    def cached(cls, cache: Location) -> "FeatureSet | None":
+        return next((cls(folder) for folder in cache.folders() if (folder / INDEX).is_file()), None)
+
+    @cached_property
+    def index(self) -> dict[str, Any]:
+        return (self.folder / INDEX).read_json()
+
+    def featurizer(self) -> Featurizer:
+        return load_featurizer(lambda name: (self.folder / name).read_bytes())
+
+    def write_shard(
+        self, featurizer: Featurizer, labels: list[str], shard: Shard, table: pa.Table
+    ) -> Shard:
+        labelled = table.filter(table["label"].is_valid())
+        number = {label: at for at, label in enumerate(labels)}
+        ids = np.array([number.get(label, -1) for label in labelled["label"].to_pylist()], np.int32)
+        columns = featurizer.encode(labelled["text"].to_pylist())
+        columns["label"] = Ragged(ids, np.arange(len(ids) + 1))
+        lists = {n: pa.LargeListArray.from_arrays(c.offsets, c.values) for n, c in columns.items()}
+        write_table(self.folder / shard.file, pa.table(lists))
+        return Shard(shard.file, len(ids), shard.bytes * len(ids) // shard.rows)
+
+    def publish(self, labels: list[str], shards: list[Shard]) -> None:
+        listed = [asdict(shard) for shard in sorted(shards, key=lambda s: s.file) if shard.rows]
+        (self.folder / INDEX).write_json({"labels": labels, "shards": listed})
+
+    def shards(self, split: str) -> list[Shard]:
+        return [Shard(**shard) for shard in self.index["shards"] if shard["file"].startswith(split)]
+
+    def _load(self, shard: Shard) -> Columns:
+        return _columns(read_table(self.folder / shard.file))
+
+    def training_rows(self) -> Shards[Columns]:
+        shards = self.shards("train")
+        return Shards([shard.rows for shard in shards], lambda number: self._load(shards[number]))
+
+    def validation_rows(self) -> Columns:
+        return take_rows([(self._load(s), range(s.rows)) for s in self.shards("validation")])

@@ -1,0 +1,83 @@
+"""Fitting a featurizer on the training split."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from textnets.corpus.manifest import Corpus
+from textnets.errors import UserError
+from textnets.features.cache import class_labels
+from textnets.features.document_vectors import MeanVectors, Tfidf
+from textnets.features.featurizer import FeatureSettings, Featurizer
+from textnets.features.fitting.tokens import fit_tokens
+from textnets.features.fitting.vectors import read_vectors, train_vectors
+from textnets.features.text import terms, words
+from textnets.io.storage import Location
+
+
+def _sample(
+    corpus: Corpus, fraction: float, limit: int, labelled_only: bool
+) -> Iterator[tuple[str, str]]:
+    """The start of the shuffled training split, so that memory does not grow with the corpus."""
+    for shard, rows in corpus.training_shards(fraction):
+        for record in corpus.read(shard).slice(0, rows).to_pylist():
+            if labelled_only and record["label"] is None:
+                continue
+            yield record["text"], record["label"]
+            if (limit := limit - len(record["text"].encode())) <= 0:
+                return
+
+
+def count_commonest(texts: list[str], limit: int, **options: Any) -> tuple[list[str], Any]:
+    """The commonest terms, and each text's counts of them. `options` are CountVectorizer's."""
+    from sklearn.feature_extraction.text import CountVectorizer
+
+    counter = CountVectorizer(**options)
+    counts = counter.fit_transform(texts)
+    # Its own max_features breaks ties differently from one CPU to another.
+    kept = np.sort(np.argsort(-counts.sum(axis=0).A1, kind="stable")[:limit])
+    return counter.get_feature_names_out()[kept].tolist(), counts[:, kept]
+
+
+def fit_tfidf(settings: FeatureSettings, texts: list[str]) -> Tfidf:
+    from sklearn.feature_extraction.text import TfidfTransformer
+
+    try:
+        vocabulary, counts = count_commonest(
+            texts, settings.max_features, analyzer=terms, max_df=settings.max_df
+        )
+    except ValueError as error:
+        raise UserError(
+            f"TF-IDF found no words to keep in {len(texts)} training texts ({error}). "
+            "Use more text, or raise features.max_df."
+        ) from error
+    if settings.formula == "thesis":
+        idf = np.log(len(texts) / (1 + counts.getnnz(axis=0)))
+    else:
+        idf = TfidfTransformer().fit(counts).idf_
+    return Tfidf(settings, vocabulary, {"idf": idf})
+
+
+def fit_mean_vectors(settings: FeatureSettings, texts: list[str]) -> MeanVectors:
+    if settings.vectors:
+        vocabulary, vectors = read_vectors(Location.of(settings.vectors), settings.max_words)
+    else:
+        documents = [[sys.intern(word) for word in words(text.lower())] for text in texts]
+        vocabulary, vectors = train_vectors(documents, 300, settings.max_words)
+    featurizer = MeanVectors(settings, vocabulary, {"vectors": vectors})
+    counts = Counter(word for text in texts for word in words(text))
+    found = sum(count for word, count in counts.items() if featurizer.find(word) is not None)
+    featurizer.coverage = found / max(counts.total(), 1)
+    return featurizer
+
+
+def fit_featurizer(settings: FeatureSettings, corpus: Corpus, fraction: float) -> Featurizer:
+    # A token that no labelled text has would keep its random embedding.
+    rows = _sample(corpus, fraction, settings.fit_bytes, labelled_only=settings.kind == "tokens")
+    if settings.kind == "tokens":
+        return fit_tokens(settings, rows, class_labels(corpus))
+    texts = [text for text, _ in rows]
+    return (fit_tfidf if settings.kind == "tfidf" else fit_mean_vectors)(settings, texts)

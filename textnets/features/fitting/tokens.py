@@ -1,0 +1,96 @@
+"""Fitting token-densenet's features: a vocabulary, and which n-grams count for how much."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from textnets.features.featurizer import FeatureSettings
+from textnets.features.fitting.vectors import read_vectors
+from textnets.features.text import cased_tokens
+from textnets.features.tokens import (
+    ALL_BUCKETS,
+    FIRST_CHARACTERS,
+    FIRST_PAIR,
+    Tokens,
+    column_table,
+    ngram_buckets,
+)
+from textnets.io.storage import Location
+
+MOST_TOKENS = 40_000
+MOST_NGRAMS, MOST_NGRAM_WEIGHTS = 400_000, 12_000_000
+PAIR_WEIGHT = 0.6  # pairs are rarer than words, so IDF alone would let them outweigh the words
+PRIOR_DOCUMENTS = 2  # smooth each n-gram's classes towards those of the corpus
+EVIDENCE_SCALE = 0.1  # makes naive Bayes's scores about as large as the trained paths'
+
+
+def _initial_vectors(
+    settings: FeatureSettings, vocabulary: list[str], counts: Counter[str]
+) -> tuple[np.ndarray, float]:
+    """Standardised rows for the vocabulary, zero where the file has none; and the coverage."""
+    assert settings.vectors
+    known, vectors = read_vectors(Location.of(settings.vectors), settings.max_words)
+    # Tokens are lower case. An exact match wins, and then the most common other spelling.
+    index = {word.lower(): at for at, word in reversed(list(enumerate(known)))}
+    index |= {word: at for at, word in enumerate(known)}
+    rows = np.array([index.get(token, -1) for token in vocabulary], np.int64)
+    chosen = (vectors[rows] - vectors.mean(0)) / (vectors.std() or 1) * (rows >= 0)[:, None]
+    covered = sum(counts[token] for token in vocabulary if token in index)
+    return chosen.astype(np.float32), covered / max(counts.total(), 1)
+
+
+def _commonest_buckets(documents: Sequence[list[str]], limit: int) -> np.ndarray:
+    """All of them if they fit, since a short text may have little else than its rare n-grams."""
+    frequency = np.zeros(ALL_BUCKETS, np.int32)
+    for document in documents:
+        frequency[ngram_buckets(document)[0]] += 1  # once, however often it occurs
+    if np.count_nonzero(frequency) <= limit:
+        return np.flatnonzero(frequency).astype(np.int32)
+    repeated = np.flatnonzero(frequency >= 2)
+    common_first = repeated[np.argsort(-frequency[repeated], kind="stable")]
+    characters = common_first[common_first >= FIRST_CHARACTERS][: limit // 4]
+    of_words = common_first[common_first < FIRST_CHARACTERS][: limit - len(characters)]
+    return np.sort(np.concatenate([of_words, characters])).astype(np.int32)
+
+
+def _ngram_arrays(by_class: Sequence[list[list[str]]]) -> dict[str, np.ndarray]:
+    documents = [document for of_class in by_class for document in of_class]
+    kept = _commonest_buckets(documents, min(MOST_NGRAMS, MOST_NGRAM_WEIGHTS // len(by_class)))
+    columns, counts = column_table(kept), np.zeros((len(by_class), 1 + len(kept)), np.float32)
+    for count, of_class in zip(counts, by_class, strict=True):
+        for document in of_class:
+            count[columns[ngram_buckets(document)[0]]] += 1
+    counts, frequency = counts[:, 1:], counts[:, 1:].sum(0)
+
+    sizes = np.maximum([len(of_class) for of_class in by_class], 1)  # the sample may lack a class
+    divergence, evidence = np.zeros(len(kept)), np.zeros((len(kept), len(by_class)), np.float16)
+    for number, (count, expected) in enumerate(zip(counts, sizes / sizes.sum(), strict=True)):
+        share = (count + PRIOR_DOCUMENTS * expected) / (frequency + PRIOR_DOCUMENTS)
+        log_ratio = np.log(share / expected)
+        divergence += share * log_ratio
+        evidence[:, number] = EVIDENCE_SCALE * log_ratio
+
+    # IDF, scaled gently by how far an n-gram's classes differ from the corpus's.
+    idf = np.log((1 + len(documents)) / (1 + frequency)) + 1
+    is_pair = (kept >= FIRST_PAIR) & (kept < FIRST_CHARACTERS)
+    weights = idf * (divergence + 1e-3) ** 0.25 * np.where(is_pair, PAIR_WEIGHT, 1)
+    return {"buckets": kept, "weights": weights.astype(np.float32), "evidence": evidence}
+
+
+def fit_tokens(
+    settings: FeatureSettings, rows: Iterable[tuple[str, str]], classes: Sequence[str]
+) -> Tokens:
+    """`rows` are texts with their labels, and `classes` are in the order of the model's scores."""
+    counts: Counter[str] = Counter()
+    by_class: dict[str, list[list[str]]] = {name: [] for name in classes}
+    for text, label in rows:
+        document = list(map(sys.intern, cased_tokens(text)))
+        counts.update(map(str.lower, document))
+        by_class[label].append(document)
+    vocabulary = [token for token, count in counts.most_common(MOST_TOKENS) if count >= 2]
+    arrays, coverage = _ngram_arrays(list(by_class.values())), None
+    if settings.vectors:
+        arrays["vectors"], coverage = _initial_vectors(settings, vocabulary, counts)
+    return Tokens(settings, vocabulary, arrays, coverage)

@@ -1,0 +1,1 @@
+"""Storage, readers, writers and downloads."""

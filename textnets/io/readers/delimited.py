@@ -1,0 +1,141 @@
+"""CSV and its relatives, parsed so that a stray quote costs at most its own row."""
+
+import csv
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from textnets.io.readers.options import MAX_RECORD_CHARS
+
+DELIMITERS = ("\t", ";", ",", "|")  # ties go to the one least likely to be part of a sentence
+SAMPLE_LINES = 1000
+Row = tuple[int, list[str]]  # the line on which it starts, and its cells
+
+
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str
+    quote: str | None = '"'
+    escape: str | None = None
+    space_after_delimiter: bool = False
+
+    def parse(self, lines: Iterable[str], strict: bool) -> list[str] | None:
+        reader = csv.reader(
+            lines,
+            delimiter=self.delimiter,
+            quotechar=self.quote,
+            escapechar=self.escape,
+            skipinitialspace=self.space_after_delimiter,
+            strict=strict,
+        )
+        try:
+            return next(reader)
+        except csv.Error:
+            return None
+
+    def split(self, line: str) -> list[str]:
+        return line.removesuffix("\n").split(self.delimiter)
+
+
+ONE_COLUMN = Dialect("\x1f")
+
+
+class RowReader:
+    """Rows of `width` cells wherever the file allows it. `repairs` counts the badly quoted."""
+
+    def __init__(
+        self, lines: Iterable[tuple[int, str]], dialect: Dialect, width: int | None
+    ) -> None:
+        self.lines, self.dialect, self.width = iter(lines), dialect, width
+        self.unread: deque[tuple[int, str]] = deque()
+        self.repairs = 0
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_CHARS))
+
+    def _next_line(self) -> tuple[int, str] | None:
+        return self.unread.popleft() if self.unread else next(self.lines, None)
+
+    def __iter__(self) -> Iterator[Row]:
+        quote, escape = self.dialect.quote, self.dialect.escape
+        for number, line in iter(self._next_line, None):
+            special = (quote and quote in line) or (escape and escape in line)
+            yield number, self._quoted(line) if special else self.dialect.split(line)
+
+    def _fits(self, cells: list[str]) -> bool:
+        return self.width in (None, len(cells))
+
+    def _quoted(self, line: str) -> list[str]:
+        further: list[tuple[int, str]] = []
+
+        def continuing() -> Iterator[str]:
+            yield line
+            size = len(line)
+            while size <= MAX_RECORD_CHARS and (following := self._next_line()):
+                further.append(following)
+                size += len(following[1])
+                yield following[1]
+
+        cells = self.dialect.parse(continuing(), strict=True)
+        if (
+            cells is not None
+            and not further
+            and (self._fits(cells) or self.dialect.delimiter != "\t")
+        ):
+            return cells
+        if cells is not None and self._fits(cells) and not self._are_whole_rows(line, further):
+            return cells
+        self.unread.extendleft(reversed(further))
+        self.repairs += 1
+        literal = self.dialect.split(line)
+        if self._fits(literal):
+            return literal
+        return self.dialect.parse([line.removesuffix("\n")], strict=False) or literal
+
+    def _are_whole_rows(self, line: str, further: list[tuple[int, str]]) -> bool:
+        """Two stray quotes in a TSV can look like one text that spans the rows between them."""
+        tabs = {text.count("\t") for text in (line, *(text for _, text in further))}
+        return self.dialect.delimiter == "\t" and len(tabs) == 1 and tabs != {0}
+
+
+@dataclass(frozen=True)
+class Fit:
+    dialect: Dialect
+    share: float  # of the sample's rows that have its most common width, with no repair
+
+
+def _fit(lines: list[str], dialect: Dialect) -> Fit:
+    reader = RowReader(enumerate(lines), dialect, None)
+    rows = [cells for _, cells in reader if any(map(str.strip, cells))]
+    widths = Counter(len(cells) for cells in rows if len(cells) > 1)
+    return Fit(dialect, (max(widths.values(), default=0) - reader.repairs) / max(len(rows), 1))
+
+
+def _wrapped_cells(lines: list[str], delimiter: str, quote: str) -> int:
+    cells = (cell.strip() for line in lines for cell in line.split(delimiter))
+    return sum(len(cell) > 1 and cell[0] == cell[-1] == quote for cell in cells)
+
+
+def _quotings(lines: list[str], delimiter: str) -> Iterator[Dialect]:
+    """In order of preference."""
+    usual = Dialect(delimiter)
+    if _wrapped_cells(lines, delimiter, "'") > max(
+        _wrapped_cells(lines, delimiter, '"'), len(lines) / 2
+    ):
+        yield replace(usual, quote="'")
+    yield usual
+    if delimiter == "\t":
+        yield replace(usual, quote=None)
+    yield replace(usual, quote="'")
+    yield replace(usual, escape="\\")
+    yield replace(usual, space_after_delimiter=True)
+
+
+def best_fit(head: str, delimiter: str | None) -> Fit:
+    """The dialect under which the start of a file is most nearly a table."""
+    lines = [line + "\n" for line in head.split("\n", SAMPLE_LINES)[:SAMPLE_LINES]]
+    present = [delimiter] if delimiter else [d for d in DELIMITERS if d in head] or [","]
+    fits = []
+    for dialect in (dialect for d in present for dialect in _quotings(lines, d)):
+        fits.append(_fit(lines, dialect))
+        if fits[-1].share == 1:
+            break
+    return max(fits, key=lambda fit: fit.share)

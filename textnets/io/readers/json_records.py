@@ -1,0 +1,98 @@
+"""JSON lines, Amazon's Python-literal lines, and JSON arrays of any length."""
+
+import ast
+import json
+import re
+import warnings
+from collections.abc import Iterator
+from typing import IO, Any
+
+from textnets.errors import UserError
+from textnets.io.readers.options import (
+    MAX_LITERAL_CHARS,
+    MAX_NESTING,
+    MAX_RECORD_CHARS,
+    too_large,
+)
+from textnets.io.readers.sources import Source
+
+TOO_DEEP = f"nested more than {MAX_NESTING} deep"
+_BETWEEN_RECORDS = re.compile(r"[\s,\[\]]*")
+_DECODER = json.JSONDecoder(strict=False)
+
+
+class Malformed(str):
+    """In place of a record that cannot be read: the reason."""
+
+
+def _too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(MAX_NESTING + 1):
+        level = [
+            child
+            for parent in level
+            if isinstance(parent, dict | list | tuple)
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+        ]
+    return bool(level)
+
+
+def _as_record(value: Any, text: str) -> dict[str, Any] | Malformed:
+    if not isinstance(value, dict):
+        return Malformed("not a JSON object")
+    if text.count("[") + text.count("{") > MAX_NESTING and _too_deep(value):
+        return Malformed(TOO_DEEP)
+    return value
+
+
+def _literal(line: str) -> Any:
+    if len(line) > MAX_LITERAL_CHARS or not line.startswith("{'"):
+        raise ValueError("not a Python literal")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # about escapes that mean nothing
+        return {str(key): value for key, value in ast.literal_eval(line).items()}
+
+
+def parse_line(line: str) -> dict[str, Any] | Malformed:
+    try:
+        try:
+            return _as_record(_DECODER.decode(line.rstrip(", \n")), line)
+        except ValueError:
+            return _as_record(_literal(line.strip()), line)
+    except (RecursionError, MemoryError):
+        return Malformed(TOO_DEEP)
+    except (ValueError, SyntaxError, TypeError, AttributeError):
+        return Malformed("invalid JSON")
+
+
+def stream_values(
+    source: Source, file: IO[str]
+) -> Iterator[tuple[int, dict[str, Any] | Malformed]]:
+    """The objects of an array, or objects that follow one another, however they are indented."""
+    buffer, at, line, open_arrays = "", 0, 1, 0
+    while True:
+        gap = _BETWEEN_RECORDS.match(buffer, at)
+        assert gap
+        line, at = line + gap[0].count("\n"), gap.end()
+        open_arrays += gap[0].count("[") - gap[0].count("]")
+        try:
+            if open_arrays > MAX_NESTING:
+                raise RecursionError
+            value, end = _DECODER.raw_decode(buffer, at)
+        except RecursionError:
+            raise UserError(f"{source}, line {line}: JSON is {TOO_DEEP}. Flatten it.") from None
+        except ValueError as error:
+            buffer, at = buffer[at:], 0
+            if len(buffer) > MAX_RECORD_CHARS and "Unterminated string" in str(error):
+                raise too_large(f"{source}, line {line}") from None
+            if len(buffer) <= MAX_RECORD_CHARS and (more := file.read(max(2**20, len(buffer)))):
+                buffer += more
+                continue
+            if not buffer and not open_arrays:
+                return
+            raise UserError(
+                f"{source}, line {line}: the JSON is invalid or cut off here. Mend it, or save one "
+                "object per line, so that a bad record can be skipped."
+            ) from None
+        yield line, _as_record(value, buffer[at:end])
+        line, at = line + buffer.count("\n", at, end), end

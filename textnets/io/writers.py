@@ -1,0 +1,120 @@
+"""Writing result rows as CSV, JSON lines or Parquet.
+
+Rows go to a scratch file first, because columns and types are known only after the last one.
+"""
+
+import csv
+import io
+import json
+import pickle
+import re
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from textnets.errors import UserError
+from textnets.io.storage import Location
+from textnets.io.unicode import encodable
+
+Rows = list[dict[str, Any]]
+Columns = dict[str, pa.DataType | None]  # None where no one type fits
+_FORMULA_START = ("=", "+", "-", "@", "\t", "\r")
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?%?|[-+]")
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray) else str(value)
+
+
+def _as_text(value: Any) -> str | None:
+    if value is None or isinstance(value, str):
+        return value and encodable(value)
+    text = json.dumps(value, default=_plain, ensure_ascii=False)
+    return encodable(
+        text if isinstance(value, dict | list | tuple | np.ndarray | int | float) else str(value)
+    )
+
+
+def spreadsheet_safe(value: Any) -> str:
+    """A leading apostrophe keeps a spreadsheet from running a text as a formula."""
+    text = _as_text(value) or ""
+    is_formula = text.startswith(_FORMULA_START) or text.lstrip().startswith(_FORMULA_START[:4])
+    return f"'{text}" if is_formula and not _NUMBER.fullmatch(text.strip()) else text
+
+
+def _write_csv(file: BinaryIO, columns: Columns, batches: Iterator[Rows]) -> None:
+    def write(rows: Iterable[Iterable[Any]]) -> None:
+        text = io.StringIO()
+        csv.writer(text).writerows(map(spreadsheet_safe, row) for row in rows)
+        file.write(text.getvalue().encode())
+
+    write([columns])
+    for rows in batches:
+        write(map(row.get, columns) for row in rows)
+
+
+def _write_json_lines(file: BinaryIO, _: Columns, batches: Iterator[Rows]) -> None:
+    for rows in batches:
+        lines = "".join(json.dumps(row, default=_plain, ensure_ascii=False) + "\n" for row in rows)
+        # A lone surrogate becomes its JSON escape.
+        file.write(lines.encode(errors="backslashreplace"))
+
+
+def _write_parquet(file: BinaryIO, columns: Columns, batches: Iterator[Rows]) -> None:
+    schema = pa.schema((encodable(name), type_ or pa.string()) for name, type_ in columns.items())
+    with pq.ParquetWriter(file, schema, compression="zstd") as writer:
+        for rows in batches:
+            values = [
+                [row.get(name) if type_ else _as_text(row.get(name)) for row in rows]
+                for name, type_ in columns.items()
+            ]
+            writer.write_table(pa.table(values, schema=schema))
+
+
+_WRITERS: dict[str, Callable[[BinaryIO, Columns, Iterator[Rows]], None]] = {
+    ".csv": _write_csv,
+    ".jsonl": _write_json_lines,
+    ".parquet": _write_parquet,
+}
+
+
+def writer_for(out: Location) -> Callable[[BinaryIO, Columns, Iterator[Rows]], None]:
+    for suffix, writer in _WRITERS.items():
+        if out.name.lower().endswith(suffix):
+            return writer
+    raise UserError(f"Cannot tell the format of {out}. End its name with {', '.join(_WRITERS)}.")
+
+
+def _widen(columns: Columns, rows: Rows) -> None:
+    for name in dict.fromkeys(name for row in rows for name in row):
+        if (known := columns.get(name, pa.null())) is None:
+            continue
+        try:
+            types = known, pa.array([row.get(name) for row in rows]).type
+            both = pa.unify_schemas(
+                [pa.schema({"x": t}) for t in types], promote_options="permissive"
+            )
+            # Parquet cannot store an object that never has a field.
+            columns[name] = None if "struct<>" in str(both.types[0]) else both.types[0]
+        except (pa.ArrowException, OverflowError, UnicodeError):
+            columns[name] = None
+
+
+def write_rows(out: Location, batches: Iterable[Rows], last: Callable[[str], bool]) -> int:
+    """Returns the number of rows. Columns for which `last` holds come after the others."""
+    columns: Columns = {}
+    sizes = []
+    with tempfile.TemporaryFile() as scratch:
+        for rows in batches:
+            _widen(columns, rows)
+            pickle.dump(rows, scratch)
+            sizes.append(len(rows))
+        scratch.seek(0)
+        ordered = {name: columns[name] for name in sorted(columns, key=last)}
+        with out.writing() as file:
+            writer_for(out)(file, ordered, (pickle.load(scratch) for _ in sizes))
+    return sum(sizes)

@@ -1,1 +1,0 @@
-"""A training run in storage: its record, its checkpoints, and the job that adds to them."""

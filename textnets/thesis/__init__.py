@@ -1,0 +1,1 @@
+"""Glaser 2018's study, run again."""

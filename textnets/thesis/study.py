@@ -1,0 +1,173 @@
+"""The thesis's study: each classifier on each kind of features and each corpus."""
+
+import hashlib
+import json
+import logging
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import torch
+
+from textnets.cluster.capacity import Capacity
+from textnets.cluster.connection import connect
+from textnets.cluster.featurize import ensure_features
+from textnets.cluster.placement import require_shared
+from textnets.cluster.remote_calls import side_by_side
+from textnets.config.recipes import keys_of, load_settings
+from textnets.corpus.manifest import Corpus
+from textnets.errors import RunError, UserError, suggest
+from textnets.evaluation.scores import Sums, scores_of, sum_up
+from textnets.features.cache import class_labels
+from textnets.io.progress import progress_bar
+from textnets.io.storage import Location, PathLike, claim_folder, storage_root, write_together
+from textnets.models.linear import LinearSettings
+from textnets.models.settings import Settings
+from textnets.thesis.table3 import CELLS, CURVE_CELLS, FRACTIONS, OUTPUTS, write_up
+from textnets.training.job import Job, best_model
+from textnets.training.run_folder import RunFolder, storable
+from textnets.training.worker_group import WorkerGroup
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Cell:
+    name: str
+    corpus: Corpus
+    settings: Settings
+    budget: int | None
+    test_rows: int | None
+
+    @property
+    def key(self) -> str:
+        """The same for the same work, so that a finished cell is found again."""
+        work = [
+            self.name,
+            self.corpus.fingerprint,
+            self.settings.flat(),
+            self.budget,
+            self.test_rows,
+        ]
+        return hashlib.sha256(json.dumps(work).encode()).hexdigest()[:16]
+
+    def job(self, storage: Location) -> tuple[Job, float]:
+        """Cut to the budget; and the share of the recipe's training that is left."""
+        job = Job(self.settings, self.corpus, ensure_features(storage, self.corpus, self.settings))
+        if self.budget is None or isinstance(self.settings.model, LinearSettings):
+            return job, 1
+        steps = min(job.plan.steps, math.ceil(self.budget / job.plan.batch_size))
+        train = replace(self.settings.train, max_steps=steps)
+        return replace(job, settings=replace(self.settings, train=train)), steps / job.plan.steps
+
+
+def _cells(
+    corpora: Mapping[str, Corpus],
+    overrides: Mapping[str, Any],
+    budget: int | None,
+    test_rows: int | None,
+) -> Iterator[_Cell]:
+    known = set().union(*(keys_of(kind) for kind, _ in CELLS))
+    for key in overrides.keys() - known:
+        raise UserError(f"No classifier of the thesis has a setting {key}. {suggest(key, known)}")
+    for name, corpus in corpora.items():
+        for kind, features in CELLS:
+            neural = kind in ("clstm", "densenet")
+            own = {
+                key: value
+                for key, value in overrides.items()
+                if key in keys_of(kind)
+                and (neural or not key.startswith("train."))
+                and (features == "word2vec" or key != "features.vectors")
+            }
+            if (kind, name.lower()) == ("densenet", "amazon"):
+                own.setdefault("model.growth_rate", 10)  # as in the thesis
+            for fraction in FRACTIONS if (kind, features) in CURVE_CELLS else (1,):
+                values = own | {"features.kind": features, "train.data_fraction": fraction}
+                yield _Cell(
+                    name, corpus, load_settings(kind, values), budget if neural else None, test_rows
+                )
+
+
+def _run_cell(
+    cell: _Cell, job: Job, share: float, folder: RunFolder, device: torch.device
+) -> tuple[str, dict[str, Any]]:
+    assert job.features and job.settings.features
+    result = {
+        "corpus": cell.name,
+        "classifier": job.settings.model.kind,
+        "features": job.settings.features.kind,
+        "data_fraction": job.settings.train.data_fraction,
+        "training_rows": sum(shard.rows for shard in job.features.shards("train")),
+        "examples_seen": job.plan.steps * job.plan.batch_size,
+        "share_of_recipe": share,
+    }
+    try:
+        history = [report for report in job.run(folder, WorkerGroup(device)) if report.metrics]
+    except (RunError, UserError) as error:
+        return cell.key, result | {"error": str(error)}
+    model, sums = best_model(folder), Sums()
+    model._network.to(device)
+    for batch in cell.corpus.record_batches("test", cell.test_rows):
+        sums.add(sum_up(model, batch))
+    scores = {
+        k: v for k, v in scores_of(sums, model.labels).items() if k not in ("classes", "mistakes")
+    }
+    curve = [
+        [r.step * job.plan.batch_size, r.metrics["val_accuracy"]] for r in history if r.validated
+    ]
+    return cell.key, result | scores | {"seconds": history[-1].metrics["seconds"], "curve": curve}
+
+
+def reproduce(
+    assignments: Sequence[str],
+    out: PathLike,
+    budget: int | None,
+    test_rows: int | None,
+    settings: Mapping[str, Any],
+    gpus_per_worker: float | None,
+    storage: PathLike | None,
+    overwrite: bool,
+) -> dict[str, Any]:
+    corpora = {}
+    for assignment in assignments:
+        name, equals, path = assignment.partition("=")
+        if not equals:
+            raise UserError(f"Give each corpus as NAME=CORPUS, such as reuters={assignment}.")
+        corpora[name] = Corpus.open(path)
+        corpora[name].require("test")
+        class_labels(corpora[name])
+    folder, root = Location.of(out), storage_root(storage)
+    claim_folder(folder, list(OUTPUTS), overwrite or (folder / "cells").is_folder())
+    cells = list(_cells(corpora, settings, budget, test_rows))
+    files = {cell.key: folder / "cells" / f"{cell.key}.json" for cell in cells}
+    missing = [
+        cell
+        for cell in cells
+        if not files[cell.key].is_file() or "error" in files[cell.key].read_json()
+    ]
+    logger.info("%d of %d cells are already finished.", len(cells) - len(missing), len(cells))
+    if missing:
+        with connect(), progress_bar("Cells", len(missing)) as update:
+            for location in (root, *(corpus.location for corpus in corpora.values())):
+                require_shared(location, "The storage folder or a corpus")
+            team, work = Capacity.of_cluster().team((1, 1), gpus_per_worker, len(missing)), []
+            for cell in missing:
+                job, share = cell.job(root)
+                run = RunFolder.create(
+                    root / "runs" / ".reproduce" / cell.key, kind="cell", **job.record(root)
+                )
+                work.append(partial(_run_cell, cell, job, share, run))
+            for done, (key, result) in enumerate(side_by_side(work, team), 1):
+                files[key].write_json(result)
+                update(done, f"{result['corpus']} {result['classifier']} {result['features']}")
+    study = {
+        "budget": budget,
+        "test_rows": test_rows,
+        "settings": storable(settings),
+        "cells": [f.read_json() for f in files.values()],
+    }
+    write_together(folder, write_up(study))
+    return study | {"out": str(folder), "cells_run": len(missing)}

@@ -1,0 +1,149 @@
+"""What each worker of a run does, with or without Ray."""
+
+from collections.abc import Generator
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+
+from textnets import __version__
+from textnets.bundle import Model
+from textnets.corpus.manifest import Corpus
+from textnets.errors import RunError, UserError
+from textnets.features.byte_text import training_bytes, validation_bytes
+from textnets.features.cache import FeatureSet
+from textnets.io.storage import Location
+from textnets.kernels.allocator import keep_freed_memory
+from textnets.models.char_lm import CharLM
+from textnets.models.classifier import Classifier
+from textnets.models.kinds import build_model
+from textnets.models.linear import LinearSettings
+from textnets.models.settings import Settings
+from textnets.training.learner import GradientLearner, Learner, is_out_of_memory, section
+from textnets.training.loop import Report, fit
+from textnets.training.objectives import LabelObjective, NextByteObjective
+from textnets.training.plan import Plan
+from textnets.training.run_folder import RunFolder, storable
+from textnets.training.worker_group import WorkerGroup
+
+
+@dataclass(frozen=True)
+class Job:
+    settings: Settings
+    corpus: Corpus
+    features: FeatureSet | None  # None for a language model
+    rung_shares: tuple[float, ...] = ()
+
+    @cached_property
+    def plan(self) -> Plan:
+        if self.features:
+            shards = self.features.shards("train")
+            rows, size = sum(s.rows for s in shards), sum(s.bytes for s in shards)
+        else:
+            fraction = self.settings.train.data_fraction
+            rows = sum(rows for _, rows in self.corpus.training_shards(fraction))
+            size = sum(training_bytes(self.corpus, fraction).sizes)
+        return Plan.of(self.settings, rows, size, self.rung_shares)
+
+    def record(self, storage: Location) -> dict[str, Any]:
+        """Enough to register the run's best checkpoint later, without the corpus."""
+        return {
+            "values": storable(self.settings.flat()),
+            "settings": storable(asdict(self.settings)),
+            "metric": self.settings.metric,
+            "steps": self.plan.steps,
+            "corpus": describe_corpus(self.corpus),
+            "features": self.features and self.features.folder.relative_to(storage),
+        }
+
+    def _learner(self, group: WorkerGroup) -> Learner:
+        settings, plan = self.settings, self.plan
+        if self.features is None:
+            model = build_model(settings.model, None, 0, settings.train.seed).to(group.device)
+            assert isinstance(model, CharLM)
+            text = training_bytes(self.corpus, settings.train.data_fraction)
+            return GradientLearner(
+                NextByteObjective(model, text, validation_bytes(self.corpus), plan, group),
+                plan,
+                group,
+            )
+        featurizer, classes = self.features.featurizer(), len(self.features.index["labels"])
+        model = build_model(settings.model, featurizer, classes, settings.train.seed).to(
+            group.device
+        )
+        assert isinstance(model, Classifier)
+        rows, validation = self.features.training_rows(), self.features.validation_rows()
+        task = LabelObjective(model, featurizer, classes, rows, validation, plan, group)
+        if isinstance(settings.model, LinearSettings):
+            from textnets.training.estimator_learner import (
+                LinearLearner,
+            )  # scikit-learn is slow to import
+
+            return LinearLearner(task, settings.model)
+        return GradientLearner(task, plan, group)
+
+    def check_workers(self, workers: int) -> None:
+        if workers > self.plan.batch_size:
+            raise UserError(
+                f"A batch of {self.plan.batch_size} cannot be shared among {workers} workers. "
+                "Lower --workers, or raise train.batch_size."
+            )
+
+    def run(self, folder: RunFolder, group: WorkerGroup) -> Generator[Report, None, None]:
+        """Every report since step 0: those that the latest checkpoint holds, then new ones."""
+        keep_freed_memory()
+        try:
+            learner = self._learner(group)
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+            raise RunError(
+                f"Out of memory on {group.device} before the first step. Make the model smaller: "
+                "lower model.num_units or model.growth_rate."
+            ) from error
+        history, tensors = folder.checkpoints.latest()
+        if tensors:
+            learner.restore(tensors)
+        del tensors
+        yield from history
+        for report in fit(learner, self.plan, group, history):
+            if report.metrics:
+                history.append(report)
+            if report.validated:
+                state = learner.state()  # every worker contributes its lanes
+                if group.rank == 0:
+                    folder.checkpoints.save(state, history, self.plan.metric)
+            yield report
+
+
+def describe_corpus(corpus: Corpus) -> dict[str, Any]:
+    return {
+        "location": str(corpus.location),
+        "fingerprint": corpus.fingerprint,
+        "training_rows": corpus.rows("train"),
+    }
+
+
+def best_model(folder: RunFolder) -> Model:
+    record = folder.record()
+    settings, featurizer, labels = Settings.from_dict(record["settings"]), None, []
+    report, tensors = folder.checkpoints.best(settings.metric)
+    if record["features"]:
+        run = folder.location.parent if record["kind"] == "trial" else folder.location
+        features = FeatureSet(run.parent.parent.parent / record["features"])
+        featurizer, labels = features.featurizer(), features.index["labels"]
+    network = build_model(settings.model, featurizer, len(labels), settings.train.seed)
+    network.load_state_dict(section("model", tensors))
+    scores = {key: value for key, value in report.metrics.items() if key.startswith("val_")}
+    if featurizer and featurizer.coverage is not None:
+        scores["vector_coverage"] = featurizer.coverage
+    info = {
+        "corpus": record["corpus"],
+        "metric": settings.metric,
+        "metrics": scores,
+        "step": report.step,
+        "bytes_seen": round(report.metrics["bytes_seen"]),
+        "made_with": {"textnets": __version__, "torch": str(torch.__version__)},
+    }
+    return Model(settings, network, featurizer, labels, info)
