@@ -68,9 +68,9 @@ def run_stages(inputs, scratch, size):
     import textnets
     from textnets.api.predict import predict
     from textnets.cluster.connection import connect
-    from textnets.cluster.featurize import ensure_features
     from textnets.config.recipes import load_settings
     from textnets.corpus.manifest import Corpus
+    from textnets.features.fitting.shards import ensure_features
     from textnets.io.storage import storage_root
 
     with connect():

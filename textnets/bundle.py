@@ -1,28 +1,30 @@
 """A trained model as a folder of JSON and safetensors. Nothing in it is a pickle."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import asdict
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import safetensors.torch
 import torch
-from torch import Tensor, nn
 
-from textnets.corpus.framing import frame
-from textnets.errors import UserError, check_format
+from textnets.corpus.framing import clean, frame
+from textnets.errors import UserError, check_format, suggest
 from textnets.features.featurizer import Featurizer
 from textnets.features.loading import load_featurizer
 from textnets.features.ragged import byte_rows
-from textnets.models.char_lm import CharLM
-from textnets.models.classifier import Classifier, PooledClassifier
-from textnets.models.kinds import build_model
+from textnets.models.classifier import Classifier, input_batches
+from textnets.models.kinds import all_kinds, build_model
+from textnets.models.linear import load_linear
 from textnets.models.lm_inference import document_bits, sample
+from textnets.models.lm_network import CharLM
+from textnets.models.network import Network
+from textnets.models.probeable import Probeable, has_positions
 from textnets.models.settings import Settings
-from textnets.models.unit_classifier import Pooling, UnitClassifier, document_units
-from textnets.training.objectives import INFERENCE_ROWS
+from textnets.models.tasks import LABEL, Task
+from textnets.models.unit_classifier import Pooling, UnitClassifier
 
 FORMAT_VERSION = 1
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
@@ -37,7 +39,7 @@ class Model:
     def __init__(
         self,
         settings: Settings,
-        network: nn.Module,
+        network: Network,
         featurizer: Featurizer | None = None,
         labels: Iterable[str] = (),
         info: Mapping[str, Any] | None = None,
@@ -75,7 +77,9 @@ class Model:
         if isinstance(network, UnitClassifier):
             parts.append(network(byte_rows(map(frame, texts))).cpu())
         else:
-            parts += [network(*inputs).cpu() for inputs in self._inputs(texts)]
+            assert self._featurizer is not None
+            batches = input_batches(self._featurizer, texts, network.device)
+            parts += [network(*inputs).cpu() for inputs in batches]
         return network.logits(torch.cat(parts)).softmax(1).numpy()
 
     def bits_per_byte(self, texts: str | Iterable[str]) -> np.ndarray:
@@ -103,21 +107,13 @@ class Model:
             clamps[0, unit] = value
         return prompt + sample(network, prompt, length, temperature, seed, clamps)[0]
 
-    @torch.no_grad()
     def embed(self, texts: str | Iterable[str], pooling: Pooling = "mean_hidden") -> np.ndarray:
         """(texts, units): a language model's state, or a DenseNet's pooled channels."""
-        network, texts = with_units(self), _as_list(texts)
-        if isinstance(network, CharLM):
-            return document_units(network, byte_rows(map(frame, texts)))[pooling].numpy()
-        parts = [network.units(*inputs).cpu() for inputs in self._inputs(texts)]
-        return torch.cat(parts).numpy() if parts else np.zeros((0, 0), np.float32)
-
-    def _inputs(self, texts: list[str]) -> Iterator[list[Tensor]]:
-        assert self._featurizer is not None
-        device = next(self._network.parameters()).device
-        for start in range(0, len(texts), INFERENCE_ROWS):
-            columns = self._featurizer.encode(texts[start : start + INFERENCE_ROWS])
-            yield [tensor.to(device) for tensor in self._featurizer.tensors(columns)]
+        units, texts = probeable_of(self), _as_list(texts)
+        found = units.read(list(map(clean, texts)) if has_positions(units) else texts).of_documents
+        if len(found) > 1 and pooling not in found:
+            raise UserError(f"There is no pooling {pooling}. {suggest(pooling, found)}")
+        return found[pooling] if len(found) > 1 else next(iter(found.values()))
 
 
 def _as_list(texts: str | Iterable[str]) -> list[str]:
@@ -149,22 +145,35 @@ def language_model_of(model: Model) -> CharLM:
     return network
 
 
-def with_units(model: Model) -> CharLM | PooledClassifier:
-    if isinstance(model._network, PooledClassifier):
-        return model._network
-    if not model._settings.is_language_model:
-        raise UserError(
-            f"A model of kind {model.kind} has no units to read. "
-            "Use a char-lstm, char-mlstm, densenet or token-densenet."
-        )
-    return language_model_of(model)
+def task_of(model: Model) -> Task:
+    return LABEL if isinstance(model._network, UnitClassifier) else model._settings.kind.task
 
 
-def untrained_twin(model: Model) -> Model:
-    """The same network with the weights that its training started from."""
-    settings = model._settings
-    network = build_model(settings.model, model._featurizer, len(model.labels), settings.train.seed)
-    return Model(settings, network, model._featurizer)
+def probeable_of(model: Model) -> Probeable:
+    settings, network = model._settings, model._network
+    if settings.kind.probeable is None:
+        others = ", ".join(name for name, kind in all_kinds().items() if kind.probeable)
+        raise UserError(f"A model of kind {model.kind} has no units to read. Use one of: {others}.")
+    return settings.kind.probeable(
+        network.reader if isinstance(network, UnitClassifier) else network,
+        model._featurizer,
+        partial(
+            build_model, settings.model, model._featurizer, len(model.labels), settings.train.seed
+        ),
+    )
+
+
+def with_linear_head(
+    model: Model,
+    pooling: Any,
+    labels: list[str],
+    weights: tuple[np.ndarray, np.ndarray],
+    info: Mapping[str, Any],
+) -> Model:
+    """A classifier that reads a language model's units."""
+    network = UnitClassifier(language_model_of(model), pooling, len(labels))
+    load_linear(network.output, *weights)
+    return Model(model._settings, network, None, labels, info)
 
 
 def to_files(model: Model) -> dict[str, bytes]:
@@ -172,7 +181,7 @@ def to_files(model: Model) -> dict[str, bytes]:
     network = model._network
     description = {
         "format_version": FORMAT_VERSION,
-        "settings": asdict(model._settings),
+        "settings": model._settings.to_dict(),
         "labels": model.labels,
         "pooling": network.pooling if isinstance(network, UnitClassifier) else None,
         "info": model.info,

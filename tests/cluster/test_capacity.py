@@ -7,7 +7,8 @@ import pytest
 import yaml
 
 from tests.support import ROOT
-from textnets.cluster.capacity import Capacity, Nodes
+from textnets.cluster.capacity import Nodes
+from textnets.cluster.workers import Capacity
 from textnets.errors import UserError
 
 LAPTOP = Capacity([Nodes(8, 0, 1)], [Nodes(8, 0, 1)])

@@ -17,10 +17,10 @@ import textnets
 from tests.support import write_jsonl
 from textnets import bundle
 from textnets.cluster.connection import connect
-from textnets.cluster.featurize import ensure_features
 from textnets.config.recipes import load_settings
 from textnets.corpus.manifest import Corpus
 from textnets.corpus.synthetic import synthetic_reviews
+from textnets.features.fitting.shards import ensure_features
 from textnets.io.storage import Location
 from textnets.models.unit_classifier import UnitClassifier
 from textnets.training.job import Job, best_model

@@ -4,7 +4,7 @@ import torch
 from textnets.kernels import reference
 from textnets.kernels.dense_block import Layer, dense_block
 from textnets.kernels.fourier import Transform
-from textnets.kernels.guard import relative_error
+from textnets.kernels.precision import relative_error
 from textnets.kernels.wide_conv import Direct, Spectral, convolution_for, wide_conv
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]

@@ -5,12 +5,13 @@ import sys
 
 import pytest
 import torch
+from textnets.kernels.guard import fastest_correct
 
 from textnets.kernels import reference
-from textnets.kernels.guard import fastest_correct, relative_error
+from textnets.kernels.precision import relative_error
 from textnets.kernels.recurrence import tabulate
 from textnets.kernels.window import choose_window, portable_window, vendor_window
-from textnets.models.char_lm import CharLM, CharLMSettings
+from textnets.models.lm_network import CharLM, CharLMSettings
 
 
 def window_inputs(kind, units=19, steps=11, device="cpu"):

@@ -45,7 +45,7 @@ def test_features_equal_a_plain_loop_in_any_batch(kind):
             np.testing.assert_allclose(model.embed(texts[at], name)[0], expected, atol=1e-5)
         for name, expected in (("cell", cell), ("hidden", hidden)):
             np.testing.assert_allclose(
-                together.of_bytes[name][start : start + len(cell)], expected, atol=1e-5
+                together.of_positions[name][start : start + len(cell)], expected, atol=1e-5
             )
         start += len(cell)
 

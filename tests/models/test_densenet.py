@@ -3,7 +3,7 @@ import torch
 
 from textnets.bench.stock import StockDenseNet
 from textnets.errors import UserError
-from textnets.kernels.guard import relative_error
+from textnets.kernels.precision import relative_error
 from textnets.models.densenet import DenseBlock, DenseNet, DenseNetSettings
 
 

@@ -37,7 +37,7 @@ def test_tags_follow_bytes_through_clean_up(tmp_path):
 
 def test_a_pattern_marks_the_bytes_that_the_model_reads():
     sample = documents([("é &quot;字&quot;\nx", None, None)])
-    rows = Rows.of_bytes(sample, 10**6, 0)
+    rows = Rows.of_positions(sample, 10**6, 0)
     (target,) = targets_of('regex:"[^"]*"', sample, rows)
     marked = rows.position[(target.y == 1) & (rows.document == 3)]
     assert bytes(np.frombuffer(sample[3].framed, np.uint8)[marked]).decode() == '"字"'

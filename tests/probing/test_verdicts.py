@@ -7,12 +7,12 @@ import torch
 from sklearn import metrics
 
 from tests.support import untrained
+from textnets.models.lm_units import clamp_values
 from textnets.probing.activations import extract
 from textnets.probing.concepts import Rows, Target
 from textnets.probing.documents import Document
 from textnets.probing.scoring import Scorer
 from textnets.probing.search import Problem
-from textnets.probing.steering import clamp_values
 from textnets.probing.study import Extractor, Study
 from textnets.probing.verdict import investigate
 
@@ -136,7 +136,7 @@ def test_dealing_documents_to_batches_keeps_every_row_in_its_place():
     study = Study(untrained(), documents, [r"regex:\d"], seed=0)
     study.receive(list(map(Extractor(study.model), study.batches())))
     assert len(study.batches()) == 2
-    whole = extract(study.model, documents, study.byte_rows.positions_by_document(1100))
-    for part in ("of_documents", "of_bytes"):
+    whole = extract(study.model, documents, study.position_rows.positions_by_document(1100))
+    for part in ("of_documents", "of_positions"):
         for name, expected in getattr(whole, part).items():
             np.testing.assert_allclose(getattr(study.trained, part)[name], expected, atol=1e-5)

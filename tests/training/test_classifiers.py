@@ -8,10 +8,10 @@ from sklearn.naive_bayes import MultinomialNB
 
 import textnets
 from tests.support import same_weights, write_jsonl
-from textnets.cluster.featurize import ensure_features
 from textnets.config.recipes import load_settings
 from textnets.corpus.manifest import Corpus
 from textnets.corpus.synthetic import synthetic_reviews
+from textnets.features.fitting.shards import ensure_features
 from textnets.io.storage import storage_root
 from textnets.training.job import Job, best_model
 from textnets.training.run_folder import RunFolder

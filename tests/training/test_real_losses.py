@@ -11,8 +11,8 @@ from textnets.features.featurizer import FeatureSettings
 from textnets.features.fitting.featurizers import fit_mean_vectors
 from textnets.io.readers.examples import Tally
 from textnets.io.readers.options import ReadOptions
-from textnets.models.char_lm import CharLM, CharLMSettings
 from textnets.models.densenet import DenseNet, DenseNetSettings
+from textnets.models.lm_network import CharLM, CharLMSettings
 
 STEPS = 200
 

@@ -1,83 +1,36 @@
-"""Checking an installation and a cluster before hours are spent on them."""
+"""Checking an installation, a cluster or a GPU."""
 
-import platform
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
-from importlib.metadata import version
+from functools import partial
 from typing import Any
 
-from textnets import __version__
-from textnets.cluster.capacity import Capacity
-from textnets.cluster.connection import connect
-from textnets.cluster.placement import require_shared, require_shared_store
-from textnets.cluster.remote_calls import on_every_node
-from textnets.errors import RunError, UserError, redact
-from textnets.io.storage import Location, PathLike, storage_root
-from textnets.registry.store import Store, sqlite_file
+from textnets.cluster.routing import cluster_is_named
+from textnets.cluster.workers import WorkerSpec
+from textnets.doctor.checklist import Checklist
+from textnets.errors import UserError
+from textnets.io.storage import PathLike
 
 
-def _versions() -> str:
-    found = [f"{name} {version(name).split('+')[0]}" for name in ("ray", "torch", "pyarrow")]
-    return ", ".join([f"textnets {__version__}", f"python {platform.python_version()}", *found])
+def _check_models(gpu: bool) -> Checklist:
+    from textnets.doctor.models import check_models
+
+    spec = WorkerSpec(1, 1, cpus=1, gpus=int(gpu))
+    if not cluster_is_named():
+        return check_models(spec.device)
+
+    from textnets.cluster.connection import connect
+    from textnets.cluster.remote_calls import on_a_worker
+
+    with connect():
+        return on_a_worker(partial(check_models, spec.device), spec)
 
 
-def _check_node(marker: Location, versions: str) -> str:
-    if _versions() != versions:
-        raise UserError(
-            f"It has {_versions()}, and the driver has {versions}. Install the same on both."
-        )
-    if not marker.is_file():
-        raise UserError(
-            f"It cannot see the driver's file in {marker.parent}. Use storage that all nodes share."
-        )
-    reply = marker.parent / f"{marker.name}-{uuid.uuid4().hex}"
-    reply.write_bytes(b"")
-    reply.delete()
-    return "same versions; reads and writes the storage"
+def doctor(storage: PathLike | None, gpu: bool = False, cpu: bool = False) -> dict[str, Any]:
+    if gpu and cpu:
+        raise UserError("The models are checked on one device at a time. Drop --gpu or --cpu.")
+    if gpu or cpu:
+        checks = _check_models(gpu).checks
+    else:
+        from textnets.doctor.setup import check_setup
 
-
-def _gpus() -> str:
-    capacity = Capacity.of_cluster()
-    if not capacity.has_gpus:
-        return f"none; training will use {capacity.cpus:g} CPUs"
-    now, possible = (capacity.room(1, 1, now) for now in (True, False))
-    return f"{now} now, and up to {possible}"
-
-
-def doctor(storage: PathLike | None) -> dict[str, Any]:
-    checks: list[dict[str, Any]] = []
-
-    def note(name: str, outcome: object) -> None:
-        checks.append(
-            {
-                "check": name,
-                "ok": not isinstance(outcome, Exception),
-                "detail": redact(str(outcome)),
-            }
-        )
-
-    @contextmanager
-    def noting_failure(name: str) -> Iterator[None]:
-        try:
-            yield
-        except (UserError, RunError, OSError) as error:
-            note(name, error)
-
-    versions = _versions()
-    note("versions", f"{versions}, mlflow {version('mlflow')}")
-    with noting_failure("registry"):
-        note("registry", Store.open())
-    with noting_failure("ray"), connect():
-        note("GPUs", _gpus())
-        with noting_failure("registry"):
-            require_shared_store(sqlite_file())
-        with noting_failure("storage"):
-            marker = storage_root(storage) / f".doctor-{uuid.uuid4().hex}"
-            require_shared(marker.parent, "The storage folder")
-            marker.write_bytes(b"")
-            note("storage", marker.parent)
-            for node, outcome in on_every_node(lambda: _check_node(marker, versions)).items():
-                note(f"node {node}", outcome)
-            marker.delete()
+        checks = check_setup(storage).checks
     return {"ok": all(check["ok"] for check in checks), "checks": checks}

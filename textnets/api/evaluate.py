@@ -7,7 +7,8 @@ from typing import Any
 
 from textnets.api.load import open_model
 from textnets.bundle import Model
-from textnets.cluster.inference import LOCAL_BYTES, over_items
+from textnets.cluster.inference import Inference
+from textnets.cluster.routing import SMALL_INPUT_BYTES
 from textnets.corpus.manifest import Corpus
 from textnets.corpus.shards import SPLITS, Shard
 from textnets.errors import UserError
@@ -47,13 +48,9 @@ def evaluate(
         )
 
     items = [(shard, part) for shard in shards for part in range(PARTS)]
-    work = partial(_scorer, corpus)
-    small = sum(shard.bytes for shard in shards) <= LOCAL_BYTES
-    parts = (
-        map(work(opened.model), items)
-        if small
-        else over_items(opened.model, work, items, [corpus.location])
-    )
+    small = sum(shard.bytes for shard in shards) <= SMALL_INPUT_BYTES
+    inference = Inference(opened.model, partial(_scorer, corpus), small)
+    parts = inference.over_items(items, [corpus.location])
     sums = Sums()
     with progress_bar("Evaluating", len(items)) as update:
         for done, part in enumerate(parts, 1):

@@ -43,10 +43,11 @@ def export(model: PathLike, out: PathLike, overwrite: bool) -> dict[str, Any]:
 
 
 def import_openai(folder: PathLike, name: str) -> dict[str, Any]:
+    from textnets.bundle import Model
     from textnets.models.openai_weights import read_openai_weights
     from textnets.registry.publishing import register_alone
 
     check_name(name)
-    return register_alone(
-        Store.open(), name, read_openai_weights(Location.of(folder)), "import-openai"
-    )
+    weights = Location.of(folder)
+    model = Model(*read_openai_weights(lambda file: (weights / file).read_bytes(), str(weights)))
+    return register_alone(Store.open(), name, model, "import-openai")

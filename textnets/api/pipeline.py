@@ -8,9 +8,10 @@ from typing import Any
 from textnets.api.evaluate import evaluate
 from textnets.api.prepare import prepare, summarise_corpus
 from textnets.api.probe import FINDINGS, REPORT, probe
-from textnets.api.train import Workers, train
+from textnets.api.train import train
 from textnets.api.tune import tune
 from textnets.cluster.connection import connect
+from textnets.cluster.workers import Workers
 from textnets.config.recipes import keys_of
 from textnets.config.spaces import load_space
 from textnets.corpus.inputs import plan_reading
@@ -103,7 +104,7 @@ def demo(
 
 def _share_out(settings: Mapping[str, Any], spaces: Sequence[PathLike]) -> list[dict[str, Any]]:
     """Each space gets the keys it knows. One that neither knows goes to both, to be refused."""
-    known = [keys_of(load_space(space).settings().model.kind) for space in spaces]
+    known = [keys_of(load_space(space).settings().kind) for space in spaces]
     shares = [
         {
             key: value

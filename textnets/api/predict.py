@@ -8,20 +8,20 @@ from functools import partial
 from typing import Any
 
 from textnets.api.load import open_model
-from textnets.bundle import Model, classifier_of, with_units
-from textnets.cluster.inference import LOCAL_BYTES, on_cluster
-from textnets.corpus.inputs import plan_reading
+from textnets.bundle import Model, classifier_of, probeable_of
+from textnets.cluster.inference import Inference
+from textnets.cluster.routing import SMALL_INPUT_BYTES
+from textnets.corpus.inputs import plan_reading, size_up_to
 from textnets.errors import UserError
 from textnets.io.progress import progress_count
-from textnets.io.readers.examples import Reading, Tally, record_size
+from textnets.io.readers.examples import Reading, Tally
 from textnets.io.readers.json_records import Malformed
 from textnets.io.readers.options import ReadOptions
-from textnets.io.readers.records import Raw, fields_of, raw_records
+from textnets.io.readers.records import Raw, fields_of
 from textnets.io.storage import Location, PathLike, claim_file
 from textnets.io.writers import Rows, write_rows, writer_for
 from textnets.models.unit_classifier import Pooling
 
-MOST_ACTORS = 64
 Compute = Callable[[Model, list[str]], Rows]
 _ADDED = re.compile(r"(prediction|score)(_\d+)?|embedding|error")
 Chunk = tuple[None, Reading, list[Raw]]
@@ -59,25 +59,13 @@ def _annotator(compute: Compute, model: Model) -> Callable[[Chunk], Any]:
     return partial(_annotate, compute, model)
 
 
-def _is_large(readings: Sequence[Reading]) -> bool:
-    records = (raw for reading in readings for raw in raw_records(reading.layout))
-    return any(size > LOCAL_BYTES for size in itertools.accumulate(record_size(r) for r in records))
-
-
 def _annotated(
     model: Model, compute: Compute, readings: Sequence[Reading], max_malformed: float
 ) -> Generator[Rows, None, None]:
-    work, tally = partial(_annotator, compute), Tally()
-    parts: Iterable[Any]
-    if _is_large(readings):
-        from textnets.cluster.mapping import chunks_of
-
-        dataset = partial(chunks_of, [(None, reading) for reading in readings])
-        parts = on_cluster(
-            model, work, dataset, MOST_ACTORS, [r.layout.source.location for r in readings]
-        )
-    else:
-        parts = map(work(model), ((None, r, chunk) for r in readings for chunk in r.chunks()))
+    if not readings:
+        return
+    small, tally = size_up_to(readings, SMALL_INPUT_BYTES) <= SMALL_INPUT_BYTES, Tally()
+    parts = Inference(model, partial(_annotator, compute), small).over_chunks(readings)
     with progress_count("Reading") as update:
         for rows, file, unreadable in parts:
             tally.keep(file, None, len(rows) - len(unreadable))
@@ -141,7 +129,7 @@ def embed(
     options, target = ReadOptions(**read_options), _claim(out, overwrite)
     readings = plan_reading(inputs, options, text_only=True)
     opened = open_model(model)
-    with_units(opened.model)
+    probeable_of(opened.model)
     with closing(
         _annotated(opened.model, partial(_embeddings, pooling), readings, options.max_malformed)
     ) as read:

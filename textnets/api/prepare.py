@@ -5,11 +5,14 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from textnets.corpus.inputs import plan_reading
+from textnets.cluster.routing import SMALL_CORPUS_BYTES, cluster_is_named
+from textnets.corpus.inputs import plan_reading, size_up_to
 from textnets.corpus.manifest import Corpus, claim
+from textnets.corpus.preparing import ParsedHere, Preparation, write_corpus
 from textnets.corpus.shards import SPLITS
 from textnets.corpus.splitting import BY_HASH, TEST, VALIDATION
 from textnets.errors import UserError
+from textnets.io.readers.examples import Reading
 from textnets.io.readers.options import ReadOptions
 from textnets.io.storage import Location, PathLike
 
@@ -33,6 +36,23 @@ def summarise_corpus(opened: Corpus) -> dict[str, Any]:
         **{key: opened.manifest[key] for key in keys},
         "splits": {split: opened.rows(split) for split in SPLITS},
     }
+
+
+def _write(readings: list[tuple[int, Reading]], job: Preparation) -> dict[str, Any]:
+    """`readings` pairs each file with its published split."""
+    files = [reading for _, reading in readings]
+    if not cluster_is_named() and size_up_to(files, SMALL_CORPUS_BYTES) <= SMALL_CORPUS_BYTES:
+        return write_corpus(ParsedHere(readings, job), files, job)
+
+    from textnets.cluster.connection import connect
+    from textnets.cluster.placement import require_shared
+    from textnets.cluster.prepare import ParsedOnRay
+
+    with connect():
+        require_shared(job.out, "--out")
+        for location in {reading.layout.source.location for reading in files}:
+            require_shared(location, "An input")
+        return write_corpus(ParsedOnRay(readings, job), files, job)
 
 
 def prepare(
@@ -73,16 +93,8 @@ def prepare(
     ]
     claim(folder, overwrite)
 
-    from textnets.cluster.connection import connect
-    from textnets.cluster.placement import require_shared
-    from textnets.cluster.prepare import Preparation, prepare_corpus
-
-    with connect():
-        require_shared(folder, "--out")
-        for _, reading in readings + held_out:
-            require_shared(reading.layout.source.location, "An input")
-        job = Preparation(folder, fraction, seed, drop_repeats, options.max_malformed)
-        manifest = prepare_corpus(readings + held_out, job)
+    job = Preparation(folder, fraction, seed, drop_repeats, options.max_malformed)
+    manifest = _write(readings + held_out, job)
     if manifest["overlap"]:
         logger.warning(
             "%d rows repeat a text from another split. --drop-repeats removes them.",

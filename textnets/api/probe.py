@@ -2,22 +2,23 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
 from textnets import __version__
 from textnets.api.load import NamedModel, open_model
 from textnets.api.prepare import Inputs, as_paths
-from textnets.cluster.connection import connect
-from textnets.cluster.inference import over_items
-from textnets.cluster.mapping import dataset_of, map_on_actors
+from textnets.bundle import Model, language_model_of, probeable_of, with_linear_head
+from textnets.cluster.inference import Inference
+from textnets.cluster.routing import SMALL_CORPUS_BYTES, cluster_is_named
 from textnets.corpus.manifest import Corpus
 from textnets.corpus.shards import holds_shards
 from textnets.io.progress import progress_bar
 from textnets.io.readers.options import ReadOptions
 from textnets.io.storage import Location, PathLike, claim_folder, write_together
-from textnets.probing.classifier import classifiable, probe_classifier
-from textnets.probing.concepts import is_per_byte
+from textnets.probing.classifier import classifiable, fit_head
+from textnets.probing.concepts import is_per_position
 from textnets.probing.documents import from_corpus, from_files
 from textnets.probing.report import render
 from textnets.probing.study import Extractor, Study
@@ -48,24 +49,36 @@ def _searcher(study: Study, _device: str) -> Callable[[int], Any]:
     return lambda number: study.finding(study.targets[number])
 
 
-def _findings(study: Study) -> Iterator[Any]:
+def _extractor(model: Model) -> Extractor:
+    return Extractor(probeable_of(model))
+
+
+def _findings(study: Study, small: bool) -> Iterator[Any]:
     count = len(study.targets)
-    if count <= FEW_TARGETS:
+    if small or count <= FEW_TARGETS:
         return map(study.finding, study.targets)
-    return map_on_actors(dataset_of(range(count)), partial(_searcher, study), count // 2, gpu=False)
+    from textnets.cluster.mapping import map_on_cpus
+
+    return map_on_cpus(partial(_searcher, study), range(count), count // 2)
 
 
 def _run(opened: NamedModel, study: Study, data: str) -> tuple[dict[str, Any], str]:
     """The findings and the report."""
     batches, extracted, found = study.batches(), [], []
-    with connect():
+    size = sum(len(document.text) for document in study.documents)
+    small = size <= SMALL_CORPUS_BYTES and not cluster_is_named()
+    with ExitStack() as stack:
+        if not small:
+            from textnets.cluster.connection import connect
+
+            stack.enter_context(connect())
         with progress_bar("Reading activations", len(batches)) as update:
-            for part in over_items(opened.model, Extractor, batches):
+            for part in Inference(opened.model, _extractor, small).over_items(batches):
                 extracted.append(part)
                 update(len(extracted), f"{len(study.documents):,} documents")
         study.receive(extracted)
         with progress_bar("Searching for units", len(study.targets) or 1) as update:
-            for finding, exhibit in _findings(study):
+            for finding, exhibit in _findings(study, small):
                 found.append((finding, exhibit))
                 update(len(found), finding["name"])
     listed = [] if found else study.structured_units()
@@ -74,7 +87,7 @@ def _run(opened: NamedModel, study: Study, data: str) -> tuple[dict[str, Any], s
         "structured_units": [unit for unit, _ in listed],
         "provenance": _provenance(opened, study, data),
     }
-    return result, render(result, [exhibit for _, exhibit in found or listed])
+    return result, render(result, [exhibit for _, exhibit in found or listed], study.model.sites)
 
 
 def _as_tag(finding: dict[str, Any]) -> dict[str, Any]:
@@ -123,7 +136,7 @@ def probe(
     """
     wanted = list(dict.fromkeys([concepts] if isinstance(concepts, str) else concepts))
     for concept in wanted:
-        is_per_byte(concept)
+        is_per_position(concept)
     folder, paths, options = Location.of(out), as_paths(data), ReadOptions(**read_options)
     claim_folder(folder, [FINDINGS, REPORT], overwrite)
     source = ", ".join(str(Location.of(path)) for path in paths)
@@ -134,12 +147,13 @@ def probe(
             paths, options, max_documents, seed, text_only=not {"sentiment", "label"} & {*wanted}
         )
     opened = open_model(model)
-    study = Study(opened.model, documents, wanted, seed)
+    study = Study(probeable_of(opened.model), documents, wanted, seed)
     if register:
         from textnets.registry.publishing import register_alone
         from textnets.registry.store import Store, check_name
 
         check_name(register)
+        language_model_of(opened.model)
         classifiable(study)
         store = Store.open()
 
@@ -149,7 +163,6 @@ def probe(
     if opened.registered:
         _keep_in_registry(opened, result, files, folder.name)
     if register:
-        result["registered"] = register_alone(
-            store, register, probe_classifier(study, source), "probe"
-        )
+        classifier = with_linear_head(opened.model, *fit_head(study, source))
+        result["registered"] = register_alone(store, register, classifier, "probe")
     return result | {"report": str(folder / REPORT)}

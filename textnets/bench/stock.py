@@ -6,8 +6,8 @@ from torch import Tensor, nn
 
 from textnets.kernels import reference
 from textnets.kernels.recurrence import CellWeights
-from textnets.models.char_lm import CharLM, CharLMSettings, State
 from textnets.models.densenet import DenseBlock, DenseNet, ScaleShift, Transition
+from textnets.models.lm_network import CharLM, CharLMSettings, State
 
 
 def _conv(weight: Tensor) -> nn.Module:

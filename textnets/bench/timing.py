@@ -16,9 +16,9 @@ from textnets.bench.stock import StockDenseNet, StockLSTM, StockMLSTM
 from textnets.features.document_vectors import MeanVectors
 from textnets.features.ragged import Ragged, Shards
 from textnets.kernels.allocator import keep_freed_memory
-from textnets.kernels.precision import compute_dtype, mixed_precision
-from textnets.models.char_lm import CharLM, CharLMSettings
+from textnets.kernels.precision import training_dtype
 from textnets.models.densenet import DenseNet, DenseNetSettings
+from textnets.models.lm_network import CharLM, CharLMSettings
 from textnets.models.settings import Settings
 from textnets.training.learner import GradientLearner, build_optimizer
 from textnets.training.objectives import LabelObjective, NextByteObjective
@@ -56,7 +56,7 @@ class _Timer:
         return statistics.median(self.times)
 
 
-def random_task(
+def random_objective(
     settings: Settings, plan: Plan, group: WorkerGroup
 ) -> NextByteObjective | LabelObjective:
     random = np.random.default_rng(0)
@@ -77,27 +77,28 @@ def random_task(
 
 
 def _stock_step(settings: Settings, plan: Plan, group: WorkerGroup) -> Step:
-    task = random_task(settings, plan, group)
+    objective = random_objective(settings, plan, group)
     network: nn.Module
-    if isinstance(settings.model, CharLMSettings):
-        network = (StockMLSTM if settings.model.kind == "char-mlstm" else StockLSTM)(settings.model)
+    if isinstance(objective.model, CharLM):
+        assert isinstance(settings.model, CharLMSettings)
+        network = (StockMLSTM if objective.model.multiplicative else StockLSTM)(settings.model)
     else:
-        assert isinstance(task.model, DenseNet)
-        network = StockDenseNet(task.model)
+        assert isinstance(objective.model, DenseNet)
+        network = StockDenseNet(objective.model)
     optimizer = build_optimizer(network.to(group.device), plan)
 
     def precision() -> AbstractContextManager[Any]:
         """The faster one for stock PyTorch. cuDNN's bf16 is very slow on the widest kernels."""
         if group.device.type != "cuda":
             return nullcontext()
-        if isinstance(task.model, DenseNet):
-            return torch.autocast("cuda", torch.bfloat16, enabled=len(task.model.stem) < 256)
+        if isinstance(objective.model, DenseNet):
+            return torch.autocast("cuda", torch.bfloat16, enabled=len(objective.model.stem) < 256)
         return torch.autocast("cuda", torch.float16)
 
     def step(number: int) -> None:
         optimizer.zero_grad()
         with precision():
-            loss = task.loss(network, number, slice(0, plan.batch_size))
+            loss = objective.loss(network, number, slice(0, plan.batch_size))
         loss.backward()
         if plan.settings.clip_norm:
             nn.utils.clip_grad_norm_(network.parameters(), plan.settings.clip_norm)
@@ -108,8 +109,7 @@ def _stock_step(settings: Settings, plan: Plan, group: WorkerGroup) -> Step:
 
 def _products_only(model: CharLM, plan: Plan, device: torch.device) -> Step:
     """The products that a recurrence needs: each way at each step, and one for each weight."""
-    with mixed_precision(device):
-        dtype = compute_dtype(model.bias)
+    dtype = training_dtype(device)
     units, length, batch = model.num_units, plan.settings.seq_length, plan.batch_size
     operands = [
         [
@@ -149,19 +149,19 @@ def benchmark(settings: Settings, seconds: float) -> dict[str, Any]:
     torch.backends.cudnn.benchmark = True
     keep_freed_memory()
     plan, group = Plan.of(settings, ROWS, BYTES), WorkerGroup(device)
-    task = random_task(settings, plan, group)
-    timers = {"ours": _Timer(GradientLearner(task, plan, group).step, device)}
+    objective = random_objective(settings, plan, group)
+    learner = GradientLearner(objective, plan, group)
+    timers = {"ours": _Timer(learner.step, device)}
     timers["ours"].run_for(0)
     peak = _peak_bytes(device)
     timers["baseline"] = _Timer(_stock_step(settings, plan, group), device)
-    if isinstance(task.model, CharLM):
-        timers["limit"] = _Timer(_products_only(task.model, plan, device), device)
+    if isinstance(objective.model, CharLM):
+        timers["limit"] = _Timer(_products_only(objective.model, plan, device), device)
     for timer in [*timers.values()] * 3:
         timer.run_for(seconds / 3)
 
-    per_step = plan.bytes_per_step if settings.is_language_model else plan.batch_size
     result: dict[str, Any] = {
-        name: {"per_second": per_step / timer.seconds, "step_seconds": timer.seconds}
+        name: {"per_second": plan.units_per_step / timer.seconds, "step_seconds": timer.seconds}
         for name, timer in timers.items()
     }
     result["ours"] |= {"peak_memory_bytes": peak, "warm_up_seconds": timers["ours"].warm_up}
@@ -170,7 +170,8 @@ def benchmark(settings: Settings, seconds: float) -> dict[str, Any]:
     cpu = f"cpu, {torch.get_num_threads()} threads"
     return result | {
         "ratio": timers["baseline"].seconds / timers["ours"].seconds,
-        "unit": "bytes" if settings.is_language_model else "examples",
+        "unit": "bytes" if plan.task.unit == "bytes" else "examples",
         "batch_size": plan.batch_size,
+        "kernel_path": learner.path.name,
         "device": torch.cuda.get_device_name() if device.type == "cuda" else cpu,
     }

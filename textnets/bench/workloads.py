@@ -9,20 +9,27 @@ from textnets.bench.timing import benchmark
 from textnets.config.recipes import load_settings
 from textnets.errors import UserError, suggest
 
-RECIPES = {"densenet": "densenet", "lstm": "char-lstm", "mlstm": "char-mlstm"}
+
+def _densenet(gpu: bool, settings: Mapping[str, Any]) -> dict[str, Any]:
+    wide = settings.get("features.kind") == "tfidf"
+    return {"features.kind": "word2vec", "train.batch_size": 512 if gpu else 16 if wide else 64}
 
 
-def bench(model: str, settings: Mapping[str, Any], seconds: float) -> dict[str, Any]:
-    if model not in RECIPES:
-        raise UserError(f"There is no benchmark of {model}. {suggest(model, RECIPES)}")
-    gpu = torch.cuda.is_available()
-    if model == "densenet":
-        wide = settings.get("features.kind") == "tfidf"
-        usual = {
-            "features.kind": "word2vec",
-            "train.batch_size": 512 if gpu else 16 if wide else 64,
-        }
-    else:
-        units, batch, length = (1024, 128, 256) if gpu else (256, 64, 64)
-        usual = {"model.num_units": units, "train.batch_size": batch, "train.seq_length": length}
-    return benchmark(load_settings(RECIPES[model], usual | dict(settings)), seconds)
+def _language_model(gpu: bool, _settings: Mapping[str, Any]) -> dict[str, Any]:
+    units, batch, length = (1024, 128, 256) if gpu else (256, 64, 64)
+    return {"model.num_units": units, "train.batch_size": batch, "train.seq_length": length}
+
+
+WORKLOADS = {
+    "densenet": ("densenet", _densenet),
+    "lstm": ("char-lstm", _language_model),
+    "mlstm": ("char-mlstm", _language_model),
+}
+
+
+def bench(workload: str, settings: Mapping[str, Any], seconds: float) -> dict[str, Any]:
+    if workload not in WORKLOADS:
+        raise UserError(f"There is no benchmark of {workload}. {suggest(workload, WORKLOADS)}")
+    recipe, sizes = WORKLOADS[workload]
+    usual = sizes(torch.cuda.is_available(), settings)
+    return benchmark(load_settings(recipe, usual | dict(settings)), seconds)

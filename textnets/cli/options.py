@@ -37,7 +37,11 @@ Workers = Annotated[
     ),
 ]
 Gpus = Annotated[
-    float | None, Option(help="1, a fraction, or 0 for CPUs. Default: 1 if the cluster has GPUs.")
+    float | None,
+    Option(
+        help="1, a fraction, or 0 for CPUs. "
+        "Default: TEXTNETS_GPUS_PER_WORKER, or else 1 if a node has a GPU now."
+    ),
 ]
 Storage = Annotated[
     str | None,

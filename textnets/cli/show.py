@@ -128,7 +128,7 @@ def trained(result: Result) -> None:
         }
     )
     data = shlex.quote(result.get("corpus", "CORPUS"))
-    if result.get("kind", "char").startswith("char"):
+    if "val_accuracy" not in result.get("metrics", {}):
         _next(f"probe {model} --data {data} --concept sentiment --out report", f"generate {model}")
     else:
         _next(f"evaluate {model} --data {data}", f'predict {model} --text "..."')
@@ -256,6 +256,7 @@ def benchmarked(result: Result) -> None:
         {
             "device": result["device"],
             "batch_size": result["batch_size"],
+            "kernel_path": result["kernel_path"],
             "textnets": f"{ours['per_second']:,.1f} {unit}/s",
             "stock PyTorch": f"{result['baseline']['per_second']:,.2f} {unit}/s",
             "ratio": f"{result['ratio']:.2f}x",

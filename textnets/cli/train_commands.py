@@ -25,8 +25,6 @@ from textnets.cli.options import (
 
 app = typer.Typer()
 
-_RECIPES = "char-lstm, char-mlstm, token-densenet, densenet, clstm, naive-bayes, svm"
-
 
 @command(app, show.staged)
 def demo(
@@ -47,7 +45,13 @@ def demo(
 
 @command(app, show.trained)
 def train(
-    recipe: Annotated[str, Argument(help=f"A YAML file, or one of {_RECIPES}.")],
+    recipe: Annotated[
+        str,
+        Argument(
+            help="A YAML file, or a kind of model, such as char-lstm, char-mlstm, "
+            "token-densenet, densenet, clstm, naive-bayes or svm."
+        ),
+    ],
     data: Data,
     name: Name,
     assignments: Set = None,
@@ -184,7 +188,13 @@ def bench(
 
 
 @command(app, show.examined)
-def doctor(storage: Storage = None) -> Result:
+def doctor(
+    storage: Storage = None,
+    gpu: Annotated[
+        bool, Option("--gpu", help="Instead, check that every model trains correctly on a GPU.")
+    ] = False,
+    cpu: Annotated[bool, Option("--cpu", help="The checks of --gpu, on a CPU.")] = False,
+) -> Result:
     """Check versions, GPUs, storage from every node, and the registry.
 
     \b
@@ -192,4 +202,4 @@ def doctor(storage: Storage = None) -> Result:
     """
     from textnets.api.doctor import doctor
 
-    return doctor(storage)
+    return doctor(storage, gpu, cpu)

@@ -1,112 +1,137 @@
-"""What the cluster has or can get, and refusing workers that would wait for ever."""
+"""Getting nodes: ask for what is wanted, let the autoscaler answer, and give up in time."""
 
 import logging
-import re
-from dataclasses import dataclass
+import os
+import time
+from functools import cache
+from pathlib import Path
 
 import ray
+import yaml
+from ray.util.placement_group import placement_group, remove_placement_group
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from textnets.cluster.connection import LAUNCHER_CONFIG, own_error
+from textnets.cluster.routing import named_address
+from textnets.cluster.workers import (
+    GPUS_VARIABLE,
+    Capacity,
+    Node,
+    WorkerSpec,
+    number_from_environment,
+)
 from textnets.errors import UserError
 
 logger = logging.getLogger(__name__)
 
-UNLIMITED = 10**6
+WAIT_SECONDS = 1200  # a cloud node may take ten minutes to boot and install torch
+SECONDS_BETWEEN_REMINDERS = 60
 
 
-@dataclass(frozen=True)
-class Nodes:
-    cpus: float
-    gpus: float
-    count: int
+def _launched_by_autoscaler() -> bool:
+    """`ray up` leaves its config on the head. It and KubeRay give each node an instance id."""
+    file = Path.home() / LAUNCHER_CONFIG
+    config = yaml.safe_load(file.read_bytes()) if file.is_file() else {}
+    return bool(config.get("max_workers", os.environ.get("RAY_CLOUD_INSTANCE_ID")))
 
 
-@dataclass(frozen=True)
-class WorkerSpec:
-    """The workers of one run."""
-
-    fewest: int
-    most: int
-    cpus: float  # for each worker
-    gpus: float
-
-    @property
-    def threads(self) -> int:
-        return max(round(self.cpus), 1)
+def on_this_node() -> NodeAffinitySchedulingStrategy:
+    return NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
 
 
-@dataclass(frozen=True)
-class Capacity:
-    present: list[Nodes]
-    possible: list[Nodes]  # with all that an autoscaler may add
+@cache
+def _autoscales(_cluster_address: str) -> bool:
+    # In a task, which has the node's environment even where the driver has a shell's.
+    ask = ray.remote(_launched_by_autoscaler)
+    return ray.get(ask.options(num_cpus=0, scheduling_strategy=on_this_node()).remote())
 
-    @classmethod
-    def of_cluster(cls) -> "Capacity":
-        resources = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        present = [Nodes(r.get("CPU", 0), r.get("GPU", 0), 1) for r in resources]
-        config = ray._private.state.state.get_cluster_config()
-        groups = [
-            Nodes(
-                g.resources.get("CPU", 0), g.resources.get("GPU", 0), g.max_count % (UNLIMITED + 1)
-            )
-            for g in (config.node_group_configs if config else ())
-        ]
-        return cls(present, groups if sum(g.count for g in groups) > len(present) else present)
 
-    @property
-    def is_one_machine(self) -> bool:
-        return sum(nodes.count for nodes in self.possible) == 1
+def current_capacity() -> Capacity:
+    resources = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    stated = number_from_environment("TEXTNETS_AUTOSCALING")
+    return Capacity(
+        [Node(r.get("CPU", 0), r.get("GPU", 0)) for r in resources],
+        _autoscales(ray.get_runtime_context().gcs_address) if stated is None else stated > 0,
+    )
 
-    @property
-    def has_gpus(self) -> bool:
-        return any(nodes.gpus and nodes.count for nodes in self.possible)
 
-    @property
-    def cpus(self) -> float:
-        return sum(nodes.cpus for nodes in self.present)
+def choose_workers(counts: tuple[int, int] | None, gpus: float | None, runs: int = 1) -> WorkerSpec:
+    """Refuses at once what a cluster that cannot grow has no room for."""
+    capacity = current_capacity()
+    spec = capacity.spec(counts, gpus, runs)
+    if gpus is None and not spec.gpus and capacity.autoscales:
+        logger.warning(
+            "This will use CPUs: no node has a GPU now, and none was asked for. To have the "
+            "autoscaler add GPU nodes, pass --gpus-per-worker 1 or set %s=1.",
+            GPUS_VARIABLE,
+        )
+    _refuse_if_hopeless(spec, capacity)
+    return spec
 
-    def room(self, cpus: float, gpus: float, now: bool = False) -> int:
-        """How many workers of this size fit."""
-        return sum(
-            nodes.count
-            * int(min(nodes.cpus / cpus, nodes.gpus / gpus if gpus else UNLIMITED) + 1e-6)
-            for nodes in (self.present if now else self.possible)
+
+def _refuse_if_hopeless(spec: WorkerSpec, capacity: Capacity) -> None:
+    if not (capacity.autoscales or named_address()) and (shortfall := capacity.shortfall(spec)):
+        raise UserError(
+            f"Cannot run {spec}: {shortfall}. Lower --workers or --gpus-per-worker (0 uses CPUs), "
+            "or run on a larger cluster."
         )
 
-    def team(
-        self, workers: tuple[int, int] | None, gpus: float | None, teams: int = 1
-    ) -> WorkerSpec:
-        """Sized so that as many as possible of `teams` such teams run side by side."""
-        if gpus and not self.has_gpus:
+
+class NodeWatch:
+    """Asked again and again, it says what is being waited for, and in the end gives up."""
+
+    def __init__(self, spec: WorkerSpec) -> None:
+        stated = number_from_environment("TEXTNETS_WAIT_SECONDS")
+        self.spec, self.patience = spec, WAIT_SECONDS if stated is None else stated
+        self._since: float | None = None
+        self._reminders = 0
+
+    def has_room(self) -> bool:
+        capacity, now = current_capacity(), time.monotonic()
+        if (shortfall := capacity.shortfall(self.spec)) is None:
+            if self._since is not None:
+                logger.info("There is room for %s after %.0f s.", self.spec, now - self._since)
+            self._since, self._reminders = None, 0
+            return True
+        _refuse_if_hopeless(self.spec, capacity)
+        self._since = self._since or now
+        waited = now - self._since
+        if waited >= self.patience:
             raise UserError(
-                "A GPU was asked for, but this cluster has none and cannot add one. "
-                "Drop --gpus-per-worker to use its CPUs, or run on a cluster with GPUs."
+                f"Gave up after waiting {waited:.0f} s for {self.spec}: {shortfall}. Lower "
+                "--workers or --gpus-per-worker, raise the cluster's max_workers, or wait longer "
+                "with TEXTNETS_WAIT_SECONDS. `ray status` shows what the autoscaler tried."
             )
-        gpus = float(self.has_gpus) if gpus is None else gpus
-        fewest, most = workers or (max(self.room(1, gpus, now=True), 1) if gpus else 1,) * 2
-        cpus = 1.0
-        if self.is_one_machine:
-            # Workers share out the cores, and two may share one.
-            share = self.cpus / (most * max(min(teams, self.cpus // most), 1))
-            cpus = min(share, 1) if gpus else share // 1 or max(share, 0.5)
-        team = WorkerSpec(
-            fewest, most, int(cpus * 100) / 100, gpus
-        )  # rounded down, so that all fit
-        room = self.room(cpus, gpus)
-        if room < fewest:
-            raise UserError(
-                f"The cluster can never hold {fewest} workers of {cpus:g} CPU and {gpus:g} GPU; "
-                f"it has room for {room}. Lower --workers or --gpus-per-worker, or add nodes."
+        if waited >= self._reminders * SECONDS_BETWEEN_REMINDERS:
+            self._reminders += 1
+            logger.info(
+                "Waiting up to %.0f s for nodes for %s: %s.",
+                *(self.patience - waited, self.spec, shortfall),
             )
-        if self.room(cpus, gpus, now=True) < fewest:
-            logger.info("Waiting for the autoscaler to add nodes for %d workers.", fewest)
-        return team
+        return False
 
 
-def parse_workers(workers: int | str | tuple[int, int] | None) -> tuple[int, int] | None:
-    if workers is None:
-        return None
-    text = ":".join(map(str, workers)) if isinstance(workers, tuple) else str(workers)
-    match = re.fullmatch(r"([1-9]\d*)(?::(\d+))?", text)
-    if not match or int(match[1]) > int(match[2] or match[1]):
-        raise UserError(f"--workers takes a number from 1 up or a range such as 2:8, not {text}.")
-    return int(match[1]), int(match[2] or match[1])
+def wait_for_nodes(spec: WorkerSpec) -> None:
+    watch = NodeWatch(spec)
+    if watch.has_room():
+        return
+    # The autoscaler adds nodes for a pending group, and the group dies with this job.
+    request = placement_group([spec.resources] * spec.fewest)
+    try:
+        while not watch.has_room():
+            time.sleep(0.5)
+    finally:
+        remove_placement_group(request)
+
+
+def wait_for_workers(spec: WorkerSpec) -> None:
+    """Also makes sure that their GPUs work. Ray would hand them a CPU without a word."""
+    wait_for_nodes(spec)
+    if spec.gpus:
+        from textnets.kernels.devices import require_cuda
+
+        check = ray.remote(require_cuda).options(num_cpus=0, num_gpus=spec.resources["GPU"])
+        try:
+            ray.get(check.remote())
+        except ray.exceptions.RayTaskError as error:
+            raise own_error(error) from None

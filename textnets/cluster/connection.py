@@ -12,16 +12,18 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+import joblib
 import ray
-from ray._private import ray_constants
-from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
+from textnets.cluster.private_ray import reread_environment
+from textnets.cluster.routing import named_address
 from textnets.errors import RunError, UserError, redact
 
 logger = logging.getLogger(__name__)
 
-_BOOTSTRAP = "ray_bootstrap_config.yaml"
+LAUNCHER_CONFIG = "ray_bootstrap_config.yaml"
 _PRIVATE = {
+    "TEXTNETS_AUTOSCALING": "0",
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this binds Ray to 127.0.0.1
@@ -58,9 +60,9 @@ def _private_home() -> Iterator[str]:
     config in its home. So it gets a home with one, and with links to all of the user's files."""
     with tempfile.TemporaryDirectory(prefix="textnets-") as folder:
         for entry in Path.home().glob("*"):
-            if entry.name not in (_BOOTSTRAP, ".ray"):
+            if entry.name not in (LAUNCHER_CONFIG, ".ray"):
                 (Path(folder) / entry.name).symlink_to(entry)
-        (Path(folder) / _BOOTSTRAP).write_text("provider: {type: local}\n")
+        (Path(folder) / LAUNCHER_CONFIG).write_text("provider: {type: local}\n")
         yield folder
 
 
@@ -96,25 +98,23 @@ def hide_chatter(library: str) -> None:
 def _embedded() -> Iterator[None]:
     with ExitStack() as stack:
         home = stack.enter_context(_private_home())
-        stack.callback(AuthenticationTokenLoader.instance().reset_cache)
         stack.enter_context(environment(_PRIVATE | {"RAY_AUTH_TOKEN": secrets.token_hex(32)}))
-        AuthenticationTokenLoader.instance().reset_cache()
-        # Ray read these two when it was imported.
-        for name in ("ENABLE_RAY_CLUSTER", "RAY_ENABLE_UV_RUN_RUNTIME_ENV"):
-            stack.callback(setattr, ray_constants, name, getattr(ray_constants, name))
-            setattr(ray_constants, name, False)
+        reread_environment(stack)
         stack.callback(ray.shutdown)
         logger.info("Starting Ray on this machine.")
         try:
             with environment({"HOME": home}):
-                _init("local", include_dashboard=False, object_store_memory=MOST_OBJECT_STORE_BYTES)
+                _init(
+                    "local",
+                    num_cpus=joblib.cpu_count(),
+                    include_dashboard=False,
+                    object_store_memory=MOST_OBJECT_STORE_BYTES,
+                )
         except Exception as error:  # Ray raises a bare one when a busy machine is too slow for it
             raise RunError(
                 f"Ray did not start: {error}\nIf the machine is busy, try again when it is not. "
                 "--verbose shows Ray's own log."
             ) from error
-        if not _verbose() and (node := ray._private.worker._global_node):
-            node.kill_log_monitor(check_alive=False)  # it polls the logs, which nobody is shown
         yield
 
 
@@ -144,8 +144,8 @@ def connect() -> Iterator[None]:
     if ray.is_initialized():
         yield
         return
-    address = os.environ.get("RAY_ADDRESS") or "local"
-    with _keeping_sigterm(), _embedded() if address == "local" else _joined(address):
+    address = named_address()
+    with _keeping_sigterm(), _joined(address) if address else _embedded():
         yield
 
 

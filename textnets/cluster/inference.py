@@ -1,19 +1,24 @@
 """Running a model over many items: in this process if they are few, and on Ray Data otherwise."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import torch
 
 from textnets import bundle
+from textnets.cluster.routing import cluster_is_named
+from textnets.cluster.workers import wanted_gpus
+from textnets.io.readers.examples import Reading
 from textnets.io.storage import Location
-from textnets.kernels.allocator import keep_freed_memory
+from textnets.kernels.allocator import keep_freed_memory, keeping_freed_memory
+from textnets.kernels.devices import local_device
 
 if TYPE_CHECKING:
     import ray.data
 
-LOCAL_BYTES = 4_000_000  # less than this is done before Ray would have started
+MOST_ACTORS = 64
 Work = Callable[[bundle.Model], Callable[[Any], Any]]  # from a model to what to do with each item
 
 
@@ -23,28 +28,60 @@ def _start(files: dict[str, bytes], work: Work, device: str) -> Callable[[Any], 
     return work(bundle.from_files(files.__getitem__, "The model", device))
 
 
-def on_cluster(
-    model: bundle.Model,
-    work: Work,
-    dataset: Callable[[], "ray.data.Dataset"],
-    most_actors: int,
-    reads: Sequence[Location] = (),
-) -> Iterator[Any]:
-    from textnets.cluster.connection import connect
-    from textnets.cluster.mapping import map_on_actors
-    from textnets.cluster.placement import require_shared
+@dataclass(frozen=True)
+class Inference:
+    """Results come in the order of the items."""
 
-    with connect():
-        for location in reads:
-            require_shared(location, "An input")
-        yield from map_on_actors(
-            dataset(), partial(_start, bundle.to_files(model), work), most_actors
-        )
+    model: bundle.Model
+    work: Work
+    is_small: bool
 
+    @property
+    def _gpus(self) -> float | None:
+        return wanted_gpus() if self.model._settings.kind.predicts_on_gpu else 0
 
-def over_items(
-    model: bundle.Model, work: Work, items: Sequence[Any], reads: Sequence[Location] = ()
-) -> Iterator[Any]:
-    from textnets.cluster.mapping import dataset_of
+    @property
+    def _needs_ray(self) -> bool:
+        """Little work goes to a cluster too, if it is for the cluster's GPUs."""
+        if not self.is_small or self._gpus == 0 or not cluster_is_named():
+            return not self.is_small
+        from textnets.cluster.capacity import current_capacity
+        from textnets.cluster.connection import connect
 
-    return on_cluster(model, work, partial(dataset_of, items), len(items), reads)
+        with connect():
+            return bool(self._gpus or current_capacity().gpus)
+
+    def over_items(self, items: Sequence[Any], reads: Sequence[Location] = ()) -> Iterator[Any]:
+        if not self._needs_ray:
+            return self._here(iter(items))
+        from textnets.cluster.mapping import dataset_of
+
+        return self._on_ray(partial(dataset_of, items), len(items), reads)
+
+    def over_chunks(self, readings: Sequence[Reading]) -> Iterator[Any]:
+        """The items are (None, reading, raw records)."""
+        if not self._needs_ray:
+            return self._here((None, r, chunk) for r in readings for chunk in r.chunks())
+        from textnets.cluster.mapping import chunks_of
+
+        dataset = partial(chunks_of, [(None, reading) for reading in readings])
+        files = [reading.layout.source.location for reading in readings]
+        return self._on_ray(dataset, 1 if self.is_small else MOST_ACTORS, files)
+
+    def _here(self, items: Iterator[Any]) -> Iterator[Any]:
+        self.model._network.to(local_device(self._gpus))
+        with keeping_freed_memory():
+            yield from map(self.work(self.model), items)
+
+    def _on_ray(
+        self, dataset: Callable[[], "ray.data.Dataset"], most_actors: int, reads: Sequence[Location]
+    ) -> Iterator[Any]:
+        from textnets.cluster.connection import connect
+        from textnets.cluster.mapping import map_on_actors
+        from textnets.cluster.placement import require_shared
+
+        with connect():
+            for location in set(reads):
+                require_shared(location, "An input")
+            start = partial(_start, bundle.to_files(self.model), self.work)
+            yield from map_on_actors(dataset(), start, most_actors, self._gpus)

@@ -8,8 +8,9 @@ from typing import Any
 import pyarrow as pa
 import ray.data
 
-from textnets.cluster.capacity import Capacity
+from textnets.cluster.capacity import current_capacity, wait_for_workers
 from textnets.cluster.connection import hide_chatter, own_error
+from textnets.cluster.workers import WorkerSpec
 from textnets.io.readers.examples import Reading
 
 BLOCK_BYTES = 2**23
@@ -89,20 +90,35 @@ def map_on_actors(
     dataset: ray.data.Dataset,
     start: Callable[[str], Callable[[Any], Any]],
     most_actors: int,
-    gpu: bool = True,
+    gpus: float | None = 0,
 ) -> Iterator[Any]:
-    """Each actor calls `start(device)` once, and what that returns on every item."""
-    capacity = Capacity.of_cluster()
-    gpus = int(gpu and capacity.has_gpus)
-    actors = max(min(capacity.room(1, gpus, now=True), most_actors), 1)
+    """Each actor calls `start(device)` once, and what that returns on every item.
+
+    `gpus` is for each actor, and None means one if the cluster has any now.
+    """
+    gpus = float(current_capacity().gpus > 0) if gpus is None else min(gpus, 1)
+    spec = WorkerSpec(1, max(most_actors, 1), cpus=1, gpus=gpus)
+    wait_for_workers(spec)
+    capacity = current_capacity()
+    now = max(min(capacity.room(spec.cpus, spec.gpus), spec.most), 1)
     mapped = each(
         dataset,
         _Worker,
-        fn_constructor_args=(start, "cuda" if gpus else "cpu"),
-        compute=ray.data.ActorPoolStrategy(size=actors, max_tasks_in_flight_per_actor=2),
+        fn_constructor_args=(start, spec.device),
+        compute=ray.data.ActorPoolStrategy(
+            min_size=now,
+            max_size=spec.most if capacity.autoscales else now,
+            max_tasks_in_flight_per_actor=2,
+        ),
         num_cpus=0.45,  # the reading tasks before it need some too
-        num_gpus=gpus,
+        num_gpus=spec.resources.get("GPU", 0),
         # Restarts are for lost nodes. On one machine they would only bring a warning.
         max_restarts=0 if capacity.is_one_machine else -1,
     )
     return results(mapped)
+
+
+def map_on_cpus(
+    start: Callable[[str], Callable[[Any], Any]], items: Sequence[Any], most_actors: int
+) -> Iterator[Any]:
+    return map_on_actors(dataset_of(items), start, most_actors)

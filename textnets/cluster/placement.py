@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from textnets.cluster.capacity import Capacity
+from textnets.cluster.capacity import current_capacity
 from textnets.errors import UserError
 from textnets.io.storage import Location, job_folder
 
@@ -13,7 +13,7 @@ def require_shared(location: Location, what: str) -> None:
     everywhere = [job_folder(), *os.environ.get("TEXTNETS_SHARED_FOLDERS", "").split(os.pathsep)]
     if not location.is_local or any(location.is_inside(folder) for folder in everywhere if folder):
         return
-    if not Capacity.of_cluster().is_one_machine:
+    if not current_capacity().is_one_machine:
         raise UserError(
             f"{what} is {location}, on one node's disk, and this cluster can have several nodes. "
             "Use a URI such as s3://bucket/folder, or name a folder that every node mounts in "
@@ -22,7 +22,7 @@ def require_shared(location: Location, what: str) -> None:
 
 
 def require_shared_store(sqlite_file: Path | None) -> None:
-    if sqlite_file and not Capacity.of_cluster().is_one_machine:
+    if sqlite_file and not current_capacity().is_one_machine:
         raise UserError(
             f"The MLflow store is a SQLite file on one node ({sqlite_file}), and this cluster "
             "can have several nodes. Set MLFLOW_TRACKING_URI to the address of an MLflow server."

@@ -1,4 +1,4 @@
-"""Plain Ray tasks: many small jobs side by side, and one check on every node."""
+"""Plain Ray tasks: many small jobs side by side, and checks on a worker or on every node."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -7,23 +7,33 @@ import ray
 import torch
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from textnets.cluster.capacity import WorkerSpec
+from textnets.cluster.capacity import wait_for_nodes, wait_for_workers
+from textnets.cluster.workers import WorkerSpec
 
 
 def side_by_side(
-    functions: Sequence[Callable[[torch.device], Any]], team: WorkerSpec
+    functions: Sequence[Callable[[torch.device], Any]], spec: WorkerSpec
 ) -> Iterator[Any]:
     """Each on one worker. Results come as they finish."""
 
-    @ray.remote(num_cpus=team.cpus, num_gpus=team.gpus)
+    @ray.remote(num_cpus=spec.cpus, num_gpus=spec.resources.get("GPU", 0))
     def call(function: Callable[[torch.device], Any]) -> Any:
-        torch.set_num_threads(team.threads)
-        return function(torch.device("cuda" if team.gpus else "cpu"))
+        torch.set_num_threads(spec.threads)
+        return function(torch.device(spec.device))
 
+    wait_for_workers(spec)
     waiting = [call.remote(function) for function in functions]
     while waiting:
         done, waiting = ray.wait(waiting)
         yield ray.get(done[0])
+
+
+def on_a_worker(function: Callable[[], Any], spec: WorkerSpec) -> Any:
+    wait_for_nodes(spec)
+    call = ray.remote(lambda: function()).options(
+        num_cpus=spec.cpus, num_gpus=spec.resources.get("GPU", 0)
+    )
+    return ray.get(call.remote())
 
 
 def on_every_node(function: Callable[[], Any], seconds: float = 120) -> dict[str, Any]:

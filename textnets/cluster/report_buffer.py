@@ -1,4 +1,7 @@
-"""The actor between workers and their driver. Kept apart so that it starts without torch."""
+"""The actor between workers and their driver. Kept apart so that it starts without torch.
+
+It is a plain actor, so no version of Ray is assumed. REPORTGAIN
+"""
 
 from typing import Any
 
@@ -6,14 +9,12 @@ from typing import Any
 class ReportBuffer:
     def __init__(self) -> None:
         self.reports: list[tuple[Any, ...]] = []
-        self.workers: int | None = None
         self.failure: Exception | None = None
         self.stopping = False
 
-    def post(self, reports: list[tuple[Any, ...]], workers: int | None = None) -> bool:
+    def post(self, reports: list[tuple[Any, ...]]) -> bool:
         """Returns whether the workers should stop."""
         self.reports += reports
-        self.workers = workers or self.workers
         return self.stopping
 
     def fail(self, failure: Exception) -> None:
@@ -22,6 +23,6 @@ class ReportBuffer:
     def stop(self) -> None:
         self.stopping = True
 
-    def collect(self) -> tuple[list[tuple[Any, ...]], int | None, Exception | None]:
+    def collect(self) -> tuple[list[tuple[Any, ...]], Exception | None]:
         reports, self.reports = self.reports, []
-        return reports, self.workers, self.failure
+        return reports, self.failure

@@ -15,20 +15,21 @@ from typing import Any, Protocol
 
 import optuna
 import ray
-import torch
 from ray import cloudpickle, tune
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search import Searcher
 
-from textnets.cluster.capacity import Capacity, WorkerSpec
+from textnets.cluster.capacity import NodeWatch, current_capacity
 from textnets.cluster.connection import environment, hide_chatter
+from textnets.cluster.this_process import train_here
+from textnets.cluster.workers import WorkerSpec
 from textnets.config.spaces import Dimension, Space
 from textnets.errors import RunError, UserError
-from textnets.models.settings import merit
+from textnets.kernels.devices import require_cuda
+from textnets.models.tasks import merit
 from textnets.training.job import Job
 from textnets.training.loop import Report, best_report
 from textnets.training.run_folder import RunFolder
-from textnets.training.worker_group import WorkerGroup
 
 QUARTERS = (1, 2, 4)  # of the budget: the rungs at which trials are compared
 RUNG_SHARES = tuple(quarters / 4 for quarters in QUARTERS)
@@ -54,22 +55,21 @@ class Observer(Protocol):
     def ended(self, number: int, status: str, error: str | None = None) -> None: ...
 
 
-def _reports(trial: Trial, team: WorkerSpec) -> Generator[Report, None, None]:
+def _reports(trial: Trial, spec: WorkerSpec) -> Generator[Report, None, None]:
     if trial.ended:
         yield from trial.folder.checkpoints.history()
-    elif team.most > 1:
+    elif spec.most > 1:
         from textnets.cluster.train import train_on_workers
 
         # Stopping the group before the trial ends is what frees its placement group.
-        yield from train_on_workers(trial.job, trial.folder, team, patience=300)
+        yield from train_on_workers(trial.job, trial.folder, spec, patience=300)
     else:
-        torch.set_num_threads(team.threads)
-        yield from trial.job.run(
-            trial.folder, WorkerGroup(torch.device("cuda" if team.gpus else "cpu"))
-        )
+        if spec.gpus:
+            require_cuda()
+        yield from train_here(trial.job, trial.folder, spec)
 
 
-def _results(trial: Trial, team: WorkerSpec) -> Generator[dict[str, Any], None, None]:
+def _results(trial: Trial, spec: WorkerSpec) -> Generator[dict[str, Any], None, None]:
     """A result at each rung, and some between them that only carry the reports."""
     plan, quarters, score = trial.job.plan, 0, -math.inf
     history: list[Report] = []
@@ -85,9 +85,9 @@ def _results(trial: Trial, team: WorkerSpec) -> Generator[dict[str, Any], None, 
             "done": done,
         }
 
-    with closing(_reports(trial, team)) as reports:
+    with closing(_reports(trial, spec)) as reports:
         for report in reports:
-            history += [report] if report.metrics else []
+            history += [report] if report.metrics or report.hardware else []
             if report.validated:
                 score = merit(plan.metric, best_report(history, plan.metric).metrics[plan.metric])
             reached = [
@@ -96,7 +96,8 @@ def _results(trial: Trial, team: WorkerSpec) -> Generator[dict[str, Any], None, 
             for quarters in reached:
                 if quarters < QUARTERS[-1]:
                     yield result()
-            if not reached and time.monotonic() - sent_at > SECONDS_BETWEEN_RESULTS:
+            is_due = report.hardware or time.monotonic() - sent_at > SECONDS_BETWEEN_RESULTS
+            if is_due and not reached:
                 yield result()
     quarters = QUARTERS[-1]
     yield result(done=True)
@@ -143,7 +144,7 @@ class _Optuna(Searcher):
         space: Space,
         earlier: Sequence[dict[str, Any]],
         start: Callable[[int, dict[str, Any]], Trial],
-        team: WorkerSpec,
+        spec: WorkerSpec,
     ) -> None:
         super().__init__("score", "max")
         optuna.logging.set_verbosity(optuna.logging.WARNING)
@@ -155,24 +156,32 @@ class _Optuna(Searcher):
         self.study = optuna.create_study(direction="maximize", sampler=sampler)
         for drawn in earlier:
             self.study.enqueue_trial(drawn)
-        self.space, self.start, self.team = space, start, team
-        self.numbers: dict[str, int] = {}
+        self.space, self.start, self.spec = space, start, spec
+        self.numbers: dict[str, int] = {}  # of the trials that have not ended
 
-    def suggest(self, trial_id: str) -> dict[str, Any]:
+    def _most_at_once(self) -> int:
+        """As many trials as fit. Under an autoscaler as many again wait, so that it adds nodes."""
+        capacity = current_capacity()
+        fitting = capacity.room(self.spec.cpus, self.spec.gpus) // self.spec.most
+        return max(fitting * (1 + capacity.autoscales), 1)
+
+    def suggest(self, trial_id: str) -> dict[str, Any] | None:
+        if len(self.numbers) >= self._most_at_once():
+            return None  # Tune asks again
         asked = self.study.ask()
         self.numbers[trial_id] = asked.number
         drawn = {key: _draw(asked, key, d) for key, d in self.space.searched.items()}
         trial = self.start(asked.number, drawn)
-        return {"number": asked.number, "trial": cloudpickle.dumps((trial, self.team))}
+        return {"number": asked.number, "trial": cloudpickle.dumps((trial, self.spec))}
 
     def on_trial_complete(
         self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
     ) -> None:
         failed = error or not result or not math.isfinite(result["score"])
         if result and not failed:
-            self.study.tell(self.numbers[trial_id], result["score"])
+            self.study.tell(self.numbers.pop(trial_id), result["score"])
         else:
-            self.study.tell(self.numbers[trial_id], state=optuna.trial.TrialState.FAIL)
+            self.study.tell(self.numbers.pop(trial_id), state=optuna.trial.TrialState.FAIL)
 
     # Tune saves its searcher and callbacks for a kind of resuming that is not used here.
     def save(self, checkpoint_path: str) -> None:
@@ -183,8 +192,11 @@ class _Optuna(Searcher):
 
 
 class _Relay(tune.Callback):
-    def __init__(self, observer: Observer) -> None:
-        self.observer = observer
+    def __init__(self, observer: Observer, watch: NodeWatch) -> None:
+        self.observer, self.watch = observer, watch
+
+    def on_step_begin(self, **_: Any) -> None:  # type: ignore[override]
+        self.watch.has_room()
 
     def on_trial_result(self, trial: Any, result: dict[str, Any], **_: Any) -> None:  # type: ignore[override]
         self.observer.reported(trial.config["number"], cloudpickle.loads(result["reports"]))
@@ -206,9 +218,9 @@ class _Relay(tune.Callback):
         return tune.Callback, ()
 
 
-def _trial_resources(team: WorkerSpec) -> tune.PlacementGroupFactory:
-    if team.most == 1:
-        return tune.PlacementGroupFactory([{"CPU": team.cpus, "GPU": team.gpus}])
+def _trial_resources(spec: WorkerSpec) -> tune.PlacementGroupFactory:
+    if spec.most == 1:
+        return tune.PlacementGroupFactory([spec.resources])
     # A DDP trial's own process only drives its workers, so it stays beside the sweep's driver,
     # off the nodes that come and go. It asks for memory because a head node may offer no CPU.
     here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
@@ -218,22 +230,19 @@ def _trial_resources(team: WorkerSpec) -> tune.PlacementGroupFactory:
 def run_sweep(
     space: Space,
     folder: RunFolder,
-    team: WorkerSpec,
+    spec: WorkerSpec,
     start: Callable[[int, dict[str, Any]], Trial],
     observer: Observer,
 ) -> None:
     """`start` turns a trial's number and drawn values into its job and folder."""
     hide_chatter("ray.tune")
     earlier = [trial.record()["drawn"] for trial in folder.trials()]
-    # With more at once, trials could each hold some workers and wait for the rest.
-    at_once = max(Capacity.of_cluster().room(team.cpus, team.gpus) // team.most, 1)
     config = tune.TuneConfig(
-        search_alg=_Optuna(space, earlier, start, team),
+        search_alg=_Optuna(space, earlier, start, spec),
         scheduler=ASHAScheduler(
             "quarters", "score", "max", max_t=QUARTERS[-1], grace_period=1, reduction_factor=2
         ),
         num_samples=space.num_samples,
-        max_concurrent_trials=at_once,
         reuse_actors=True,
         trial_dirname_creator=lambda trial: trial.trial_id,
     )
@@ -241,11 +250,11 @@ def run_sweep(
         name=f"ray-{uuid.uuid4().hex[:8]}",
         storage_path=folder.location.path,
         storage_filesystem=folder.location.filesystem,
-        callbacks=[_Relay(observer)],
+        callbacks=[_Relay(observer, NodeWatch(spec))],
         checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
         failure_config=tune.FailureConfig(max_failures=TRIAL_RESTARTS),
         verbose=0,
     )
     with environment(_TUNE_ENVIRONMENT):
-        trainable = tune.with_resources(_Trainable, _trial_resources(team))
+        trainable = tune.with_resources(_Trainable, _trial_resources(spec))
         tune.Tuner(trainable, tune_config=config, run_config=run_config).fit()

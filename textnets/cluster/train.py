@@ -4,7 +4,6 @@ The job keeps its own checkpoints, so a group that Ray restarts or resizes simpl
 """
 
 import itertools
-import logging
 import time
 import traceback
 import uuid
@@ -17,23 +16,19 @@ from typing import Any
 import ray
 import ray.train
 import torch
-from ray._private.worker import get_dashboard_url
 from ray.train.torch import TorchConfig, TorchTrainer, get_device
-from ray.train.v2._internal.callbacks.datasets import DatasetsCallback
-from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
-from ray.train.v2._internal.execution.callback import WorkerGroupCallback
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from textnets.cluster.capacity import WorkerSpec
+from textnets.cluster.capacity import NodeWatch, on_this_node
 from textnets.cluster.connection import environment, hide_chatter
+from textnets.cluster.private_ray import trainer_class
 from textnets.cluster.report_buffer import ReportBuffer
+from textnets.cluster.workers import WorkerSpec
 from textnets.errors import RunError, UserError
+from textnets.kernels.devices import require_cuda
 from textnets.training.job import Job
 from textnets.training.loop import Report
 from textnets.training.run_folder import RunFolder
 from textnets.training.worker_group import WorkerGroup
-
-logger = logging.getLogger(__name__)
 
 RESTARTS = 10
 POLL_SECONDS = 1.0  # on a small machine, every poll takes time from the workers
@@ -43,61 +38,42 @@ def _is_lost_peer(error: Exception) -> bool:
     return isinstance(error, torch.distributed.DistError) or "gloo" in str(error).lower()
 
 
-def _work(job: Job, folder: RunFolder, threads: int, mailbox: Any) -> None:
-    torch.set_num_threads(threads)
-    group = WorkerGroup(get_device())
+def _work(job: Job, folder: RunFolder, spec: WorkerSpec, buffer: Any) -> None:
+    torch.set_num_threads(spec.threads)
+    group = WorkerGroup(get_device(), node=ray.get_runtime_context().get_node_id())
     unsent: list[tuple[Any, ...]] = []
-    sent_at, stop = 0.0, group.from_first(ray.get(mailbox.post.remote([])))
+    sent_at, stop = 0.0, group.from_first(ray.get(buffer.post.remote([])))
     if stop:
         return
     try:
+        if spec.gpus:  # on a node that came later than the one that was checked
+            require_cuda()
         for report in job.run(folder, group):
             if group.rank == 0:
                 unsent.append(astuple(report))
-                if report.validated or time.monotonic() - sent_at > POLL_SECONDS:
-                    stop = ray.get(mailbox.post.remote(unsent, group.size))
+                if report.validated or report.hardware or time.monotonic() - sent_at > POLL_SECONDS:
+                    stop = ray.get(buffer.post.remote(unsent))
                     unsent, sent_at = [], time.monotonic()
             if report.metrics and group.from_first(stop):
                 return
     except Exception as error:
         if not _is_lost_peer(error):  # it would only happen again
             known = isinstance(error, UserError | RunError)
-            ray.get(mailbox.fail.remote(error if known else RuntimeError(traceback.format_exc())))
+            ray.get(buffer.fail.remote(error if known else RuntimeError(traceback.format_exc())))
         raise
 
 
-class _NoDatasets(WorkerGroupCallback):
-    def before_init_train_context(self, workers: list[Any]) -> dict[str, list[Any]]:
-        return {"dataset_shard_provider": [None] * len(workers)}
-
-
-class _LeanTrainer(TorchTrainer):
-    """Without two helper processes, which take seconds to start and then a share of the cores.
-
-    Workers read their shards themselves, and the cleaner of placement groups needs a dashboard.
-    """
-
-    def _create_default_callbacks(self) -> list[Any]:
-        unused = (
-            DatasetsCallback,
-            *(() if get_dashboard_url() else (PlacementGroupCleanerCallback,)),
-        )
-        callbacks = super()._create_default_callbacks()  # type: ignore[misc]
-        return [_NoDatasets(), *(c for c in callbacks if not isinstance(c, unused))]
-
-
-def _trainer(job: Job, folder: RunFolder, team: WorkerSpec, mailbox: Any) -> TorchTrainer:
-    resources = {"CPU": team.cpus} | ({"GPU": team.gpus} if team.gpus else {})
-    workers: Any = team.most if team.fewest == team.most else (team.fewest, team.most)
-    return _LeanTrainer(
-        lambda: _work(job, folder, team.threads, mailbox),
+def _trainer(job: Job, folder: RunFolder, spec: WorkerSpec, buffer: Any) -> TorchTrainer:
+    workers: Any = spec.most if spec.fewest == spec.most else (spec.fewest, spec.most)
+    return trainer_class()(
+        lambda: _work(job, folder, spec, buffer),
         scaling_config=ray.train.ScalingConfig(
             num_workers=workers,
-            use_gpu=team.gpus > 0,
-            resources_per_worker=resources,
+            use_gpu=spec.gpus > 0,
+            resources_per_worker=spec.resources,
         ),
         # NCCL refuses two workers on one GPU.
-        torch_config=TorchConfig(backend="nccl" if team.gpus >= 1 else "gloo"),
+        torch_config=TorchConfig(backend="nccl" if spec.resources.get("GPU", 0) >= 1 else "gloo"),
         run_config=ray.train.RunConfig(
             name=f"ray-{uuid.uuid4().hex[:8]}",  # Ray would resume a name that it has seen
             storage_path=folder.location.path,
@@ -122,28 +98,32 @@ def _in_background(trainer: TorchTrainer) -> Future[object]:
 
 
 def train_on_workers(
-    job: Job, folder: RunFolder, team: WorkerSpec, patience: float
+    job: Job, folder: RunFolder, spec: WorkerSpec, patience: float, watch: NodeWatch | None = None
 ) -> Generator[Report, None, None]:
-    """Closing the generator stops the workers, and waits up to `patience` seconds for them."""
+    """Closing the generator stops the workers, and waits up to `patience` seconds for them.
+
+    `watch` ends a run whose lost nodes are not replaced.
+    """
     hide_chatter("ray.train")
-    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-    mailbox: Any = ray.remote(ReportBuffer).options(num_cpus=0, scheduling_strategy=here).remote()
+    buffer: Any = (
+        ray.remote(ReportBuffer).options(num_cpus=0, scheduling_strategy=on_this_node()).remote()
+    )
     with environment({"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5"}):
-        outcome = _in_background(_trainer(job, folder, team, mailbox))
+        outcome = _in_background(_trainer(job, folder, spec, buffer))
         try:
-            step, size, ended = 0, None, False
+            step, ended = 0, False
             while not ended:
                 ended = bool(wait([outcome], POLL_SECONDS).done)
-                reports, workers, failure = ray.get(mailbox.collect.remote())
-                if size not in (None, workers):
-                    logger.warning("Training goes on with %d worker(s).", workers)
-                size = workers
+                reports, failure = ray.get(buffer.collect.remote())
                 for report in itertools.starmap(Report, reports):
-                    if report.step > step:  # a restarted group reports from step 0 again
-                        step = report.step
+                    # A restarted group reports its hardware, and then from step 0 again.
+                    if report.hardware or report.step > step:
+                        step = max(step, report.step)
                         yield report
                 if failure:
                     raise failure
+                if watch and not ended:
+                    watch.has_room()
             if error := outcome.exception():
                 raise RunError(
                     f"The workers failed more than {RESTARTS} times. If they ran out of memory, "
@@ -151,5 +131,5 @@ def train_on_workers(
                 )
         finally:
             if not outcome.done():
-                mailbox.stop.remote()
+                buffer.stop.remote()
                 wait([outcome], patience)

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from functools import cache
-from pathlib import Path
 from types import GenericAlias
 from typing import Any
 
@@ -14,11 +13,9 @@ import yaml
 from textnets.errors import UserError, suggest
 from textnets.features.featurizer import FeatureSettings
 from textnets.io.storage import Location, PathLike
-from textnets.models.kinds import KINDS
-from textnets.models.settings import Settings, TrainSettings
+from textnets.models.kinds import Kind, all_kinds
+from textnets.models.settings import BUDGET_KEYS, Settings, TrainSettings
 
-PACKAGE = Path(__file__).parents[1]
-BUDGET_KEYS = ("train.epochs", "train.max_steps", "train.max_bytes")
 SECTIONS = ("model", "train", "features")
 Values = dict[str, Any]  # by dotted key
 
@@ -47,13 +44,12 @@ def flatten(values: Mapping[str, Any]) -> Values:
     return flat
 
 
-def read_values(given: PathLike, what: str, built_in: Path) -> Values:
-    """A YAML file by its path, or by the name of one in `built_in`."""
-    named = {file.stem.replace("_", "-"): file for file in built_in.glob("*.yaml")}
-    location = Location.of(named.get(str(given).replace("_", "-"), given))
+def read_values(given: PathLike, what: str, built_in: Iterable[str]) -> Values:
+    """A YAML file's. `built_in` are the names to suggest if there is no such file."""
+    location = Location.of(given)
     if not location.is_file():
         raise UserError(
-            f"{given} is neither a file nor a built-in {what}. {suggest(str(given), named)}"
+            f"{given} is neither a file nor a built-in {what}. {suggest(str(given), built_in)}"
         )
     try:
         values = yaml.safe_load(location.read_bytes())
@@ -73,27 +69,29 @@ def layered(below: Values, above: Values) -> Values:
 
 def with_defaults(values: Values) -> Values:
     """`values` over the built-in recipe that they name as `recipe` or `model.kind`."""
-    kind = values.get("model.kind", values.get("recipe"))
-    if not isinstance(kind, str) or (kind := kind.replace("_", "-")) not in KINDS:
-        found = f"There is no recipe {kind}" if kind else "The file has no line `recipe: NAME`"
-        raise UserError(f"{found}. {suggest(str(kind), KINDS)}")
+    name = values.get("model.kind", values.get("recipe"))
+    if not isinstance(name, str) or (name := name.replace("_", "-")) not in all_kinds():
+        found = f"There is no recipe {name}" if name else "The file has no line `recipe: NAME`"
+        raise UserError(f"{found}. {suggest(str(name), all_kinds())}")
+    kind = all_kinds()[name]
+    defaults = {"model.kind": name} | ({"features.kind": kind.reads[0]} if kind.reads else {})
     own = {key: value for key, value in values.items() if key not in ("recipe", "model.kind")}
-    return layered(read_values(kind, "recipe", PACKAGE / "recipes"), own)
+    return layered(defaults | dict(kind.recipe), own)
 
 
-def _section_types(kind: str) -> dict[str, type]:
-    types: dict[str, type] = {"model": KINDS[kind], "train": TrainSettings}
-    return types if kind.startswith("char-") else types | {"features": FeatureSettings}
+def _section_types(kind: Kind) -> dict[str, type]:
+    types: dict[str, type] = {"model": kind.settings, "train": TrainSettings}
+    return types | {"features": FeatureSettings} if kind.reads else types
 
 
-def keys_of(kind: str) -> set[str]:
+def keys_of(kind: Kind) -> set[str]:
     keys = {
         f"{name}.{f.name}" for name, type_ in _section_types(kind).items() for f in fields(type_)
     }
-    if kind in ("naive-bayes", "svm"):  # scikit-learn has its own optimiser
+    if kind.estimator:  # scikit-learn has its own optimiser
         unused = "optimizer lr schedule warmup weight_decay clip_norm micro_batch_size"
         keys -= {f"train.{name}" for name in unused.split()}
-    return keys if kind.startswith("char-") else keys - {"train.seq_length"}
+    return keys - {"train.seq_length"} if kind.reads else keys
 
 
 @cache
@@ -110,10 +108,10 @@ def as_number(value: Any) -> Any:
 
 
 def build_settings(values: Values) -> Settings:
-    kind = values["model.kind"]
+    kind = all_kinds()[values["model.kind"]]
     known = keys_of(kind)
     for key in sorted(values.keys() - known):
-        raise UserError(f"{kind} has no setting {key}. {suggest(key, known)}")
+        raise UserError(f"{kind.name} has no setting {key}. {suggest(key, known)}")
     sections = {}
     for name, type_ in _section_types(kind).items():
         own = {
@@ -127,20 +125,24 @@ def build_settings(values: Values) -> Settings:
                 f"{name}.{first['loc'][1]} cannot be {first['input']!r}. {first['msg']}."
             ) from None
     settings = Settings(**sections)
+    if settings.metric not in kind.task.figures:
+        names = [name.removeprefix("val_") for name in kind.task.figures]
+        raise UserError(
+            f"train.metric cannot be {settings.metric} for {kind.name}. "
+            + suggest(settings.metric, names)
+        )
     _check_features(settings)
     return settings
 
 
 def _check_features(settings: Settings) -> None:
-    kind, features = settings.model.kind, settings.features
+    kind, features = settings.kind, settings.features
     if features is None:
         return
-    allowed = {"token-densenet": ["tokens"], "naive-bayes": ["tfidf"]}.get(
-        kind, ["tfidf", "word2vec"]
-    )
-    if features.kind not in allowed:
+    if features.kind not in kind.reads:
         raise UserError(
-            f"{kind} cannot use {features.kind}. Set features.kind to {' or '.join(allowed)}."
+            f"{kind.name} cannot use {features.kind}. "
+            f"Set features.kind to {' or '.join(kind.reads)}."
         )
     if features.vectors and features.kind == "tfidf":
         raise UserError(
@@ -149,5 +151,6 @@ def _check_features(settings: Settings) -> None:
 
 
 def load_settings(recipe: PathLike, overrides: Mapping[str, Any] | None = None) -> Settings:
-    values = read_values(recipe, "recipe", PACKAGE / "recipes")
+    is_built_in = str(recipe).replace("_", "-") in all_kinds()
+    values = {"recipe": str(recipe)} if is_built_in else read_values(recipe, "recipe", all_kinds())
     return build_settings(with_defaults(layered(values, flatten(overrides or {}))))

@@ -4,11 +4,11 @@ import itertools
 import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+import textnets
 from textnets.config.recipes import (
-    BUDGET_KEYS,
-    PACKAGE,
     Values,
     as_number,
     build_settings,
@@ -19,16 +19,10 @@ from textnets.config.recipes import (
 )
 from textnets.errors import UserError, suggest
 from textnets.io.storage import PathLike
-from textnets.models.settings import Settings
+from textnets.models.settings import BUDGET_KEYS, Settings
 
 logger = logging.getLogger(__name__)
 
-# Inside the package in a wheel, and beside it in a checkout.
-BUILT_IN = (
-    PACKAGE / "tune_spaces"
-    if (PACKAGE / "tune_spaces").is_dir()
-    else PACKAGE.parent / "tune_spaces"
-)
 RANGES = ("uniform", "loguniform", "int")
 
 
@@ -51,7 +45,7 @@ def _dimension(key: str, given: Any) -> Dimension:
             f"{{uniform: [low, high]}} with one of {', '.join(RANGES)}."
         )
     values = list(map(as_number, values))
-    if key in (*BUDGET_KEYS, "model.kind"):
+    if key in (*BUDGET_KEYS, "model.kind", "train.metric"):
         raise UserError(f"{key} cannot be searched: all trials share it. Give it one value.")
     if kind in RANGES:
         numbers = all(isinstance(value, int if kind == "int" else int | float) for value in values)
@@ -99,8 +93,17 @@ class Space:
             )
 
 
+def _built_in_spaces() -> dict[str, Path]:
+    """They are inside the package in a wheel, and beside it in a checkout."""
+    package = Path(textnets.__file__).parent
+    files = [*package.with_name("tune_spaces").glob("*.yaml"), *package.glob("tune_spaces/*.yaml")]
+    return {file.stem.replace("_", "-"): file for file in files}
+
+
 def load_space(space: PathLike, overrides: Mapping[str, Any] | None = None) -> Space:
-    values = layered(read_values(space, "space", BUILT_IN), flatten(overrides or {}))
+    built_in = _built_in_spaces()
+    file = built_in.get(str(space).replace("_", "-"), space)
+    values = layered(read_values(file, "space", built_in), flatten(overrides or {}))
     for key in values:
         if "." not in key and key != "num_samples" and "sample" in key:
             raise UserError(f"A space has no setting {key}. {suggest(key, ['num_samples'])}")

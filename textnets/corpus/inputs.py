@@ -9,8 +9,9 @@ from pathlib import PurePosixPath
 from textnets.corpus.manifest import Corpus
 from textnets.corpus.shards import SPLITS, holds_shards
 from textnets.errors import UserError
-from textnets.io.readers.examples import Reading, readings_of
+from textnets.io.readers.examples import Reading, readings_of, record_size
 from textnets.io.readers.options import ReadOptions
+from textnets.io.readers.records import raw_records
 from textnets.io.readers.sources import Source, open_archive
 from textnets.io.storage import Location, PathLike
 
@@ -110,3 +111,13 @@ def plan_reading(
     inputs: Iterable[PathLike], options: ReadOptions, text_only: bool = False
 ) -> list[Reading]:
     return readings_of(find_sources(inputs), options, text_only)
+
+
+def size_up_to(readings: Iterable[Reading], limit: int) -> int:
+    """Roughly how much the files hold, read no further than needed to pass `limit`."""
+    size = 0
+    for reading in readings:
+        for raw in raw_records(reading.layout):
+            if (size := size + record_size(raw)) > limit:
+                return size
+    return size

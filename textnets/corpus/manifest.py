@@ -75,6 +75,11 @@ class Corpus:
     def fingerprint(self) -> str:
         return self.manifest["fingerprint"]
 
+    @property
+    def size(self) -> int:
+        """In bytes of text."""
+        return sum(shard.bytes for split in self.manifest["splits"] for shard in self.shards(split))
+
     def shards(self, split: str) -> list[Shard]:
         return [Shard(**shard) for shard in self.manifest["splits"][split]["shards"]]
 

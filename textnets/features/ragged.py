@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 Loaded = TypeVar("Loaded")
+Rows = Sequence[int] | np.ndarray
 
 
 @dataclass(frozen=True)
@@ -31,18 +32,24 @@ class Ragged:
     def lengths(self) -> np.ndarray:
         return np.diff(self.offsets)
 
-    def take(self, rows: Iterable[int]) -> "Ragged":
-        return Ragged.of([self[row] for row in rows], self.values.dtype)
+    def rows(self, rows: Rows) -> list[np.ndarray]:
+        chosen = np.asarray(rows, np.int64)
+        # As lists, because slicing by NumPy's scalars is slow.
+        starts, stops = self.offsets[chosen].tolist(), self.offsets[chosen + 1].tolist()
+        return [self.values[start:stop] for start, stop in zip(starts, stops, strict=True)]
+
+    def take(self, rows: Rows) -> "Ragged":
+        return Ragged.of(self.rows(rows), self.values.dtype)
 
 
 Columns = dict[str, Ragged]
 
 
-def take_rows(parts: Sequence[tuple[Columns, Iterable[int]]]) -> Columns:
+def take_rows(parts: Sequence[tuple[Columns, Rows]]) -> Columns:
     """The chosen rows of each part, joined in order."""
     return {
         name: Ragged.of(
-            [part[name][row] for part, rows in parts for row in rows], column.values.dtype
+            [row for part, rows in parts for row in part[name].rows(rows)], column.values.dtype
         )
         for name, column in parts[0][0].items()
     }

@@ -3,13 +3,14 @@
 import json
 import os
 import posixpath
+import tempfile
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 import platformdirs
 import pyarrow as pa
@@ -18,10 +19,14 @@ from pyarrow import fs
 from textnets.errors import RunError, UserError, redact
 
 PARTIAL = ".partial"
+# The AWS SDK waits up to 20 s between attempts, so this rides out an outage of over five minutes.
+# The client for Google Cloud Storage retries for 15 minutes by itself.
+S3_ATTEMPTS = 40
 
 
 @cache
-def _filesystem(uri: str) -> tuple[fs.FileSystem, str]:
+def _as_addressed(uri: str) -> tuple[fs.FileSystem, str]:
+    """The filesystem and its root, with the few retries that pyarrow gives a URI."""
     if not uri:
         return fs.LocalFileSystem(), ""
     try:
@@ -30,6 +35,28 @@ def _filesystem(uri: str) -> tuple[fs.FileSystem, str]:
         raise UserError(
             redact(f"Cannot open {uri}: {error}. Check the address and your credentials.")
         ) from error
+
+
+@cache
+def _patient(uri: str) -> fs.FileSystem:
+    filesystem = _as_addressed(uri)[0]
+    if filesystem.type_name != "s3":
+        return filesystem
+    _, (options,) = filesystem.__reduce__()  # the only way to read what the URI said
+    return fs.S3FileSystem(**options, retry_strategy=fs.AwsStandardS3RetryStrategy(S3_ATTEMPTS))
+
+
+@cache
+def _require_answer(uri: str) -> None:
+    """Once, and impatiently, or a mistyped address would be retried for minutes."""
+    filesystem, root = _as_addressed(uri)
+    try:
+        filesystem.get_file_info(root)
+    except OSError as error:
+        if "NETWORK_CONNECTION" in str(error):  # a refusal is an answer too
+            raise UserError(
+                redact(f"Cannot reach {uri}: {error}. Check the address and the network.")
+            ) from error
 
 
 @dataclass(frozen=True)
@@ -48,12 +75,13 @@ class Location:
         scheme, is_uri, rest = text.partition("://")
         if not is_uri or scheme == "file":
             # Absolute, because workers start in another folder.
-            local = _filesystem(text)[1] if is_uri else text
+            local = _as_addressed(text)[1] if is_uri else text
             return cls(posixpath.normpath(Path(local).expanduser().absolute()))
         rest, mark, query = rest.partition("?")
         authority, _, path = rest.partition("/")
         origin = f"{scheme}://{authority}"
-        root = _filesystem(origin + mark + query)[1]
+        _require_answer(origin + mark + query)
+        root = _as_addressed(origin + mark + query)[1]
         return cls(posixpath.join(root, path).rstrip("/"), origin, mark + query)
 
     def __truediv__(self, name: str) -> "Location":
@@ -63,12 +91,12 @@ class Location:
         """Without credentials, so it is safe to show or store."""
         if self.is_local:
             return self.path
-        root = _filesystem(self.origin + self.query)[1]
+        root = _as_addressed(self.origin + self.query)[1]
         return redact(f"{self.origin}/{self.path.removeprefix(root).lstrip('/')}{self.query}")
 
     @property
     def filesystem(self) -> fs.FileSystem:
-        return _filesystem(self.origin + self.query)[0]
+        return _patient(self.origin + self.query)
 
     @property
     def is_local(self) -> bool:
@@ -118,36 +146,38 @@ class Location:
     def read_json(self) -> Any:
         return json.loads(self.read_bytes())
 
-    def _create(self) -> BinaryIO:
-        if self.is_local:
-            return Path(self.path).open("wb")
-        return self.filesystem.open_output_stream(self.path, compression=None)
-
     @contextmanager
     def writing(self) -> Iterator[BinaryIO]:
-        """Write, then rename: the file appears whole or not at all."""
-        partial = self.parent / f".{self.name}.{uuid.uuid4().hex[:8]}{PARTIAL}"
+        """The file appears whole or not at all."""
         with self._naming_write_errors():
-            if self.is_local:
-                self.filesystem.create_dir(self.parent.path)
-            try:
-                with partial._create() as file:
-                    yield file
-                    if self.is_local:
-                        file.flush()
-                        os.fsync(file.fileno())
-                self.filesystem.move(partial.path, self.path)
-            except BaseException:
-                partial.delete()
-                raise
+            with self._renaming() if self.is_local else self._uploading() as file:
+                yield file
+
+    @contextmanager
+    def _renaming(self) -> Iterator[BinaryIO]:
+        partial = self.parent / f".{self.name}.{uuid.uuid4().hex[:8]}{PARTIAL}"
+        self.filesystem.create_dir(self.parent.path)
+        try:
+            with Path(partial.path).open("wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            self.filesystem.move(partial.path, self.path)
+        except BaseException:
+            partial.delete()
+            raise
+
+    @contextmanager
+    def _uploading(self) -> Iterator[BinaryIO]:
+        """In place, since S3 renames by a copy that stops at 5 GiB. From a finished local file,
+        since closing a stream after an error would publish half of it."""
+        with tempfile.NamedTemporaryFile() as file:
+            yield cast(BinaryIO, file)
+            file.flush()
+            fs.copy_files(file.name, self.path, destination_filesystem=self.filesystem)
 
     def write_bytes(self, content: bytes) -> None:
-        if self.is_local:
-            with self.writing() as file:
-                file.write(content)
-            return
-        # An object store shows an upload only once it is complete.
-        with self._naming_write_errors(), self._create() as file:
+        with self.writing() as file:
             file.write(content)
 
     def write_json(self, value: Any) -> None:
@@ -174,7 +204,7 @@ PathLike = str | os.PathLike[str] | Location
 def write_together(folder: Location, files: Mapping[str, bytes]) -> None:
     """Replaces no file until all are written. The last one marks the set as whole."""
     with ExitStack() as stack:
-        for name in reversed(list(files)):  # they are renamed in the opposite order
+        for name in reversed(list(files)):  # they appear in the opposite order
             file = stack.enter_context((folder / name).writing())
             file.write(files[name])
             file.flush()

@@ -15,7 +15,17 @@ def exact_dtype(dtype: torch.dtype) -> torch.dtype:
     return torch.promote_types(dtype, torch.float32)
 
 
-def mixed_precision(device: torch.device) -> torch.autocast:
+def training_dtype(device: torch.device) -> torch.dtype:
     """bf16 on GPUs that have it natively, and float32 elsewhere."""
     native = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
-    return torch.autocast(device.type, torch.bfloat16, enabled=native, cache_enabled=False)
+    return torch.bfloat16 if native else torch.float32
+
+
+def mixed_precision(device: torch.device, dtype: torch.dtype) -> torch.autocast:
+    enabled = dtype != torch.float32
+    return torch.autocast(device.type, dtype if enabled else None, enabled, cache_enabled=False)
+
+
+def relative_error(found: Tensor, expected: Tensor) -> float:
+    found, expected = found.detach().double(), expected.detach().to(found.device).double()
+    return float((found - expected).norm() / expected.norm().clamp(min=1e-30))

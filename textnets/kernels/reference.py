@@ -9,6 +9,8 @@ from torch import Tensor
 from textnets.kernels.dense_block import EPSILON, MOMENTUM, Layer
 from textnets.kernels.recurrence import CellWeights
 
+PATH = "reference"  # what a network calls its way through these
+
 
 def wide_conv(x: Tensor, weight: Tensor) -> Tensor:
     taps = len(weight)
@@ -57,3 +59,15 @@ def recur(
         hiddens.append(hidden)
         cells.append(cell)
     return torch.stack(hiddens), torch.stack(cells)
+
+
+def lstm(
+    x: Tensor, hidden: Tensor, cell: Tensor, weights: Sequence[Tensor]
+) -> tuple[Tensor, Tensor]:
+    w_x, w_h, bias_x, bias_h = weights
+    hiddens = []
+    for z_x in F.linear(x, w_x, bias_x + bias_h):
+        i, f, u, o = (z_x + F.linear(hidden, w_h)).to(cell.dtype).chunk(4, 1)
+        cell = f.sigmoid() * cell + i.sigmoid() * u.tanh()
+        hiddens.append(hidden := o.sigmoid() * cell.tanh())
+    return torch.stack(hiddens), cell

@@ -1,75 +1,29 @@
-"""A language model over bytes: one layer of LSTM, or of Krause et al.'s multiplicative LSTM."""
+"""The byte-level language models of Radford et al. 2017. The `lm_` files hold their parts."""
 
-from dataclasses import dataclass, field
-from typing import Literal
-
-import torch
-from torch import Tensor, nn
-
-from textnets.kernels.guard import Kernel
-from textnets.kernels.recurrence import CellWeights, tabulate
-from textnets.kernels.window import choose_window
-
-State = tuple[Tensor, Tensor]  # hidden and cell, each (batch, units)
+from textnets.models.kinds import Kind
+from textnets.models.lm_network import CharLM, CharLMSettings
+from textnets.models.lm_units import LanguageModelUnits
+from textnets.models.tasks import NEXT_BYTE
 
 
-@dataclass(frozen=True)
-class CharLMSettings:
-    kind: Literal["char-lstm", "char-mlstm"]
-    num_units: int = field(default=512, metadata={"ge": 1})
-    embedding_size: int = field(default=64, metadata={"ge": 1})
+def _rate_for_width(settings: CharLMSettings) -> float:
+    """From 5e-3 at 128 units to Radford et al.'s 5e-4 at 4096."""
+    return min(5e-3 * (128 / settings.num_units) ** (2 / 3), 1e-2)
 
 
-class Matrix(nn.Module):
-    """An (in, out) matrix, optionally with weight norm on each output column."""
-
-    def __init__(self, rows: int, columns: int, bound: float, normalised: bool) -> None:
-        super().__init__()
-        weight = torch.empty(rows, columns).uniform_(-bound, bound)
-        self.weight = nn.Parameter(weight)
-        self.gain = nn.Parameter(weight.norm(dim=0)) if normalised else None
-
-    def forward(self) -> Tensor:
-        if self.gain is None:
-            return self.weight
-        return self.weight * (self.gain * self.weight.square().sum(0).clamp(min=1e-12).rsqrt())
-
-
-class CharLM(nn.Module):
-    def __init__(self, settings: CharLMSettings) -> None:
-        super().__init__()
-        units, inputs = settings.num_units, settings.embedding_size
-        self.num_units = units
-        self.multiplicative = settings.kind == "char-mlstm"
-        self.embedding = nn.Parameter(torch.randn(256, inputs))
-        self.w_x = Matrix(inputs, 4 * units, units**-0.5, self.multiplicative)
-        self.w_h = Matrix(units, 4 * units, units**-0.5, self.multiplicative)
-        self.bias = nn.Parameter(torch.zeros(4 * units))
-        if self.multiplicative:
-            # Both keep their input's variance, so that m starts on the scale of h.
-            self.w_mx = Matrix(inputs, units, (3 / inputs) ** 0.5, normalised=True)
-            self.w_mh = Matrix(units, units, (3 / units) ** 0.5, normalised=True)
-        self.output = nn.Linear(units, 256)
-        self._windows: dict[tuple[object, ...], Kernel] = {}
-
-    def matrices(self) -> tuple[Tensor, ...]:
-        plain = self.embedding, self.w_x(), self.bias, self.w_h()
-        return (*plain, self.w_mx(), self.w_mh()) if self.multiplicative else plain
-
-    def cell_weights(self) -> CellWeights:
-        return tabulate(*self.matrices())
-
-    def initial_state(self, batch: int) -> State:
-        hidden, cell = self.bias.new_zeros(2, batch, self.num_units)
-        return hidden, cell
-
-    def forward(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
-        """Logits (time, batch, 256) of the byte after each token, and the state to carry on."""
-        inputs = (tokens, *state, *self.matrices())
-        shape = tokens.shape, tokens.device, torch.is_grad_enabled()
-        if shape not in self._windows:
-            self._windows[shape] = choose_window(inputs, self.multiplicative)
-        hiddens, cell = self._windows[shape](*inputs)
-        # Copies, because a CUDA graph writes its next window over these.
-        hidden, cell = (x.detach().to(self.bias.dtype, copy=True) for x in (hiddens[-1], cell))
-        return self.output(hiddens), (hidden, cell)
+KINDS = [
+    Kind(
+        name,
+        CharLMSettings,
+        build=lambda settings, _featurizer, _classes: CharLM(settings),
+        task=NEXT_BYTE,
+        reads=(),
+        recipe={"train.batch_size": 64, "train.epochs": 1, "train.clip_norm": 1.0},
+        default_lr=_rate_for_width,
+        probeable=LanguageModelUnits,
+        predicts_on_gpu=True,
+        # A mean over many bytes, since only small gradients show an underflow.
+        doctor_settings={"model.num_units": 32, "train.batch_size": 512, "train.seq_length": 32},
+    )
+    for name in ("char-lstm", "char-mlstm")
+]

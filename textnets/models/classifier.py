@@ -1,11 +1,16 @@
 """What all classifiers share: scores from one or more paths, mixed into probabilities."""
 
+from collections.abc import Iterator, Sequence
+
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
+
+from textnets.features.featurizer import Featurizer
+from textnets.models.network import INFERENCE_ROWS, Network
 
 
-class Classifier(nn.Module):
+class Classifier(Network):
     """`forward` returns raw scores as (batch, classes, paths)."""
 
     mix: Tensor
@@ -14,12 +19,8 @@ class Classifier(nn.Module):
         super().__init__()
         self.register_buffer("mix", torch.ones(paths))
 
-    def loss(self, scores: Tensor, labels: Tensor) -> Tensor:
-        """Summed over the batch."""
-        return F.cross_entropy(scores[..., 0], labels, reduction="sum")
-
-    def parameter_groups(self, batch_size: int) -> list[dict[str, object]]:
-        return [{"params": list(self.parameters())}]
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return F.cross_entropy(outputs[..., 0], targets, reduction="sum")
 
     def logits(self, scores: Tensor) -> Tensor:
         return scores.double() @ self.mix.to(scores.device).double()
@@ -45,8 +46,9 @@ class Classifier(nn.Module):
         self.mix.copy_(log_mix.detach().clamp(-10, 10).exp())
 
 
-class PooledClassifier(Classifier):
-    """A classifier whose last layer reads pooled channels: the units that a probe studies."""
-
-    def units(self, *inputs: Tensor) -> Tensor:
-        raise NotImplementedError
+def input_batches(
+    featurizer: Featurizer, texts: Sequence[str], device: torch.device
+) -> Iterator[list[Tensor]]:
+    for start in range(0, len(texts), INFERENCE_ROWS):
+        columns = featurizer.encode(texts[start : start + INFERENCE_ROWS])
+        yield [tensor.to(device) for tensor in featurizer.tensors(columns)]

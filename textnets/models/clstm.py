@@ -3,9 +3,14 @@
 from dataclasses import dataclass, field
 from typing import Literal, cast
 
+import torch
 from torch import Tensor, nn
 
+from textnets.kernels import reference
+from textnets.kernels.vendor_lstm import vendor_lstm
 from textnets.models.classifier import Classifier
+from textnets.models.kinds import Kind
+from textnets.models.tasks import LABEL
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,30 @@ class CLSTM(Classifier):
         self.lstm = nn.LSTM(settings.channels, settings.num_units)
         self.output = nn.Linear(settings.num_units, classes)
 
+    def paths(self, device: torch.device) -> list[str]:
+        return ["cuDNN LSTM" if device.type == "cuda" else "oneDNN LSTM"]
+
     def forward(self, vectors: Tensor) -> Tensor:
-        hiddens, _ = self.lstm(self.encoder(vectors[:, None]).permute(2, 0, 1))
+        lstm = reference.lstm if self.path == reference.PATH else vendor_lstm
+        hidden, cell = vectors.new_zeros(2, len(vectors), self.lstm.hidden_size)
+        encoded = self.encoder(vectors[:, None]).permute(2, 0, 1)
+        hiddens, _ = lstm(encoded, hidden, cell, list(self.lstm.parameters()))
         return self.output(hiddens[-1])[..., None]
+
+
+KINDS = [
+    Kind(
+        "clstm",
+        CLSTMSettings,
+        build=lambda settings, _featurizer, classes: CLSTM(settings, classes),
+        task=LABEL,
+        reads=("tfidf", "word2vec"),
+        recipe={  # Glaser 2018
+            "train.batch_size": 512,
+            "train.epochs": 100,
+            "train.lr": 0.01,
+            "train.schedule": "steps",
+        },
+        doctor_settings={"model.channels": 16, "model.num_units": 32},
+    )
+]

@@ -9,9 +9,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from textnets.errors import UserError
+from textnets.kernels import reference
 from textnets.kernels.dense_block import Layer, dense_block
 from textnets.kernels.wide_conv import wide_conv
-from textnets.models.classifier import PooledClassifier
+from textnets.models.kinds import Kind
+from textnets.models.pooled import PooledClassifier, PooledUnits
+from textnets.models.tasks import LABEL
 
 STEM_CHANNELS = 12
 
@@ -57,12 +60,13 @@ class DenseBlock(nn.Module):
         )
         self.register_buffer("mean", torch.zeros(self.channels))
         self.register_buffer("variance", torch.ones(self.channels))
+        self.kernel = dense_block
 
     def layers(self) -> list[Layer]:
         return list(map(Layer, self.scales, self.shifts, self.weights))
 
     def forward(self, x: Tensor) -> Tensor:
-        return dense_block(x, self.layers(), self.mean, self.variance, self.training)
+        return self.kernel(x, self.layers(), self.mean, self.variance, self.training)
 
 
 class Transition(nn.Module):
@@ -102,9 +106,40 @@ class DenseNet(PooledClassifier):
             self.stages.append(block).append(ScaleShift(channels) if last else Transition(channels))
         self.output = nn.Linear(channels, classes)
 
+    def paths(self, device: torch.device) -> list[str]:
+        return ["fused dense blocks"]
+
+    def use_path(self, path: str) -> None:
+        self.path = path
+        for block in (stage for stage in self.stages if isinstance(stage, DenseBlock)):
+            block.kernel = reference.dense_block if path == reference.PATH else dense_block
+
     def units(self, *inputs: Tensor) -> Tensor:
         signal = inputs[0].T[..., None]  # (length, batch, 1)
-        return self.stages(wide_conv(signal, self.stem)).mean(0)
+        convolve = reference.wide_conv if self.path == reference.PATH else wide_conv
+        return self.stages(convolve(signal, self.stem)).mean(0)
 
     def forward(self, vectors: Tensor) -> Tensor:
         return self.output(self.units(vectors))[..., None]
+
+
+KINDS = [
+    Kind(
+        "densenet",
+        DenseNetSettings,
+        build=lambda settings, featurizer, classes: DenseNet(settings, featurizer.width, classes),
+        task=LABEL,
+        reads=("tfidf", "word2vec"),
+        recipe={  # Glaser 2018. The thesis names no optimiser, so this is Huang et al.'s.
+            "train.batch_size": 512,
+            "train.epochs": 200,
+            "train.optimizer": "sgd",
+            "train.lr": 0.1,
+            "train.schedule": "steps",
+            "train.weight_decay": 1e-4,
+        },
+        probeable=PooledUnits,
+        predicts_on_gpu=True,
+        doctor_settings={"model.blocks": 2, "model.layers": 2, "train.batch_size": 64},
+    )
+]

@@ -1,45 +1,76 @@
-"""Each kind of model by name: its settings, and how to build it."""
+"""A kind of model as one record. Each file in this folder lists its own as `KINDS`."""
 
+import pkgutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from importlib import import_module
+from typing import Any, Protocol
+
+import numpy as np
 import torch
-from torch import nn
 
+from textnets import models
+from textnets.errors import UserError, suggest
 from textnets.features.featurizer import Featurizer
-from textnets.features.tokens import Tokens
-from textnets.models.char_lm import CharLM, CharLMSettings
-from textnets.models.clstm import CLSTM, CLSTMSettings
-from textnets.models.densenet import DenseNet, DenseNetSettings
-from textnets.models.linear import Linear, LinearSettings
-from textnets.models.token_densenet import TokenDenseNet, TokenDenseNetSettings
+from textnets.models.network import Network
+from textnets.models.probeable import Probeable
+from textnets.models.tasks import Task
 
-ModelSettings = (
-    CharLMSettings | DenseNetSettings | TokenDenseNetSettings | CLSTMSettings | LinearSettings
-)
 
-KINDS: dict[str, type[ModelSettings]] = {
-    "char-lstm": CharLMSettings,
-    "char-mlstm": CharLMSettings,
-    "densenet": DenseNetSettings,
-    "token-densenet": TokenDenseNetSettings,
-    "clstm": CLSTMSettings,
-    "naive-bayes": LinearSettings,
-    "svm": LinearSettings,
-}
+class ModelSettings(Protocol):
+    """A frozen dataclass, whose fields are the `model.*` settings."""
+
+    @property
+    def kind(self) -> str: ...
+
+
+@dataclass(frozen=True)
+class Estimator:
+    """A scikit-learn model that learns in place of gradient descent, on one CPU worker."""
+
+    build: Callable[[Any], Any]  # from the settings
+    carried: tuple[str, ...]  # the attributes that `partial_fit` takes from batch to batch
+    weights: Callable[[Any], tuple[np.ndarray, np.ndarray]]  # and biases, for the network
+    counts_rows: bool = False  # so it must see each one once
+
+
+@dataclass(frozen=True, eq=False)
+class Kind:
+    name: str
+    settings: type[Any]
+    build: Callable[[Any, Any, int], Network]  # from settings, featurizer and number of classes
+    task: Task
+    reads: tuple[str, ...]  # the values of `features.kind` that it takes; none for raw bytes
+    recipe: Mapping[str, Any] = field(default_factory=dict)  # its defaults, by dotted key
+    default_lr: Callable[[Any], float] = lambda _settings: 3e-3
+    estimator: Estimator | None = None
+    # From the network, its featurizer, and a function that builds the network untrained.
+    probeable: Callable[[Any, Any, Callable[[], Any]], Probeable] | None = None
+    predicts_on_gpu: bool = False  # whether that pays
+    doctor_settings: Mapping[str, Any] = field(default_factory=dict)  # small, and without dropout
+
+
+@cache
+def all_kinds() -> dict[str, Kind]:
+    modules = (
+        import_module(f"{models.__name__}.{file.name}")
+        for file in pkgutil.iter_modules(models.__path__)
+    )
+    return {kind.name: kind for module in modules for kind in getattr(module, "KINDS", ())}
+
+
+def kind_named(name: str) -> Kind:
+    if name not in all_kinds():
+        raise UserError(f"This textnets has no model {name}. {suggest(name, all_kinds())}")
+    return all_kinds()[name]
 
 
 def build_model(
     settings: ModelSettings, featurizer: Featurizer | None, classes: int, seed: int
-) -> nn.Module:
+) -> Network:
     """An untrained model whose weights depend on `seed` alone."""
+    kind = kind_named(settings.kind)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        if isinstance(settings, CharLMSettings):
-            return CharLM(settings)
-        assert featurizer is not None
-        if isinstance(settings, DenseNetSettings):
-            return DenseNet(settings, featurizer.width, classes)
-        if isinstance(settings, TokenDenseNetSettings):
-            assert isinstance(featurizer, Tokens)
-            return TokenDenseNet(settings, featurizer, classes)
-        if isinstance(settings, CLSTMSettings):
-            return CLSTM(settings, classes)
-        return Linear(featurizer.width, classes)
+        return kind.build(settings, featurizer, classes)

@@ -1,13 +1,16 @@
-"""The linear layer that naive Bayes and the SVM export to."""
+"""Glaser 2018's naive Bayes and SVM, trained by scikit-learn and exported to a linear layer."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from textnets.features.featurizer import Featurizer
 from textnets.models.classifier import Classifier
+from textnets.models.kinds import Estimator, Kind
+from textnets.models.tasks import LABEL
 
 
 @dataclass(frozen=True)
@@ -30,3 +33,51 @@ def load_linear(layer: nn.Linear, weight: np.ndarray, bias: np.ndarray) -> None:
     if len(bias) == 1:
         weight, bias = np.concatenate([-weight, weight]) / 2, np.concatenate([-bias, bias]) / 2
     layer.load_state_dict({"weight": torch.from_numpy(weight), "bias": torch.from_numpy(bias)})
+
+
+# Imported late, because a trained model predicts without scikit-learn.
+def _naive_bayes(settings: LinearSettings) -> Any:
+    from sklearn.naive_bayes import MultinomialNB
+
+    return MultinomialNB(alpha=settings.alpha)
+
+
+def _svm(settings: LinearSettings) -> Any:
+    from sklearn.linear_model import SGDClassifier
+
+    return SGDClassifier(loss="hinge", alpha=settings.alpha, shuffle=False, random_state=0)
+
+
+def _build(_settings: LinearSettings, featurizer: Featurizer, classes: int) -> Linear:
+    return Linear(featurizer.width, classes)
+
+
+KINDS = [
+    Kind(
+        "naive-bayes",
+        LinearSettings,
+        _build,
+        task=LABEL,
+        reads=("tfidf",),
+        recipe={"model.alpha": 1.0, "train.batch_size": 512, "train.epochs": 1},
+        estimator=Estimator(
+            _naive_bayes,
+            carried=("class_count_", "feature_count_"),
+            weights=lambda bayes: (bayes.feature_log_prob_, bayes.class_log_prior_.clip(min=-50)),
+            counts_rows=True,
+        ),
+    ),
+    Kind(
+        "svm",
+        LinearSettings,
+        _build,
+        task=LABEL,
+        reads=("tfidf", "word2vec"),
+        recipe={"model.alpha": 1e-4, "train.batch_size": 512, "train.epochs": 1},
+        estimator=Estimator(
+            _svm,
+            carried=("coef_", "intercept_", "t_"),
+            weights=lambda svm: (svm.coef_, svm.intercept_),
+        ),
+    ),
+]

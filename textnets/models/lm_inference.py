@@ -15,7 +15,7 @@ from textnets.features.ragged import Ragged
 from textnets.io.unicode import encodable
 from textnets.kernels.recurrence import recur
 from textnets.kernels.reference import cell_step
-from textnets.models.char_lm import CharLM
+from textnets.models.lm_network import CharLM
 
 CHUNK = 32
 LANES = 128

@@ -1,14 +1,13 @@
 """The weights that Radford et al. 2017 released, as a textnets model."""
 
 import io
+from collections.abc import Callable
 
 import numpy as np
 import torch
 
-from textnets.bundle import Model
 from textnets.errors import UserError
-from textnets.io.storage import Location
-from textnets.models.char_lm import CharLM, CharLMSettings
+from textnets.models.lm_network import CharLM, CharLMSettings
 from textnets.models.settings import Settings
 
 FILES = 15
@@ -29,9 +28,9 @@ _LAYOUT = {
 }
 
 
-def read_openai_weights(folder: Location) -> Model:
+def read_openai_weights(read: Callable[[str], bytes], folder: str) -> tuple[Settings, CharLM]:
     try:
-        arrays = [np.load(io.BytesIO((folder / f"{n}.npy").read_bytes())) for n in range(FILES)]
+        arrays = [np.load(io.BytesIO(read(f"{n}.npy"))) for n in range(FILES)]
         weights = {
             name: torch.from_numpy(np.concatenate([arrays[n] for n in files], axis=-1))
             for name, files in _LAYOUT.items()
@@ -45,4 +44,4 @@ def read_openai_weights(folder: Location) -> Model:
             f"{folder} does not hold OpenAI's weights ({error}). Give the folder with 0.npy to "
             "14.npy, from github.com/openai/generating-reviews-discovering-sentiment."
         ) from error
-    return Model(Settings(settings), network)
+    return Settings(settings), network

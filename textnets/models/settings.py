@@ -1,12 +1,13 @@
-"""Everything that defines a run, and the plan of steps that follows from it and a corpus's size."""
+"""Everything that defines a run. A trained model keeps it."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from textnets.features.featurizer import FeatureSettings
-from textnets.models.char_lm import CharLMSettings
-from textnets.models.kinds import KINDS, ModelSettings
+from textnets.models.kinds import Kind, ModelSettings, kind_named
+
+BUDGET_KEYS = ("train.epochs", "train.max_steps", "train.max_bytes")
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class TrainSettings:
     patience: int | None = field(default=None, metadata={"ge": 1})
     checkpoint_every: int | None = field(default=None, metadata={"ge": 1})
     seed: int = field(default=0, metadata={"ge": 0, "lt": 2**32})
+    metric: str | None = None
 
 
 @dataclass(frozen=True)
@@ -41,28 +43,31 @@ class Settings:
     def from_dict(cls, stored: Mapping[str, Any]) -> "Settings":
         model, features = stored["model"], stored["features"]
         return cls(
-            KINDS[model["kind"]](**model),
+            kind_named(model["kind"]).settings(**model),
             TrainSettings(**stored["train"]),
             features and FeatureSettings(**features),
         )
 
+    def to_dict(self) -> dict[str, Any]:
+        stored = asdict(self)
+        if self.train.metric is None:  # so that releases without this setting open the rest
+            del stored["train"]["metric"]
+        return stored
+
     @property
-    def is_language_model(self) -> bool:
-        return isinstance(self.model, CharLMSettings)
+    def kind(self) -> Kind:
+        return kind_named(self.model.kind)
 
     @property
     def metric(self) -> str:
-        """The validation score that chooses checkpoints, trials and champions."""
-        return "val_bits_per_byte" if self.is_language_model else "val_accuracy"
+        """The validation figure that chooses checkpoints, trials and champions."""
+        figures = self.kind.task.figures
+        wanted = self.train.metric or next(iter(figures))
+        return f"val_{wanted}" if f"val_{wanted}" in figures else wanted
 
     def flat(self) -> dict[str, Any]:
         return {
             f"{section}.{key}": value
-            for section, values in asdict(self).items()
+            for section, values in self.to_dict().items()
             for key, value in (values or {}).items()
         }
-
-
-def merit(metric: str, score: float) -> float:
-    """A score turned so that more is better."""
-    return -score if metric.endswith("bits_per_byte") else score

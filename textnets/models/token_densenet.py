@@ -14,7 +14,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from textnets.features.tokens import FIRST_WORD, GAP, UNKNOWN, Tokens
-from textnets.models.classifier import PooledClassifier
+from textnets.models.kinds import Kind
+from textnets.models.pooled import PooledClassifier, PooledUnits
+from textnets.models.tasks import LABEL
 
 EMBEDDING_SCALE = 0.1
 
@@ -141,11 +143,31 @@ class TokenDenseNet(PooledClassifier):
         linear = summed(self.ngram_weight) + self.ngram_bias
         return torch.cat([dense, linear, summed(self.evidence)], 2)
 
-    def loss(self, scores: Tensor, labels: Tensor) -> Tensor:
-        dense, linear = scores[..., 0], scores[..., 1:3]
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        dense, linear = outputs[..., 0], outputs[..., 1:3]
         smoothing = self.settings.label_smoothing
-        signs = 2 * F.one_hot(labels, linear.shape[1])[..., None] - 1
+        signs = 2 * F.one_hot(targets, linear.shape[1])[..., None] - 1
         squared_hinge = (1 - signs * linear).relu().square().sum()
         return squared_hinge + F.cross_entropy(
-            dense, labels, label_smoothing=smoothing, reduction="sum"
+            dense, targets, label_smoothing=smoothing, reduction="sum"
         )
+
+
+KINDS = [
+    Kind(
+        "token-densenet",
+        TokenDenseNetSettings,
+        build=TokenDenseNet,
+        task=LABEL,
+        reads=("tokens",),
+        # The batch size and the number of epochs follow from the size of the corpus.
+        recipe={
+            "train.lr": 3e-3,
+            "train.warmup": 0.05,
+            "train.weight_decay": 0.05,
+            "train.patience": 4,
+        },
+        probeable=PooledUnits,
+        doctor_settings={f"model.{name}dropout": 0 for name in ("", "word_", "ngram_")},
+    )
+]

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from textnets.features.ragged import Ragged
-from textnets.models.char_lm import CharLM
 from textnets.models.classifier import Classifier
 from textnets.models.lm_inference import CHUNK, Chunk, read_documents
+from textnets.models.lm_network import CharLM
 
 Pooling = Literal["last_cell", "mean_hidden"]
 

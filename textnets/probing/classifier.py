@@ -1,15 +1,12 @@
-"""A language model and a probe on all of its units, as a classifier."""
+"""A probe on all of a model's units, as the last layer of a classifier."""
 
 import hashlib
-from typing import get_args
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from textnets.bundle import Model, language_model_of
 from textnets.corpus.splitting import TRAIN, VALIDATION
 from textnets.errors import UserError
-from textnets.models.linear import load_linear
-from textnets.models.unit_classifier import Pooling, UnitClassifier
 from textnets.probing.concepts import NEITHER, Rows, Target
 from textnets.probing.search import Problem, logistic
 from textnets.probing.study import Study
@@ -19,7 +16,6 @@ STRENGTHS = (0.01, 0.1, 1.0)
 
 def classifiable(study: Study) -> tuple[list[str], Target]:
     """The labels and target of the first concept that is about whole documents."""
-    language_model_of(study.model)
     concept = next((c for c in study.concepts if c in ("sentiment", "label")), None)
     if concept is None:
         raise UserError(
@@ -33,21 +29,26 @@ def classifiable(study: Study) -> tuple[list[str], Target]:
     return labels, Target(concept, ("", ""), Rows.of_documents(study.documents), y)
 
 
-def probe_classifier(study: Study, data: str) -> Model:
+class Head(NamedTuple):
+    site: str
+    labels: list[str]
+    weights: tuple[np.ndarray, np.ndarray]  # and biases
+    info: dict[str, Any]
+
+
+def fit_head(study: Study, data: str) -> Head:
     labels, target = classifiable(study)
     candidates = []
-    for pooling in get_args(Pooling):
-        problem = Problem.of(study.trained.of_documents[pooling], target).standardised()
+    for site, units in study.trained.of_documents.items():
+        problem = Problem.of(units, target).standardised()
         for strength in STRENGTHS:
             fitted = logistic(problem.x[TRAIN], problem.y[TRAIN], strength)
             accuracy = fitted.score(problem.x[VALIDATION], problem.y[VALIDATION])
-            candidates.append((accuracy, pooling, problem, fitted))
+            candidates.append((accuracy, site, problem, fitted))
     accuracy, chosen, problem, fitted = max(candidates, key=lambda candidate: candidate[0])
 
     weight = fitted.coef_ / problem.deviation
     bias = fitted.intercept_ - weight @ problem.mean
-    network = UnitClassifier(language_model_of(study.model), chosen, len(labels))
-    load_linear(network.output, weight, bias)
     digest = hashlib.sha256(
         repr([(d.text, d.split) for d in study.documents]).encode() + target.y.tobytes()
     )
@@ -60,4 +61,4 @@ def probe_classifier(study: Study, data: str) -> Model:
         "metric": "val_accuracy",
         "metrics": {"val_accuracy": float(accuracy)},
     }
-    return Model(study.model._settings, network, None, labels, info)
+    return Head(chosen, labels, (weight, bias), info)

@@ -1,4 +1,4 @@
-"""Concepts as yes-or-no targets, for whole documents or for single bytes."""
+"""Concepts as yes-or-no targets, for whole documents or for single positions."""
 
 import logging
 import re
@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from textnets.corpus.framing import PREFIX
 from textnets.errors import UserError, suggest
 from textnets.io.readers.columns import parse_rating
+from textnets.models.probeable import Probeable
 from textnets.probing.documents import Document, Span
 
 logger = logging.getLogger(__name__)
@@ -22,28 +22,55 @@ _POSITIVE, _NEGATIVE = {"pos", "positive", "good"}, {"neg", "negative", "bad"}
 
 @dataclass(frozen=True)
 class Rows:
-    """What a probe's rows are: documents, or sampled bytes in the order of their documents."""
+    """What a probe's rows are: documents, or sampled positions in the order of their documents."""
 
     document: np.ndarray
     split: np.ndarray
-    position: np.ndarray | None = None  # in the framed document
+    position: np.ndarray | None = None  # among the model's positions in the document
+    character: np.ndarray | None = None  # the last one that the position reads
+    byte: np.ndarray | None = None  # likewise, in the text as UTF-8
 
     @classmethod
     def of_documents(cls, documents: Sequence[Document]) -> "Rows":
         return cls(np.arange(len(documents)), np.array([d.split for d in documents]))
 
     @classmethod
-    def of_bytes(cls, documents: Sequence[Document], limit: int, seed: int) -> "Rows":
-        ends = np.cumsum([len(d.text.encode()) for d in documents])
+    def of_positions(
+        cls, model: Probeable, documents: Sequence[Document], limit: int, seed: int
+    ) -> "Rows":
+        """A sample of those that read some of the text."""
+        ends = np.cumsum([_places(model, d.text).shape[1] if limit else 0 for d in documents])
         drawn = np.random.default_rng(seed).choice(ends[-1], min(limit, ends[-1]), replace=False)
         drawn.sort()
         document = np.searchsorted(ends, drawn, side="right")
-        position = drawn - np.append(0, ends)[document] + len(PREFIX)
-        return cls(document, cls.of_documents(documents).split[document], position)
+        chosen = _by_document(drawn - np.append(0, ends)[document], document, len(documents))
+        places = [
+            _places(model, d.text)[:, at]
+            for d, at in zip(documents, chosen, strict=True)
+            if len(at)
+        ]
+        split = cls.of_documents(documents).split[document]
+        return cls(document, split, *np.hstack([np.zeros((3, 0), int), *places]))
 
     def positions_by_document(self, count: int) -> list[np.ndarray]:
         assert self.position is not None
-        return np.split(self.position, np.searchsorted(self.document, np.arange(1, count)))
+        return _by_document(self.position, self.document, count)
+
+
+def _by_document(values: np.ndarray, document: np.ndarray, count: int) -> list[np.ndarray]:
+    return np.split(values, np.searchsorted(document, np.arange(1, count)))
+
+
+def _places(model: Probeable, text: str) -> np.ndarray:
+    """(3, positions that read some of the text): each one's number, last character and byte."""
+    spans = model.spans(text)
+    assert spans is not None
+    position = np.flatnonzero(spans[:, 1] > spans[:, 0])
+    end, encoded = spans[position, 1], np.frombuffer(text.encode(), np.uint8)
+    byte_starts = np.append(np.flatnonzero(encoded & 0xC0 != 0x80), len(encoded))
+    # Of positions that share a character, only the last has read all of its bytes.
+    later = np.searchsorted(end, end, side="right") - 1 - np.arange(len(end))
+    return np.stack([position, end - 1, byte_starts[end] - 1 - later])
 
 
 @dataclass(frozen=True)
@@ -54,7 +81,7 @@ class Target:
     y: np.ndarray
 
     @property
-    def per_byte(self) -> bool:
+    def per_position(self) -> bool:
         return self.rows.position is not None
 
     @property
@@ -66,7 +93,7 @@ class Target:
         )
 
 
-def is_per_byte(concept: str) -> bool:
+def is_per_position(concept: str) -> bool:
     """Also refuses a concept that does not exist."""
     if concept.startswith("regex:"):
         try:
@@ -109,13 +136,12 @@ def _polarity(documents: Sequence[Document]) -> tuple[tuple[str, str], list[int]
     ]
 
 
-def byte_tags(text: str, spans: Iterable[Span]) -> np.ndarray:
-    """The tag of each byte of the framed text, or "". Every byte of a character has its tag."""
-    by_character = np.full(len(text), "", dtype=object)
+def character_tags(text: str, spans: Iterable[Span]) -> np.ndarray:
+    """The tag of each character, or the empty string."""
+    tags = np.full(len(text), "", dtype=object)
     for start, end, tag in spans:
-        by_character[start:end] = tag
-    widths = np.array([len(character.encode()) for character in text], np.int64)
-    return np.concatenate([[""] * len(PREFIX), by_character.repeat(widths), [""]], dtype=object)
+        tags[start:end] = tag
+    return tags
 
 
 def _sampled_tags(concept: str, documents: Sequence[Document], rows: Rows) -> np.ndarray:
@@ -126,11 +152,12 @@ def _sampled_tags(concept: str, documents: Sequence[Document], rows: Rows) -> np
             (*m.span(), "match") for m in re.finditer(concept.removeprefix("regex:"), document.text)
         )
 
-    positions = rows.positions_by_document(len(documents))
+    assert rows.character is not None
+    characters = _by_document(rows.character, rows.document, len(documents))
     return np.concatenate(
         [
-            byte_tags(d.text, spans(d))[at]
-            for d, at in zip(documents, positions, strict=True)
+            character_tags(d.text, spans(d))[at]
+            for d, at in zip(documents, characters, strict=True)
             if len(at)
         ]
     )
@@ -151,7 +178,7 @@ def _each_against_the_rest(
         yield Target(name, (rest, value), rows, y)
 
 
-def targets_of(concept: str, documents: Sequence[Document], byte_rows: Rows) -> list[Target]:
+def targets_of(concept: str, documents: Sequence[Document], position_rows: Rows) -> list[Target]:
     rows = Rows.of_documents(documents)
     if concept == "sentiment":
         classes, y = _polarity(documents)
@@ -160,13 +187,13 @@ def targets_of(concept: str, documents: Sequence[Document], byte_rows: Rows) -> 
         labels = np.array([d.label or "" for d in documents], dtype=object)
         targets = list(_each_against_the_rest(concept, labels, rows, "Choose with --label-column"))
     elif concept == "pos":
-        tags = _sampled_tags(concept, documents, byte_rows)
+        tags = _sampled_tags(concept, documents, position_rows)
         targets = list(
-            _each_against_the_rest(concept, tags, byte_rows, "Give --data a .conllu file")
+            _each_against_the_rest(concept, tags, position_rows, "Give --data a .conllu file")
         )
     else:
-        matched = _sampled_tags(concept, documents, byte_rows) != ""
-        targets = [Target(concept, ("outside", "inside"), byte_rows, matched.astype(int))]
+        matched = _sampled_tags(concept, documents, position_rows) != ""
+        targets = [Target(concept, ("outside", "inside"), position_rows, matched.astype(int))]
     rare = [target.name for target in targets if not target.has_enough]
     if len(rare) == len(targets):
         raise UserError(

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse
 from sklearn.feature_extraction.text import TfidfTransformer, TfidfVectorizer
 
+from textnets.corpus.framing import PREFIX
 from textnets.corpus.splitting import TEST, TRAIN
 from textnets.features.fitting.featurizers import count_commonest
 from textnets.features.ragged import Ragged, byte_rows
@@ -29,7 +30,7 @@ class Ngrams:
 
     def __init__(self, documents: Sequence[Document], rows: Rows) -> None:
         self.words: TfidfVectorizer | None = None
-        if rows.position is None:
+        if rows.byte is None:
             options = {"tokenizer": tokens, "token_pattern": None, "ngram_range": (1, 2)}
             training = [d.raw for d in documents if d.split == TRAIN]
             vocabulary, counts = count_commonest(training, 50_000, **options)
@@ -38,7 +39,7 @@ class Ngrams:
             self.matrix = self.words.transform([d.raw for d in documents])
         else:
             framed = byte_rows(document.framed for document in documents)
-            self.matrix = _contexts(framed, rows.document, rows.position)
+            self.matrix = _contexts(framed, rows.document, rows.byte + len(PREFIX))
 
     def of_texts(self, texts: list[str]) -> tuple[Any, np.ndarray]:
         """One row for each text, or for each of their bytes; and the text that each row is of."""
@@ -64,7 +65,7 @@ def _contexts(texts: Ragged, owners: np.ndarray, positions: np.ndarray) -> Any:
 
 
 def permuted_labels(
-    problem: Problem, per_byte: bool, random: np.random.Generator
+    problem: Problem, per_position: bool, random: np.random.Generator
 ) -> dict[str, Any]:
     """The best test AUROC that a search finds in meaningless labels, by one unit or by all.
 
@@ -72,7 +73,7 @@ def permuted_labels(
     """
 
     def permutations(y: np.ndarray) -> np.ndarray:
-        if per_byte:
+        if per_position:
             shifts = random.integers(len(y) // 10, len(y) - len(y) // 10, PERMUTATIONS)
             return np.stack([np.roll(y, shift) for shift in shifts])
         return random.permuted(np.tile(y, (PERMUTATIONS, 1)), axis=1)

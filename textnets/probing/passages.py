@@ -7,9 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from textnets.bundle import Model
-from textnets.corpus.framing import PREFIX
-from textnets.probing.activations import extract
+from textnets.models.probeable import Probeable
 from textnets.probing.documents import Document
 
 SHOWN_CHARS, SHOWN_WORDS = 420, 40
@@ -27,36 +25,37 @@ def _clusters(text: str) -> list[str]:
     return clusters
 
 
-def _by_byte(model: Model, text: str, feature: str) -> tuple[list[str], np.ndarray]:
+def _by_character(model: Probeable, text: str, site: str) -> tuple[list[str], np.ndarray]:
     pieces = _clusters(text[:SHOWN_CHARS])
-    shown = "".join(pieces)
-    ends = np.cumsum([len(piece.encode()) for piece in pieces], dtype=np.int64) + len(PREFIX) - 1
-    states = extract(model, [Document(shown, shown)], [ends]).of_bytes
-    return pieces, states["cell" if feature.endswith("cell") else "hidden"]
+    shown, ends = "".join(pieces), np.cumsum(list(map(len, pieces)), dtype=np.int64)
+    spans = model.spans(shown)
+    assert spans is not None
+    last_to_read = np.searchsorted(spans[:, 0], ends) - 1
+    return pieces, model.read([shown], [last_to_read]).of_positions[site]
 
 
-def _by_word(model: Model, text: str) -> tuple[list[str], np.ndarray]:
-    """A pooled channel has no value at a byte. Each word gets what its removal takes away."""
+def _by_word(model: Probeable, text: str, site: str) -> tuple[list[str], np.ndarray]:
+    """For a site with no value at a position: each word gets what its removal takes away."""
     pieces = re.findall(r"\S{1,40}\s*", text)[:SHOWN_WORDS]
     without = ["".join(pieces[:at] + pieces[at + 1 :]) for at in range(len(pieces))]
-    units = model.embed(["".join(pieces), *without])
+    units = model.read(["".join(pieces), *without]).of_documents[site]
     return pieces, units[0] - units[1:]
 
 
 def colour(
-    model: Model,
+    model: Probeable,
     captioned: Sequence[tuple[str, Document]],
     feature: str,
     units: Sequence[dict[str, Any]],
 ) -> list[dict[str, Any]]:
     """Each piece gets one value per unit, from -99 to 99: zero at its threshold, and signed."""
-    by_word = feature == "pooled_channels"
+    traced = feature if model.sites[feature].per_position else model.sites[feature].pools
     traces = [
-        _by_word(model, d.text) if by_word else _by_byte(model, d.text, feature)
+        _by_character(model, d.text, traced) if traced else _by_word(model, d.text, feature)
         for _, d in captioned
     ]
     numbers = [unit["unit"] for unit in units]
-    centres = np.array([0 if by_word else unit["threshold"] for unit in units])
+    centres = np.array([unit["threshold"] if traced else 0 for unit in units])
     signs = np.array([unit["sign"] for unit in units])
     centred = [(values[:, numbers] - centres) * signs for _, values in traces]
     scale = np.percentile(np.abs(np.concatenate(centred)), 95, axis=0) + 1e-12

@@ -7,15 +7,8 @@ from typing import Any
 
 import jinja2
 
+from textnets.models.probeable import Site
 from textnets.probing.pictures import concept_picture
-
-_FEATURES = {
-    "last_cell": "the cell state after a text's last byte",
-    "mean_hidden": "the hidden state, averaged over a text's bytes",
-    "cell": "the cell state at each byte",
-    "hidden": "the hidden state at each byte",
-    "pooled_channels": "the pooled channels before the last layer",
-}
 
 
 def in_plain_words(finding: Mapping[str, Any]) -> str:
@@ -32,7 +25,9 @@ def in_plain_words(finding: Mapping[str, Any]) -> str:
     return f"{claim} The trained model does not clearly beat the untrained one."
 
 
-def render(result: Mapping[str, Any], exhibits: Sequence[Mapping[str, Any]]) -> str:
+def render(
+    result: Mapping[str, Any], exhibits: Sequence[Mapping[str, Any]], sites: Mapping[str, Site]
+) -> str:
     """`exhibits` go with the result's concepts, or with its units if it has none."""
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -50,5 +45,5 @@ def render(result: Mapping[str, Any], exhibits: Sequence[Mapping[str, Any]]) -> 
         exhibits=exhibits,
         picture=picture,
         in_plain_words=in_plain_words,
-        features=_FEATURES,
+        sites=sites,
     )

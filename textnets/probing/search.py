@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from textnets.corpus.splitting import TEST, TRAIN, VALIDATION
-from textnets.probing.activations import Features
+from textnets.models.probeable import Features
 from textnets.probing.concepts import NEITHER, Target
 from textnets.probing.scoring import auroc, best_threshold
 

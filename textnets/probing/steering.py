@@ -5,11 +5,8 @@ from functools import cache
 from typing import Any, Generic, TypeVar
 
 import numpy as np
-import torch
 
-from textnets.models.char_lm import CharLM
-from textnets.models.lm_inference import sample
-from textnets.probing.activations import Features
+from textnets.models.probeable import Features, Steerable
 
 SAMPLES, SAMPLE_BYTES, TEMPERATURE = 32, 160, 0.8
 RANDOM_UNITS = 19
@@ -17,37 +14,26 @@ SHOWN = 3
 Encoded = TypeVar("Encoded")
 
 
-def clamp_values(cells: np.ndarray, hiddens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each unit, cell states at the low and the high edge of what real text gives.
-
-    A cell that stays far from zero saturates at both of its own edges, and only the output gate
-    moves its unit. So each edge is widened to the cell that gives the hidden state's edge.
-    """
-    own = np.percentile(cells, [1, 99], axis=0)
-    needed = np.arctanh(np.percentile(hiddens, [1, 99], axis=0).clip(-0.999, 0.999))
-    return np.minimum(own[0], needed[0]), np.maximum(own[1], needed[1])
-
-
 class Steering(Generic[Encoded]):
     """`encode` prepares samples for a judge. Each unit's samples are drawn and prepared once."""
 
     def __init__(
         self,
-        model: CharLM,
+        model: Steerable,
         states: Features,
         encode: Callable[[list[str]], Encoded],
         seed: int,
     ) -> None:
         self.model, self.seed = model, seed
-        self.low, self.high = clamp_values(states["cell"], states["hidden"])
-        self.shuffled = np.random.default_rng(seed).permutation(model.num_units).tolist()
+        self.low, self.high = model.clamp_range(states)
+        self.shuffled = np.random.default_rng(seed).permutation(len(self.low)).tolist()
         self.samples = cache(self._sample)
         self.encoded = cache(lambda unit: list(map(encode, self.samples(unit))))
 
     def _sample(self, unit: int) -> tuple[list[str], list[str]]:
-        clamps = torch.full((2, SAMPLES, self.model.num_units), torch.nan)
+        clamps = np.full((2, SAMPLES, len(self.low)), np.nan, np.float32)
         clamps[0, :, unit], clamps[1, :, unit] = float(self.low[unit]), float(self.high[unit])
-        texts = sample(self.model, "", SAMPLE_BYTES, TEMPERATURE, self.seed, clamps.flatten(0, 1))
+        texts = self.model.sample("", SAMPLE_BYTES, TEMPERATURE, self.seed, np.concatenate(clamps))
         return texts[:SAMPLES], texts[SAMPLES:]
 
     def measure(

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from textnets.corpus.splitting import TEST, TRAIN
-from textnets.probing.activations import Features
+from textnets.models.probeable import Features
 from textnets.probing.concepts import Target
 from textnets.probing.controls import label_curve, permuted_labels, unit_curve
 from textnets.probing.scoring import Scorer
@@ -35,7 +35,7 @@ def investigate(
     all_units = scorer.with_intervals(search.all_units.test_margins)
     best_unit = scorer.with_intervals(search.top(1).test_margins)
     curve = unit_curve(search, scorer, random)
-    permuted = permuted_labels(search.problem, target.per_byte, random)
+    permuted = permuted_labels(search.problem, target.per_position, random)
     verdict, needed = _verdict(all_units, best_unit, curve, permuted["highest_auroc"])
     gain = scorer.auroc_gain(search.all_units.test_margins, baseline.all_units.test_margins)
     majority = np.full(len(test), search.problem.y[TRAIN].mean() - 0.5)
@@ -48,7 +48,7 @@ def investigate(
         "beats_untrained": gain[0] > 0,
         "feature": search.feature,
         "ranking": search.ranking,
-        "rows": {"unit": "bytes" if target.per_byte else "documents"}
+        "rows": {"unit": "bytes" if target.per_position else "documents"}
         | dict(zip(("train", "validation", "test"), map(len, search.problem.y), strict=True)),
         "units": [unit["unit"] for unit in units],
         "unit_details": units,

@@ -9,7 +9,7 @@ from typing import Any
 
 from textnets.errors import RunError
 from textnets.io.storage import Location, PathLike
-from textnets.models.settings import merit
+from textnets.models.tasks import merit
 from textnets.registry.publishing import register
 from textnets.registry.store import Store
 from textnets.registry.tracking import Tracker, log_results

@@ -13,22 +13,21 @@ import mlflow.pyfunc
 from mlflow.entities.model_registry import ModelVersion
 
 from textnets import bundle
-from textnets.models.settings import merit
+from textnets.models.tasks import merit
 from textnets.registry.store import Store, tolerating
 from textnets.registry.versions import CHAMPION, MODEL_FOLDER, aliases_of, all_versions, move_alias
 
-PACKAGE = Path(__file__).parents[1]
+PACKAGE = Path(bundle.__file__).parent
 EXAMPLE = ["Arrived on time and works well.", "It broke after a week."]
 SETTLED = "textnets.settled"  # the newest version's number when this one's bid for champion ended
 
 
 def describe(model: bundle.Model) -> str:
     info, corpus = model.info, model.info.get("corpus")
-    task = (
-        f"classifier of {len(model.labels)} labels" if model.labels else "byte-level language model"
-    )
+    task = bundle.task_of(model)
+    classes = f" of {len(model.labels)} labels" if model.labels else ""
     settings = {k: v for k, v in model._settings.flat().items() if v is not None}
-    lines = [f"A {model.kind} {task}, made with textnets."]
+    lines = [f"A {model.kind} {task.name}{classes}, made with textnets."]
     if corpus:
         lines.append(
             f"Data: {corpus['training_rows']:,} training texts from {corpus['location']} "
@@ -37,10 +36,7 @@ def describe(model: bundle.Model) -> str:
     if scores := info.get("metrics"):
         lines.append("Scores: " + ", ".join(f"{k} {v:.4f}" for k, v in scores.items()) + ".")
     lines.append("Settings: " + ", ".join(f"{k}={v}" for k, v in settings.items()) + ".")
-    limit = (
-        "always answers with one of its labels" if model.labels else "may repeat its training text"
-    )
-    lines.append(f"Limits: it {limit}, and is untested on text unlike its data.")
+    lines.append(f"Limits: it {task.limit}, and is untested on text unlike its data.")
     return "\n\n".join(lines)
 
 

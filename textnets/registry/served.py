@@ -6,7 +6,7 @@ from typing import Any
 from mlflow.models import set_model
 from mlflow.pyfunc import PythonModel, PythonModelContext
 
-from textnets.bundle import from_folder
+from textnets.bundle import from_folder, task_of
 
 
 class Served(PythonModel):
@@ -16,9 +16,7 @@ class Served(PythonModel):
     def predict(  # type: ignore[override]
         self, model_input: list[str], params: dict[str, Any] | None = None
     ) -> list[dict[str, str | float]]:
-        if self.model.labels:
-            return self.model.predict(model_input)
-        return [{"bits_per_byte": float(bits)} for bits in self.model.bits_per_byte(model_input)]
+        return task_of(self.model).answers(self.model, model_input)
 
 
 set_model(Served())

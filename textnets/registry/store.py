@@ -32,6 +32,15 @@ def check_name(name: str) -> None:
         raise UserError(f"{name!r} cannot name a model. Use letters, digits, '-', '_' and '.'.")
 
 
+def _configure_mlflow() -> None:
+    """By default it sends telemetry, and blocks for four minutes on a server that is down."""
+    os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "1")
+    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+
+
 @dataclass(frozen=True)
 class Store:
     uri: str
@@ -39,6 +48,7 @@ class Store:
 
     @classmethod
     def open(cls) -> "Store":
+        _configure_mlflow()
         if not logging.getLogger("textnets").isEnabledFor(logging.DEBUG):
             for library in ("mlflow", "alembic", "urllib3"):
                 logging.getLogger(library).setLevel(logging.ERROR)

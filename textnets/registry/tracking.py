@@ -4,15 +4,16 @@ import logging
 import tempfile
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from mlflow.entities import Metric, Param
+from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 
 from textnets.registry.store import Store
+from textnets.training.hardware import FACTS
 from textnets.training.loop import Report
 from textnets.training.run_folder import RunFolder
 
@@ -29,6 +30,10 @@ _STATUSES = {
 }
 
 
+def _hardware_tags(hardware: Mapping[str, Any]) -> dict[str, str]:
+    return {name: str(hardware[name]) for name in FACTS if name in hardware}
+
+
 class Tracker:
     """Holds what MLflow should show, and sends whatever it lacks. Sending twice does no harm."""
 
@@ -38,13 +43,19 @@ class Tracker:
         self._unsent: list[Metric] = []
         self._sent: set[tuple[str, int]] = set()
         self._status, self._sent_status = "running", ""
+        self._tags: dict[str, str] = {}
+        self._sent_tags: dict[str, str] = {}
         self._syncing, self._ended = threading.Lock(), threading.Event()
 
     def start(self) -> "Tracker":
         threading.Thread(target=self._keep_syncing, daemon=True).start()
         return self
 
-    def log(self, reports: Iterable[Report]) -> None:
+    def log(self, reports: Sequence[Report]) -> None:
+        for report in reports:
+            if report.hardware:
+                self.folder.update(hardware=report.hardware)  # for a store that is down till later
+                self._tags = _hardware_tags(report.hardware)
         now = int(time.time() * 1000)
         self._unsent.extend(
             [Metric(key, value, now, r.step) for r in reports for key, value in r.metrics.items()]
@@ -94,6 +105,7 @@ class Tracker:
         key = f"{location.parent.name}/{location.name}"
         found = client.search_runs([experiment], f"tags.`{FOLDER_TAG}` = '{key}'")
         tags = {FOLDER_TAG: key, "corpus": record["corpus"]["fingerprint"]}
+        self._tags = self._tags or _hardware_tags(record.get("hardware", {}))
         if self.parent:
             self.parent.sync()
             tags["mlflow.parentRunId"] = self.parent.run_id
@@ -118,6 +130,9 @@ class Tracker:
                 client.log_batch(self.run_id, metrics=list(new.values()))
                 self._sent |= new.keys()
                 del self._unsent[: len(taken)]
+            if (tags := self._tags) != self._sent_tags:
+                client.log_batch(self.run_id, tags=[RunTag(k, v) for k, v in tags.items()])
+                self._sent_tags = tags
             if status != self._sent_status:
                 client.set_tag(self.run_id, "outcome", status)
                 end = client.update_run if status == "running" else client.set_terminated

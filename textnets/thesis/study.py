@@ -11,11 +11,12 @@ from typing import Any
 
 import torch
 
-from textnets.cluster.capacity import Capacity
+from textnets.cluster.capacity import choose_workers
 from textnets.cluster.connection import connect
-from textnets.cluster.featurize import ensure_features
+from textnets.cluster.mapping import map_on_cpus
 from textnets.cluster.placement import require_shared
 from textnets.cluster.remote_calls import side_by_side
+from textnets.cluster.workers import wanted_gpus
 from textnets.config.recipes import keys_of, load_settings
 from textnets.corpus.manifest import Corpus
 from textnets.errors import RunError, UserError, suggest
@@ -23,9 +24,9 @@ from textnets.evaluation.scores import Sums, scores_of, sum_up
 from textnets.features.cache import class_labels
 from textnets.io.progress import progress_bar
 from textnets.io.storage import Location, PathLike, claim_folder, storage_root, write_together
-from textnets.models.linear import LinearSettings
+from textnets.models.kinds import kind_named
 from textnets.models.settings import Settings
-from textnets.thesis.table3 import CELLS, CURVE_CELLS, FRACTIONS, OUTPUTS, write_up
+from textnets.thesis.table3 import CELLS, CURVE_CELLS, DEPARTURES, FRACTIONS, OUTPUTS, write_up
 from textnets.training.job import Job, best_model
 from textnets.training.run_folder import RunFolder, storable
 from textnets.training.worker_group import WorkerGroup
@@ -55,8 +56,8 @@ class _Cell:
 
     def job(self, storage: Location) -> tuple[Job, float]:
         """Cut to the budget; and the share of the recipe's training that is left."""
-        job = Job(self.settings, self.corpus, ensure_features(storage, self.corpus, self.settings))
-        if self.budget is None or isinstance(self.settings.model, LinearSettings):
+        job = Job.of(self.settings, self.corpus, storage, map_on_cpus)
+        if self.budget is None or self.settings.kind.estimator:
             return job, 1
         steps = min(job.plan.steps, math.ceil(self.budget / job.plan.batch_size))
         train = replace(self.settings.train, max_steps=steps)
@@ -69,21 +70,20 @@ def _cells(
     budget: int | None,
     test_rows: int | None,
 ) -> Iterator[_Cell]:
-    known = set().union(*(keys_of(kind) for kind, _ in CELLS))
+    known = set().union(*(keys_of(kind_named(kind)) for kind, _ in CELLS))
     for key in overrides.keys() - known:
         raise UserError(f"No classifier of the thesis has a setting {key}. {suggest(key, known)}")
     for name, corpus in corpora.items():
         for kind, features in CELLS:
-            neural = kind in ("clstm", "densenet")
+            neural = not kind_named(kind).estimator
             own = {
                 key: value
                 for key, value in overrides.items()
-                if key in keys_of(kind)
+                if key in keys_of(kind_named(kind))
                 and (neural or not key.startswith("train."))
                 and (features == "word2vec" or key != "features.vectors")
             }
-            if (kind, name.lower()) == ("densenet", "amazon"):
-                own.setdefault("model.growth_rate", 10)  # as in the thesis
+            own = DEPARTURES.get((kind, name.lower()), {}) | own
             for fraction in FRACTIONS if (kind, features) in CURVE_CELLS else (1,):
                 values = own | {"features.kind": features, "train.data_fraction": fraction}
                 yield _Cell(
@@ -104,6 +104,7 @@ def _run_cell(
         "examples_seen": job.plan.steps * job.plan.batch_size,
         "share_of_recipe": share,
     }
+    device = torch.device("cpu") if job.settings.kind.estimator else device
     try:
         history = [report for report in job.run(folder, WorkerGroup(device)) if report.metrics]
     except (RunError, UserError) as error:
@@ -153,14 +154,15 @@ def reproduce(
         with connect(), progress_bar("Cells", len(missing)) as update:
             for location in (root, *(corpus.location for corpus in corpora.values())):
                 require_shared(location, "The storage folder or a corpus")
-            team, work = Capacity.of_cluster().team((1, 1), gpus_per_worker, len(missing)), []
+            spec, work = choose_workers((1, 1), wanted_gpus(gpus_per_worker), len(missing)), []
+            logger.info("The networks train on %ss.", "GPU" if spec.gpus else "CPU")
             for cell in missing:
                 job, share = cell.job(root)
                 run = RunFolder.create(
                     root / "runs" / ".reproduce" / cell.key, kind="cell", **job.record(root)
                 )
                 work.append(partial(_run_cell, cell, job, share, run))
-            for done, (key, result) in enumerate(side_by_side(work, team), 1):
+            for done, (key, result) in enumerate(side_by_side(work, spec), 1):
                 files[key].write_json(result)
                 update(done, f"{result['corpus']} {result['classifier']} {result['features']}")
     study = {

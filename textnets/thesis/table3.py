@@ -25,6 +25,9 @@ CURVE_CELLS = (
     ("clstm", "word2vec"),
     ("densenet", "word2vec"),
 )
+DEPARTURES: dict[tuple[str, str], dict[str, Any]] = {  # where the thesis changes a recipe
+    ("densenet", "amazon"): {"model.growth_rate": 10}
+}
 FRACTIONS = (0.03, 0.2, 1)
 OUTPUTS = ("table3.md", "table3.json", "time.png", "curves.png", "data.png")
 

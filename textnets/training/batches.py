@@ -87,3 +87,22 @@ class RowBatches:
     def batch(self, number: int, rows: slice) -> Columns:
         pieces = self._tape.read(number * self.batch_size + rows.start, rows.stop - rows.start)
         return take_rows([(columns, order[span]) for (columns, order), span in pieces])
+
+
+class Prefetcher(Generic[Loaded]):
+    """Builds the same rows of the next batch in a thread, while the device works on this one.
+
+    `build` depends only on its arguments, so when it runs changes nothing.
+    """
+
+    def __init__(self, build: Callable[[int, slice], Loaded]) -> None:
+        self._build, self._thread = build, ThreadPoolExecutor(1)
+        self._ahead: dict[tuple[int, int], tuple[int, Future[Loaded]]] = {}  # by rows
+
+    def __call__(self, number: int, rows: slice) -> Loaded:
+        built, batch = self._ahead.get((rows.start, rows.stop), (None, None))
+        if batch is None or built != number:
+            batch = self._thread.submit(self._build, number, rows)
+        following = self._thread.submit(self._build, number + 1, rows)
+        self._ahead[rows.start, rows.stop] = number + 1, following
+        return batch.result()

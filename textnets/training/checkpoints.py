@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 import safetensors.torch
 from torch import Tensor
@@ -51,7 +51,10 @@ class Checkpoints:
             {
                 "format_version": FORMAT_VERSION,
                 "sha256": hashlib.sha256(content).hexdigest(),
-                "history": list(map(asdict, history)),
+                "history": [
+                    {"step": r.step, "metrics": r.metrics, "validated": r.validated}
+                    for r in history
+                ],
             }
         )
         saved = [report for report in history if report.validated]

@@ -1,7 +1,7 @@
 """What each worker of a run does, with or without Ray."""
 
-from collections.abc import Generator
-from dataclasses import asdict, dataclass
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -13,16 +13,18 @@ from textnets.corpus.manifest import Corpus
 from textnets.errors import RunError, UserError
 from textnets.features.byte_text import training_bytes, validation_bytes
 from textnets.features.cache import FeatureSet
+from textnets.features.fitting.shards import Mapper, ensure_features, map_here
 from textnets.io.storage import Location
-from textnets.kernels.allocator import keep_freed_memory
-from textnets.models.char_lm import CharLM
+from textnets.kernels.allocator import keeping_freed_memory
 from textnets.models.classifier import Classifier
 from textnets.models.kinds import build_model
-from textnets.models.linear import LinearSettings
+from textnets.models.lm_network import CharLM
 from textnets.models.settings import Settings
+from textnets.training.estimator_learner import EstimatorLearner
+from textnets.training.hardware import describe_hardware
 from textnets.training.learner import GradientLearner, Learner, is_out_of_memory, section
 from textnets.training.loop import Report, fit
-from textnets.training.objectives import LabelObjective, NextByteObjective
+from textnets.training.objectives import LabelObjective, NextByteObjective, Objective
 from textnets.training.plan import Plan
 from textnets.training.run_folder import RunFolder, storable
 from textnets.training.worker_group import WorkerGroup
@@ -34,6 +36,24 @@ class Job:
     corpus: Corpus
     features: FeatureSet | None  # None for a language model
     rung_shares: tuple[float, ...] = ()
+
+    @classmethod
+    def of(
+        cls,
+        settings: Settings,
+        corpus: Corpus,
+        storage: Location,
+        mapper: Mapper = map_here,
+        rung_shares: tuple[float, ...] = (),
+    ) -> "Job":
+        """Fits and computes the features, unless `storage` has them."""
+        fraction = settings.train.data_fraction
+        features = (
+            ensure_features(storage, corpus, settings.features, fraction, mapper)
+            if settings.features
+            else None
+        )
+        return cls(settings, corpus, features, rung_shares)
 
     @cached_property
     def plan(self) -> Plan:
@@ -50,38 +70,42 @@ class Job:
         """Enough to register the run's best checkpoint later, without the corpus."""
         return {
             "values": storable(self.settings.flat()),
-            "settings": storable(asdict(self.settings)),
+            "settings": storable(self.settings.to_dict()),
             "metric": self.settings.metric,
             "steps": self.plan.steps,
             "corpus": describe_corpus(self.corpus),
             "features": self.features and self.features.folder.relative_to(storage),
         }
 
-    def _learner(self, group: WorkerGroup) -> Learner:
+    def objective(self, group: WorkerGroup) -> Objective:
         settings, plan = self.settings, self.plan
         if self.features is None:
             model = build_model(settings.model, None, 0, settings.train.seed).to(group.device)
             assert isinstance(model, CharLM)
             text = training_bytes(self.corpus, settings.train.data_fraction)
-            return GradientLearner(
-                NextByteObjective(model, text, validation_bytes(self.corpus), plan, group),
-                plan,
-                group,
-            )
+            return NextByteObjective(model, text, validation_bytes(self.corpus), plan, group)
         featurizer, classes = self.features.featurizer(), len(self.features.index["labels"])
-        model = build_model(settings.model, featurizer, classes, settings.train.seed).to(
-            group.device
-        )
+        model = build_model(settings.model, featurizer, classes, settings.train.seed)
         assert isinstance(model, Classifier)
         rows, validation = self.features.training_rows(), self.features.validation_rows()
-        task = LabelObjective(model, featurizer, classes, rows, validation, plan, group)
-        if isinstance(settings.model, LinearSettings):
-            from textnets.training.estimator_learner import (
-                LinearLearner,
-            )  # scikit-learn is slow to import
+        return LabelObjective(
+            model.to(group.device), featurizer, classes, rows, validation, plan, group
+        )
 
-            return LinearLearner(task, settings.model)
-        return GradientLearner(task, plan, group)
+    def _learner(self, group: WorkerGroup) -> Learner:
+        try:
+            objective = self.objective(group)
+            if estimator := self.settings.kind.estimator:
+                assert isinstance(objective, LabelObjective)
+                return EstimatorLearner(objective, estimator, self.settings.model)
+            return GradientLearner(objective, self.plan, group)
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+            raise RunError(
+                f"Out of memory on {group.device} before the first step. Make the model smaller: "
+                "lower model.num_units or model.growth_rate."
+            ) from error
 
     def check_workers(self, workers: int) -> None:
         if workers > self.plan.batch_size:
@@ -91,17 +115,13 @@ class Job:
             )
 
     def run(self, folder: RunFolder, group: WorkerGroup) -> Generator[Report, None, None]:
-        """Every report since step 0: those that the latest checkpoint holds, then new ones."""
-        keep_freed_memory()
-        try:
+        """The hardware, the reports that the latest checkpoint holds, and then new ones."""
+        with keeping_freed_memory():
             learner = self._learner(group)
-        except (RuntimeError, MemoryError) as error:
-            if not is_out_of_memory(error):
-                raise
-            raise RunError(
-                f"Out of memory on {group.device} before the first step. Make the model smaller: "
-                "lower model.num_units or model.growth_rate."
-            ) from error
+            yield Report(0, hardware=describe_hardware(group, learner.path))
+            yield from self._train(learner, folder, group)
+
+    def _train(self, learner: Learner, folder: RunFolder, group: WorkerGroup) -> Iterator[Report]:
         history, tensors = folder.checkpoints.latest()
         if tensors:
             learner.restore(tensors)
@@ -130,12 +150,12 @@ def best_model(folder: RunFolder) -> Model:
     settings, featurizer, labels = Settings.from_dict(record["settings"]), None, []
     report, tensors = folder.checkpoints.best(settings.metric)
     if record["features"]:
-        run = folder.location.parent if record["kind"] == "trial" else folder.location
-        features = FeatureSet(run.parent.parent.parent / record["features"])
+        features = FeatureSet(folder.storage / record["features"])
         featurizer, labels = features.featurizer(), features.index["labels"]
     network = build_model(settings.model, featurizer, len(labels), settings.train.seed)
     network.load_state_dict(section("model", tensors))
-    scores = {key: value for key, value in report.metrics.items() if key.startswith("val_")}
+    scores = {settings.metric: report.metrics[settings.metric]}  # first, so that it is shown first
+    scores |= {key: value for key, value in report.metrics.items() if key.startswith("val_")}
     if featurizer and featurizer.coverage is not None:
         scores["vector_coverage"] = featurizer.coverage
     info = {

@@ -4,12 +4,14 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 
 from textnets.errors import RunError
-from textnets.models.settings import merit
+from textnets.models.tasks import merit
 from textnets.training.learner import Learner
+from textnets.training.objectives import validate
 from textnets.training.plan import Plan
 from textnets.training.worker_group import WorkerGroup
 
@@ -19,6 +21,7 @@ class Report:
     step: int
     metrics: dict[str, float] = field(default_factory=dict)  # empty between logged steps
     validated: bool = False  # the moment to write a checkpoint
+    hardware: dict[str, Any] | None = None  # alone in a job's first report, and never stored
 
 
 def best_report(history: Sequence[Report], metric: str) -> Report:
@@ -45,7 +48,8 @@ def fit(
     logged = step = history[-1].step if history else 0
     elapsed = history[-1].metrics["seconds"] if history else 0.0
     loss_sum, clock = torch.zeros((), device=group.device), time.perf_counter()
-    while not is_finished(history, plan):
+    finished = is_finished(history, plan)
+    while not finished:
         loss_sum += learner.step(step)
         step += 1
         validating = plan.checkpoints_at(step)
@@ -63,7 +67,7 @@ def fit(
             "seconds": elapsed,
         }
         if validating and math.isfinite(loss):
-            metrics |= learner.task.validate()
+            metrics |= validate(learner.objective)
         if not all(map(math.isfinite, metrics.values())):
             raise RunError(
                 f"Training diverged by step {step}: the loss is no longer a number. "
@@ -71,5 +75,6 @@ def fit(
             )
         history.append(Report(step, metrics, validating))
         yield history[-1]
+        finished = validating and is_finished(history, plan)
         logged, clock = step, time.perf_counter()
         loss_sum.zero_()

@@ -1,39 +1,55 @@
-"""The two things a model can learn here: the next byte, or a label."""
+"""A task on a corpus: each batch's loss, and the validators that give the task's figures."""
 
-from collections.abc import Iterator, Mapping
-from typing import Protocol
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from textnets.features.featurizer import Featurizer
 from textnets.features.ragged import Columns, Ragged, Shards, take_rows
-from textnets.kernels.precision import mixed_precision
-from textnets.models.char_lm import CharLM
 from textnets.models.classifier import Classifier
 from textnets.models.lm_inference import document_bits
-from textnets.training.batches import ByteLanes, RowBatches
+from textnets.models.lm_network import CharLM
+from textnets.models.network import INFERENCE_ROWS, Network
+from textnets.training.batches import ByteLanes, Prefetcher, RowBatches
 from textnets.training.plan import Plan
 from textnets.training.worker_group import WorkerGroup
 
-INFERENCE_ROWS = 64
+Validator = Callable[[Any], dict[str, float]]  # from the network to named figures, on every worker
+BatchBuilder = Callable[[int, slice], list[Tensor]]
 
 
-class Task(Protocol):
+class Objective(Protocol):
+    validators: list[Validator]
+
     @property
-    def model(self) -> nn.Module: ...
+    def model(self) -> Network: ...
 
     def loss(self, network: nn.Module, number: int, rows: slice) -> Tensor:
         """What `rows` of batch `number` add to that batch's mean loss."""
 
-    def validate(self) -> dict[str, float]: ...
-
     def state(self) -> dict[str, Tensor]:
         """What carries from batch to batch, in a form that any number of workers can restore."""
 
+    def snapshot(self) -> dict[str, Tensor]:
+        """The same for this worker alone, which needs no word with the others."""
+
     def restore(self, state: Mapping[str, Tensor]) -> None: ...
+
+
+def validate(objective: Objective) -> dict[str, float]:
+    return {
+        name: figure
+        for validator in objective.validators
+        for name, figure in validator(objective.model).items()
+    }
+
+
+def _ahead_of_gpu(build: BatchBuilder, device: torch.device) -> BatchBuilder:
+    """On a CPU, the thread would only take a core from the step."""
+    return build if device.type == "cpu" else Prefetcher(build)
 
 
 class NextByteObjective:
@@ -50,23 +66,26 @@ class NextByteObjective:
             shards, plan.batch_size, plan.settings.seq_length, plan.settings.seed
         )
         self.hidden, self.cell = model.initial_state(plan.batch_size)
+        self.batch = _ahead_of_gpu(self._window, group.device)
+        self.validators: list[Validator] = [self._task_figures]
+
+    def _window(self, number: int, rows: slice) -> list[Tensor]:
+        return [torch.from_numpy(np.ascontiguousarray(self.lanes.batch(number)[rows].T))]
 
     def loss(self, network: nn.Module, number: int, rows: slice) -> Tensor:
-        window = torch.from_numpy(np.ascontiguousarray(self.lanes.batch(number)[rows].T))
-        window = window.to(self.group.device, non_blocking=True).long()
+        window = self.group.send(*self.batch(number, rows)).long()
         # Copies, because the backward pass needs the state that the next line overwrites.
         state = self.hidden[rows].clone(), self.cell[rows].clone()
         logits, (self.hidden[rows], self.cell[rows]) = network(window[:-1], state)
-        total = F.cross_entropy(logits.flatten(0, 1), window[1:].flatten(), reduction="sum")
-        return total / self.plan.bytes_per_step
+        return self.model.loss(logits, window[1:]) / self.plan.bytes_per_step
 
-    def validate(self) -> dict[str, float]:
+    def _task_figures(self, model: CharLM) -> dict[str, float]:
         mine = self.validation.take(
             range(len(self.validation))[self.group.share(len(self.validation))]
         )
-        with mixed_precision(self.group.device):
-            bits = self.group.sum(torch.tensor(document_bits(self.model, mine).sum()))
-        return {"val_bits_per_byte": float(bits) / int((self.validation.lengths - 1).sum())}
+        with self.group.autocast():
+            bits = self.group.sum(torch.tensor(document_bits(model, mine).sum()))
+        return self.plan.task.figures_of(float(bits), int((self.validation.lengths - 1).sum()))
 
     def state(self) -> dict[str, Tensor]:
         lanes = self.plan.batch_size
@@ -75,17 +94,12 @@ class NextByteObjective:
             for name in ("hidden", "cell")
         }
 
+    def snapshot(self) -> dict[str, Tensor]:
+        return {"hidden": self.hidden.clone(), "cell": self.cell.clone()}
+
     def restore(self, state: Mapping[str, Tensor]) -> None:
         self.hidden.copy_(state["hidden"])
         self.cell.copy_(state["cell"])
-
-
-def input_batches(
-    featurizer: Featurizer, columns: Columns, rows: range, device: torch.device
-) -> Iterator[list[Tensor]]:
-    for start in range(0, len(rows), INFERENCE_ROWS):
-        part = take_rows([(columns, rows[start : start + INFERENCE_ROWS])])
-        yield [tensor.to(device) for tensor in featurizer.tensors(part)]
 
 
 class LabelObjective:
@@ -102,43 +116,40 @@ class LabelObjective:
         self.model, self.featurizer, self.classes = model, featurizer, classes
         self.validation, self.plan, self.group = validation, plan, group
         self.batches = RowBatches(shards, plan.batch_size, plan.settings.seed)
+        self.batch = _ahead_of_gpu(self._examples, group.device)
+        self.validators: list[Validator] = [self._task_figures]
 
-    def examples(self, number: int, rows: slice) -> list[Tensor]:
+    def _examples(self, number: int, rows: slice) -> list[Tensor]:
         """The model's inputs, then the labels."""
         columns = self.batches.batch(number, rows)
-        tensors = (
-            *self.featurizer.tensors(columns),
-            torch.from_numpy(columns["label"].values).long(),
-        )
-        return [tensor.to(self.group.device, non_blocking=True) for tensor in tensors]
+        return [*self.featurizer.tensors(columns), torch.from_numpy(columns["label"].values).long()]
 
     def loss(self, network: nn.Module, number: int, rows: slice) -> Tensor:
-        *inputs, labels = self.examples(number, rows)
+        *inputs, labels = map(self.group.send, self.batch(number, rows))
         return self.model.loss(network(*inputs).float(), labels) / self.plan.batch_size
 
-    def validate(self) -> dict[str, float]:
+    def _task_figures(self, model: Classifier) -> dict[str, float]:
+        """Also calibrates the model, which needs the same scores."""
         labels = torch.tensor(self.validation["label"].values).long()
-        mine, device = range(len(labels))[self.group.share(len(labels))], self.group.device
-        self.group.copy_buffers_from_first(self.model)
-        self.model.eval()
-        parts = [torch.zeros(0, self.classes, len(self.model.mix), device=device)]
-        with torch.no_grad(), mixed_precision(device):
-            for inputs in input_batches(self.featurizer, self.validation, mine, device):
-                parts.append(self.model(*inputs).float())
-        self.model.train()
+        mine = range(len(labels))[self.group.share(len(labels))]
+        self.group.copy_buffers_from_first(model)
+        model.eval()
+        parts = [torch.zeros(0, self.classes, len(model.mix), device=self.group.device)]
+        with torch.no_grad(), self.group.autocast():
+            for start in range(0, len(mine), INFERENCE_ROWS):
+                rows = take_rows([(self.validation, mine[start : start + INFERENCE_ROWS])])
+                parts.append(model(*map(self.group.send, self.featurizer.tensors(rows))).float())
+        model.train()
         scores = self.group.join(torch.cat(parts), len(labels))
         if not scores.isfinite().all():
             return {"val_loss": float("nan")}
-        known = labels >= 0  # a label that training never saw counts as a mistake
-        self.model.calibrate(scores[known], labels[known])
-        logits = self.model.logits(scores)
-        return {
-            "val_accuracy": float((logits.argmax(1) == labels).double().mean()),
-            "val_loss": float(F.cross_entropy(logits[known], labels[known])),
-        }
+        model.calibrate(scores[labels >= 0], labels[labels >= 0])
+        return self.plan.task.figures_of(model.logits(scores), labels)
 
     def state(self) -> dict[str, Tensor]:
         return {}
+
+    snapshot = state
 
     def restore(self, state: Mapping[str, Tensor]) -> None:
         pass

@@ -3,13 +3,14 @@
 import math
 from dataclasses import dataclass
 
-from textnets.models.char_lm import CharLMSettings
 from textnets.models.settings import Settings, TrainSettings
+from textnets.models.tasks import Task
 
 
 @dataclass(frozen=True)
 class Plan:
     settings: TrainSettings
+    task: Task
     metric: str
     batch_size: int
     steps: int
@@ -22,25 +23,28 @@ class Plan:
         cls, settings: Settings, rows: int, size: int, rung_shares: tuple[float, ...] = ()
     ) -> "Plan":
         """For a training split of `rows` texts and `size` bytes."""
-        train = settings.train
+        train, kind = settings.train, settings.kind
         batch_size = train.batch_size or 2 ** min(max(round(math.log2(rows / 3) / 2), 4), 10)
-        if isinstance(settings.model, CharLMSettings):
-            # From 5e-3 at 128 units to Radford et al.'s 5e-4 at 4096.
-            lr = train.lr or min(5e-3 * (128 / settings.model.num_units) ** (2 / 3), 1e-2)
-            bytes_per_step = float(batch_size * train.seq_length)
-            steps_per_epoch = size / bytes_per_step
-        else:
-            lr = train.lr or 3e-3
+        lr = train.lr or kind.default_lr(settings.model)
+        if kind.reads:
             batch_size = min(batch_size, rows)
             bytes_per_step = batch_size * size / rows
             steps_per_epoch = rows / batch_size
+        else:
+            bytes_per_step = float(batch_size * train.seq_length)
+            steps_per_epoch = size / bytes_per_step
         limits = [train.max_steps, train.max_bytes and train.max_bytes / bytes_per_step]
         epochs = train.epochs or min(max(1000 / math.sqrt(rows), 2), 40)
         steps = math.ceil(min(filter(None, limits), default=epochs * steps_per_epoch))
-        if settings.model.kind == "naive-bayes":  # a second pass would only count words again
+        if kind.estimator and kind.estimator.counts_rows:
             steps = min(steps, math.ceil(steps_per_epoch))
         rungs = tuple(math.ceil(share * steps) for share in rung_shares)
-        return cls(train, settings.metric, batch_size, steps, lr, bytes_per_step, rungs)
+        return cls(train, kind.task, settings.metric, batch_size, steps, lr, bytes_per_step, rungs)
+
+    @property
+    def units_per_step(self) -> float:
+        """Of the task's unit."""
+        return self.bytes_per_step if self.task.unit == "bytes" else self.batch_size
 
     def rate_factor(self, steps_done: int) -> float:
         done = steps_done / self.steps

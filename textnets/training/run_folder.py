@@ -1,20 +1,18 @@
 """The folder of one run, sweep or trial: STORAGE/runs/NAME/TIME-ID[/trial-N]."""
 
+import re
 import uuid
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from textnets.config.recipes import BUDGET_KEYS
 from textnets.errors import UserError, check_format, redact
 from textnets.io.storage import Location
 from textnets.training.checkpoints import Checkpoints
 
 FORMAT_VERSION = 1
-RECORD = "run.json"
-# Changing these leaves what was learned so far valid.
-FREE_KEYS = ("train.checkpoint_every", "train.micro_batch_size", "train.patience")
+RUNS, RECORD = "runs", "run.json"
 
 
 @dataclass(frozen=True)
@@ -32,20 +30,29 @@ class RunFolder:
     def new(cls, storage: Location, name: str, **record: Any) -> "RunFolder":
         started = datetime.now(UTC).strftime("%Y%m%d-%H%M%S-%f")
         return cls.create(
-            storage / "runs" / name / f"{started}-{uuid.uuid4().hex[:4]}", name=name, **record
+            storage / RUNS / name / f"{started}-{uuid.uuid4().hex[:4]}", name=name, **record
         )
 
     @classmethod
     def latest(cls, storage: Location, name: str, kind: str) -> "RunFolder | None":
-        runs = cls._inside(storage / "runs" / name)
+        runs = cls._inside(storage / RUNS / name)
         return next((run for run in reversed(runs) if run.record()["kind"] == kind), None)
 
     @classmethod
     def _inside(cls, parent: Location) -> list["RunFolder"]:
         return [cls(folder) for folder in parent.folders() if (folder / RECORD).is_file()]
 
+    def trial_location(self, number: int) -> Location:
+        return self.location / f"trial-{number:04}"
+
     def trials(self) -> list["RunFolder"]:
         return self._inside(self.location)
+
+    @property
+    def storage(self) -> Location:
+        """Found from the folder's own place, so that a storage may be moved."""
+        root = re.sub(rf"/{RUNS}/[^/]+/[^/]+(/trial-\d+)?$", "", self.location.path)
+        return replace(self.location, path=root)
 
     @property
     def checkpoints(self) -> Checkpoints:
@@ -63,30 +70,6 @@ class RunFolder:
 
     def update(self, **changes: Any) -> None:
         (self.location / RECORD).write_json(self.record() | changes)
-
-    def check_resumable(self, values: Mapping[str, Any], corpus_fingerprint: str) -> None:
-        """Budgets are left to the caller, which knows how far the run has come."""
-        record = self.record()
-        differences = [
-            f"{key} was {record['values'].get(key)}, and is now {value}"
-            for key, value in storable(values).items()
-            if key not in (*BUDGET_KEYS, *FREE_KEYS, "num_samples")
-            and record["values"].get(key, value) != value
-        ]
-        if record["corpus"]["fingerprint"] != corpus_fingerprint:
-            differences.insert(
-                0,
-                f"its data was the corpus {record['corpus']['location']} with fingerprint "
-                f"{record['corpus']['fingerprint']}, and this one has {corpus_fingerprint}",
-            )
-        if differences:
-            raise self.refusal("; ".join(differences))
-
-    def refusal(self, difference: str) -> UserError:
-        return UserError(
-            f"Cannot resume {self.record()['name']}: {difference}. "
-            "Repeat the first command, or drop --resume to start a new run."
-        )
 
 
 def storable(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,12 +7,25 @@ import torch.distributed as dist
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from textnets.kernels.precision import mixed_precision, training_dtype
+
 
 class WorkerGroup:
-    def __init__(self, device: torch.device) -> None:
-        self.device = device
+    def __init__(
+        self, device: torch.device, dtype: torch.dtype | None = None, node: str = ""
+    ) -> None:
+        self.node = node
+        self.device, self.dtype = device, dtype or training_dtype(device)
         self.rank = dist.get_rank() if dist.is_initialized() else 0
         self.size = dist.get_world_size() if dist.is_initialized() else 1
+
+    def autocast(self) -> torch.autocast:
+        return mixed_precision(self.device, self.dtype)
+
+    def send(self, tensor: Tensor) -> Tensor:
+        """To the device, without waiting for the work that is queued there."""
+        staged = tensor.pin_memory() if self.device.type == "cuda" else tensor
+        return staged.to(self.device, non_blocking=True)
 
     def share(self, count: int) -> slice:
         """This worker's part of `count` things."""
@@ -35,6 +48,12 @@ class WorkerGroup:
         if self.size > 1:
             dist.broadcast_object_list(box, src=0)
         return box[0]
+
+    def from_each(self, value: Any) -> list[Any]:
+        values = [value] * self.size
+        if self.size > 1:
+            dist.all_gather_object(values, value)
+        return values
 
     def copy_buffers_from_first(self, model: nn.Module) -> None:
         if self.size > 1:

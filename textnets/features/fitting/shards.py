@@ -1,20 +1,29 @@
-"""Computing a corpus's feature shards with Ray Data, unless they are cached."""
+"""Computing a corpus's feature shards, unless they are cached."""
 
 import logging
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from typing import Any
 
-from textnets.cluster.mapping import dataset_of, map_on_actors
 from textnets.corpus.manifest import Corpus
 from textnets.corpus.shards import Shard
 from textnets.features.cache import FeatureSet, cache_folder, class_labels
+from textnets.features.featurizer import FeatureSettings
 from textnets.features.fitting.featurizers import fit_featurizer
 from textnets.io.progress import progress_bar
 from textnets.io.storage import Location
-from textnets.models.settings import Settings
 
 logger = logging.getLogger(__name__)
+
+# From a function that sets a worker up for a device, the items, and the most workers worth having.
+Mapper = Callable[[Callable[[str], Callable[[Any], Any]], Sequence[Any], int], Iterable[Any]]
+
+
+def map_here(
+    start: Callable[[str], Callable[[Any], Any]], items: Sequence[Any], _most_workers: int
+) -> Iterable[Any]:
+    return map(start("cpu"), items)
 
 
 def _start(
@@ -26,16 +35,16 @@ def _start(
     )
 
 
-def ensure_features(storage: Location, corpus: Corpus, settings: Settings) -> FeatureSet | None:
-    if settings.features is None:
-        return None
-    fraction, labels = settings.train.data_fraction, class_labels(corpus)
-    cache = cache_folder(storage, corpus, settings.features, fraction)
+def ensure_features(
+    storage: Location, corpus: Corpus, settings: FeatureSettings, fraction: float, mapper: Mapper
+) -> FeatureSet:
+    labels = class_labels(corpus)
+    cache = cache_folder(storage, corpus, settings, fraction)
     if cached := FeatureSet.cached(cache):
         return cached
 
-    logger.info("Fitting %s features on the training split.", settings.features.kind)
-    featurizer = fit_featurizer(settings.features, corpus, fraction)
+    logger.info("Fitting %s features on the training split.", settings.kind)
+    featurizer = fit_featurizer(settings, corpus, fraction)
     if featurizer.coverage is not None:
         logger.info("The vectors cover %.1f%% of the training words.", 100 * featurizer.coverage)
     features = FeatureSet(cache / uuid.uuid4().hex[:8])
@@ -45,7 +54,7 @@ def ensure_features(storage: Location, corpus: Corpus, settings: Settings) -> Fe
     items = corpus.training_shards(fraction) + [(s, s.rows) for s in corpus.shards("validation")]
     start, shards = partial(_start, corpus, features, labels), []
     with progress_bar("Computing features", len(items)) as update:
-        for shard in map_on_actors(dataset_of(items), start, len(items) - 1, gpu=False):
+        for shard in mapper(start, items, len(items) - 1):
             shards.append(shard)
             update(len(shards), f"{len(shards)} shards")
     features.publish(labels, shards)

@@ -1,0 +1,102 @@
+"""What a run or a sweep works with: its corpus, storage and registry, and the workers it gets."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from textnets.cluster.routing import SMALL_CORPUS_BYTES, cluster_is_named
+from textnets.cluster.workers import Workers, WorkerSpec, parse_workers, wanted_gpus
+from textnets.corpus.manifest import Corpus
+from textnets.features.cache import cache_folder, class_labels
+from textnets.io.storage import Location, PathLike, storage_root
+from textnets.models.settings import Settings
+from textnets.registry.store import Store, check_name, sqlite_file
+from textnets.training.job import Job
+from textnets.training.resuming import folder_to_resume
+from textnets.training.run_folder import RunFolder
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class WorkerRequest:
+    counts: tuple[int, int] | None
+    gpus: float | None
+
+    @classmethod
+    def of(cls, settings: Settings, workers: Workers, gpus: float | None) -> "WorkerRequest":
+        request = cls(parse_workers(workers), wanted_gpus(gpus))
+        if not settings.kind.estimator:
+            return request
+        if request.counts and request.counts[1] > 1:
+            logger.warning("%s learns one batch after another, on one worker.", settings.kind.name)
+        return cls((1, 1), 0)
+
+    @property
+    def is_one_local_worker(self) -> bool:
+        if self.gpus and (self.gpus > 1 or (self.gpus < 1 and not self.counts)):
+            return False
+        if self.counts:
+            return self.counts == (1, 1)
+        return self.gpus == 0 or torch.cuda.device_count() <= 1  # the default is one on each GPU
+
+
+@dataclass(frozen=True)
+class Workspace:
+    corpus: Corpus
+    storage: Location
+    store: Store
+
+    @classmethod
+    def checked(
+        cls, settings: Settings, data: PathLike, name: str, storage: PathLike | None
+    ) -> "Workspace":
+        check_name(name)
+        corpus, root = Corpus.open(data), storage_root(storage)
+        corpus.require("train")
+        corpus.require("validation")
+        if settings.features:
+            class_labels(corpus)
+            cache_folder(root, corpus, settings.features, 1)  # finds a missing file of vectors
+        return cls(corpus, root, Store.open())
+
+    def resumable(
+        self, name: str, kind: str, values: Mapping[str, Any], metric: str
+    ) -> RunFolder | None:
+        return folder_to_resume(self.storage, name, kind, values, metric, self.corpus.fingerprint)
+
+    def is_small_job(self, request: WorkerRequest) -> bool:
+        small = request.is_one_local_worker and self.corpus.size <= SMALL_CORPUS_BYTES
+        return small and not cluster_is_named()
+
+    @contextmanager
+    def on_ray(self, request: WorkerRequest, runs: int = 1) -> Iterator[WorkerSpec]:
+        """Connects, and makes sure that the cluster may do the work."""
+        from textnets.cluster.capacity import choose_workers
+        from textnets.cluster.connection import connect
+
+        with connect():
+            self._require_shared()
+            yield choose_workers(request.counts, request.gpus, runs)
+
+    def _require_shared(self) -> None:
+        from textnets.cluster.placement import require_shared, require_shared_store
+
+        require_shared(self.storage, "The storage folder (see --storage and TEXTNETS_STORAGE)")
+        require_shared(self.corpus.location, "The corpus")
+        require_shared_store(sqlite_file())
+
+    def wait_for(self, spec: WorkerSpec) -> None:
+        from textnets.cluster.capacity import wait_for_workers
+
+        wait_for_workers(spec)
+        self._require_shared()  # again, for a cluster that gave no sign that it could grow
+
+    def job_on_ray(self, settings: Settings, rung_shares: tuple[float, ...] = ()) -> Job:
+        from textnets.cluster.mapping import map_on_cpus
+
+        return Job.of(settings, self.corpus, self.storage, map_on_cpus, rung_shares)

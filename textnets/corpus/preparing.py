@@ -1,0 +1,184 @@
+"""Files to a corpus: parse, group the copies of each text, shuffle, write."""
+
+import json
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from typing import IO, Any, Protocol
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from textnets.corpus.manifest import publish
+from textnets.corpus.shards import SCHEMA, SPLITS, Shard, fingerprint_of, write_shard
+from textnets.corpus.splitting import BY_HASH, VALIDATION, SplitRule, place_rows, text_hash
+from textnets.io.progress import progress_bar
+from textnets.io.readers.examples import Example, Reading, Tally
+from textnets.io.readers.records import Raw
+from textnets.io.storage import Location
+
+REPEATED = "repeated text"
+_PARSED = pa.schema(
+    [
+        *(SCHEMA.field(name) for name in Example._fields),
+        ("hash", pa.int64()),
+        ("given", pa.int8()),  # the published split, or BY_HASH
+        ("file", pa.string()),
+        ("line", pa.int64()),
+        ("reason", pa.string()),  # null for a row that is kept
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Preparation:
+    out: Location
+    test_fraction: float
+    seed: int
+    drop_repeats: bool
+    max_malformed: float
+
+
+Summary = tuple[pa.Table, pa.Table]  # sizes by split, file and label; and the skipped rows
+Written = tuple[str, Shard | None, Counter[str], Counter[str], list[dict[str, Any]]]
+Placer = Callable[[pa.Table], pa.Table]
+
+
+class ParsedRows(Protocol):
+    """All of the input, in this process or on a cluster."""
+
+    def summaries(self) -> Iterable[Summary]: ...
+
+    def write(self, place: Placer) -> Iterable[Written]: ...
+
+
+def parse_chunks(chunks: Iterable[tuple[int, Reading, list[Raw]]], seed: int) -> pa.Table:
+    rows: list[tuple[Any, ...]] = []
+    for given, reading, chunk in chunks:
+        file = reading.name
+        for line, content in chunk:
+            found = reading.example(content)
+            if isinstance(found, Example):
+                rows.append((*found, text_hash(found.text, seed), given, file, line, None))
+            else:
+                rows.append((None, None, None, None, given, file, line, str(found)))
+    columns = list(map(list, zip(*rows, strict=True)))
+    return pa.table(columns, schema=_PARSED) if rows else _PARSED.empty_table()
+
+
+def summarise(table: pa.Table) -> Summary:
+    kept = table["reason"].is_null()
+    sized = table.append_column("bytes", pc.binary_length(table["text"])).drop_columns("text")
+    groups = sized.filter(kept).group_by(["given", "file", "label"], use_threads=False)
+    skipped = sized.filter(pc.invert(kept)).select(["file", "line", "reason"])
+    return groups.aggregate([("bytes", "sum"), ("bytes", "count")]), skipped
+
+
+def kept_rows(table: pa.Table, job: Preparation) -> pa.Table:
+    """Where a row came from matters only if it may yet be dropped."""
+    unused = ["reason"] if job.drop_repeats else ["file", "line", "reason"]
+    return table.filter(table["reason"].is_null()).drop_columns(unused)
+
+
+def write_shards(table: pa.Table, job: Preparation) -> Iterator[Written]:
+    """`table` holds every row of each of its shards."""
+    for key in pc.unique(table["shard"]).to_pylist():
+        rows, dropped = table.filter(pc.field("shard") == key).sort_by("order"), []
+        counts = Counter({flag: pc.sum(rows[flag]).as_py() for flag in ("repeat", "overlap")})
+        if job.drop_repeats:
+            dropped = rows.filter(pc.field("repeat")).select(["file", "line"]).to_pylist()
+            rows = rows.filter(~pc.field("repeat"))
+        number, split = divmod(key, len(SPLITS))
+        name, rows = SPLITS[split], rows.select(SCHEMA.names)
+        shard = write_shard(job.out, name, number, rows) if len(rows) else None
+        labels = Counter(rows["label"].drop_null().to_pylist())
+        yield name, shard, labels, counts, dropped
+
+
+@dataclass
+class _Survey:
+    """What parsing found, which is needed before any row can be placed."""
+
+    log: IO[bytes]  # of skipped rows
+    tally: Tally = field(default_factory=Tally)
+    rows: Counter[int] = field(default_factory=Counter)  # by published split, or BY_HASH
+    sizes: Counter[int] = field(default_factory=Counter)
+
+    def add(self, groups: pa.Table, skipped: pa.Table) -> None:
+        for group in groups.to_pylist():
+            self.tally.keep(group["file"], group["label"], group["bytes_count"])
+            self.rows[group["given"]] += group["bytes_count"]
+            self.sizes[group["given"]] += group["bytes_sum"]
+        for row in skipped.to_pylist():
+            self.tally.skip(**row)
+            self.note(row)
+
+    def note(self, skipped: dict[str, Any]) -> None:
+        self.log.write(json.dumps(skipped).encode() + b"\n")
+
+
+class ParsedHere:
+    def __init__(self, readings: Sequence[tuple[int, Reading]], job: Preparation) -> None:
+        chunks = ((given, r, chunk) for given, r in readings for chunk in r.chunks())
+        self.table, self.job = parse_chunks(chunks, job.seed), job
+
+    def summaries(self) -> Iterable[Summary]:
+        return [summarise(self.table)]
+
+    def write(self, place: Placer) -> Iterable[Written]:
+        return write_shards(place(kept_rows(self.table, self.job)), self.job)
+
+
+def _shuffle_and_write(parsed: ParsedRows, survey: _Survey, job: Preparation) -> dict[str, Any]:
+    rule = SplitRule.of(survey.rows[BY_HASH], job.test_fraction, VALIDATION in survey.rows)
+    place = partial(place_rows, rule=rule, shard_counts=rule.shard_counts(survey.sizes))
+    shards: dict[str, list[Shard]] = {name: [] for name in SPLITS}
+    labels = {name: Counter[str]() for name in SPLITS}
+    counts, done = Counter[str](), 0
+    with progress_bar("Writing shards", survey.rows.total()) as update:
+        for name, shard, shard_labels, shard_counts, copies in parsed.write(place):
+            for copy in copies:
+                survey.note(copy | {"reason": REPEATED})
+            shards[name] += [shard] if shard else []
+            labels[name] += shard_labels
+            counts += shard_counts
+            done += (shard.rows if shard else 0) + len(copies)
+            update(done, f"{done:,} rows")
+    assert done == survey.rows.total(), "the shuffle lost or doubled rows"
+
+    dropped = counts["repeat"] * job.drop_repeats
+    return {
+        "fingerprint": fingerprint_of([s for split in shards.values() for s in split]),
+        "rows": done - dropped,
+        "skipped": dict(survey.tally.skipped + Counter({REPEATED: dropped})),
+        "repeats": counts["repeat"],
+        "overlap": 0 if job.drop_repeats else counts["overlap"],
+        "labels": dict(sorted(sum(labels.values(), Counter[str]()).items())),
+        "options": {key: value for key, value in asdict(job).items() if key != "out"},
+        "splits": {
+            name: {
+                "rows": sum(shard.rows for shard in shards[name]),
+                "labels": dict(sorted(labels[name].items())),
+                "shards": [asdict(shard) for shard in sorted(shards[name], key=lambda s: s.file)],
+            }
+            for name in SPLITS
+        },
+    }
+
+
+def write_corpus(
+    parsed: ParsedRows, readings: Sequence[Reading], job: Preparation
+) -> dict[str, Any]:
+    """Returns the manifest."""
+    with tempfile.TemporaryFile() as skipped:
+        survey = _Survey(skipped)
+        for summary in parsed.summaries():
+            survey.add(*summary)
+        survey.tally.check(job.max_malformed)
+        manifest = _shuffle_and_write(parsed, survey, job)
+        manifest["files"] = [reading.describe() for reading in readings]
+        skipped.seek(0)
+        publish(job.out, manifest, skipped)
+    return manifest

@@ -1,0 +1,46 @@
+"""Classifiers whose last layer reads pooled channels, and those channels as a probe sees them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from textnets.features.featurizer import Featurizer
+from textnets.models.classifier import Classifier, input_batches
+from textnets.models.probeable import Activations, Site
+
+
+class PooledClassifier(Classifier):
+    output: nn.Linear
+
+    def units(self, *inputs: Tensor) -> Tensor:
+        """(batch, channels): what `output` reads."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class PooledUnits:
+    network: PooledClassifier
+    featurizer: Featurizer
+    build_untrained: Callable[[], PooledClassifier]
+    steering: None = None
+
+    @property
+    def sites(self) -> Mapping[str, Site]:
+        width = self.network.output.in_features
+        return {"pooled_channels": Site("the pooled channels before the last layer", width)}
+
+    def spans(self, text: str) -> None:
+        return None
+
+    @torch.no_grad()
+    def read(self, texts: Sequence[str], positions: Sequence[np.ndarray] = ()) -> Activations:
+        batches = input_batches(self.featurizer, texts, self.network.device)
+        parts = [self.network.units(*inputs).cpu() for inputs in batches]
+        units = torch.cat([torch.zeros(0, self.network.output.in_features), *parts])
+        return Activations({"pooled_channels": units.numpy()}, {})
+
+    def untrained(self) -> "PooledUnits":
+        return replace(self, network=self.build_untrained().to(self.network.device).eval())
