@@ -39,6 +39,7 @@ ATTEMPTS = 4
 
 
 def _continue(url: str, partial: Path) -> None:
+    # Not pooch: it starts a broken download again from the first byte.
     version_file = partial.with_suffix(".version")
     have = partial.stat().st_size if partial.exists() else 0
     headers = {"Accept-Encoding": "identity"}

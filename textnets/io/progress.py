@@ -48,6 +48,7 @@ def progress_count(title: str) -> Iterator[Callable[[int], None]]:
 
 
 def _line_writer(title: str, total: float) -> Update:
+    # Not rich's own: in a log, it writes nothing until the work is over.
     first: tuple[float, float] | None = None
     written = time.monotonic()
     finished = False

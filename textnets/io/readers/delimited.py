@@ -131,6 +131,8 @@ def _quotings(lines: list[str], delimiter: str) -> Iterator[Dialect]:
 
 def best_fit(head: str, delimiter: str | None) -> Fit:
     """The dialect under which the start of a file is most nearly a table."""
+    # Not CleverCSV: it finds no dialect in the first 300 lines of amazon-24's Pet_Supplies, and
+    # misreads quotes that follow a delimiter and a space.
     lines = [line + "\n" for line in head.split("\n", SAMPLE_LINES)[:SAMPLE_LINES]]
     present = [delimiter] if delimiter else [d for d in DELIMITERS if d in head] or [","]
     fits = []
