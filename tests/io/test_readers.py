@@ -87,6 +87,10 @@ FORMS = {
     "literals.json": "".join(repr(record) + "\n" for record in RECORDS).encode(),
     "array.json": json.dumps(RECORDS, indent=2).encode(),
     "one-line.json": json.dumps(RECORDS).encode(),
+    "lenient.json": json.dumps([record | {"price": float("nan")} for record in RECORDS])
+    .replace("\\n", "\n")
+    .replace("}]", "},]")
+    .encode(),
     "table.parquet": saved(lambda buffer: pq.write_table(pa.Table.from_pylist(RECORDS), buffer)),
     "book.xlsx": workbook(),
 }
@@ -124,6 +128,11 @@ def test_stray_quotes_in_a_tsv_stay_in_their_rows(file):
 def test_an_unclosed_quote_costs_no_other_row(file):
     path = file("a.csv", 'label,text\na,"open\nb,plain\na,"with, comma"\n')
     assert [row[0] for row in read(path)[0]] == ['"open', "plain", "with, comma"]
+
+
+def test_a_quote_may_follow_a_space(file):
+    path = file("a.csv", 'label, text\na, "Good, very good"\nb, "Bad, and slow"\n')
+    assert read(path)[0] == [("Good, very good", "a", None), ("Bad, and slow", "b", None)]
 
 
 def test_a_late_windows_byte_is_still_read(file):
@@ -221,10 +230,6 @@ REFUSED = {
     "cut.xlsx": (FORMS["book.xlsx"][:-200], "cut off"),
     "picture.csv": (bytes(range(256)) * 9, "binary file"),
     "meta.json": ("{'asin': '1', 'title': 'A flute', 'price': 1.5}\n", "product metadata"),
-    "russian.csv": (
-        ("text,label\n" + "Очень хорошая книга,да\n" * 30).encode("cp1251"),
-        "--encoding",
-    ),
     "empty.csv": ("", "no usable rows"),
     "mostly-bad.jsonl": (
         '{"text": "a"}\n' * 20 + "{bad\n" * 9,

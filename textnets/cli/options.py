@@ -70,7 +70,7 @@ _READ_OPTIONS = {
         None,
     ),
     "encoding": (
-        Annotated[str | None, Option(help="Needed unless UTF-8, UTF-16 or cp1252.")],
+        Annotated[str | None, Option(help="Such as cp1252; obeyed strictly. Default: detected.")],
         None,
     ),
     "max_malformed": (

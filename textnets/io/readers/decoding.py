@@ -2,71 +2,98 @@
 
 import codecs
 import io
+import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import IO
 
-import charset_normalizer
+import chardet
 
 from textnets.errors import UserError
 from textnets.io.readers.options import MAX_RECORD_CHARS, too_large
 from textnets.io.readers.sources import Source
 
-HEAD_BYTES = 2**18
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a]")
-_UNDECODED_RUN = re.compile("[\udc80-\udcff]{4,}")
+logger = logging.getLogger(__name__)
+
+HEAD_CHARS = 2**18
+SAMPLE_BYTES = 200_000  # as many as chardet reads
+MOST_SEARCHED_BYTES = 2**26  # so that a huge ASCII file is not read twice
+UNDECODED = "\udfff"  # marks bytes that do not decode; no valid text holds a lone surrogate
+_BEYOND_ASCII = re.compile(rb"[\x80-\xff]")
 
 
-def _as_windows(error: UnicodeError) -> tuple[str, int]:
-    """Reads a byte that is not UTF-8 as cp1252, wherever in a large file it turns up."""
+def _mark_undecoded(error: UnicodeError) -> tuple[str, int]:
     assert isinstance(error, UnicodeDecodeError)
-    byte = error.object[error.start : error.start + 1]
-    return byte.decode("cp1252", "ignore") or byte.decode("latin-1"), error.start + 1
+    return UNDECODED, error.end
 
 
-codecs.register_error("textnets.cp1252", _as_windows)
+codecs.register_error("textnets.mark", _mark_undecoded)
 
 
-def detect_encoding(source: Source, head: bytes) -> str:
-    for mark, encoding in _MARKS.items():
-        if head.startswith(mark):
-            return encoding
-    for zeros, encoding in ((head[1::2], "utf-16-le"), (head[::2], "utf-16-be")):
-        if head and 0.4 * len(head) < zeros.count(0) == head.count(0):
-            return encoding
-    if len(_CONTROL.findall(head)) > max(2, len(head) // 100):
+def _sample(source: Source) -> bytes:
+    """From just before the first byte that tells encodings apart. Empty if there is none."""
+    with source.open() as file:
+        for _ in range(MOST_SEARCHED_BYTES // SAMPLE_BYTES + 1):
+            if not (block := file.read(SAMPLE_BYTES)):
+                break
+            if block.count(0) > 2 + len(block) // 100:  # UTF-16 or binary, not a stray zero
+                return block
+            if not block.isascii() and (first := _BEYOND_ASCII.search(block)):
+                start = first.start() // 1024 * 1024  # never inside a UTF-16 character
+                return block[start:] + file.read(start)
+    return b""
+
+
+def _guess(source: Source, sample: bytes) -> str:
+    if not sample:
+        return "utf-8"
+    encoding = chardet.detect(
+        sample, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True
+    )["encoding"]
+    if encoding is None:
         raise UserError(
-            f"{source} is a binary file. Give CSV, TSV, JSON, Parquet, xlsx or plain text."
+            f"{source} is a binary file. Give CSV, TSV, JSON, Parquet, xlsx or plain text. "
+            "If it is text, name its encoding with --encoding."
         )
-    # Western text has an accent here and there. Whole words of high bytes are another script.
-    runs = _UNDECODED_RUN.findall(head.decode("utf-8", "surrogateescape"))
-    if sum(map(len, runs)) > len(head) / 20:
-        guess = charset_normalizer.from_bytes(head).best()
-        raise UserError(
-            f"{source} is neither UTF-8 nor cp1252. Name its encoding"
-            + (f"; --encoding {guess.encoding} looks likely." if guess else " with --encoding.")
-        )
-    return "utf-8"
+    return codecs.lookup(encoding).name.removesuffix("-sig")
 
 
-def _decoder_for(encoding: str) -> tuple[str, str]:
-    return ("utf-8-sig", "textnets.cp1252") if encoding == "utf-8" else (encoding, "strict")
+def detect_encoding(source: Source) -> str:
+    return _guess(source, _sample(source))
+
+
+def detect_encodings(sources: Sequence[Source]) -> tuple[str, ...]:
+    """Those not in Unicode are judged together: one short text is too little to go on."""
+    found, pooled = {}, b""
+    for source in dict.fromkeys(sources):
+        sample = _sample(source)
+        if (encoding := _guess(source, sample)).startswith("utf"):
+            found[source] = encoding
+        elif len(pooled) < SAMPLE_BYTES:
+            pooled += sample + b"\n"
+    shared = _guess(sources[0], pooled)
+    return tuple(found.get(source, shared) for source in sources)
+
+
+def is_utf8(encoding: str) -> bool:
+    return codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
+
+
+def announce(source: Source, encoding: str) -> None:
+    """A detected encoding can be wrong, and only the user can tell."""
+    if not is_utf8(encoding):
+        logger.info("Reading %s as %s. If that is wrong, pass --encoding.", source, encoding)
 
 
 @contextmanager
 def open_text(source: Source, encoding: str) -> Iterator[IO[str]]:
     """Every kind of line ending reads as a line feed, and no other character ends a line."""
+    codec = "utf-8-sig" if is_utf8(encoding) else encoding
     with source.open() as file:
         try:
-            yield io.TextIOWrapper(file, *_decoder_for(encoding))
-        except UnicodeError as error:
+            yield io.TextIOWrapper(file, codec, "textnets.mark")
+        except UnicodeError as error:  # UTF-16 without its byte-order mark
             raise UserError(
                 f"{source} is not valid {encoding} ({error}). Name its encoding with --encoding."
             ) from error
@@ -79,14 +106,11 @@ def numbered_lines(source: Source, file: IO[str]) -> Iterator[tuple[int, str]]:
         yield number, line
 
 
-def read_head(source: Source, encoding: str | None) -> tuple[str, str]:
-    """The file's encoding, and whole lines from its start."""
-    if encoding is None:
-        with source.open() as raw:
-            encoding = detect_encoding(source, raw.read(HEAD_BYTES))
+def read_head(source: Source, encoding: str) -> str:
+    """Whole lines from the file's start."""
     with open_text(source, encoding) as file:
-        head, rest_of_line = file.read(HEAD_BYTES), file.readline(MAX_RECORD_CHARS)
+        head, rest_of_line = file.read(HEAD_CHARS), file.readline(MAX_RECORD_CHARS)
         # A few more lines, in case the first records were long ones.
         while head.count("\n") < 5 and len(head) < MAX_RECORD_CHARS and rest_of_line:
             head, rest_of_line = head + rest_of_line, file.readline(MAX_RECORD_CHARS)
-    return encoding, head + rest_of_line
+    return head + rest_of_line

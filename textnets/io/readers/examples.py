@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from textnets.errors import UserError
 from textnets.io.readers.columns import NO_RATING, Roles, find_roles, parse_rating
+from textnets.io.readers.decoding import announce
 from textnets.io.readers.json_records import Malformed
 from textnets.io.readers.layout import SAMPLE_ROWS, find_layout
 from textnets.io.readers.options import FEW_MALFORMED, MAX_RECORD_CHARS, ReadOptions, too_large
@@ -46,7 +47,7 @@ class Reading:
         return {
             "file": self.name,
             "format": layout.format,
-            "encoding": layout.encoding,
+            "encoding": ", ".join(layout.encodings) or None,
             "delimiter": dialect.delimiter if dialect and len(layout.names) > 1 else None,
             "header": layout.has_header,
             "text_column": roles.text,
@@ -134,13 +135,15 @@ def readings_of(
     readings = []
     for source in sources:
         layout = find_layout(source, options)
+        for encoding in layout.encodings:
+            announce(source, encoding)
         first = next(Reading(layout, Roles("")).chunks(SAMPLE_CHARS), [])[:SAMPLE_ROWS]
         parsed = [fields_of(layout, content) for _, content in first]
         rows = [fields for fields in parsed if isinstance(fields, dict)]
         if parsed and not rows:
             raise UserError(
                 f"{source}, line {first[0][0]}: {parsed[0]}, and no record near it can be read "
-                f"as {layout.format} either. Check the file's format."
+                f"as {layout.format} either. Check the file's format and --encoding."
             )
         names = layout.names or tuple(dict.fromkeys(itertools.chain.from_iterable(rows)))
         roles = find_roles(source, names, rows, options, text_only) if rows else Roles("text")
@@ -179,7 +182,8 @@ class Tally:
             if count > max(max_malformed * self.read[file], FEW_MALFORMED):
                 raise UserError(
                     f"{found}, first at line {line} ({reason}). The limit is {max_malformed:.0%}. "
-                    "Check --delimiter and the column options, or raise --max-malformed."
+                    "Check --encoding, --delimiter and the column options, or raise "
+                    "--max-malformed."
                 )
             logger.warning("%s, first at line %d (%s).", found, line, reason)
         if need_rows and not self.kept:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from textnets.errors import UserError
+from textnets.io.readers.decoding import UNDECODED
 from textnets.io.readers.options import (
     MAX_LITERAL_CHARS,
     MAX_NESTING,
@@ -23,6 +24,10 @@ _DECODER = json.JSONDecoder(strict=False)
 
 class Malformed(str):
     """In place of a record that cannot be read: the reason."""
+
+
+def undecodable(text: str, encoding: str | None) -> Malformed | None:
+    return Malformed(f"invalid {encoding}") if UNDECODED in text else None
 
 
 def _too_deep(value: Any) -> bool:
@@ -66,9 +71,10 @@ def parse_line(line: str) -> dict[str, Any] | Malformed:
 
 
 def stream_values(
-    source: Source, file: IO[str]
+    source: Source, file: IO[str], encoding: str | None
 ) -> Iterator[tuple[int, dict[str, Any] | Malformed]]:
     """The objects of an array, or objects that follow one another, however they are indented."""
+    # Not ijson: it refuses a whole file for one NaN, raw tab, trailing comma or undecodable byte.
     buffer, at, line, open_arrays = "", 0, 1, 0
     while True:
         gap = _BETWEEN_RECORDS.match(buffer, at)
@@ -94,5 +100,6 @@ def stream_values(
                 f"{source}, line {line}: the JSON is invalid or cut off here. Mend it, or save one "
                 "object per line, so that a bad record can be skipped."
             ) from None
-        yield line, _as_record(value, buffer[at:end])
+        text = buffer[at:end]
+        yield line, undecodable(text, encoding) or _as_record(value, text)
         line, at = line + buffer.count("\n", at, end), end

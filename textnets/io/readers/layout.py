@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from textnets.errors import UserError
 from textnets.io.readers.columns import is_known_name, parse_rating
-from textnets.io.readers.decoding import read_head
+from textnets.io.readers.decoding import UNDECODED, detect_encoding, detect_encodings, read_head
 from textnets.io.readers.delimited import ONE_COLUMN, Dialect, Row, best_fit
 from textnets.io.readers.json_records import parse_line
 from textnets.io.readers.options import ReadOptions
@@ -23,7 +23,7 @@ _NAME = re.compile(r"[^\W\d][\w.#/()-]*( [\w#/()-]+){0,2}")
 
 def find_layout(source: Source, options: ReadOptions) -> Layout:
     if source.documents:
-        return Layout(source, "documents", options.encoding)
+        return _of_parts(source, "documents", [part for part, _ in source.documents], options)
     with source.open() as file:
         is_parquet = file.read(4) == b"PAR1"
     if is_parquet:
@@ -32,10 +32,11 @@ def find_layout(source: Source, options: ReadOptions) -> Layout:
         return _with_header(Layout(source, "xlsx"), options)
     if source.suffix == ".conllu":
         raise UserError(f"{source} is a treebank. Give it to `textnets probe --concept pos`.")
-    encoding, head = read_head(source, options.encoding)
-    lines = [line for line in head.split("\n") if line.strip()][:20]
     if source.labels:
-        return Layout(source, "titles and labels", encoding)
+        return _of_parts(source, "titles and labels", [source, source.labels], options)
+    encoding = options.encoding or detect_encoding(source)
+    head = read_head(source, encoding)
+    lines = [line for line in head.split("\n") if line.strip()][:20]
     if not lines:
         return Layout(source, "text", encoding)
     objects = sum(isinstance(parse_line(line), dict) for line in lines)
@@ -50,6 +51,11 @@ def find_layout(source: Source, options: ReadOptions) -> Layout:
     if dialect := _dialect(source, head, lines[0], options):
         return _with_header(Layout(source, "delimited", encoding, dialect), options)
     return Layout(source, "text", encoding)
+
+
+def _of_parts(source: Source, format: str, parts: list[Source], options: ReadOptions) -> Layout:
+    encodings = (options.encoding,) * len(parts) if options.encoding else detect_encodings(parts)
+    return Layout(source, format, part_encodings=encodings)
 
 
 def _dialect(source: Source, head: str, first_line: str, options: ReadOptions) -> Dialect | None:
@@ -113,6 +119,11 @@ def _with_header(layout: Layout, options: ReadOptions) -> Layout:
         width = max(widths) if layout.format == "xlsx" else widths.most_common(1)[0][0]
         return replace(layout, names=tuple(map(str, range(width))))
     line, cells = rows[at]
+    if UNDECODED in "".join(cells):
+        raise UserError(
+            f"{layout.source}, line {line}: the header is not valid {layout.encoding}. "
+            "Name the file's encoding with --encoding."
+        )
     names: list[str] = []
     for place, name in enumerate(map(str.strip, cells)):
         names.append(f"{name}_{place}" if name in names else name or f"unnamed_{place}")

@@ -1,6 +1,5 @@
 """What a user can say about how to read files, and the limits that apply regardless."""
 
-import codecs
 from dataclasses import dataclass
 
 from textnets.errors import UserError
@@ -32,8 +31,8 @@ class ReadOptions:
         if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
             raise UserError(f"--delimiter takes one character or 'tab', not {self.delimiter!r}.")
         try:
-            codecs.lookup(self.encoding or "utf-8")
-        except LookupError:
+            "".encode(self.encoding or "utf-8")
+        except (LookupError, UnicodeError):
             raise UserError(
                 f"There is no encoding called {self.encoding}. Try utf-8, cp1252 or utf-16."
             ) from None

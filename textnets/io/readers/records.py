@@ -8,6 +8,7 @@ import io
 import itertools
 import re
 import zipfile
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -15,9 +16,9 @@ from typing import Any
 import pyarrow.parquet as pq
 
 from textnets.errors import UserError
-from textnets.io.readers.decoding import HEAD_BYTES, detect_encoding, numbered_lines, open_text
+from textnets.io.readers.decoding import numbered_lines, open_text
 from textnets.io.readers.delimited import Dialect, RowReader
-from textnets.io.readers.json_records import Malformed, parse_line, stream_values
+from textnets.io.readers.json_records import Malformed, parse_line, stream_values, undecodable
 from textnets.io.readers.options import MAX_RECORD_CHARS, MAX_WORKBOOK_BYTES, too_large
 from textnets.io.readers.sources import Source
 
@@ -37,6 +38,13 @@ class Layout:
     names: tuple[str, ...] = ()  # of a table's columns
     has_header: bool = False
     first_line: int = 1  # of a table's data, below any title and header
+    part_encodings: tuple[str, ...] = ()  # of each document, or of the titles and the labels
+
+    @property
+    def encodings(self) -> list[str]:
+        """All that are used, the commonest first."""
+        counts = Counter([self.encoding] if self.encoding else self.part_encodings)
+        return [encoding for encoding, _ in counts.most_common()]
 
 
 def _lines(layout: Layout) -> Iterator[Raw]:
@@ -49,16 +57,21 @@ def _filled_lines(layout: Layout) -> Iterator[Raw]:
 
 
 def _plain(layout: Layout) -> Iterator[Raw]:
-    return ((number, {"text": line.removesuffix("\n")}) for number, line in _lines(layout))
+    for number, line in _lines(layout):
+        yield number, undecodable(line, layout.encoding) or {"text": line.removesuffix("\n")}
 
 
 def _paired(layout: Layout) -> Iterator[Raw]:
     assert layout.source.labels
-    labels = _lines(Layout(layout.source.labels, "text"))
-    for text, label in itertools.zip_longest(_plain(layout), labels):
+    text_encoding, label_encoding = layout.part_encodings
+    texts = _lines(Layout(layout.source, "text", text_encoding))
+    labels = _lines(Layout(layout.source.labels, "text", label_encoding))
+    for text, label in itertools.zip_longest(texts, labels):
         if text and label:
-            yield text[0], text[1] | {"label": label[1].strip()}
-        elif (text[1]["text"] if text else label[1]).strip():
+            fields = {"text": text[1].removesuffix("\n"), "label": label[1].strip()}
+            damage = undecodable(text[1], text_encoding) or undecodable(label[1], label_encoding)
+            yield text[0], damage or fields
+        elif (text or label)[1].strip():
             raise UserError(
                 f"{layout.source} and {layout.source.labels} differ in length, so the labels "
                 "cannot be matched to the texts. Download both again."
@@ -66,19 +79,19 @@ def _paired(layout: Layout) -> Iterator[Raw]:
 
 
 def _documents(layout: Layout) -> Iterator[Raw]:
-    for number, (source, label) in enumerate(layout.source.documents, 1):
-        with source.open() as raw:
-            encoding = layout.encoding or detect_encoding(source, raw.read(HEAD_BYTES))
+    documents = zip(layout.source.documents, layout.part_encodings, strict=True)
+    for number, ((source, label), encoding) in enumerate(documents, 1):
         with open_text(source, encoding) as file:
             text = file.read(MAX_RECORD_CHARS + 1)
         if len(text) > MAX_RECORD_CHARS:
             raise too_large(str(source))
-        yield number, {"file": str(source), "text": text, "label": label}
+        fields = {"file": str(source), "text": text, "label": label}
+        yield number, undecodable(text, encoding) or fields
 
 
 def _json(layout: Layout) -> Iterator[Raw]:
     with open_text(layout.source, layout.encoding or "utf-8") as file:
-        yield from stream_values(layout.source, file)
+        yield from stream_values(layout.source, file, layout.encoding)
 
 
 def _table_rows(layout: Layout, rows: Iterator[Raw]) -> Iterator[Raw]:
@@ -153,6 +166,8 @@ def _fasttext_fields(line: str) -> Fields | Malformed:
 
 
 def _table_fields(layout: Layout, cells: list[str]) -> Fields | Malformed:
+    if damage := undecodable("".join(cells), layout.encoding):
+        return damage
     width = len(layout.names)
     if len(cells) > width and any(map(str.strip, cells[width:])):
         return Malformed("too many fields")
@@ -170,7 +185,7 @@ def _table_fields(layout: Layout, cells: list[str]) -> Fields | Malformed:
 
 def fields_of(layout: Layout, content: Any) -> Fields | Malformed:
     if layout.format == "json lines":
-        return parse_line(content)
+        return undecodable(content, layout.encoding) or parse_line(content)
     if layout.format == "fasttext":
-        return _fasttext_fields(content)
+        return undecodable(content, layout.encoding) or _fasttext_fields(content)
     return _table_fields(layout, content) if isinstance(content, list) else content
