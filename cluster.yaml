@@ -1,7 +1,7 @@
 # An autoscaling AWS cluster: a CPU head with MLflow, and GPU workers from zero.
 # Put your bucket's name in place of MY-BUCKET (once, below), then see docs/clusters.md.
 cluster_name: textnets
-max_workers: 8
+max_workers: 6
 idle_timeout_minutes: 10
 
 provider:
@@ -19,6 +19,7 @@ docker:
   run_options:
     - --env TEXTNETS_STORAGE=s3://MY-BUCKET/textnets
     - --env MLFLOW_TRACKING_URI=http://127.0.0.1:5000  # only drivers call it, and they run on the head
+    - --env TEXTNETS_GPUS_PER_WORKER=1  # without it, nothing asks for the first GPU node
     - --env AWS_DEFAULT_REGION=us-west-2
     - --volume /home/ubuntu/mlflow:/home/ray/mlflow  # the registry's database; see docs/clusters.md
   worker_run_options:
@@ -30,20 +31,33 @@ available_node_types:
     resources: {CPU: 8}
     node_config:
       InstanceType: m6i.2xlarge
+      # AWS's latest base image for GPUs. The driver in Ray's default one cannot run torch's CUDA.
+      ImageId: &image resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id
+      IamInstanceProfile: {Name: textnets-head}  # both profiles come from jobs/aws_roles.yaml
       BlockDeviceMappings: &disk
         - DeviceName: /dev/sda1
           Ebs: {VolumeSize: 300, VolumeType: gp3}
-  gpu:
+  # The autoscaler takes the type that a request fills best. Keep resources in step with InstanceType.
+  one_gpu:
     min_workers: 0
-    max_workers: 8
-    resources: {CPU: 8, GPU: 1}  # keep in step with InstanceType
+    max_workers: 4
+    resources: {CPU: 8, GPU: 1}
     node_config:
       InstanceType: g6e.2xlarge
+      ImageId: *image
+      IamInstanceProfile: {Name: textnets-worker}
       BlockDeviceMappings: *disk
-      # The profile that Ray makes for the head. Without it, workers cannot reach S3.
-      IamInstanceProfile: {Name: ray-autoscaler-v1}
       # For spot instances, uncomment this and train with a range such as --workers 2:8.
       # InstanceMarketOptions: {MarketType: spot}
+  four_gpus:  # for DDP, whose gradients then need not cross the network
+    min_workers: 0
+    max_workers: 2
+    resources: {CPU: 48, GPU: 4}
+    node_config:
+      InstanceType: g6e.12xlarge
+      ImageId: *image
+      IamInstanceProfile: {Name: textnets-worker}
+      BlockDeviceMappings: *disk
 
 file_mounts:
   ~/textnets/pyproject.toml: ./pyproject.toml
@@ -55,6 +69,7 @@ initialization_commands:
 
 # Only textnets's dependencies, at the tested versions. Each job brings the code itself.
 setup_commands:
+  - sudo apt-get update -qq && sudo apt-get install -y -qq build-essential  # Triton's C compiler
   - >-
     python -c 'import sys, tomllib; print(*tomllib.load(sys.stdin.buffer)["project"]["dependencies"], sep="\n")'
     < ~/textnets/pyproject.toml > /tmp/requirements.txt
@@ -71,8 +86,8 @@ head_start_ray_commands:
     --artifacts-destination "$TEXTNETS_STORAGE/mlflow" > ~/mlflow/server.log 2>&1 &)
   - ray stop
   - >-
-    ray start --head --port 6379 --dashboard-host 127.0.0.1 --disable-usage-stats
+    ulimit -n 65536; ray start --head --port 6379 --dashboard-host 127.0.0.1 --disable-usage-stats
     --autoscaling-config ~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
   - ray stop
-  - ray start --address "$RAY_HEAD_IP:6379" --disable-usage-stats
+  - ulimit -n 65536; ray start --address "$RAY_HEAD_IP:6379" --disable-usage-stats

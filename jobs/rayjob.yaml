@@ -1,8 +1,11 @@
-# The pipeline on KubeRay. Build MY-IMAGE from this checkout with:
+# The pipeline on KubeRay 1.5.1 or later. Build MY-IMAGE from this checkout with:
 #   FROM rayproject/ray:2.61.0-py311-cpu
+#   RUN sudo apt-get update && sudo apt-get install -y build-essential
+#   ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 #   COPY --chown=ray . /opt/textnets
 #   RUN pip install -c /opt/textnets/constraints.txt /opt/textnets
-# The service account needs the bucket, and MLflow must allow its name in --allowed-hosts.
+# Create the service account first, with access to the bucket. MLflow must allow its own name in
+# --allowed-hosts. The pod that submits the job pulls MY-IMAGE too, as the default account.
 apiVersion: ray.io/v1
 kind: RayJob
 metadata:
@@ -15,9 +18,11 @@ spec:
   runtimeEnvYAML: |
     env_vars:
       TEXTNETS_STORAGE: s3://MY-BUCKET/textnets
+      TEXTNETS_GPUS_PER_WORKER: "1"
       MLFLOW_TRACKING_URI: http://mlflow.mlflow.svc.cluster.local:5000
   rayClusterSpec:
     rayVersion: "2.61.0"
+    authOptions: {mode: token}  # without a token, the head aborts
     enableInTreeAutoscaling: true
     autoscalerOptions: {version: v2}
     headGroupSpec:
@@ -41,6 +46,7 @@ spec:
           spec:
             serviceAccountName: textnets
             restartPolicy: Never
+            tolerations: [{key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}]
             containers:
               - name: worker
                 image: MY-IMAGE

@@ -6,3 +6,4 @@ env_vars:
   # On a cluster that does not set these itself:
   # MLFLOW_TRACKING_URI: http://mlflow.internal:5000
   # TEXTNETS_STORAGE: s3://MY-BUCKET/textnets
+  # TEXTNETS_GPUS_PER_WORKER: "1"

@@ -68,19 +68,19 @@ def run_stages(inputs, scratch, size):
     import textnets
     from textnets.api.predict import predict
     from textnets.cluster.connection import connect
+    from textnets.cluster.mapping import map_on_cpus
     from textnets.config.recipes import load_settings
     from textnets.corpus.manifest import Corpus
-    from textnets.features.fitting.shards import ensure_features
     from textnets.io.storage import storage_root
+    from textnets.training.job import Job
 
     with connect():
         textnets.prepare(sorted(inputs.iterdir())[:4], scratch / "warm-up", **COLUMNS)
         with measured("prepare", size):
             textnets.prepare(inputs, scratch / "corpus", **COLUMNS)
         with measured("features", size):
-            ensure_features(
-                storage_root(None), Corpus.open(scratch / "corpus"), load_settings("svm")
-            )
+            corpus = Corpus.open(scratch / "corpus")
+            Job.of(load_settings("svm"), corpus, storage_root(None), map_on_cpus)
         with measured("train", size):
             textnets.train("svm", scratch / "corpus", "svm")
         with measured("predict", size):

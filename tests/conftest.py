@@ -5,7 +5,7 @@ from pathlib import Path
 # Before anything imports Ray or MLflow: neither may contact anything but 127.0.0.1.
 _HOME = tempfile.TemporaryDirectory(prefix="textnets-tests-")
 Path(_HOME.name, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-for _name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI", "TEXTNETS_STORAGE"):
+for _name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI", "TEXTNETS_STORAGE", "TEXTNETS_GPUS_PER_WORKER"):
     os.environ.pop(_name, None)
 os.environ.update(
     HOME=_HOME.name,
@@ -48,8 +48,14 @@ def real_data():
     return folder
 
 
+def pytest_collection_modifyitems(items):
+    """Once Ray is up, every job goes through it. So the tests that share it come last."""
+    items.sort(key=lambda item: "ray_session" in item.fixturenames)
+
+
 @pytest.fixture(scope="session")
-def ray_session():
+def ray_session(corpus, language_model, classifier):
+    """One Ray for all tests, started after the other fixtures have been made without it."""
     from textnets.cluster.connection import connect
 
     with connect():
@@ -64,16 +70,15 @@ def reviews(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def corpus(ray_session, reviews, tmp_path_factory):
+def corpus(reviews, tmp_path_factory):
     return textnets.prepare(reviews, tmp_path_factory.mktemp("corpus"))["corpus"]
 
 
 @pytest.fixture(scope="session")
 def language_model(corpus):
-    return textnets.train("char-lstm", corpus, "lm", settings=support.SMALL_LM, workers=2)
+    return textnets.train("char-lstm", corpus, "lm", settings=support.SMALL_LM)
 
 
 @pytest.fixture(scope="session")
 def classifier(corpus):
-    settings = {"train.epochs": 6, "model.embedding_size": 16, "model.growth_rate": 8}
-    return textnets.train("token-densenet", corpus, "topics", settings=settings, workers=2)
+    return textnets.train("token-densenet", corpus, "topics", settings=support.SMALL_CLASSIFIER)

@@ -21,7 +21,12 @@ import torch
 from textnets import cli
 from textnets.bundle import Model
 from textnets.config.recipes import load_settings
+from textnets.corpus.manifest import Corpus
+from textnets.io.storage import storage_root
 from textnets.models.kinds import build_model
+from textnets.training.job import Job, best_model
+from textnets.training.run_folder import RunFolder
+from textnets.training.worker_group import WorkerGroup
 
 ROOT = Path(__file__).parents[1]
 _PORTS = iter(range(20_000 + os.getpid() % 100 * 100, 32_000))
@@ -33,6 +38,7 @@ SMALL_LM = {
     "train.max_steps": 600,
     "train.checkpoint_every": 100,
 }
+SMALL_CLASSIFIER = {"train.epochs": 6, "model.embedding_size": 16, "model.growth_rate": 8}
 
 
 class Outcome(NamedTuple):
@@ -170,3 +176,15 @@ def same_tensors(first, second):
 
 def same_weights(first, second):
     return same_tensors(first._network.state_dict(), second._network.state_dict())
+
+
+def trained_here(kind, corpus, overrides, pause_at=None):
+    """A job run to its end, with no registry. Returns the best model, the job and its folder."""
+    storage, cpu = storage_root(None), WorkerGroup(torch.device("cpu"))
+    job = Job.of(load_settings(kind, overrides), Corpus.open(corpus), storage)
+    folder = RunFolder.new(storage, "here", kind="train", **job.record(storage))
+    if pause_at:
+        with contextlib.closing(job.run(folder, cpu)) as reports:
+            next(report for report in reports if report.step == pause_at)
+    list(job.run(folder, cpu))
+    return best_model(folder), job, folder

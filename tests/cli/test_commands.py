@@ -49,8 +49,7 @@ def test_every_command_has_an_example():
         ("train char-lstm --data {corpus} --name x --set train.lrr=1", "Did you mean train.lr?"),
         ("train char-lsm --data {corpus} --name x", "Did you mean char-lstm?"),
         ("train char-lstm --data {reviews} --name x", "textnets prepare"),
-        ("train char-lstm --data {corpus} --name x --gpus-per-worker 4096", "GPU"),
-        ("train char-lstm --data {corpus} --name x --workers 999", "Lower --workers"),
+        ("train char-lstm --data {corpus} --name x --gpus-per-worker 1.5", "cannot be 1.5"),
         ("train char-lstm --data {corpus} --name a/b", "cannot name a model"),
         (
             "train token-densenet --data {corpus} --name x --set features.vectors=x",
@@ -129,7 +128,7 @@ def test_predict_keeps_every_row_and_column(classifier, tmp_path):
     assert rows[1]["prediction"] and rows[2]["error"] == "line 4: too many fields"
 
 
-def test_a_large_input_goes_through_ray_in_order(classifier, tmp_path):
+def test_a_large_input_goes_through_ray_in_order(ray_session, classifier, tmp_path):
     rows = [
         review | {"n": n, "padding": "x" * 5000} for n, review in enumerate(synthetic_reviews(2000))
     ]
@@ -197,3 +196,12 @@ def test_doctor(ray_session, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "http://127.0.0.1:9")
     outcome = run("doctor")
     assert outcome.status == 1 and "MLFLOW_TRACKING_URI" in outcome.out
+
+
+@pytest.mark.parametrize(
+    ("option", "message"), [("--gpus-per-worker=4096", "GPU"), ("--workers=999", "Lower --workers")]
+)
+def test_more_than_this_machine_has_gets_one_message(option, message, ray_session, corpus):
+    outcome = run("train", "char-lstm", "--data", corpus, "--name=x", option)
+    assert (outcome.status, outcome.out) == (2, "")
+    assert message in outcome.err and outcome.err.count("Error: ") == 1

@@ -1,37 +1,65 @@
-import json
 import os
 from pathlib import Path
 
 import psutil
 import pytest
-import yaml
 
-from tests.support import ROOT
-from textnets.cluster.capacity import Nodes
-from textnets.cluster.workers import Capacity
+from textnets.cluster.workers import Capacity, Node, WorkerSpec, wanted_gpus
 from textnets.errors import UserError
 
-LAPTOP = Capacity([Nodes(8, 0, 1)], [Nodes(8, 0, 1)])
-SCALING = Capacity([Nodes(4, 0, 1)], [Nodes(4, 0, 1), Nodes(48, 4, 2)])
+LAPTOP = Capacity([Node(8, 0)], autoscales=False)
+TWO_CARDS = Capacity([Node(4, 0), Node(16, 2)], autoscales=True)
 
 
 def test_workers_share_out_a_laptops_cores():
-    assert LAPTOP.team(None, None).threads == 8
-    assert LAPTOP.team((2, 2), None).threads == 4
-    assert LAPTOP.team((1, 1), None, teams=12).threads == 1
-    with pytest.raises(UserError, match="room for 16"):
-        LAPTOP.team((17, 17), None)
+    assert LAPTOP.spec(None, None).threads == 8
+    assert LAPTOP.spec((2, 2), None).threads == 4
+    assert LAPTOP.spec((1, 1), None, runs=12).threads == 1
+    assert "room for 16" in LAPTOP.shortfall(LAPTOP.spec((17, 17), None))
+    assert "0 GPUs" in LAPTOP.shortfall(LAPTOP.spec(None, 1))
 
 
-def test_gpus_that_an_autoscaler_can_add_count(caplog):
-    caplog.set_level("INFO", "textnets")
-    assert SCALING.team((2, 8), None).gpus == 1
-    assert "Waiting for the autoscaler" in caplog.text
-    assert SCALING.team((32, 32), 0.25).gpus == 0.25
-    with pytest.raises(UserError, match="room for 8"):
-        SCALING.team((9, 9), None)
-    with pytest.raises(UserError, match="has none"):
-        LAPTOP.team(None, 1)
+def test_gpus_are_asked_for_whether_or_not_there_are_any_yet():
+    assert Capacity([Node(4, 0)], autoscales=True).spec((2, 8), 1) == WorkerSpec(2, 8, 1, 1)
+    assert TWO_CARDS.spec(None, None) == WorkerSpec(2, 2, 1, 1)
+    assert "room for 2" in TWO_CARDS.shortfall(TWO_CARDS.spec((3, 3), None))
+
+
+@pytest.mark.parametrize(
+    ("share", "room"), [(0.6, 2), (0.5, 4), (0.4, 4), (0.3, 6), (1 / 3, 6), (0.25, 8), (2, 1)]
+)
+def test_shared_gpus_fit_card_by_card_and_ray_counts_the_same(share, room):
+    assert TWO_CARDS.room(1, share) == room
+    assert 2 // WorkerSpec(1, 1, 1, share).resources["GPU"] == room
+
+
+def test_the_variable_is_the_default_of_the_option(monkeypatch):
+    assert wanted_gpus() is None
+    monkeypatch.setenv("TEXTNETS_GPUS_PER_WORKER", "0.5")
+    assert (wanted_gpus(), wanted_gpus(0)) == (0.5, 0)
+    for text in ("one", "-1", "1.5", "nan"):
+        monkeypatch.setenv("TEXTNETS_GPUS_PER_WORKER", text)
+        with pytest.raises(UserError, match="TEXTNETS_GPUS_PER_WORKER cannot be"):
+            wanted_gpus()
+
+
+@pytest.mark.parametrize(
+    ("config", "instance", "expected"),
+    [
+        (None, "", False),
+        (None, "pod-1", True),
+        ("max_workers: 8", "", True),
+        ("max_workers: 0", "i-1", False),
+    ],
+)
+def test_how_a_node_knows_of_an_autoscaler(config, instance, expected, monkeypatch, tmp_path):
+    from textnets.cluster.capacity import _launched_by_autoscaler
+
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("RAY_CLOUD_INSTANCE_ID", instance)
+    if config:
+        (tmp_path / "ray_bootstrap_config.yaml").write_text(config)
+    assert _launched_by_autoscaler() == expected
 
 
 def test_embedded_ray_is_private_and_leaves_the_users_settings(ray_session):
@@ -45,23 +73,3 @@ def test_embedded_ray_is_private_and_leaves_the_users_settings(ray_session):
         home / "ray_bootstrap_config.yaml"
     ).is_symlink()
     assert not (Path.home() / ".ray").exists()
-
-
-def test_cluster_yaml_is_valid_and_closed():
-    from ray.autoscaler._private.util import validate_config
-
-    config = yaml.safe_load((ROOT / "cluster.yaml").read_text())
-    validate_config(config)
-    workers = [
-        t for name, t in config["available_node_types"].items() if name != config["head_node_type"]
-    ]
-    assert all(node["min_workers"] == 0 and node["resources"]["GPU"] for node in workers)
-    assert "IpPermissions" not in json.dumps(config)
-
-
-@pytest.mark.parametrize("file", ["cluster.yaml", "jobs/rayjob.yaml"])
-def test_cluster_files_pin_the_tested_ray(file):
-    import ray
-
-    assert f"rayproject/ray:{ray.__version__}-py311" in (ROOT / file).read_text()
-    assert yaml.safe_load((ROOT / file).read_text())

@@ -26,6 +26,13 @@ from tests.support import (
 from textnets.io.storage import home
 from textnets.registry.store import Store
 
+pytestmark = pytest.mark.integration
+
+
+@pytest.fixture(scope="module")
+def undisturbed(ray_session, corpus):
+    return textnets.train("char-lstm", corpus, "undisturbed", settings=SMALL_LM, workers=2)
+
 
 def saved_step(name):
     files = (home() / "storage" / "runs" / name).glob("*/checkpoints/step-*.json")
@@ -52,7 +59,7 @@ def end_with(process, signal_number):
     return err
 
 
-def test_a_killed_worker_is_replaced(corpus, language_model):
+def test_a_killed_worker_is_replaced(corpus, undisturbed):
     with ThreadPoolExecutor() as pool:
         training = pool.submit(
             textnets.train, "char-lstm", corpus, "hurt", settings=SMALL_LM, workers=2
@@ -61,11 +68,11 @@ def test_a_killed_worker_is_replaced(corpus, language_model):
         descendants("ray::RayTrainW")[-1].kill()
         assert saved_step("hurt") < 600
         result = training.result()
-    assert same_weights(textnets.load("hurt"), textnets.load(language_model["model"]))
-    assert losses(result["run_id"]) == losses(language_model["run_id"])
+    assert same_weights(textnets.load("hurt"), textnets.load(undisturbed["model"]))
+    assert losses(result["run_id"]) == losses(undisturbed["run_id"])
 
 
-def test_a_killed_trial_goes_on_from_its_checkpoint(corpus):
+def test_a_killed_trial_goes_on_from_its_checkpoint(ray_session, corpus):
     settings = SMALL_LM | {"num_samples": 1, "train.max_steps": 1200, "train.lr": 0.01}
     folder = home() / "storage/runs/revived"
     with ThreadPoolExecutor() as pool:
@@ -79,7 +86,7 @@ def test_a_killed_trial_goes_on_from_its_checkpoint(corpus):
     assert steps[-1] == 1200 and len(steps) == len(set(steps))
 
 
-def test_a_killed_or_interrupted_driver_resumes_exactly(corpus, language_model):
+def test_a_killed_or_interrupted_driver_resumes_exactly(corpus, undisturbed):
     command = [
         "train",
         "char-lstm",
@@ -106,8 +113,8 @@ def test_a_killed_or_interrupted_driver_resumes_exactly(corpus, language_model):
     newest.write_bytes(newest.read_bytes()[:-1])
     result = result_of(*command, "--resume")
     assert result["resumed_from_step"] == int(newest.stem[5:]) - 100
-    assert same_weights(textnets.load("cut"), textnets.load(language_model["model"]))
-    assert losses(result["run_id"]) == losses(language_model["run_id"])
+    assert same_weights(textnets.load("cut"), textnets.load(undisturbed["model"]))
+    assert losses(result["run_id"]) == losses(undisturbed["run_id"])
     assert statuses("cut") == ["FINISHED"]
     assert result_of(*command, "--resume")["model"] == result["model"]
 
@@ -116,15 +123,18 @@ def test_a_killed_or_interrupted_driver_resumes_exactly(corpus, language_model):
     assert losses(longer["run_id"])[-1][0] == 700
 
 
-def test_sigterm_ends_a_run_as_ctrl_c_does(corpus):
-    endless = as_options(SMALL_LM | {"train.max_steps": 10**6})
-    process = start("train", "char-lstm", "--data", corpus, "--name=ended", *endless)
-    wait_for(lambda: saved_step("ended"))
+@pytest.mark.parametrize("workers", [1, 2], ids=["in process", "on Ray"])
+def test_sigterm_ends_a_run_as_ctrl_c_does(corpus, workers):
+    endless, name = as_options(SMALL_LM | {"train.max_steps": 10**6}), f"ended-{workers}"
+    process = start(
+        "train", "char-lstm", "--data", corpus, f"--name={name}", f"--workers={workers}", *endless
+    )
+    wait_for(lambda: saved_step(name))
     assert "Traceback" not in end_with(process, signal.SIGTERM)
-    assert (process.returncode, statuses("ended")) == (130, ["KILLED"])
+    assert (process.returncode, statuses(name)) == (130, ["KILLED"])
 
 
-def test_a_killed_sweep_keeps_its_finished_trials(corpus):
+def test_a_killed_sweep_keeps_its_finished_trials(ray_session, corpus):
     settings = SMALL_LM | {"train.max_steps": 400, "num_samples": 5}
     command = ["tune", "char_lstm", "--data", corpus, "--name", "swept", *as_options(settings)]
 
@@ -147,8 +157,8 @@ def test_a_killed_sweep_keeps_its_finished_trials(corpus):
     assert len(statuses("swept")) == 6 and "RUNNING" not in statuses("swept")
 
 
-def test_training_outlasts_the_tracking_server(corpus, language_model, tmp_path, monkeypatch):
-    expected, port = losses(language_model["run_id"]), free_port()
+def test_training_outlasts_the_tracking_server(corpus, undisturbed, tmp_path, monkeypatch):
+    expected, port = losses(undisturbed["run_id"]), free_port()
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:hunter2@127.0.0.1:{port}")
     with ThreadPoolExecutor() as pool:
         with mlflow_server(tmp_path, port):
@@ -168,7 +178,7 @@ def test_training_outlasts_the_tracking_server(corpus, language_model, tmp_path,
     )
 
 
-def test_a_diverged_run_fails_and_says_why(corpus):
+def test_a_diverged_run_fails_and_says_why(ray_session, corpus):
     outcome = run(
         "train",
         "char-mlstm",
@@ -181,9 +191,3 @@ def test_a_diverged_run_fails_and_says_why(corpus):
     )
     assert outcome.status == 1 and "Lower train.lr" in outcome.err
     assert statuses("wild") == ["FAILED"]
-
-
-def test_resuming_on_other_data_is_refused(language_model, reviews, tmp_path):
-    textnets.prepare(reviews, tmp_path, seed=5)
-    with pytest.raises(textnets.UserError, match="fingerprint"):
-        textnets.train("char-lstm", tmp_path, "lm", settings=SMALL_LM, resume=True)

@@ -1,16 +1,34 @@
+import optuna
 import pytest
 import ray
 
 import textnets
-from tests.support import result_of, wait_for
+from tests.support import wait_for
 from textnets.registry.store import Store
 
 STATUSES = {"finished": "FINISHED", "stopped": "KILLED", "failed": "FAILED"}
 
 
-@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.integration)])
-def test_four_trials_with_early_stopping(corpus, workers):
-    # With this seed the rates are drawn so that a weak trial follows a strong one.
+pytestmark = [pytest.mark.integration, pytest.mark.usefixtures("ray_session")]
+
+
+def enqueue(monkeypatch, draws):
+    """Makes Optuna begin with these values, so that no test depends on what a seed draws."""
+    create = optuna.create_study
+
+    def created(**options):
+        study = create(**options)
+        for drawn in draws:
+            study.enqueue_trial(drawn)
+        return study
+
+    monkeypatch.setattr(optuna, "create_study", created)
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_four_trials_with_early_stopping(corpus, workers, monkeypatch):
+    # Each rate is far worse than the one before, so the last trial is behind at the first rung.
+    enqueue(monkeypatch, [{"train.lr": rate} for rate in (1e-2, 1e-3, 1e-4, 1e-5)])
     settings = {
         "num_samples": 4,
         "model.num_units": 16,
@@ -31,6 +49,7 @@ def test_four_trials_with_early_stopping(corpus, workers):
             STATUSES[trial["status"]],
             result["run_id"],
         )
+        assert run.data.tags["workers"] == str(workers)
         if trial["status"] == "finished":
             assert run.data.metrics["bytes_seen"] == pytest.approx(200_000, abs=256)
     assert [file.path for file in client.list_artifacts(result["run_id"], "sweep")] == [
@@ -41,7 +60,9 @@ def test_four_trials_with_early_stopping(corpus, workers):
     )
 
 
-def test_trials_that_diverge_or_run_out_of_memory_do_not_end_the_sweep(corpus):
+def test_trials_that_diverge_or_run_out_of_memory_do_not_end_the_sweep(corpus, monkeypatch):
+    kinds = (8, 1e38), (10**7, 0.01), (8, 0.01)
+    enqueue(monkeypatch, [{"model.num_units": units, "train.lr": lr} for units, lr in kinds])
     settings = {
         "num_samples": 8,
         "train.max_steps": 2,
@@ -55,30 +76,3 @@ def test_trials_that_diverge_or_run_out_of_memory_do_not_end_the_sweep(corpus):
         assert (trial["status"] != "failed") == sound
     errors = " ".join(trial["error"] or "" for trial in trials)
     assert trials[0]["score"] and "diverged" in errors and "Out of memory" in errors
-
-
-def test_reproduce_runs_the_grid_once(corpus, tmp_path):
-    small = [
-        "--set=model.blocks=2",
-        "--set=model.layers=1",
-        "--set=train.batch_size=16",
-        "--set=features.max_df=1",
-    ]
-    command = [
-        "reproduce",
-        f"amazon={corpus}",
-        "--out",
-        tmp_path,
-        "--budget=64",
-        "--test-rows=100",
-        *small,
-    ]
-    result = result_of(*command)
-    whole = {
-        (c["classifier"], c["features"]): c for c in result["cells"] if c["data_fraction"] == 1
-    }
-    assert len(whole) == 7 and not any("error" in cell for cell in result["cells"])
-    assert whole["naive-bayes", "tfidf"]["accuracy"] > 0.9
-    assert whole["densenet", "word2vec"]["examples_seen"] == 64
-    assert "| amazon | densenet | word2vec | 0.93 |" in (tmp_path / "table3.md").read_text()
-    assert result_of(*command)["cells_run"] == 0

@@ -2,34 +2,24 @@
 
 import json
 import os
-import secrets
-import subprocess
 import sys
-import tempfile
-from contextlib import ExitStack
-from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
-import requests
 
 import textnets
+from tests.cluster.local_cluster import local_cluster, log_of
 from tests.support import (
-    ROOT,
     TRIAL_PROCESS,
     as_options,
     descendants,
     free_port,
     kill_tree,
-    mlflow_server,
     result_of,
-    serving,
     wait_for,
 )
 from textnets.io.storage import Location
 
 pytestmark = [pytest.mark.integration, pytest.mark.timeout(1500)]
-BIN = Path(sys.executable).parent
 TINY = {"model.num_units": 16, "train.batch_size": 8, "train.seq_length": 32, "train.lr": 0.01}
 # As ray.cluster_utils adds a node. `ray start --address` refuses while Ray is bound to 127.0.0.1.
 # It needs a folder of its own, or it would unpack each job's files over those of the head.
@@ -47,83 +37,13 @@ signal.pause()
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("cluster")
-    s3, tracking, gcs, dashboard = (free_port() for _ in range(4))
-    with ExitStack() as stack:
-        patch = stack.enter_context(pytest.MonkeyPatch.context())
-        for name, value in {
-            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{s3}",
-            "AWS_ACCESS_KEY_ID": "test",
-            "AWS_SECRET_ACCESS_KEY": "test",
-            "AWS_DEFAULT_REGION": "us-east-1",
-            "MLFLOW_TRACKING_URI": f"http://127.0.0.1:{tracking}",
-            "RAY_AUTH_TOKEN": secrets.token_hex(16),
-            "RAY_TMPDIR": stack.enter_context(
-                tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True)
-            ),
-            "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
-        }.items():
-            patch.setenv(name, value)
-
-        def uri(path):
-            return (
-                f"s3://bucket/{path}?region=us-east-1&scheme=http&endpoint_override=127.0.0.1:{s3}"
-            )
-
-        patch.setenv("TEXTNETS_STORAGE", uri("storage"))
-        stack.enter_context(
-            serving(
-                [BIN / "moto_server", "-H", "127.0.0.1", "-p", str(s3)], f"http://127.0.0.1:{s3}"
-            )
-        )
-        requests.put(f"http://127.0.0.1:{s3}/bucket").raise_for_status()
-        stack.enter_context(mlflow_server(folder, tracking))
-
-        def node(*command):
-            log = stack.enter_context(tempfile.NamedTemporaryFile(dir=folder))
-            process = subprocess.Popen(
-                command, stdout=log, stderr=log, env=os.environ | {"PYTHONUNBUFFERED": "1"}
-            )
-            stack.callback(kill_tree, process)
-            wait_for(
-                lambda: b"Ray runtime started" in Path(log.name).read_bytes() or process.poll()
-            )
-            assert process.poll() is None, Path(log.name).read_text()
-            return process
-
-        def submit(script, *arguments):
-            command = [BIN / "ray", "job", "submit", "--address", f"http://127.0.0.1:{dashboard}"]
-            command += ["--runtime-env", "jobs/runtime_env.yaml", "--working-dir", ".", "--"]
-            command += ["python", *([f"jobs/{script}.py"] if script else []), *map(str, arguments)]
-            return subprocess.Popen(
-                command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-            )
-
+    with local_cluster(tmp_path_factory.mktemp("cluster")) as cluster:
         # One CPU each, so that two workers must use both nodes.
-        options = [
-            "--head",
-            "--block",
-            "--disable-usage-stats",
-            "--num-cpus=1",
-            "--object-store-memory=200000000",
-        ]
-        ports = {
-            "": gcs,
-            "dashboard-": dashboard,
-            "ray-client-server-": free_port(),
-            "dashboard-agent-listen-": free_port(),
-        }
-        options += [f"--{name}port={port}" for name, port in ports.items()]
-        head = node(BIN / "ray", "start", *options)
+        cluster.head = cluster.start_head("--num-cpus=1")
         own = f"{os.environ['RAY_TMPDIR']}/2"
-        second = node(sys.executable, "-c", SECOND_NODE, f"127.0.0.1:{gcs}", str(free_port()), own)
-        yield SimpleNamespace(uri=uri, submit=submit, head=head, second=second, folder=folder)
-
-
-def log_of(job, succeeds=True):
-    log = job.communicate(timeout=1200)[0]
-    assert (job.returncode == 0) == succeeds, log
-    return log
+        command = sys.executable, "-c", SECOND_NODE, cluster.address, str(free_port()), own
+        cluster.second = cluster.start_node(*command)
+        yield cluster
 
 
 @pytest.fixture(scope="module")

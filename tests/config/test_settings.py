@@ -4,10 +4,10 @@ from tests.support import ROOT
 from textnets.config.recipes import load_settings, parse_overrides
 from textnets.config.spaces import load_space
 from textnets.errors import UserError, redact
-from textnets.models.kinds import KINDS
+from textnets.models.kinds import all_kinds
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", all_kinds())
 def test_every_recipe_loads(kind):
     assert load_settings(kind).model.kind == kind
 
@@ -52,6 +52,8 @@ def test_an_override_pins_a_searched_key():
         ({"train.lr": {"loguniform": [0, 1]}}, "above 0"),
         ({"train.lr": {"normal": [0, 1]}}, "cannot search"),
         ({"train.epochs": [1, 2]}, "cannot be searched"),
+        ({"train.metric": "macro_f"}, "Did you mean macro_f1"),
+        ({"train.metric": ["loss", "accuracy"]}, "cannot be searched"),
         ({"num_sample": 3}, "Did you mean num_samples"),
     ],
 )

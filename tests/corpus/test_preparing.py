@@ -9,7 +9,6 @@ from textnets.corpus.manifest import Corpus
 from textnets.corpus.shards import SPLITS
 from textnets.corpus.synthetic import synthetic_reviews
 
-pytestmark = pytest.mark.usefixtures("ray_session")
 ROWS = [
     *synthetic_reviews(900),
     *({"text": "Good.", "label": "AB"[n % 2], "rating": 5} for n in range(100)),

@@ -16,11 +16,9 @@ import torch
 import textnets
 from tests.support import write_jsonl
 from textnets import bundle
-from textnets.cluster.connection import connect
 from textnets.config.recipes import load_settings
 from textnets.corpus.manifest import Corpus
 from textnets.corpus.synthetic import synthetic_reviews
-from textnets.features.fitting.shards import ensure_features
 from textnets.io.storage import Location
 from textnets.models.unit_classifier import UnitClassifier
 from textnets.training.job import Job, best_model
@@ -62,7 +60,7 @@ def main(out, scratch):
     for kind, overrides in RECIPES.items():
         budget = {"train.max_steps": 2, "train.checkpoint_every": 2, "train.batch_size": 4}
         settings = load_settings(kind, overrides | budget)
-        job = Job(settings, corpus, ensure_features(storage, corpus, settings))
+        job = Job.of(settings, corpus, storage)
         folder = RunFolder.new(storage, kind, kind="train", **job.record(storage))
         list(job.run(folder, WorkerGroup(torch.device("cpu"))))
         models[kind] = best_model(folder)
@@ -81,5 +79,5 @@ def main(out, scratch):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as temporary, connect():
+    with tempfile.TemporaryDirectory() as temporary:
         main(Path(sys.argv[1]).absolute(), Path(temporary))

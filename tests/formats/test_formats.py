@@ -43,7 +43,7 @@ def test_the_checkpoint_trains_on(sample):
     folder = RunFolder(Location.of(sample / "run"))
     before, settings = folder.checkpoints.history(), best_model(folder)._settings
     longer = replace(settings, train=replace(settings.train, max_steps=4))
-    reports = list(
+    _hardware, *reports = list(
         Job(longer, Corpus.open(sample / "corpus"), None).run(
             folder, WorkerGroup(torch.device("cpu"))
         )

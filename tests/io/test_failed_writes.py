@@ -16,6 +16,7 @@ from textnets.corpus.manifest import Corpus
 from textnets.io.storage import Location
 from textnets.training.run_folder import RunFolder
 
+pytestmark = pytest.mark.integration
 SCRIPT = """
 import resource, signal, sys
 {setup}

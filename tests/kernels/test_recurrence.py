@@ -5,12 +5,9 @@ import sys
 
 import pytest
 import torch
-from textnets.kernels.guard import fastest_correct
 
-from textnets.kernels import reference
 from textnets.kernels.precision import relative_error
-from textnets.kernels.recurrence import tabulate
-from textnets.kernels.window import choose_window, portable_window, vendor_window
+from textnets.kernels.window import portable_window, reference_window, vendor_window, window_paths
 from textnets.models.lm_network import CharLM, CharLMSettings
 
 
@@ -23,11 +20,6 @@ def window_inputs(kind, units=19, steps=11, device="cpu"):
         *state,
         *(x.requires_grad_() for x in matrices),
     )
-
-
-def reference_window(tokens, hidden, cell, *matrices):
-    hiddens, cells = reference.recur(tokens, hidden, cell, tabulate(*matrices))
-    return hiddens, cells[-1]
 
 
 def worst_error(kernel, inputs, bf16=False):
@@ -70,40 +62,27 @@ print(max(worst_error(kernel, window_inputs(kind, units, 3))
 
 
 @pytest.mark.parametrize("name", ["_forward", "_backward"])
-def test_triton_gates_compile_for_an_h100(name):
+@pytest.mark.parametrize("dtype", ["*bf16", "*fp32"])
+@pytest.mark.parametrize("capability", [80, 90], ids=["sm_80", "sm_90"])
+def test_triton_gates_compile_without_a_card(name, dtype, capability):
     triton = pytest.importorskip("triton")
     from textnets.kernels import triton_gates
 
     kernel = getattr(triton_gates, name)
-    signature = {n: "*fp32" if "cell" in n else "*bf16" for n in kernel.arg_names}
+    signature = {n: "*fp32" if "cell" in n else dtype for n in kernel.arg_names}
     source = triton.compiler.ASTSource(
         kernel, signature | {"units": "i32", "block": "constexpr"}, {"block": 512}
     )
-    assert triton.compile(source, triton.backends.compiler.GPUTarget("cuda", 90, 32)).asm["cubin"]
+    assert triton.compile(source, triton.backends.compiler.GPUTarget("cuda", capability, 32)).asm[
+        "cubin"
+    ]
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("kind", ["char-lstm", "char-mlstm"])
-def test_no_gpu_path_is_rejected(kind, caplog):
+def test_every_gpu_path_matches_the_reference(kind):
     inputs = window_inputs(kind, 128, 32, "cuda")
-    with torch.autocast("cuda", torch.bfloat16, cache_enabled=False):
-        kernel = choose_window(inputs, kind == "char-mlstm")
-    assert not caplog.records
-    assert worst_error(kernel, inputs, bf16=True) < 2e-2
-
-
-@pytest.mark.parametrize("factor", [1.1, float("nan")])
-def test_a_path_that_is_wrong_or_fails_is_not_used(factor, caplog):
-    def wrong(*inputs):
-        hiddens, cell = portable_window(*inputs)
-        return hiddens, cell * factor
-
-    def unbuildable():
-        raise ImportError("no compiler")
-
-    candidates = {"wrong": lambda: wrong, "unbuildable": unbuildable}
-    assert (
-        fastest_correct(portable_window, candidates, window_inputs("char-mlstm")) is portable_window
-    )
-    assert "Not using wrong" in caplog.text
-    assert "Not using unbuildable: no compiler" in caplog.text
+    for name, build in window_paths(inputs[0].device, kind == "char-mlstm").items():
+        with torch.autocast("cuda", torch.bfloat16, cache_enabled=False):
+            kernel = build(inputs)
+        assert worst_error(kernel, inputs, bf16=True) < 2e-2, name

@@ -3,9 +3,9 @@ import pytest
 import torch
 
 from tests.support import untrained
+from textnets.bundle import Model, probeable_of
 from textnets.corpus.framing import frame
 from textnets.errors import UserError
-from textnets.io.storage import Location
 from textnets.kernels import reference
 from textnets.models.lm_inference import CHUNK
 from textnets.models.openai_weights import read_openai_weights
@@ -33,7 +33,9 @@ def test_features_equal_a_plain_loop_in_any_batch(kind):
     model = untrained(kind)
     texts = ["", "a", *("é" + "x" * (CHUNK + n) for n in range(-7, -2)), "long " * 1000]
     documents = [Document.of(text, None, None) for text in texts]
-    together = extract(model, documents, [np.arange(len(d.framed)) for d in documents])
+    together = extract(
+        probeable_of(model), documents, [np.arange(len(d.framed)) for d in documents]
+    )
     start = 0
     for at, document in enumerate(documents):
         tokens, network = torch.tensor(list(document.framed))[:, None], model._network
@@ -101,9 +103,12 @@ def test_openai_layout_against_numpy(tmp_path):
         odds = np.exp(h @ w[13] + w[14])
         bits.append(-np.log2(odds[following] / odds.sum()))
 
-    model = read_openai_weights(Location.of(tmp_path))
+    def read(name):
+        return (tmp_path / name).read_bytes()
+
+    model = Model(*read_openai_weights(read, tmp_path))
     np.testing.assert_allclose(model.embed("It is good.", "last_cell")[0], c, atol=1e-5)
     assert model.bits_per_byte("It is good.")[0] == pytest.approx(np.mean(bits[:-1]), rel=1e-5)
     (tmp_path / "7.npy").unlink()
     with pytest.raises(UserError, match=r"14\.npy"):
-        read_openai_weights(Location.of(tmp_path))
+        read_openai_weights(read, tmp_path)

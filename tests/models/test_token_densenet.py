@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 import torch
-from textnets.data import token_fitting
 
 from textnets.features.featurizer import FeatureSettings
+from textnets.features.fitting import tokens as token_fitting
 from textnets.features.fitting.tokens import EVIDENCE_SCALE, fit_tokens
 from textnets.features.tokens import ngram_buckets
 from textnets.models.token_densenet import TokenDenseNet, TokenDenseNetSettings

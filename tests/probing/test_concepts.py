@@ -1,13 +1,16 @@
 import numpy as np
 import pytest
 
+from tests.support import untrained
+from textnets.bundle import probeable_of
 from textnets.errors import UserError
 from textnets.io.readers.sources import Source
 from textnets.io.readers.treebanks import read_conllu
 from textnets.io.storage import Location
-from textnets.probing.concepts import Rows, byte_tags, targets_of
+from textnets.probing.concepts import Rows, character_tags, targets_of
 from textnets.probing.documents import Document, tagged_document
 
+BYTE_MODEL = probeable_of(untrained())
 CONLLU = """# newdoc id = 1
 1\tCafé\t_\tNOUN\t_\t_\t_\t_\t_\t_
 2\t&amp;\t_\tCCONJ\t_\t_\t_\t_\t_\t_
@@ -29,18 +32,17 @@ def test_tags_follow_bytes_through_clean_up(tmp_path):
     (tmp_path / "a.conllu").write_text(CONLLU)
     (document,) = map(tagged_document, read_conllu(Source(Location.of(tmp_path / "a.conllu"))))
     assert document.framed == "\n Café & can't! No ".encode()
-    assert (
-        "".join(tag[:1] or "." for tag in byte_tags(document.text, document.tags))
-        == "..NNNNN.C.AAPPPP.II."
-    )
+    tags, spans = character_tags(document.text, document.tags), BYTE_MODEL.spans(document.text)
+    assert "".join("".join(tags[a:b])[:1] or "." for a, b in spans) == "..NNNNN.C.AAPPPP.II."
 
 
 def test_a_pattern_marks_the_bytes_that_the_model_reads():
     sample = documents([("é &quot;字&quot;\nx", None, None)])
-    rows = Rows.of_positions(sample, 10**6, 0)
+    rows = Rows.of_positions(BYTE_MODEL, sample, 10**6, 0)
     (target,) = targets_of('regex:"[^"]*"', sample, rows)
     marked = rows.position[(target.y == 1) & (rows.document == 3)]
     assert bytes(np.frombuffer(sample[3].framed, np.uint8)[marked]).decode() == '"字"'
+    assert (rows.byte == rows.position - 2).all()
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import torch
 from sklearn import metrics
 
 from tests.support import untrained
+from textnets.bundle import probeable_of
 from textnets.models.lm_units import clamp_values
 from textnets.probing.activations import extract
 from textnets.probing.concepts import Rows, Target
@@ -50,8 +51,8 @@ def study_planted(flip=False, concepts=("sentiment",)):
         documents.append(
             Document.of(text, None, 5 if liked != flip else 1, [0, 0, 0, 1, 2, 2][at % 6])
         )
-    study = Study(model, documents, concepts, seed=0)
-    study.receive(list(map(Extractor(model), study.batches())))
+    study = Study(probeable_of(model), documents, concepts, seed=0)
+    study.receive(list(map(Extractor(study.model), study.batches())))
     return study
 
 
@@ -133,7 +134,7 @@ def test_dealing_documents_to_batches_keeps_every_row_in_its_place():
     documents = [
         Document.of(f"{at} a" * (1 + at * 7 % 5), None, None, at % 3) for at in range(1100)
     ]
-    study = Study(untrained(), documents, [r"regex:\d"], seed=0)
+    study = Study(probeable_of(untrained()), documents, [r"regex:\d"], seed=0)
     study.receive(list(map(Extractor(study.model), study.batches())))
     assert len(study.batches()) == 2
     whole = extract(study.model, documents, study.position_rows.positions_by_document(1100))

@@ -5,8 +5,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.support import wait_for
 from textnets.features.ragged import Ragged, Shards
-from textnets.training.batches import ByteLanes, RowBatches
+from textnets.training.batches import ByteLanes, Prefetcher, RowBatches
 
 SIZES = st.lists(st.integers(1, 40), min_size=1, max_size=4)
 
@@ -50,3 +51,13 @@ def test_a_batch_depends_only_on_its_number(sizes, size, number):
     assert by_worker == seen[-size:].tolist()
     epochs = len(seen) // sum(sizes)
     assert set(Counter(seen[: epochs * sum(sizes)]).values()) <= {epochs}
+
+
+def test_the_next_batch_is_built_before_it_is_asked_for_and_only_once():
+    built, rows = [], [slice(0, 2), slice(2, 3)]
+    batch = Prefetcher(lambda number, part: built.append((number, part)) or (number, part))
+    asked = [(number, part) for number in (5, 6, 7) for part in rows]
+    assert [batch(*key) for key in asked] == asked
+    wait_for(lambda: (8, rows[1]) in built, 10)
+    assert len(built) == 8
+    assert batch(0, rows[0]) == (0, rows[0])

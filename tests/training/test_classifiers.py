@@ -1,23 +1,17 @@
-import itertools
-
 import numpy as np
 import pytest
 import torch
 from sklearn.linear_model import SGDClassifier
+from sklearn.metrics import f1_score
 from sklearn.naive_bayes import MultinomialNB
 
 import textnets
-from tests.support import same_weights, write_jsonl
-from textnets.config.recipes import load_settings
-from textnets.corpus.manifest import Corpus
+from tests.support import same_weights, trained_here, write_jsonl
 from textnets.corpus.synthetic import synthetic_reviews
-from textnets.features.fitting.shards import ensure_features
-from textnets.io.storage import storage_root
-from textnets.training.job import Job, best_model
-from textnets.training.run_folder import RunFolder
+from textnets.models.tasks import LABEL
+from textnets.registry.store import Store
 from textnets.training.worker_group import WorkerGroup
 
-CPU, STORAGE = WorkerGroup(torch.device("cpu")), storage_root(None)
 SMALL = {
     "naive-bayes": {"train.batch_size": 100},
     "svm": {"train.batch_size": 100},
@@ -38,13 +32,7 @@ SMALL = {
 
 
 def train_here(kind, corpus, overrides=None, pause_at=None):
-    settings, opened = load_settings(kind, SMALL[kind] | (overrides or {})), Corpus.open(corpus)
-    job = Job(settings, opened, ensure_features(STORAGE, opened, settings))
-    folder = RunFolder.new(STORAGE, "here", kind="train", **job.record(STORAGE))
-    if pause_at:
-        list(itertools.islice(job.run(folder, CPU), pause_at))
-    list(job.run(folder, CPU))
-    return best_model(folder), job, folder
+    return trained_here(kind, corpus, SMALL[kind] | (overrides or {}), pause_at)
 
 
 @pytest.mark.parametrize("kind", SMALL)
@@ -70,11 +58,11 @@ def test_resuming_is_exact_and_any_text_gets_its_own_answer(kind, corpus):
 @pytest.mark.parametrize("kind", ["naive-bayes", "svm"])
 def test_linear_models_are_scikit_learns(kind, corpus):
     model, job, _ = train_here(kind, corpus, {"train.checkpoint_every": 1000})
-    task = job._learner(CPU).task
+    objective = job.objective(WorkerGroup(torch.device("cpu")))
     x, y = (
         torch.cat(part).numpy()
         for part in zip(
-            *(task.examples(n, slice(0, 100)) for n in range(job.plan.steps)), strict=True
+            *(objective.batch(n, slice(0, 100)) for n in range(job.plan.steps)), strict=True
         )
     )
     if kind == "svm":
@@ -87,7 +75,7 @@ def test_linear_models_are_scikit_learns(kind, corpus):
     )
 
 
-def test_odd_labels_a_lone_example_and_a_last_batch_of_one(ray_session, tmp_path):
+def test_odd_labels_a_lone_example_and_a_last_batch_of_one(tmp_path):
     labels = {"01": "这本书很好看", "1.0": "电池坏了", "NA": "水管漏水"}
     rows = [
         {"text": f"{text}{n}", "label": label} for label, text in labels.items() for n in range(21)
@@ -109,7 +97,7 @@ def test_odd_labels_a_lone_example_and_a_last_batch_of_one(ray_session, tmp_path
     assert [row["prediction"] for row in model.predict(labels.values())] == list(labels)
 
 
-def test_unlabelled_rows_leave_the_tokens_alone(ray_session, tmp_path):
+def test_unlabelled_rows_leave_the_tokens_alone(tmp_path):
     rows = [{"text": f"unsaid {n}", "label": None} for n in range(200)]
     rows += [
         {"text": f"{label} {n}", "label": label} for label in ("cat", "dog") for n in range(60)
@@ -120,7 +108,7 @@ def test_unlabelled_rows_leave_the_tokens_alone(ray_session, tmp_path):
     assert [row["prediction"] for row in model.predict(["cat", "dog"])] == ["cat", "dog"]
 
 
-def test_a_single_class_is_refused(ray_session, tmp_path):
+def test_a_single_class_is_refused(tmp_path):
     rows = (review | {"label": "Books"} for review in synthetic_reviews(99))
     textnets.prepare(write_jsonl(tmp_path / "a.jsonl", rows), tmp_path / "c")
     with pytest.raises(textnets.UserError, match="at least two classes"):
@@ -133,3 +121,23 @@ def test_calibration_recovers_the_true_temperature(classifier):
     labels = torch.distributions.Categorical(logits=scores @ torch.tensor(mix)).sample()
     network.calibrate(scores, labels)
     assert network.mix.tolist() == pytest.approx(mix, abs=0.1)
+
+
+def test_macro_f1_is_scikit_learns():
+    logits, labels = torch.randn(200, 6), torch.randint(-1, 4, (200,))
+    logits[:, 5] = -9  # a class that is neither true nor predicted
+    expected = f1_score(labels, logits.argmax(1), average="macro")
+    assert LABEL.figures_of(logits, labels)["val_macro_f1"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("metric", "best"), [("macro_f1", max), ("val_loss", min)])
+def test_train_metric_chooses_the_checkpoint_and_the_champion(metric, best, corpus):
+    settings = {"train.batch_size": 20, "train.metric": metric}
+    result, client = textnets.train("svm", corpus, metric, settings=settings), Store.open().client
+    name = f"val_{metric.removeprefix('val_')}"
+    history = [point.value for point in client.get_metric_history(result["run_id"], name)]
+    tags = client.get_model_version(metric, "1").tags
+    assert len(set(history)) > 1 and (tags["metric"], float(tags["score"])) == (name, best(history))
+    assert textnets.load(metric).info["metric"] == next(iter(result["metrics"])) == name
+    with pytest.raises(textnets.UserError, match=f"train.metric was {name}, and is now val_accur"):
+        textnets.train("svm", corpus, metric, settings={"train.batch_size": 20}, resume=True)

@@ -5,16 +5,17 @@ import torch
 
 from tests.support import same_tensors
 from textnets.bench.stock import StockMLSTM
-from textnets.bench.timing import benchmark
 from textnets.config.recipes import load_settings
 from textnets.corpus.framing import frame
 from textnets.corpus.synthetic import synthetic_reviews
 from textnets.errors import RunError
 from textnets.features.ragged import Shards, byte_rows
 from textnets.models.kinds import build_model
+from textnets.training import loop, objectives
+from textnets.training.batches import Prefetcher
 from textnets.training.learner import GradientLearner
 from textnets.training.loop import Report, best_report, fit, is_finished
-from textnets.training.objectives import NextByteObjective
+from textnets.training.objectives import NextByteObjective, validate
 from textnets.training.plan import Plan
 from textnets.training.worker_group import WorkerGroup
 
@@ -37,7 +38,7 @@ def set_up(kind="char-mlstm", stock=False, **train):
 
 def trained_weights(parts):
     list(fit(*parts))
-    return torch.nn.utils.parameters_to_vector(parts[0].task.model.parameters())
+    return torch.nn.utils.parameters_to_vector(parts[0].objective.model.parameters())
 
 
 def train_as_one_of_two(rank, folder):
@@ -48,23 +49,23 @@ def train_as_one_of_two(rank, folder):
     results = {}
     for kind in ("char-lstm", "char-mlstm"):
         parts = set_up(kind, batch_size=5, micro_batch_size=2)
-        results[kind] = parts[0].task.validate(), trained_weights(parts)
+        results[kind] = validate(parts[0].objective), trained_weights(parts)
     torch.save(results, folder / f"{rank}.pt")
 
 
+@pytest.mark.integration
 def test_two_workers_learn_and_validate_as_one_does(tmp_path):
     torch.multiprocessing.spawn(train_as_one_of_two, (tmp_path,), nprocs=2)
     for rank in range(2):
         for kind, (score, weights) in torch.load(tmp_path / f"{rank}.pt").items():
             alone = set_up(kind, batch_size=5)
-            assert score == pytest.approx(alone[0].task.validate(), rel=1e-6)
+            assert score == pytest.approx(validate(alone[0].objective), rel=1e-6)
             torch.testing.assert_close(weights, trained_weights(alone), atol=1e-4, rtol=0)
 
 
 def test_validation_does_not_depend_on_the_window():
-    assert (
-        set_up(seq_length=7)[0].task.validate()
-        == set_up(seq_length=100, batch_size=2)[0].task.validate()
+    assert validate(set_up(seq_length=7)[0].objective) == validate(
+        set_up(seq_length=100, batch_size=2)[0].objective
     )
 
 
@@ -93,7 +94,7 @@ def test_divergence_names_the_rate():
 
 def test_running_out_of_memory_names_the_setting():
     learner = set_up()[0]
-    learner.task.model.register_forward_hook(lambda *_: torch.empty(2**60, dtype=torch.uint8))
+    learner.objective.model.register_forward_hook(lambda *_: torch.empty(2**60, dtype=torch.uint8))
     with pytest.raises(RunError, match=r"train\.micro_batch_size \(try 3\)"):
         learner.step(0)
 
@@ -130,17 +131,19 @@ def test_the_thesis_schedule_and_the_default_rate():
     assert rates == pytest.approx([5e-3, 5e-4], rel=0.01)
 
 
-@pytest.mark.parametrize(
-    ("recipe", "overrides"),
-    [
-        ("char-lstm", BASE),
-        ("char-mlstm", BASE),
-        ("densenet", {"features.max_features": 16, "train.batch_size": 4}),
-    ],
-)
-def test_benchmark_reports_both_rates(recipe, overrides):
-    result = benchmark(load_settings(recipe, overrides), seconds=0)
-    assert result["ratio"] == pytest.approx(
-        result["ours"]["per_second"] / result["baseline"]["per_second"]
-    )
-    assert ("share_of_limit" in result) == recipe.startswith("char")
+def test_the_history_is_scanned_only_after_a_validation(monkeypatch):
+    scans = []
+    monkeypatch.setattr(loop, "best_report", lambda *given: scans.append(1) or best_report(*given))
+    reports = list(fit(*set_up(max_steps=200, checkpoint_every=101, seq_length=2)))
+    assert len(scans) == sum(report.validated for report in reports) == 2
+
+
+def test_building_batches_ahead_changes_no_bit_even_across_a_resume(monkeypatch):
+    whole = set_up(checkpoint_every=7, micro_batch_size=4)
+    list(fit(*whole))
+    monkeypatch.setattr(objectives, "_ahead_of_gpu", lambda build, _: Prefetcher(build))
+    first, second = (set_up(checkpoint_every=7, micro_batch_size=4) for _ in range(2))
+    history = list(itertools.islice(fit(*first), 7))
+    second[0].restore(first[0].state())
+    list(fit(*second, history))
+    assert same_tensors(second[0].state(), whole[0].state())

@@ -14,6 +14,7 @@ from textnets.io.readers.options import ReadOptions
 from textnets.models.densenet import DenseNet, DenseNetSettings
 from textnets.models.lm_network import CharLM, CharLMSettings
 
+pytestmark = pytest.mark.integration
 STEPS = 200
 
 

@@ -124,9 +124,10 @@ def _prepared(
     if not is_corpus(data):
         return prepare(inputs, data, **read_options)
     corpus = Corpus.open(data)
-    if corpus.manifest["files"] != [
-        r.describe() for r in plan_reading(inputs, ReadOptions(**read_options))
-    ]:
+    now = [reading.describe() for reading in plan_reading(inputs, ReadOptions(**read_options))]
+    # Releases name a detected encoding differently.
+    ignored = {"encoding": None}
+    if [file | ignored for file in corpus.manifest["files"]] != [file | ignored for file in now]:
         raise UserError(f"{data} was prepared from other files or columns. Choose another --out.")
     logger.info("The corpus is already prepared.")
     return summarise_corpus(corpus)

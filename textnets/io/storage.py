@@ -149,9 +149,9 @@ class Location:
     @contextmanager
     def writing(self) -> Iterator[BinaryIO]:
         """The file appears whole or not at all."""
-        with self._naming_write_errors():
-            with self._renaming() if self.is_local else self._uploading() as file:
-                yield file
+        writer = self._renaming if self.is_local else self._uploading
+        with self._naming_write_errors(), writer() as file:
+            yield file
 
     @contextmanager
     def _renaming(self) -> Iterator[BinaryIO]:

@@ -23,7 +23,7 @@ KINDS = [
         probeable=LanguageModelUnits,
         predicts_on_gpu=True,
         # A mean over many bytes, since only small gradients show an underflow.
-        doctor_settings={"model.num_units": 32, "train.batch_size": 512, "train.seq_length": 32},
+        doctor_settings={"model.num_units": 32, "train.batch_size": 2048, "train.seq_length": 32},
     )
     for name in ("char-lstm", "char-mlstm")
 ]

@@ -58,6 +58,6 @@ KINDS = [
             "train.lr": 0.01,
             "train.schedule": "steps",
         },
-        doctor_settings={"model.channels": 16, "model.num_units": 32},
+        doctor_settings={"features.kind": "word2vec", "model.channels": 16, "model.num_units": 32},
     )
 ]

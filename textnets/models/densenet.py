@@ -140,6 +140,11 @@ KINDS = [
         },
         probeable=PooledUnits,
         predicts_on_gpu=True,
-        doctor_settings={"model.blocks": 2, "model.layers": 2, "train.batch_size": 64},
+        doctor_settings={
+            "features.kind": "word2vec",  # TF-IDF's zeros tie in the pooling, and rounding decides
+            "model.blocks": 2,
+            "model.layers": 2,
+            "train.batch_size": 32,
+        },
     )
 ]

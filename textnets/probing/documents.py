@@ -74,7 +74,10 @@ def from_files(
     inputs: Sequence[PathLike], options: ReadOptions, limit: int, seed: int, text_only: bool = False
 ) -> list[Document]:
     if treebanks := [source for source in find_sources(inputs) if source.suffix == ".conllu"]:
-        tagged = map(tagged_document, itertools.chain(*map(read_conllu, treebanks)))
+        tagged = map(
+            tagged_document,
+            itertools.chain(*(read_conllu(file, options.encoding) for file in treebanks)),
+        )
         return _split_by_hash(tagged, limit, seed)
     tally = Tally()
     examples = (

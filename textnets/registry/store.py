@@ -11,6 +11,7 @@ from pathlib import Path
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
+from mlflow.telemetry import set_telemetry_client
 
 from textnets.errors import RunError, UserError, redact
 from textnets.io.storage import Location, home, require_durable
@@ -35,6 +36,7 @@ def check_name(name: str) -> None:
 def _configure_mlflow() -> None:
     """By default it sends telemetry, and blocks for four minutes on a server that is down."""
     os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+    set_telemetry_client()  # drops the one that importing MLflow made
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "1")
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")

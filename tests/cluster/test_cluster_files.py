@@ -1,0 +1,61 @@
+import json
+
+import pytest
+import yaml
+
+from tests.support import ROOT
+
+
+def test_cluster_yaml_is_valid_and_closed():
+    from ray.autoscaler._private.util import validate_config
+
+    config = yaml.safe_load((ROOT / "cluster.yaml").read_text())
+    validate_config(config)
+    workers = [
+        t for name, t in config["available_node_types"].items() if name != config["head_node_type"]
+    ]
+    assert all(node["min_workers"] == 0 and node["resources"]["GPU"] for node in workers)
+    assert "IpPermissions" not in json.dumps(config)
+
+
+@pytest.mark.parametrize("file", ["cluster.yaml", "jobs/rayjob.yaml"])
+def test_cluster_files_pin_the_tested_ray(file):
+    import ray
+
+    assert f"rayproject/ray:{ray.__version__}-py311" in (ROOT / file).read_text()
+    assert yaml.safe_load((ROOT / file).read_text())
+
+
+def test_both_files_ask_for_gpus_and_can_compile_for_them():
+    aws, job = (
+        yaml.safe_load((ROOT / f).read_text()) for f in ("cluster.yaml", "jobs/rayjob.yaml")
+    )
+    assert "--env TEXTNETS_GPUS_PER_WORKER=1" in aws["docker"]["run_options"]
+    variables = yaml.safe_load(job["spec"]["runtimeEnvYAML"])["env_vars"]
+    assert variables["TEXTNETS_GPUS_PER_WORKER"] == "1"
+    assert "build-essential" in str(aws["setup_commands"])
+    assert "build-essential" in (ROOT / "jobs/rayjob.yaml").read_text()
+    assert job["spec"]["rayClusterSpec"]["authOptions"] == {"mode": "token"}
+    nodes = aws["available_node_types"].values()
+    assert all(node["node_config"]["ImageId"] for node in nodes)
+    assert max(node["resources"].get("GPU", 0) for node in nodes) > 1
+
+
+def test_the_head_may_pass_the_role_that_workers_have():
+    aws, stack = (
+        yaml.safe_load((ROOT / f).read_text()) for f in ("cluster.yaml", "jobs/aws_roles.yaml")
+    )
+    resources = stack["Resources"]
+    roles = {
+        resource["Properties"]["InstanceProfileName"]: resource["Properties"]["Roles"][0]["Ref"]
+        for resource in resources.values()
+        if resource["Type"] == "AWS::IAM::InstanceProfile"
+    }
+    by_node = {
+        name: roles[node["node_config"]["IamInstanceProfile"]["Name"]]
+        for name, node in aws["available_node_types"].items()
+    }
+    (policy,) = resources[by_node.pop(aws["head_node_type"])]["Properties"]["Policies"]
+    statements = policy["PolicyDocument"]["Statement"]
+    passed = {s["Resource"]["Fn::GetAtt"][0] for s in statements if s["Action"] == "iam:PassRole"}
+    assert passed == set(by_node.values())

@@ -1,0 +1,72 @@
+import pytest
+import torch
+
+from tests.gpu_faults import emulate_cuda_graph, emulate_cudnn_under_autocast, plant_paths
+from tests.support import same_tensors
+from tests.training.test_loop import set_up
+from textnets.kernels import window
+from textnets.kernels.vendor_lstm import vendor_lstm
+from textnets.kernels.window import graphed, portable_window
+from textnets.training.path_choice import fastest_correct_path
+
+DEFAULT = "hand-written backward"
+
+
+@pytest.mark.parametrize("factor", [1.1, float("nan")])
+def test_a_path_that_is_wrong_or_fails_is_not_used(factor, monkeypatch):
+    def wrong(*inputs):
+        hiddens, cell = portable_window(*inputs)
+        return hiddens, cell * factor  # only the second step reads this
+
+    def unbuildable(_):
+        raise ImportError("no compiler")
+
+    plant_paths(monkeypatch, wrong=lambda _: wrong, unbuildable=unbuildable)
+    learner = set_up(seq_length=2)[0]
+    choice = fastest_correct_path(learner.gradients)
+    assert choice.name == learner.objective.model.path == DEFAULT
+    assert "in step 2" in choice.rejected["wrong"]
+    assert choice.rejected["unbuildable"] == "no compiler"
+
+
+def test_a_graphs_gradients_add_up_over_micro_batches_only_if_they_are_copied(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "make_graphed_callables", emulate_cuda_graph)
+    plant_paths(
+        monkeypatch,
+        bare=lambda inputs: emulate_cuda_graph(portable_window, inputs),
+        ours=lambda inputs: graphed(portable_window, inputs),
+    )
+    rejected = fastest_correct_path(set_up("char-lstm", micro_batch_size=3)[0].gradients).rejected
+    assert rejected.keys() == {"bare"} and "gradient" in rejected["bare"]
+
+
+def test_an_lstm_in_fp16_is_caught_by_the_real_mean_loss(monkeypatch):
+    def in_fp16(*inputs):
+        with monkeypatch.context() as patch:
+            patch.setattr(window, "vendor_lstm", emulate_cudnn_under_autocast)
+            return window.vendor_window(*inputs)
+
+    plant_paths(monkeypatch, fp16=lambda _: in_fp16)
+    learner = set_up("char-lstm", batch_size=2048, seq_length=32)[0]
+    assert fastest_correct_path(learner.gradients).rejected.keys() == {"fp16"}
+
+
+def test_the_vendors_lstm_is_kept_from_autocast(monkeypatch):
+    seen, lstm = [], torch.lstm
+
+    def spy(x, state, weights, **options):
+        seen.append((torch.is_autocast_enabled("cpu"), {t.dtype for t in (x, *state, *weights)}))
+        return lstm(x, state, weights, **options)
+
+    monkeypatch.setattr(torch, "lstm", spy)
+    with torch.autocast("cpu", torch.bfloat16):
+        x = torch.randn(3, 2, 4).bfloat16()
+        vendor_lstm(x, x[0], x[0], list(torch.nn.LSTM(4, 4).parameters()))
+    assert seen == [(False, {torch.float32})]
+
+
+def test_the_check_leaves_no_trace_in_the_run():
+    checked, plain = (set_up(micro_batch_size=4)[0] for _ in range(2))
+    fastest_correct_path(checked.gradients)
+    assert checked.step(0) == plain.step(0)
+    assert same_tensors(checked.state(), plain.state())
