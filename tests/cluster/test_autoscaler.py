@@ -10,6 +10,7 @@ import socket
 import subprocess
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 import requests
@@ -17,14 +18,21 @@ import torch
 import yaml
 
 from tests.cluster.local_cluster import local_cluster, log_of
-from tests.support import ROOT, as_options, result_of
+from tests.support import ROOT, as_options, result_of, wait_for
 from textnets.io.storage import Location
 from textnets.registry.store import Store
 
 pytestmark = [pytest.mark.integration, pytest.mark.timeout(1500)]
 README_PORT = 8265
-PROVIDER = "ray.autoscaler._private.fake_multi_node.node_provider"
 MEMORY = {"object_store_memory": 200_000_000}
+STEPS = (
+    "initialization",
+    "setup",
+    "head_setup",
+    "worker_setup",
+    "head_start_ray",
+    "worker_start_ray",
+)
 WORKER_TYPES = {"cpu": ({"CPU": 1}, 2), "gpu": ({"CPU": 2, "GPU": 2}, 1)}
 
 
@@ -45,7 +53,7 @@ def autoscaling_cluster(folder, worker_types):
             "idle_timeout_minutes": 60,
             "provider": {
                 "type": "external",
-                "module": f"{PROVIDER}.FakeMultiNodeProvider",
+                "module": "tests.cluster.node_provider.NodesOnThisMachine",
                 "use_node_id_as_ip": True,
                 "disable_node_updaters": True,
                 "disable_launch_config_check": True,
@@ -54,22 +62,32 @@ def autoscaling_cluster(folder, worker_types):
                 "gcs_address": cluster.address,
             },
             "head_node_type": "ray.head.default",
+            "auth": {},
+            "file_mounts": {},
+            "cluster_synced_files": [],
+            "upscaling_speed": 1.0,
+            **{f"{step}_commands": [] for step in STEPS},
             "available_node_types": {
                 name: {"resources": resources | MEMORY, "node_config": {}, "max_workers": most}
                 for name, (resources, most) in types.items()
             },
         }
         (folder / "cluster.yaml").write_text(yaml.safe_dump(config))
-        cluster.start_head(
+        head = cluster.start_head(
             "--num-cpus=0",
             "--num-gpus=0",
             f"--autoscaling-config={folder}/cluster.yaml",
+            PYTHONPATH=str(ROOT),
             RAY_FAKE_CLUSTER="1",
             RAY_enable_autoscaler_v2="1",
             AUTOSCALER_UPDATE_INTERVAL_S="1",
             RAY_CLOUD_INSTANCE_ID=HEAD,
             RAY_OVERRIDE_NODE_ID_FOR_TESTING=HEAD,
         )
+        # Or a config that the autoscaler refuses would leave every test waiting for the head.
+        log = Path(os.environ["RAY_TMPDIR"], "ray/session_latest/logs/monitor.log")
+        wait_for(lambda: head.poll() or (log.is_file() and "RAY_RUNNING" in log.read_text()), 60)
+        assert head.poll() is None, log.read_text()
         yield cluster
 
 

@@ -131,7 +131,7 @@ class Location:
         return self._list(fs.FileType.Directory, recursive=False)
 
     def relative_to(self, folder: "Location") -> str:
-        return posixpath.relpath(self.path, folder.path)
+        return posixpath.relpath(f"/{self.path}", f"/{folder.path}")
 
     def is_inside(self, folder: str | Path) -> bool:
         return self.is_local and Path(self.path).is_relative_to(folder)
