@@ -3,15 +3,20 @@ BIN := .venv/bin
 # A command to run Ray and MLflow under, such as one that confines them to a network namespace.
 WRAPPER ?=
 
-.PHONY: setup demo test test-integration lint
+.PHONY: setup models demo test test-integration lint
 
 setup: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --upgrade pip
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,pretrained]'
 	touch $@
+
+# For the tests of Hugging Face models, which skip without them.
+models: setup
+	$(BIN)/textnets inspect hf:sentence-transformers/all-MiniLM-L6-v2 >/dev/null
+	$(BIN)/textnets inspect hf:distilbert/distilgpt2 >/dev/null
 
 demo: setup
 	$(WRAPPER) $(BIN)/textnets demo --overwrite
@@ -20,7 +25,7 @@ test: setup
 	$(WRAPPER) $(BIN)/pytest
 
 test-integration: setup
-	$(WRAPPER) $(BIN)/pytest -m integration
+	$(WRAPPER) $(BIN)/pytest -m integration --numprocesses 2 --dist loadfile
 
 lint: setup
 	$(BIN)/ruff check .

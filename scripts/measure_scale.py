@@ -68,7 +68,7 @@ def run_stages(inputs, scratch, size):
     import textnets
     from textnets.api.predict import predict
     from textnets.cluster.connection import connect
-    from textnets.cluster.mapping import map_on_cpus
+    from textnets.cluster.mapping import map_on_ray
     from textnets.config.recipes import load_settings
     from textnets.corpus.manifest import Corpus
     from textnets.io.storage import storage_root
@@ -80,7 +80,7 @@ def run_stages(inputs, scratch, size):
             textnets.prepare(inputs, scratch / "corpus", **COLUMNS)
         with measured("features", size):
             corpus = Corpus.open(scratch / "corpus")
-            Job.of(load_settings("svm"), corpus, storage_root(None), map_on_cpus)
+            Job.of(load_settings("svm"), corpus, storage_root(None), map_on_ray)
         with measured("train", size):
             textnets.train("svm", scratch / "corpus", "svm")
         with measured("predict", size):

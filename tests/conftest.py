@@ -1,4 +1,5 @@
 import os
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -7,7 +8,11 @@ _HOME = tempfile.TemporaryDirectory(prefix="textnets-tests-")
 Path(_HOME.name, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
 for _name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI", "TEXTNETS_STORAGE", "TEXTNETS_GPUS_PER_WORKER"):
     os.environ.pop(_name, None)
+os.environ.setdefault(
+    "HF_HOME", f"{os.environ.get('XDG_CACHE_HOME', Path.home() / '.cache')}/huggingface"
+)
 os.environ.update(
+    HF_HUB_OFFLINE="1",
     HOME=_HOME.name,
     TEXTNETS_HOME=f"{_HOME.name}/textnets",
     RAY_USAGE_STATS_ENABLED="0",
@@ -18,6 +23,9 @@ os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
     NO_GCE_CHECK="true",
 )
+
+if "PYTEST_XDIST_WORKER" in os.environ:  # torch's threads spin, which starves the other tests
+    os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
 
 import hypothesis
 import pytest
@@ -82,3 +90,26 @@ def language_model(corpus):
 @pytest.fixture(scope="session")
 def classifier(corpus):
     return textnets.train("token-densenet", corpus, "topics", settings=support.SMALL_CLASSIFIER)
+
+
+@pytest.fixture(scope="session")
+def dictionary(corpus, language_model):
+    return textnets.train("dictionary", corpus, "units", settings=support.SMALL_DICTIONARY)
+
+
+@pytest.fixture
+def page():
+    """An offline browser's page, which must raise no error and ask for nothing but its file."""
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("needs Chromium")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        page, requested, errors = browser.new_context(offline=True).new_page(), [], []
+        page.on("request", lambda request: requested.append(request.url))
+        page.on("pageerror", errors.append)
+        yield page
+        assert page.evaluate("window.hacked") is None and not errors
+        fetched = {url.partition("#")[0] for url in requested if not url.startswith("data:")}
+        assert fetched == {page.url.partition("#")[0]}

@@ -38,6 +38,15 @@ SMALL_LM = {
     "train.max_steps": 600,
     "train.checkpoint_every": 100,
 }
+SMALL_DICTIONARY = {
+    "model.source": "lm",
+    "model.size": 128,
+    "model.active": 4,
+    "model.max_rows": 4000,
+    "train.max_steps": 400,
+    "train.checkpoint_every": 200,
+}
+HOSTILE = "<script>window.hacked=1</script> café 👩‍👩‍👧 שלום </p>"
 SMALL_CLASSIFIER = {"train.epochs": 6, "model.embedding_size": 16, "model.growth_rate": 8}
 
 
@@ -178,10 +187,10 @@ def same_weights(first, second):
     return same_tensors(first._network.state_dict(), second._network.state_dict())
 
 
-def trained_here(kind, corpus, overrides, pause_at=None):
+def trained_here(kind, corpus, overrides, pause_at=None, source=None):
     """A job run to its end, with no registry. Returns the best model, the job and its folder."""
     storage, cpu = storage_root(None), WorkerGroup(torch.device("cpu"))
-    job = Job.of(load_settings(kind, overrides), Corpus.open(corpus), storage)
+    job = Job.of(load_settings(kind, overrides), Corpus.open(corpus), storage, source=source)
     folder = RunFolder.new(storage, "here", kind="train", **job.record(storage))
     if pause_at:
         with contextlib.closing(job.run(folder, cpu)) as reports:

@@ -16,24 +16,25 @@ from textnets.features.featurizer import Featurizer
 from textnets.features.loading import load_featurizer
 from textnets.features.ragged import byte_rows
 from textnets.models.classifier import Classifier, input_batches
+from textnets.models.hf import PretrainedSettings
+from textnets.models.hf_network import Pretrained
 from textnets.models.kinds import all_kinds, build_model
-from textnets.models.linear import load_linear
-from textnets.models.lm_inference import document_bits, sample
 from textnets.models.lm_network import CharLM
 from textnets.models.network import Network
-from textnets.models.probeable import Probeable, has_positions
+from textnets.models.probeable import Probeable, Steerable, Writer, choose_site, has_positions
 from textnets.models.settings import Settings
 from textnets.models.tasks import LABEL, Task
 from textnets.models.unit_classifier import Pooling, UnitClassifier
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # adds the parts below. A model without them is still written as 1.
+SOURCE, PRETRAINED = "source.", "hf."  # what the names of a part's files begin with
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 
 
 class Model:
-    """A language model or a classifier, with everything it needs to read raw text.
+    """A language model, classifier or dictionary, with everything it needs to read raw text.
 
-    `labels` is empty for a language model. `info` says how the model was made.
+    Only a classifier has `labels`. `info` says how the model was made.
     """
 
     def __init__(
@@ -43,7 +44,9 @@ class Model:
         featurizer: Featurizer | None = None,
         labels: Iterable[str] = (),
         info: Mapping[str, Any] | None = None,
+        source: "Model | None" = None,
     ) -> None:
+        self._source = source
         self.labels = list(labels)
         self.info = dict(info or {})
         self._settings, self._network, self._featurizer = settings, network.eval(), featurizer
@@ -84,8 +87,8 @@ class Model:
 
     def bits_per_byte(self, texts: str | Iterable[str]) -> np.ndarray:
         """How well a language model predicts each text, reading it from a fresh state."""
-        documents = byte_rows(map(frame, _as_list(texts)))
-        return document_bits(language_model_of(self), documents) / (documents.lengths - 1)
+        bits, size = writer_of(self).bits(list(map(clean, _as_list(texts))))
+        return bits / size
 
     def generate(
         self,
@@ -95,25 +98,42 @@ class Model:
         temperature: float = 0.8,
         seed: int = 0,
         clamp: Mapping[int, float] | None = None,
+        site: str | None = None,
     ) -> str:
-        """`prompt` and up to `length` more bytes. `clamp` holds cell states at given values."""
-        network = language_model_of(self)
-        clamps = torch.full((1, network.num_units), torch.nan)
+        """`prompt` and up to `length` more bytes. `clamp` holds units of `site` at given values."""
+        steering, width = steering_of(self, site)
+        clamps = np.full((1, width), np.nan, np.float32)
         for unit, value in (clamp or {}).items():
-            if not 0 <= unit < network.num_units:
-                raise UserError(
-                    f"The model has no unit {unit}. Choose from 0 to {network.num_units - 1}."
-                )
+            if not 0 <= unit < width:
+                raise UserError(f"The model has no unit {unit}. Choose from 0 to {width - 1}.")
             clamps[0, unit] = value
-        return prompt + sample(network, prompt, length, temperature, seed, clamps)[0]
+        return prompt + steering.sample(prompt, length, temperature, seed, clamps)[0]
 
-    def embed(self, texts: str | Iterable[str], pooling: Pooling = "mean_hidden") -> np.ndarray:
-        """(texts, units): a language model's state, or a DenseNet's pooled channels."""
+    def embed(
+        self, texts: str | Iterable[str], pooling: Pooling = "mean_hidden", site: str | None = None
+    ) -> np.ndarray:
+        """(texts, units) of `site`, which `textnets inspect` lists. It overrides `pooling`."""
         units, texts = probeable_of(self), _as_list(texts)
-        found = units.read(list(map(clean, texts)) if has_positions(units) else texts).of_documents
-        if len(found) > 1 and pooling not in found:
-            raise UserError(f"There is no pooling {pooling}. {suggest(pooling, found)}")
-        return found[pooling] if len(found) > 1 else next(iter(found.values()))
+        site = document_site(units, pooling, site)
+        cleaned = list(map(clean, texts)) if has_positions(units) else texts
+        return units.read(cleaned, (), [site]).of_documents[site]
+
+    def _to(self, device: str) -> "Model":
+        self._network.to(device)
+        if self._source:
+            self._source._to(device)
+        return self
+
+
+def document_site(units: Probeable, pooling: str, site: str | None) -> str:
+    if site is None and pooling != "mean_hidden" and len(units.sites) > 1:
+        if pooling not in units.sites:
+            names = [name for name, found in units.sites.items() if not found.per_position]
+            raise UserError(
+                f"There is no pooling {pooling}. Name a site. {suggest(pooling, names)}"
+            )
+        site = pooling
+    return choose_site(units, site, per_position=False)
 
 
 def _as_list(texts: str | Iterable[str]) -> list[str]:
@@ -124,25 +144,55 @@ def _as_list(texts: str | Iterable[str]) -> list[str]:
     return listed
 
 
+def _not_a(wanted: str, model: Model, remedy: str) -> UserError:
+    is_language_model = isinstance(model._network, CharLM)
+    role = "classifier" if model.labels else "language model" if is_language_model else None
+    found = f"a {role} ({model.kind})" if role else f"of kind {model.kind}"
+    return UserError(f"This needs {wanted}, and the model is {found}. {remedy}")
+
+
 def classifier_of(model: Model) -> Classifier:
     if not isinstance(model._network, Classifier):
-        raise UserError(
-            f"This needs a classifier, and the model is a language model ({model.kind}). Train one "
-            "with `textnets train token-densenet`, or make one with `textnets probe --register`."
+        raise _not_a(
+            "a classifier",
+            model,
+            "Train one with `textnets train token-densenet`, or make one with "
+            "`textnets probe --register`.",
         )
     return model._network
 
 
-def language_model_of(model: Model) -> CharLM:
-    network = model._network
-    if isinstance(network, UnitClassifier):
-        return network.reader
+def byte_model_of(model: Model) -> CharLM:
+    network = (
+        model._network.reader if isinstance(model._network, UnitClassifier) else model._network
+    )
     if not isinstance(network, CharLM):
-        raise UserError(
-            f"This needs a language model, and the model is a classifier ({model.kind}). "
-            "Train one with `textnets train char-lstm`."
+        raise _not_a(
+            "a language model of ours", model, "Train one with `textnets train char-lstm`."
         )
     return network
+
+
+def _no_language_model(model: Model) -> UserError:
+    remedy = (
+        "Train one with `textnets train char-lstm`, or name one such as hf:distilbert/distilgpt2."
+    )
+    return _not_a("a language model", model, remedy)
+
+
+def writer_of(model: Model) -> Writer:
+    if not model._settings.kind.probeable or not (writer := probeable_of(model).writer):
+        raise _no_language_model(model)
+    return writer
+
+
+def steering_of(model: Model, site: str | None) -> tuple[Steerable, int]:
+    """And how many units it has."""
+    if model._settings.kind.probeable:
+        units = probeable_of(model)
+        if steering := units.steering(site := choose_site(units, site)):
+            return steering, units.sites[site].width
+    raise _no_language_model(model._source or model)
 
 
 def task_of(model: Model) -> Task:
@@ -154,61 +204,77 @@ def probeable_of(model: Model) -> Probeable:
     if settings.kind.probeable is None:
         others = ", ".join(name for name, kind in all_kinds().items() if kind.probeable)
         raise UserError(f"A model of kind {model.kind} has no units to read. Use one of: {others}.")
+    inputs = probeable_of(model._source) if model._source else model._featurizer
     return settings.kind.probeable(
         network.reader if isinstance(network, UnitClassifier) else network,
-        model._featurizer,
-        partial(
-            build_model, settings.model, model._featurizer, len(model.labels), settings.train.seed
-        ),
+        inputs,
+        partial(build_model, settings.model, inputs, len(model.labels), settings.train.seed),
     )
 
 
-def with_linear_head(
-    model: Model,
-    pooling: Any,
-    labels: list[str],
-    weights: tuple[np.ndarray, np.ndarray],
-    info: Mapping[str, Any],
-) -> Model:
-    """A classifier that reads a language model's units."""
-    network = UnitClassifier(language_model_of(model), pooling, len(labels))
-    load_linear(network.output, *weights)
-    return Model(model._settings, network, None, labels, info)
+def needs_transformers(model: Model) -> bool:
+    return (
+        needs_transformers(model._source)
+        if model._source
+        else isinstance(model._network, Pretrained)
+    )
 
 
 def to_files(model: Model) -> dict[str, bytes]:
     """The folder's files. The description comes last, and must be written last."""
     network = model._network
+    files = model._featurizer.files() if model._featurizer else {}
     description = {
-        "format_version": FORMAT_VERSION,
+        "format_version": FORMAT_VERSION if model._source or needs_transformers(model) else 1,
         "settings": model._settings.to_dict(),
         "labels": model.labels,
         "pooling": network.pooling if isinstance(network, UnitClassifier) else None,
         "info": model.info,
     }
-    weights = {name: x.cpu().contiguous() for name, x in network.state_dict().items()}
-    return {
-        **(model._featurizer.files() if model._featurizer else {}),
-        WEIGHTS: safetensors.torch.save(weights),
-        DESCRIPTION: json.dumps(description, indent=1).encode(),
-    }
+    if model._source:
+        files |= {SOURCE + name: content for name, content in to_files(model._source).items()}
+    if isinstance(network, Pretrained):
+        own = network.files()
+        description["pretrained_files"] = list(own)
+        files |= {PRETRAINED + name: content for name, content in own.items()}
+    else:
+        weights = {name: x.cpu().contiguous() for name, x in network.state_dict().items()}
+        files[WEIGHTS] = safetensors.torch.save(weights)
+    return files | {DESCRIPTION: json.dumps(description, indent=1).encode()}
+
+
+def _read_model(read: Callable[[str], bytes], name: str) -> Model:
+    description = json.loads(read(DESCRIPTION))
+    check_format(f"The model {name}", description.get("format_version"), FORMAT_VERSION)
+    settings, labels = Settings.from_dict(description["settings"]), description["labels"]
+    if own := description.get("pretrained_files"):
+        pretrained = Pretrained.from_files({file: read(PRETRAINED + file) for file in own})
+        return Model(settings, pretrained, info=description["info"])
+    featurizer = load_featurizer(read) if settings.features else None
+    source = (
+        _read_model(lambda file: read(SOURCE + file), name) if settings.kind.has_source else None
+    )
+    inputs = probeable_of(source) if source else featurizer
+    network = build_model(settings.model, inputs, len(labels), settings.train.seed)
+    if description["pooling"] and isinstance(network, CharLM):
+        network = UnitClassifier(network, description["pooling"], len(labels))
+    network.load_state_dict(safetensors.torch.load(read(WEIGHTS)))
+    return Model(settings, network, featurizer, labels, description["info"], source)
 
 
 def from_files(read: Callable[[str], bytes], name: str, device: str = "cpu") -> Model:
     try:
-        description = json.loads(read(DESCRIPTION))
-        check_format(f"The model {name}", description.get("format_version"), FORMAT_VERSION)
-        settings, labels = Settings.from_dict(description["settings"]), description["labels"]
-        featurizer = load_featurizer(read) if settings.features else None
-        network = build_model(settings.model, featurizer, len(labels), settings.train.seed)
-        if description["pooling"] and isinstance(network, CharLM):
-            network = UnitClassifier(network, description["pooling"], len(labels))
-        network.load_state_dict(safetensors.torch.load(read(WEIGHTS)))
+        model = _read_model(read, name)
     except (OSError, ValueError, KeyError, RuntimeError, safetensors.SafetensorError) as error:
         raise UserError(
             f"{name} is not a whole textnets model ({error}). Export or copy it again."
         ) from error
-    return Model(settings, network.to(device), featurizer, labels, description["info"])
+    return model._to(device)
+
+
+def from_hugging_face(name: str) -> Model:
+    network, revision = Pretrained.load(str(Path(name).expanduser()))
+    return Model(Settings(PretrainedSettings(name, revision)), network, info={"revision": revision})
 
 
 def from_folder(folder: Path) -> Model:

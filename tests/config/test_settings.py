@@ -4,10 +4,10 @@ from tests.support import ROOT
 from textnets.config.recipes import load_settings, parse_overrides
 from textnets.config.spaces import load_space
 from textnets.errors import UserError, redact
-from textnets.models.kinds import all_kinds
+from textnets.models.kinds import recipes
 
 
-@pytest.mark.parametrize("kind", all_kinds())
+@pytest.mark.parametrize("kind", recipes())
 def test_every_recipe_loads(kind):
     assert load_settings(kind).model.kind == kind
 

@@ -8,19 +8,19 @@ from textnets.doctor.models import check_paths, check_training, made_up_corpus, 
 from textnets.io.storage import Location
 from textnets.kernels.vendor_lstm import vendor_lstm
 from textnets.kernels.window import portable_window
-from textnets.models.kinds import all_kinds
+from textnets.models.kinds import recipes
 from textnets.training.learner import GradientLearner
 from textnets.training.worker_group import WorkerGroup
 
 CPU = torch.device("cpu")
-NETWORKS = [name for name, kind in all_kinds().items() if not kind.estimator]
+NETWORKS = [name for name, kind in recipes().items() if not kind.estimator]
 
 
 @pytest.fixture(scope="module")
 def job_of(tmp_path_factory):
     scratch = Location.of(tmp_path_factory.mktemp("doctor"))
     corpus = made_up_corpus(scratch)
-    return lambda name: small_job(all_kinds()[name], corpus, scratch)
+    return lambda name: small_job(recipes()[name], corpus, scratch)
 
 
 def failures(job, dtype=None):

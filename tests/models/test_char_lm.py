@@ -9,7 +9,6 @@ from textnets.errors import UserError
 from textnets.kernels import reference
 from textnets.models.lm_inference import CHUNK
 from textnets.models.openai_weights import read_openai_weights
-from textnets.probing.activations import extract
 from textnets.probing.documents import Document
 
 KINDS = ["char-lstm", "char-mlstm"]
@@ -33,8 +32,8 @@ def test_features_equal_a_plain_loop_in_any_batch(kind):
     model = untrained(kind)
     texts = ["", "a", *("é" + "x" * (CHUNK + n) for n in range(-7, -2)), "long " * 1000]
     documents = [Document.of(text, None, None) for text in texts]
-    together = extract(
-        probeable_of(model), documents, [np.arange(len(d.framed)) for d in documents]
+    together = probeable_of(model).read(
+        [d.text for d in documents], [np.arange(len(d.framed)) for d in documents]
     )
     start = 0
     for at, document in enumerate(documents):

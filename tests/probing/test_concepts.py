@@ -7,8 +7,10 @@ from textnets.errors import UserError
 from textnets.io.readers.sources import Source
 from textnets.io.readers.treebanks import read_conllu
 from textnets.io.storage import Location
-from textnets.probing.concepts import Rows, character_tags, targets_of
+from textnets.probing import concepts
+from textnets.probing.concepts import character_tags, targets_of
 from textnets.probing.documents import Document, tagged_document
+from textnets.probing.rows import Rows
 
 BYTE_MODEL = probeable_of(untrained())
 CONLLU = """# newdoc id = 1
@@ -68,3 +70,16 @@ def test_each_label_stands_against_the_rest():
     ]
     with pytest.raises(UserError, match="--rating-column"):
         targets_of("sentiment", sample, None)
+
+
+def test_copies_that_disagree_about_sentiment_are_left_out():
+    torn = Document.of("text", None, 1).merged(Document.of("text", None, 5))
+    sample = [torn, *documents([("text", None, 1), ("text", None, 5)])]
+    assert targets_of("sentiment", sample, None)[0].y[:3].tolist() == [-1, 0, 1]
+
+
+def test_a_pattern_that_would_never_end_is_stopped(monkeypatch):
+    monkeypatch.setattr(concepts, "PATTERN_SECONDS", 0.2)
+    sample = documents([("many words " * 500 + ". ?", None, None)])
+    with pytest.raises(UserError, match="still matching"):
+        targets_of(r"regex:(\w+\s?)+\?", sample, Rows.of_positions(BYTE_MODEL, sample, 100, 0))

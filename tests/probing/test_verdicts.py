@@ -9,22 +9,25 @@ from sklearn import metrics
 from tests.support import untrained
 from textnets.bundle import probeable_of
 from textnets.models.lm_units import clamp_values
-from textnets.probing.activations import extract
-from textnets.probing.concepts import Rows, Target
+from textnets.probing.activations import Extractor
+from textnets.probing.concepts import Target
 from textnets.probing.documents import Document
+from textnets.probing.peaks import read_peaks
+from textnets.probing.rows import Rows
 from textnets.probing.scoring import Scorer
 from textnets.probing.search import Problem
-from textnets.probing.study import Extractor, Study
+from textnets.probing.structure import structured_units
+from textnets.probing.study import Study
 from textnets.probing.verdict import investigate
 
 
-def finding_for(x, y, seed=0):
+def finding_for(x, y, seed=0, **other_sites):
     target = Target(
         "t", ("no", "yes"), Rows(np.arange(len(y)), np.resize([0, 0, 0, 1, 2, 2], len(y))), y
     )
     noise = np.random.default_rng(99).normal(size=x.shape)
     ngrams = Problem.of(scipy.sparse.csr_matrix(noise[:, :2]), target).fit()
-    return investigate(target, {"f": x}, {"f": noise}, ngrams, seed)
+    return investigate(target, {"f": x} | other_sites, {"f": noise}, ngrams, seed)
 
 
 def noise_and_coins(rows, seed=0):
@@ -52,7 +55,7 @@ def study_planted(flip=False, concepts=("sentiment",)):
             Document.of(text, None, 5 if liked != flip else 1, [0, 0, 0, 1, 2, 2][at % 6])
         )
     study = Study(probeable_of(model), documents, concepts, seed=0)
-    study.receive(list(map(Extractor(study.model), study.batches())))
+    study.receive(list(map(Extractor(study.model, study.sites), study.batches())))
     return study
 
 
@@ -73,7 +76,9 @@ def test_a_planted_unit_is_found_and_flips_with_the_labels():
 
 
 def test_without_labels_the_planted_unit_has_the_most_structure():
-    first = study_planted(concepts=()).structured_units()[0][0]
+    study = study_planted()
+    means = read_peaks(study.model, "word", study.documents).means
+    first = structured_units("word", means, study.documents)[0]
     assert (first["unit"], first["most"][0][0], first["least"][0][0]) == (11, "+", "-")
 
 
@@ -132,12 +137,57 @@ def test_a_saturated_cell_is_clamped_to_where_its_unit_moves():
 
 def test_dealing_documents_to_batches_keeps_every_row_in_its_place():
     documents = [
-        Document.of(f"{at} a" * (1 + at * 7 % 5), None, None, at % 3) for at in range(1100)
+        Document.of(f"{at} a" * (1 + at * 7 % 5), "ab"[at % 2], None, at % 3) for at in range(1100)
     ]
-    study = Study(probeable_of(untrained()), documents, [r"regex:\d"], seed=0)
-    study.receive(list(map(Extractor(study.model), study.batches())))
+    study = Study(probeable_of(untrained()), documents, [r"regex:\d", "label"], seed=0)
+    study.receive(list(map(Extractor(study.model, study.sites), study.batches())))
     assert len(study.batches()) == 2
-    whole = extract(study.model, documents, study.position_rows.positions_by_document(1100))
+    texts = [document.text for document in documents]
+    whole = study.model.read(texts, study.position_rows.positions_by_document(1100))
     for part in ("of_documents", "of_positions"):
         for name, expected in getattr(whole, part).items():
             np.testing.assert_allclose(getattr(study.trained, part)[name], expected, atol=1e-5)
+
+
+def test_the_best_unit_and_all_units_may_be_at_different_sites():
+    x, y = noise_and_coins(3000)
+    peaked = noise_and_coins(3000, seed=1)[0]
+    peaked[:, 5] += 1.5 * y
+    finding = finding_for(x + 0.5 * y[:, None], y, peaked=peaked)
+    assert (finding["feature"], finding["units"][0], finding["all_units"]["site"]) == (
+        "peaked",
+        5,
+        "f",
+    )
+    assert finding["verdict"] == "distributed" and finding["controls"]["permuted"]["sites"] == 2
+
+
+def test_a_sparse_site_gives_its_unit_and_threshold():
+    x, _ = noise_and_coins(3000)
+    finding = finding_for(scipy.sparse.csr_matrix(x * (x > 1.5)), (x[:, 7] > 2).astype(int))
+    assert (finding["verdict"], finding["units"][0]) == ("single unit", 7)
+    assert finding["best_unit"]["threshold"] == pytest.approx(2, abs=0.05)
+
+
+def test_all_units_are_never_weaker_than_one_that_a_wide_fit_would_blur():
+    random = np.random.default_rng(0)
+    x, y = random.normal(size=(600, 1500)), random.integers(2, size=600)
+    x[:, 3] = y + random.normal(0, 0.1, 600)
+    finding = finding_for(x, y)
+    assert finding["all_units"]["mcc"] == finding["best_unit"]["mcc"] == 1
+
+
+def test_the_test_part_does_not_choose_the_number_of_units():
+    x, _ = noise_and_coins(1500)
+    y, is_test = (x[:, :3].sum(1) > 0).astype(int), np.arange(1500) % 6 >= 4
+    expected = finding_for(x, y)["units_needed"]
+    x[is_test, :3] = (2 * y[is_test, None] - 1) * 3  # there, any one of them would do
+    assert finding_for(x, y)["units_needed"] == expected > 1
+
+
+@pytest.mark.parametrize("signal", [0, 9])
+def test_four_negative_test_texts_are_too_little_data(signal):
+    x, _ = noise_and_coins(600)
+    y = (np.arange(600) >= 12).astype(int)
+    finding = finding_for(x + signal * y[:, None], y)
+    assert (finding["verdict"], finding["test_texts"]) == ("too little data", [4, 196])

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from textnets.api.load import open_model
 from textnets.bundle import Model
 from textnets.cluster.inference import Inference
 from textnets.cluster.routing import SMALL_INPUT_BYTES
@@ -16,6 +15,7 @@ from textnets.evaluation.pictures import confusion_picture
 from textnets.evaluation.scores import Sums, confusion_matrix, scores_of, sum_up
 from textnets.io.progress import progress_bar
 from textnets.io.storage import Location, PathLike, claim_folder, write_together
+from textnets.registry.opening import open_model
 
 SCORES, PICTURE = "evaluation.json", "confusion.png"
 PARTS = 4  # of each shard, so that a corpus of one shard still keeps several workers busy

@@ -5,10 +5,10 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from textnets.api.load import NamedModel, open_model
-from textnets.bundle import language_model_of
+from textnets.bundle import steering_of
 from textnets.errors import UserError
 from textnets.io.storage import PathLike
+from textnets.registry.opening import NamedModel, open_model
 
 logger = logging.getLogger(__name__)
 
@@ -43,12 +43,18 @@ def _clamp(opened: NamedModel, assignment: str) -> tuple[int, float]:
 
 
 def generate(
-    model: PathLike, prompt: str, clamps: Sequence[str], length: int, temperature: float, seed: int
+    model: PathLike,
+    prompt: str,
+    clamps: Sequence[str],
+    length: int,
+    temperature: float,
+    seed: int,
+    site: str | None = None,
 ) -> dict[str, Any]:
     opened = open_model(model)
-    language_model_of(opened.model)
+    steering_of(opened.model, site)
     clamp = dict(_clamp(opened, assignment) for assignment in clamps)
     text = opened.model.generate(
-        prompt, length=length, temperature=temperature, seed=seed, clamp=clamp
+        prompt, length=length, temperature=temperature, seed=seed, clamp=clamp, site=site
     )
     return {"model": opened.name, "text": text, "clamp": clamp}

@@ -13,19 +13,30 @@ from textnets.io.readers.options import ReadOptions
 from textnets.io.storage import Location, PathLike
 
 SAMPLE_ROWS = 5
+MODEL_SCHEMES = ("models:/", "hf:")
 
 
 def _inspect_model(reference: PathLike) -> dict[str, Any]:
-    from textnets.api.load import open_model
+    from textnets.bundle import probeable_of
+    from textnets.registry.opening import open_model
 
     opened = open_model(reference)
-    model = opened.model
+    model, kind = opened.model, opened.model._settings.kind
     return {
         "model": opened.name,
         "kind": model.kind,
         "parameters": sum(parameter.numel() for parameter in model._network.parameters()),
         "classes": model.labels,
-        "settings": model._settings.flat(),
+        "settings": model._settings.flat() if kind.trainable else {},
+        "sites": [
+            {
+                "site": name,
+                "units": site.width,
+                "per": "position" if site.per_position else "document",
+                "description": site.description,
+            }
+            for name, site in (probeable_of(model).sites if kind.probeable else {}).items()
+        ],
     } | model.info
 
 
@@ -48,7 +59,7 @@ def _inspect_files(paths: list[PathLike], options: ReadOptions) -> dict[str, Any
 def inspect(targets: Inputs, **read_options: Any) -> dict[str, Any]:
     """How files are read, or what a corpus or a model holds."""
     paths = as_paths(targets)
-    if len(paths) == 1 and not str(paths[0]).startswith("models:/"):
+    if len(paths) == 1 and not str(paths[0]).startswith(MODEL_SCHEMES):
         location = Location.of(paths[0])
         if holds_shards(location):
             return summarise_corpus(Corpus.open(location))
@@ -58,11 +69,13 @@ def inspect(targets: Inputs, **read_options: Any) -> dict[str, Any]:
 
 
 def _names_a_model(target: str) -> bool:
-    if target.startswith("models:/"):
+    if target.startswith(MODEL_SCHEMES):
         return True
     location = Location.of(target)
     if location.is_file() or location.is_folder():
-        return (location / "weights.safetensors").is_file()
+        return any(
+            (location / name).is_file() for name in ("weights.safetensors", "hf.config.json")
+        )
     if not re.fullmatch(r"\w[\w.-]*(@[\w-]+|/\d+)?", target):
         return False
     from textnets.registry.store import Store

@@ -1,52 +1,12 @@
-"""Opening a model by any of its names."""
+"""Loading a model in Python."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
-from textnets import bundle
-from textnets.errors import UserError
-from textnets.io.storage import Location, PathLike
-
-if TYPE_CHECKING:
-    from mlflow.entities.model_registry import ModelVersion
-
-    from textnets.registry.store import Store
+from textnets.bundle import Model
+from textnets.io.storage import PathLike
+from textnets.registry.opening import open_model
 
 
-@dataclass(frozen=True)
-class NamedModel:
-    model: bundle.Model
-    name: str
-    registered: "tuple[Store, ModelVersion] | None" = None
-
-
-def open_model(reference: PathLike) -> NamedModel:
-    text = str(reference)
-    if not text.startswith("models:/"):
-        folder = Location.of(text)
-        if (folder / bundle.DESCRIPTION).is_file():
-            model = bundle.from_files(lambda name: (folder / name).read_bytes(), str(folder))
-            return NamedModel(model, str(folder))
-        if not folder.is_local or text.startswith((".", "/", "~")):
-            raise UserError(
-                f"{folder} has no {bundle.DESCRIPTION}, so it is not a model. "
-                "Give a registered name, or a folder from `textnets models export`."
-            )
-
-    from textnets.registry.store import Store
-    from textnets.registry.versions import fetch_files, findings_of, resolve
-
-    store = Store.open()
-    version = resolve(store, text)
-    name = f"models:/{version.name}/{version.version}"
-    model = bundle.from_files(fetch_files(store, version).__getitem__, name)
-    model.info["findings"] = findings_of(version)
-    return NamedModel(model, name, (store, version))
-
-
-def load(model: PathLike) -> bundle.Model:
-    """Opens NAME (its champion), NAME@alias, NAME/3, a models:/ URI, or an exported folder.
-
-    A folder needs neither Ray nor MLflow.
+def load(model: PathLike) -> Model:
+    """Opens NAME (its champion), NAME@alias, NAME/3, a models:/ URI, an exported folder, or a
+    Hugging Face model as hf:ORG/NAME or hf:FOLDER. A folder needs neither Ray nor MLflow.
     """
     return open_model(model).model

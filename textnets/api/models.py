@@ -33,7 +33,7 @@ def promote(model: str, alias: str, rollback: bool) -> dict[str, Any]:
 
 def export(model: PathLike, out: PathLike, overwrite: bool) -> dict[str, Any]:
     from textnets import bundle
-    from textnets.api.load import open_model
+    from textnets.registry.opening import open_model
 
     opened, folder = open_model(model), Location.of(out)
     files = bundle.to_files(opened.model)

@@ -12,7 +12,7 @@ from textnets.api.train import train
 from textnets.api.tune import tune
 from textnets.cluster.connection import connect
 from textnets.cluster.workers import Workers
-from textnets.config.recipes import keys_of
+from textnets.config.recipes import keys_of, load_settings
 from textnets.config.spaces import load_space
 from textnets.corpus.inputs import plan_reading
 from textnets.corpus.manifest import MANIFEST, Corpus, is_corpus
@@ -20,14 +20,18 @@ from textnets.corpus.synthetic import synthetic_reviews
 from textnets.errors import UserError
 from textnets.features.cache import class_labels
 from textnets.io.readers.options import ReadOptions
-from textnets.io.storage import Location, PathLike, claim_folder
-from textnets.probing.concepts import Rows, targets_of
-from textnets.probing.documents import from_corpus
+from textnets.io.storage import Location, PathLike, claim_folder, storage_root
+from textnets.models.kinds import kind_named
+from textnets.probing.concepts import targets_of
+from textnets.probing.documents import Sampler, from_corpus
+from textnets.probing.rows import Rows
 from textnets.registry.store import check_name
+from textnets.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
 
-DEMO_DOCUMENTS = 6000
+DEMO_DOCUMENTS, DEMO_ATLAS_DOCUMENTS = 3000, 1500
+_DEMO_DICTIONARY = {"model.size": 512, "model.max_rows": 60_000}
 _DEMO_LANGUAGE_MODEL = {
     "model.num_units": 128,
     "train.batch_size": 64,
@@ -45,8 +49,8 @@ _DEMO_SWEEP = {
 
 def _concept_for(corpus: Corpus, documents: int) -> list[str]:
     """The first of sentiment and label that the corpus can support, if either."""
-    sample = from_corpus(corpus, documents, 0)
     for concept in ("sentiment", "label"):
+        sample = from_corpus(corpus, documents, Sampler([concept], 0))
         try:
             targets_of(concept, sample, Rows.of_documents(sample))
         except UserError as reason:
@@ -99,6 +103,18 @@ def demo(
             max_documents=DEMO_DOCUMENTS,
             overwrite=True,
         )
+    # Without Ray, unless the corpus is large: this stage is quicker than its workers' start.
+    source = {"model.source": result["language_model"]["model"]}
+    result["dictionary"] = train(
+        "dictionary", data, "demo-dictionary", settings=_DEMO_DICTIONARY | source
+    )
+    result["atlas"] = probe(
+        result["dictionary"]["model"],
+        data,
+        folder / "atlas",
+        max_documents=DEMO_ATLAS_DOCUMENTS,
+        overwrite=True,
+    )
     return result
 
 
@@ -133,6 +149,14 @@ def _prepared(
     return summarise_corpus(corpus)
 
 
+def _probed(model: str, data: Location, out: Location, concepts: list[str]) -> dict[str, Any]:
+    findings = out / FINDINGS
+    if findings.is_file() and (earlier := findings.read_json())["provenance"]["model"] == model:
+        logger.info("%s is already probed.", model)
+        return earlier | {"report": str(out / REPORT)}
+    return probe(model, data, out, concepts=concepts, overwrite=True)
+
+
 def pipeline(
     inputs: Sequence[PathLike],
     out: PathLike,
@@ -146,8 +170,14 @@ def pipeline(
 ) -> dict[str, Any]:
     """`spaces` are the language model's and the classifier's. Finished stages are skipped."""
     check_name(name)
-    folder, shares = Location.of(out), _share_out(settings, spaces)
-    data, findings = folder / "corpus", folder / "probe" / FINDINGS
+    own = {key for key in keys_of(kind_named("dictionary")) if key.startswith("model.")} - {
+        "model.kind"
+    }
+    for_dictionary = {k: v for k, v in settings.items() if k in (*own, "train.max_steps")}
+    load_settings("dictionary", for_dictionary)
+    shares = _share_out({k: v for k, v in settings.items() if k not in own}, spaces)
+    folder = Location.of(out)
+    data = folder / "corpus"
     where: dict[str, Any] = {
         "workers": workers,
         "gpus_per_worker": gpus_per_worker,
@@ -164,11 +194,15 @@ def pipeline(
                 spaces[1], data, f"{name}-classifier", settings=shares[1], resume=True, **where
             )
         model = result["language_model"]["model"]
-        if findings.is_file() and (earlier := findings.read_json())["provenance"]["model"] == model:
-            logger.info("%s is already probed.", model)
-            result["probe"] = earlier | {"report": str(findings.parent / REPORT)}
-        else:
-            result["probe"] = probe(
-                model, data, findings.parent, concepts=_concept_for(corpus, 10_000), overwrite=True
-            )
+        result["probe"] = _probed(model, data, folder / "probe", _concept_for(corpus, 10_000))
+        earlier = RunFolder.latest(storage_root(storage), f"{name}-dictionary", "train")
+        result["dictionary"] = train(
+            "dictionary",
+            data,
+            f"{name}-dictionary",
+            settings=for_dictionary | {"model.source": model},
+            resume=earlier is not None and earlier.record()["values"]["model.source"] == model,
+            **where,
+        )
+        result["atlas"] = _probed(result["dictionary"]["model"], data, folder / "atlas", [])
     return result

@@ -7,10 +7,10 @@ from contextlib import closing
 from functools import partial
 from typing import Any
 
-from textnets.api.load import open_model
-from textnets.bundle import Model, classifier_of, probeable_of
+from textnets.bundle import Model, classifier_of, document_site, needs_transformers, probeable_of
 from textnets.cluster.inference import Inference
 from textnets.cluster.routing import SMALL_INPUT_BYTES
+from textnets.corpus.framing import clean
 from textnets.corpus.inputs import plan_reading, size_up_to
 from textnets.errors import UserError
 from textnets.io.progress import progress_count
@@ -21,9 +21,11 @@ from textnets.io.readers.records import Raw, fields_of
 from textnets.io.storage import Location, PathLike, claim_file
 from textnets.io.writers import Rows, write_rows, writer_for
 from textnets.models.unit_classifier import Pooling
+from textnets.registry.opening import open_model
 
 Compute = Callable[[Model, list[str]], Rows]
-_ADDED = re.compile(r"(prediction|score)(_\d+)?|embedding|error")
+_ADDED = re.compile(r"(prediction|score)(_\d+)?|embedding|past_context|error")
+PAST_CONTEXT = "past_context"  # and so read in windows
 Chunk = tuple[None, Reading, list[Raw]]
 
 
@@ -31,8 +33,13 @@ def _predictions(top_k: int, model: Model, texts: list[str]) -> Rows:
     return model.predict(texts, top_k)
 
 
-def _embeddings(pooling: Pooling, model: Model, texts: list[str]) -> Rows:
-    return [{"embedding": units} for units in model.embed(texts, pooling)]
+def _embeddings(site: str, model: Model, texts: list[str]) -> Rows:
+    rows: Rows = [{"embedding": units} for units in model.embed(texts, site=site)]
+    if needs_transformers(model):
+        too_long = probeable_of(model).texts_past_context
+        for row, text in zip(rows, texts, strict=True):
+            row[PAST_CONTEXT] = too_long([clean(text)]) > 0
+    return rows
 
 
 def _annotate(
@@ -124,13 +131,22 @@ def embed(
     out: PathLike,
     pooling: Pooling = "mean_hidden",
     overwrite: bool = False,
+    site: str | None = None,
     **read_options: Any,
 ) -> dict[str, Any]:
     options, target = ReadOptions(**read_options), _claim(out, overwrite)
     readings = plan_reading(inputs, options, text_only=True)
     opened = open_model(model)
-    probeable_of(opened.model)
+    site, too_long = document_site(probeable_of(opened.model), pooling, site), 0
+
+    def counting(rows: Rows) -> Rows:
+        nonlocal too_long
+        too_long += sum(row.get(PAST_CONTEXT) is True for row in rows)
+        return rows
+
     with closing(
-        _annotated(opened.model, partial(_embeddings, pooling), readings, options.max_malformed)
+        _annotated(opened.model, partial(_embeddings, site), readings, options.max_malformed)
     ) as read:
-        return {"model": opened.name} | _write(target, read)
+        written = _write(target, map(counting, read))
+    counted = {"texts_past_context": too_long} if needs_transformers(opened.model) else {}
+    return {"model": opened.name, "site": site} | written | counted

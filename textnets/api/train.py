@@ -34,7 +34,7 @@ def _job_and_runner(
 ) -> Iterator[tuple[Job, WorkerSpec, Runner]]:
     if workspace.is_small_job(request):
         spec = local_worker(request.gpus)
-        job = Job.of(settings, workspace.corpus, workspace.storage)
+        job = workspace.job_here(settings, spec)
         yield job, spec, partial(train_here, job, spec=spec)
         return
 
@@ -46,7 +46,7 @@ def _job_and_runner(
         yield from train_on_workers(job, folder, spec, SECONDS_TO_STOP, NodeWatch(spec))
 
     with workspace.on_ray(request) as spec:
-        job = workspace.job_on_ray(settings)
+        job = workspace.job_on_ray(settings, spec)
         job.check_workers(spec.most)
         yield job, spec, run
 

@@ -1,6 +1,7 @@
 """Sweeping a space of settings, and registering the best checkpoint of any trial."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from textnets.cluster.sweep import run_sweep
@@ -36,12 +37,13 @@ def tune(
     first = chosen.settings()
     request = WorkerRequest.of(first, workers or 1, gpus_per_worker)
     workspace = Workspace.checked(first, data, name, storage)
+    chosen = replace(chosen, fixed=workspace.pinned(chosen.fixed))
     folder = workspace.resumable(name, "sweep", chosen.flat(), first.metric) if resume else None
     if folder and not reopen_sweep(folder, chosen.flat()):
         return finish(Tracker(workspace.store, folder))
     with workspace.on_ray(request, chosen.num_samples) as spec:
         for variant in chosen.feature_variants():  # now, while no trial holds the CPUs
-            workspace.job_on_ray(variant).check_workers(spec.most)
+            workspace.job_on_ray(variant, spec).check_workers(spec.most)
         workspace.wait_for(spec)
         record = {
             "values": storable(chosen.flat()),
@@ -53,7 +55,7 @@ def tune(
             folder or RunFolder.new(workspace.storage, name, kind="sweep", **record),
         )
         with sweep.running(), progress_bar(f"Tuning {name}", chosen.num_samples) as update:
-            trials = TrialKeeper(chosen, workspace, sweep, update)
+            trials = TrialKeeper(chosen, workspace, spec, sweep, update)
             try:
                 run_sweep(chosen, sweep.folder, spec, trials.start, trials)
             except BaseException as error:

@@ -19,6 +19,7 @@ from textnets.cli.options import (
 )
 
 app = typer.Typer()
+Site = Annotated[str | None, Option(help="Which units. `textnets inspect MODEL` lists the sites.")]
 
 
 @command(app, show.evaluated)
@@ -74,6 +75,7 @@ def probe(
         list[str] | None,
         Option("--concept", help="sentiment, label, pos or regex:PATTERN. Repeatable."),
     ] = None,
+    site: Site = None,
     max_documents: Annotated[int, Option(min=20, help="The most documents to sample.")] = 10_000,
     seed: Seed = 0,
     register: Annotated[
@@ -82,7 +84,7 @@ def probe(
     overwrite: Overwrite = False,
     **read_options: Any,
 ) -> Result:
-    """Find the units that carry a concept, and write a report.
+    """Find the units that carry a concept. Without one, write an atlas of all units.
 
     \b
     Example: textnets probe lm --data corpus --concept sentiment --out report
@@ -94,6 +96,7 @@ def probe(
         data,
         out,
         concepts=concepts or (),
+        site=site,
         max_documents=max_documents,
         seed=seed,
         register=register,
@@ -113,6 +116,7 @@ def generate(
     length: Annotated[int, Option(min=1, help="Bytes to sample.")] = 400,
     temperature: Annotated[float, Option(min=0, help="0 always takes the likeliest byte.")] = 0.8,
     seed: Seed = 0,
+    site: Site = None,
 ) -> Result:
     """Sample text from a language model.
 
@@ -121,7 +125,7 @@ def generate(
     """
     from textnets.api.generate import generate
 
-    return generate(model, prompt, clamps or (), length, temperature, seed)
+    return generate(model, prompt, clamps or (), length, temperature, seed, site)
 
 
 @command(app, show.written)
@@ -130,8 +134,9 @@ def embed(
     inputs: Inputs,
     out: Annotated[str, Option(help="A .parquet file; .jsonl and .csv work too.")],
     pooling: Annotated[
-        Literal["mean_hidden", "last_cell"], Option(help="For a language model.")
+        Literal["mean_hidden", "last_cell"], Option(help="For a byte-level language model.")
     ] = "mean_hidden",
+    site: Site = None,
     overwrite: Overwrite = False,
     **read_options: Any,
 ) -> Result:
@@ -142,7 +147,7 @@ def embed(
     """
     from textnets.api.predict import embed
 
-    return embed(model, inputs, out, pooling, overwrite, **read_options)
+    return embed(model, inputs, out, pooling, overwrite, site, **read_options)
 
 
 @command(app, show.served)

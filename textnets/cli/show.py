@@ -9,6 +9,7 @@ from typing import Any
 from textnets.cli.options import Result
 
 MOST_ROWS = 24
+REJECTED = ("not found", "too little data")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -75,7 +76,9 @@ def inspected(result: Result) -> None:
         return prepared(result)
     if "kind" in result:
         settings = {key: value for key, value in result["settings"].items() if value is not None}
-        return _facts({k: v for k, v in result.items() if k != "settings"} | settings)
+        _facts({k: v for k, v in result.items() if k not in ("settings", "sites")} | settings)
+        sites = [list(site.values()) for site in result["sites"]]
+        return _table(["site", "units", "per", ""], sites, None) if sites else None
     first = result["files"][0]
     more = f" (and {len(result['files']) - 1} more)" if len(result["files"]) > 1 else ""
     delimiter = first["delimiter"] and repr(first["delimiter"])
@@ -128,7 +131,9 @@ def trained(result: Result) -> None:
         }
     )
     data = shlex.quote(result.get("corpus", "CORPUS"))
-    if "val_accuracy" not in result.get("metrics", {}):
+    if "val_variance_explained" in result.get("metrics", {}):
+        _next(f"probe {model} --data {data} --out atlas")
+    elif "val_accuracy" not in result.get("metrics", {}):
         _next(f"probe {model} --data {data} --concept sentiment --out report", f"generate {model}")
     else:
         _next(f"evaluate {model} --data {data}", f'predict {model} --text "..."')
@@ -172,7 +177,16 @@ def predicted(result: Result) -> None:
 
 def _findings(result: Result) -> None:
     if result["concepts"]:
-        header = ["concept", "verdict", "best unit", "its MCC", "all units", "untrained", "n-grams"]
+        header = [
+            "concept",
+            "verdict",
+            "site",
+            "best unit",
+            "its MCC",
+            "all units",
+            "untrained",
+            "n-grams",
+        ]
         rows = []
         for c in result["concepts"]:
             scores = (
@@ -181,29 +195,37 @@ def _findings(result: Result) -> None:
                 c["controls"]["untrained"]["all_units"],
                 c["controls"]["ngrams"],
             )
+            unit = None if c["verdict"] in REJECTED else c["units"][0]
             rows.append(
-                [c["name"], c["verdict"], c["units"][0], *(f"{s['mcc']:.2f}" for s in scores)]
+                [c["name"], c["verdict"], c["feature"], unit, *(f"{s['mcc']:.2f}" for s in scores)]
             )
         _table(header, rows)
-    else:
+    elif "atlas" in result:
         rows = [
-            [u["unit"], u["structure"], _short(u["most"][0], 40), _short(u["least"][0], 40)]
-            for u in result["structured_units"]
+            [
+                u["unit"],
+                u["name"],
+                f"{u['fires']:.1%}",
+                [_short(x["label"], 30) for x in u["labels"]],
+            ]
+            for u in result["atlas"]["first_units"]
         ]
-        _table(["unit", "structure", "excited most by", "least by"], rows)
-    print(f"The report is {result['report']}\n")
+        _table(["unit", "name", "fires", "labels"], rows)
+    print(f"The {'atlas' if 'atlas' in result else 'report'} is {result['report']}\n")
 
 
 def _steering_command(result: Result) -> list[str]:
-    for concept in (c for c in result["concepts"] if "steering" in c["controls"]):
-        model, steering = result["provenance"]["model"], concept["controls"]["steering"]
-        by_name = model.startswith("models:/") and concept["name"] == "sentiment"
-        clamp = (
-            f"sentiment={concept['classes'][1]}"
-            if by_name
-            else f"{steering['unit']}={steering['values'][1]:.3g}"
-        )
-        return [f"generate {shlex.quote(model)} --clamp {shlex.quote(clamp)}"]
+    """Only for a unit that carries its concept, or that the model was seen to use."""
+    for concept in (c for c in result["concepts"] if c["verdict"] not in REJECTED):
+        model, steering = result["provenance"]["model"], concept["controls"].get("steering")
+        if not steering or not (steering["used"] or concept["verdict"] == "single unit"):
+            continue
+        if model.startswith("models:/") and concept["name"] == "sentiment":
+            options = ["--clamp", f"sentiment={concept['classes'][1]}"]
+        else:
+            clamp = f"{steering['unit']}={steering['values'][1]:.3g}"
+            options = ["--site", concept["feature"], "--clamp", clamp]
+        return [shlex.join(["generate", model, *options])]
     return []
 
 
@@ -217,7 +239,7 @@ def probed(result: Result) -> None:
 
 def staged(result: Result) -> None:
     facts = {"corpus": f"{result['corpus']['rows']:,} rows in {result['corpus']['corpus']}"}
-    for stage in ("language_model", "classifier"):
+    for stage in ("language_model", "classifier", "dictionary"):
         if stage in result:
             facts[stage] = f"{result[stage]['model']} ({_cell(result[stage]['metrics'])})"
     if "evaluation" in result:
@@ -226,6 +248,7 @@ def staged(result: Result) -> None:
         )
     _facts(facts)
     _findings(result["probe"])
+    _findings(result["atlas"])
     if result.get("synthetic"):
         print("These reviews are synthetic, so the scores say nothing about real text.\n")
     classifier = (
@@ -282,7 +305,7 @@ def listed(result: Result) -> None:
         return print("No models are registered yet. Try: textnets demo")
 
     def units(row: Mapping[str, Any]) -> list[str]:
-        found = [f for f in row["findings"] if f["verdict"] != "not found"]
+        found = [f for f in row["findings"] if f["verdict"] not in REJECTED]
         shown = [f"{f['concept']}: {f['units'][0]} ({f['verdict']})" for f in found[:3]]
         return [*shown, "…"] if len(found) > 3 else shown
 

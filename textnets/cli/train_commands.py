@@ -115,7 +115,9 @@ def tune(
 def pipeline(
     inputs: Inputs,
     out: OutFolder,
-    name: Annotated[str, Option(help="Models are registered as NAME-lm and NAME-classifier.")],
+    name: Annotated[
+        str, Option(help="Models are registered as NAME-lm, -classifier and -dictionary.")
+    ],
     lm_space: Annotated[str, Option(help="The language model's space.")] = "char_lstm",
     classifier_space: Annotated[str, Option(help="The classifier's space.")] = "densenet",
     assignments: Set = None,
@@ -124,7 +126,7 @@ def pipeline(
     storage: Storage = None,
     **read_options: Any,
 ) -> Result:
-    """Prepare, run both sweeps and probe, skipping finished stages.
+    """Prepare, run both sweeps, probe, and make a dictionary and its atlas. Skips what is done.
 
     \b
     Example: textnets pipeline s3://bucket/raw --out s3://bucket/amazon --name amazon

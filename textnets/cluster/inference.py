@@ -69,7 +69,7 @@ class Inference:
         return self._on_ray(dataset, 1 if self.is_small else MOST_ACTORS, files)
 
     def _here(self, items: Iterator[Any]) -> Iterator[Any]:
-        self.model._network.to(local_device(self._gpus))
+        self.model._to(local_device(self._gpus))
         with keeping_freed_memory():
             yield from map(self.work(self.model), items)
 

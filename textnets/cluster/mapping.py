@@ -118,7 +118,10 @@ def map_on_actors(
     return results(mapped)
 
 
-def map_on_cpus(
-    start: Callable[[str], Callable[[Any], Any]], items: Sequence[Any], most_actors: int
+def map_on_ray(
+    start: Callable[[str], Callable[[Any], Any]],
+    items: Sequence[Any],
+    most_actors: int,
+    gpus: float = 0,
 ) -> Iterator[Any]:
-    return map_on_actors(dataset_of(items), start, most_actors)
+    return map_on_actors(dataset_of(items), start, most_actors, gpus)

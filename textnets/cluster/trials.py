@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from textnets.cluster.sweep import RUNG_SHARES, Trial
+from textnets.cluster.workers import WorkerSpec
 from textnets.cluster.workspace import Workspace
 from textnets.config.spaces import Space
 from textnets.io.progress import Update
@@ -20,13 +21,14 @@ logger = logging.getLogger(__name__)
 class TrialKeeper:
     space: Space
     workspace: Workspace
+    spec: WorkerSpec
     sweep: Tracker
     update: Update
     trackers: dict[int, Tracker] = field(default_factory=dict)
     done: int = 0
 
     def start(self, number: int, drawn: dict[str, Any]) -> Trial:
-        job = self.workspace.job_on_ray(self.space.settings(drawn), RUNG_SHARES)
+        job = self.workspace.job_on_ray(self.space.settings(drawn), self.spec, RUNG_SHARES)
         location = self.sweep.folder.trial_location(number)
         earlier = self.sweep.folder.trials()
         if number < len(earlier):

@@ -3,7 +3,8 @@
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,11 +12,15 @@ import torch
 from textnets.cluster.routing import SMALL_CORPUS_BYTES, cluster_is_named
 from textnets.cluster.workers import Workers, WorkerSpec, parse_workers, wanted_gpus
 from textnets.corpus.manifest import Corpus
+from textnets.errors import UserError
 from textnets.features.cache import cache_folder, class_labels
+from textnets.features.fitting.shards import map_here
 from textnets.io.storage import Location, PathLike, storage_root
 from textnets.models.settings import Settings
+from textnets.registry.opening import open_model
 from textnets.registry.store import Store, check_name, sqlite_file
-from textnets.training.job import Job
+from textnets.training.activations import Source
+from textnets.training.job import Job, at_source
 from textnets.training.resuming import folder_to_resume
 from textnets.training.run_folder import RunFolder
 
@@ -50,6 +55,7 @@ class Workspace:
     corpus: Corpus
     storage: Location
     store: Store
+    _sources: dict[str, Source] = field(default_factory=dict)
 
     @classmethod
     def checked(
@@ -62,11 +68,22 @@ class Workspace:
         if settings.features:
             class_labels(corpus)
             cache_folder(root, corpus, settings.features, 1)  # finds a missing file of vectors
-        return cls(corpus, root, Store.open())
+        workspace = cls(corpus, root, Store.open())
+        if source := workspace.source_of(settings):
+            at_source(settings, source)
+        return workspace
+
+    def pinned(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """With the source's version in place of its name."""
+        source = self._sources.get(str(values.get("model.source")))
+        return dict(values) | ({"model.source": source.name} if source else {})
 
     def resumable(
         self, name: str, kind: str, values: Mapping[str, Any], metric: str
     ) -> RunFolder | None:
+        if self._sources:  # what is unset follows from the source and the corpus
+            given = (key for key in values if values[key] is not None or "model." not in key)
+            values = self.pinned({key: values[key] for key in given})
         return folder_to_resume(self.storage, name, kind, values, metric, self.corpus.fingerprint)
 
     def is_small_job(self, request: WorkerRequest) -> bool:
@@ -96,7 +113,30 @@ class Workspace:
         wait_for_workers(spec)
         self._require_shared()  # again, for a cluster that gave no sign that it could grow
 
-    def job_on_ray(self, settings: Settings, rung_shares: tuple[float, ...] = ()) -> Job:
-        from textnets.cluster.mapping import map_on_cpus
+    def source_of(self, settings: Settings) -> Source | None:
+        """Opened once, so that a champion that moves meanwhile changes nothing."""
+        if not settings.kind.has_source:
+            return None
+        if not (name := settings.flat()["model.source"]):
+            raise UserError(
+                f"A {settings.kind.name} learns from another model. Name one, as in --set "
+                "model.source=lm or --set model.source=hf:sentence-transformers/all-MiniLM-L6-v2."
+            )
+        if name not in self._sources:
+            opened = open_model(name)
+            opened.model.info.pop("findings", None)
+            self._sources[name] = self._sources[opened.name] = Source(opened.name, opened.model)
+        return self._sources[name]
 
-        return Job.of(settings, self.corpus, self.storage, map_on_cpus, rung_shares)
+    def job_here(self, settings: Settings, spec: WorkerSpec) -> Job:
+        mapper = partial(map_here, device=spec.device)
+        return Job.of(settings, self.corpus, self.storage, mapper, (), self.source_of(settings))
+
+    def job_on_ray(
+        self, settings: Settings, spec: WorkerSpec, rung_shares: tuple[float, ...] = ()
+    ) -> Job:
+        from textnets.cluster.mapping import map_on_ray
+
+        source = self.source_of(settings)
+        mapper = partial(map_on_ray, gpus=spec.gpus if source else 0)
+        return Job.of(settings, self.corpus, self.storage, mapper, rung_shares, source)

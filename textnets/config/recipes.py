@@ -13,7 +13,7 @@ import yaml
 from textnets.errors import UserError, suggest
 from textnets.features.featurizer import FeatureSettings
 from textnets.io.storage import Location, PathLike
-from textnets.models.kinds import Kind, all_kinds
+from textnets.models.kinds import Kind, recipes
 from textnets.models.settings import BUDGET_KEYS, Settings, TrainSettings
 
 SECTIONS = ("model", "train", "features")
@@ -70,10 +70,10 @@ def layered(below: Values, above: Values) -> Values:
 def with_defaults(values: Values) -> Values:
     """`values` over the built-in recipe that they name as `recipe` or `model.kind`."""
     name = values.get("model.kind", values.get("recipe"))
-    if not isinstance(name, str) or (name := name.replace("_", "-")) not in all_kinds():
+    if not isinstance(name, str) or (name := name.replace("_", "-")) not in recipes():
         found = f"There is no recipe {name}" if name else "The file has no line `recipe: NAME`"
-        raise UserError(f"{found}. {suggest(str(name), all_kinds())}")
-    kind = all_kinds()[name]
+        raise UserError(f"{found}. {suggest(str(name), recipes())}")
+    kind = recipes()[name]
     defaults = {"model.kind": name} | ({"features.kind": kind.reads[0]} if kind.reads else {})
     own = {key: value for key, value in values.items() if key not in ("recipe", "model.kind")}
     return layered(defaults | dict(kind.recipe), own)
@@ -91,7 +91,7 @@ def keys_of(kind: Kind) -> set[str]:
     if kind.estimator:  # scikit-learn has its own optimiser
         unused = "optimizer lr schedule warmup weight_decay clip_norm micro_batch_size"
         keys -= {f"train.{name}" for name in unused.split()}
-    return keys - {"train.seq_length"} if kind.reads else keys
+    return keys if kind.task.unit == "bytes" else keys - {"train.seq_length"}
 
 
 @cache
@@ -108,7 +108,7 @@ def as_number(value: Any) -> Any:
 
 
 def build_settings(values: Values) -> Settings:
-    kind = all_kinds()[values["model.kind"]]
+    kind = recipes()[values["model.kind"]]
     known = keys_of(kind)
     for key in sorted(values.keys() - known):
         raise UserError(f"{kind.name} has no setting {key}. {suggest(key, known)}")
@@ -151,6 +151,6 @@ def _check_features(settings: Settings) -> None:
 
 
 def load_settings(recipe: PathLike, overrides: Mapping[str, Any] | None = None) -> Settings:
-    is_built_in = str(recipe).replace("_", "-") in all_kinds()
-    values = {"recipe": str(recipe)} if is_built_in else read_values(recipe, "recipe", all_kinds())
+    is_built_in = str(recipe).replace("_", "-") in recipes()
+    values = {"recipe": str(recipe)} if is_built_in else read_values(recipe, "recipe", recipes())
     return build_settings(with_defaults(layered(values, flatten(overrides or {}))))

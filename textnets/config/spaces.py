@@ -33,7 +33,8 @@ class Dimension:
 
 
 def shapes_features(key: str) -> bool:
-    return key.startswith("features.") or key == "train.data_fraction"
+    of_source = ("model.source", "model.site", "model.per", "model.max_rows")
+    return key.startswith("features.") or key in ("train.data_fraction", *of_source)
 
 
 def _dimension(key: str, given: Any) -> Dimension:

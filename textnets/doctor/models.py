@@ -10,6 +10,7 @@ from pathlib import Path
 
 import torch
 
+from textnets.bundle import Model
 from textnets.config.recipes import load_settings
 from textnets.corpus.inputs import plan_reading
 from textnets.corpus.manifest import Corpus
@@ -21,7 +22,8 @@ from textnets.io.readers.options import ReadOptions
 from textnets.io.storage import Location
 from textnets.kernels import reference
 from textnets.kernels.devices import c_compiler, device_name, driver_version, why_no_cuda
-from textnets.models.kinds import Kind, all_kinds
+from textnets.models.kinds import Kind, build_model, recipes
+from textnets.training.activations import Source
 from textnets.training.gradients import Gradients
 from textnets.training.job import Job
 from textnets.training.loop import Report
@@ -51,7 +53,10 @@ def small_job(kind: Kind, corpus: Corpus, scratch: Location) -> Job:
     }
     values |= kind.doctor_settings
     values["train.micro_batch_size"] = values["train.batch_size"] // 2
-    return Job.of(load_settings(kind.name, values), corpus, scratch)
+    reader = load_settings("char-lstm", {"model.num_units": 32})
+    source = Source("untrained", Model(reader, build_model(reader.model, None, 0, seed=1)))
+    settings = load_settings(kind.name, values)
+    return Job.of(settings, corpus, scratch, source=source if kind.has_source else None)
 
 
 def _trace(job: Job, group: WorkerGroup, path: str) -> Trace:
@@ -130,7 +135,7 @@ def check_models(device: str) -> Checklist:
     with tempfile.TemporaryDirectory() as temporary:
         scratch = Location.of(Path(temporary))
         corpus = made_up_corpus(scratch)
-        for kind in (kind for kind in all_kinds().values() if not kind.estimator):
+        for kind in (kind for kind in recipes().values() if not kind.estimator):
             with found.noting_failure(kind.name, Exception):  # a driver can fail in any way
                 job = small_job(kind, corpus, scratch)
                 check_paths(job, group, found)

@@ -9,10 +9,8 @@ from typing import Any
 import numpy as np
 from scipy.stats import binomtest
 
-from textnets.bundle import Model, language_model_of
-from textnets.corpus.framing import frame
-from textnets.features.ragged import byte_rows
-from textnets.models.lm_inference import document_bits
+from textnets.bundle import Model, writer_of
+from textnets.corpus.framing import clean
 
 MISTAKES, MISTAKE_CHARS = 20, 300
 
@@ -35,9 +33,8 @@ def _most_confident(mistakes: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
 
 def sum_up(model: Model, records: Sequence[dict[str, Any]]) -> Sums:
     if not model.labels:
-        documents = byte_rows(frame(record["text"]) for record in records)
-        bits = document_bits(language_model_of(model), documents).sum()
-        return Sums(Counter(rows=len(records), bits=bits, bytes=int((documents.lengths - 1).sum())))
+        bits, size = writer_of(model).bits([clean(record["text"]) for record in records])
+        return Sums(Counter(rows=len(records), bits=bits.sum(), bytes=int(size.sum())))
     sums, labelled = Sums(), [record for record in records if record["label"] is not None]
     for record, said in zip(labelled, model.predict(r["text"] for r in labelled), strict=True):
         right = record["text_labels"] or [record["label"]]

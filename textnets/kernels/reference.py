@@ -1,6 +1,6 @@
 """Each kernel as plain PyTorch: what the fast paths are tested against."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 import torch.nn.functional as F
@@ -37,16 +37,16 @@ def cell_step(
     hidden: Tensor,
     cell: Tensor,
     weights: CellWeights,
-    clamp: Tensor | None = None,
+    change_cell: Callable[[Tensor], Tensor] | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """One byte. Wherever `clamp` is not NaN, the cell state is held at its value."""
+    """One byte."""
     m = hidden
     if weights.m_table is not None and weights.w_mh is not None:
         m = weights.m_table[tokens] * (hidden @ weights.w_mh)
     i, f, o, u = (weights.z_table[tokens] + m @ weights.w_h).chunk(4, 1)
     cell = f.sigmoid() * cell + i.sigmoid() * u.tanh()
-    if clamp is not None:
-        cell = torch.where(clamp.isnan(), cell, clamp)
+    if change_cell:
+        cell = change_cell(cell)
     return o.sigmoid() * cell.tanh(), cell
 
 

@@ -39,13 +39,15 @@ class Estimator:
 class Kind:
     name: str
     settings: type[Any]
-    build: Callable[[Any, Any, int], Network]  # from settings, featurizer and number of classes
+    build: Callable[[Any, Any, int], Network]  # from settings, inputs and number of classes
     task: Task
-    reads: tuple[str, ...]  # the values of `features.kind` that it takes; none for raw bytes
+    reads: tuple[str, ...]  # the values of `features.kind` that it takes; none for raw text
+    has_source: bool = False  # its inputs are the model in `model.source`, and not a featurizer
+    trainable: bool = True
     recipe: Mapping[str, Any] = field(default_factory=dict)  # its defaults, by dotted key
     default_lr: Callable[[Any], float] = lambda _settings: 3e-3
     estimator: Estimator | None = None
-    # From the network, its featurizer, and a function that builds the network untrained.
+    # From the network, its inputs, and a function that builds the network untrained.
     probeable: Callable[[Any, Any, Callable[[], Any]], Probeable] | None = None
     predicts_on_gpu: bool = False  # whether that pays
     doctor_settings: Mapping[str, Any] = field(default_factory=dict)  # small, and without dropout
@@ -60,6 +62,10 @@ def all_kinds() -> dict[str, Kind]:
     return {kind.name: kind for module in modules for kind in getattr(module, "KINDS", ())}
 
 
+def recipes() -> dict[str, Kind]:
+    return {name: kind for name, kind in all_kinds().items() if kind.trainable}
+
+
 def kind_named(name: str) -> Kind:
     if name not in all_kinds():
         raise UserError(f"This textnets has no model {name}. {suggest(name, all_kinds())}")
@@ -67,10 +73,10 @@ def kind_named(name: str) -> Kind:
 
 
 def build_model(
-    settings: ModelSettings, featurizer: Featurizer | None, classes: int, seed: int
+    settings: ModelSettings, inputs: Featurizer | Probeable | None, classes: int, seed: int
 ) -> Network:
     """An untrained model whose weights depend on `seed` alone."""
     kind = kind_named(settings.kind)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        return kind.build(settings, featurizer, classes)
+        return kind.build(settings, inputs, classes)

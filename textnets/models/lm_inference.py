@@ -1,6 +1,5 @@
-"""Running a language model over whole documents, each from a fresh state, and sampling from it."""
+"""Running a language model over whole documents, each from a fresh state."""
 
-import codecs
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -10,11 +9,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from textnets.corpus.framing import PREFIX
 from textnets.features.ragged import Ragged
-from textnets.io.unicode import encodable
 from textnets.kernels.recurrence import recur
-from textnets.kernels.reference import cell_step
 from textnets.models.lm_network import CharLM
 
 CHUNK = 32
@@ -66,25 +62,3 @@ def document_bits(model: CharLM, documents: Ragged) -> np.ndarray:
         )
         nats[chunk.rows] += losses.view(CHUNK, -1).double().sum(0).cpu().numpy()
     return nats / math.log(2)
-
-
-@torch.no_grad()
-def sample(
-    model: CharLM, prompt: str, length: int, temperature: float, seed: int, clamps: Tensor
-) -> list[str]:
-    """A continuation of `prompt` for each row of `clamps`, which is NaN for every free unit."""
-    weights, device = model.cell_weights(), model.bias.device
-    clamps = clamps.to(model.bias)
-    generator = torch.Generator().manual_seed(seed)
-    state = model.initial_state(len(clamps))
-    for byte in (PREFIX + encodable(prompt)).encode():
-        state = cell_step(torch.full((len(clamps),), byte, device=device), *state, weights, clamps)
-    sampled = torch.zeros(len(clamps), length, dtype=torch.long)
-    for position in range(length):
-        logits = model.output(state[0]).double().cpu()
-        noise = -torch.empty_like(logits).exponential_(generator=generator).log()
-        sampled[:, position] = (logits + temperature * noise).argmax(1)  # Gumbel's trick
-        state = cell_step(sampled[:, position].to(device), *state, weights, clamps)
-    # The incremental decoder leaves out a character that the length cut in half.
-    decoder = codecs.getincrementaldecoder("utf-8")
-    return [decoder("replace").decode(bytes(row)) for row in sampled.tolist()]

@@ -58,6 +58,9 @@ class CharLM(Network):
         plain = self.embedding, self.w_x(), self.bias, self.w_h()
         return (*plain, self.w_mx(), self.w_mh()) if self.multiplicative else plain
 
+    def hidden_matrices(self) -> list[Tensor]:
+        return [module.weight for module in self.children() if isinstance(module, Matrix)]
+
     def cell_weights(self) -> CellWeights:
         return tabulate(*self.matrices())
 

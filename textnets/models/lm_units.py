@@ -1,16 +1,19 @@
 """The language model as a probe sees it. Its positions are the bytes of the framed text."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
 
 from textnets.corpus.framing import PREFIX, SUFFIX, frame_cleaned
-from textnets.features.ragged import byte_rows
-from textnets.models.lm_inference import CHUNK, read_documents, sample
+from textnets.features.ragged import Ragged, byte_rows
+from textnets.models.byte_words import IS_SPACE, word_bounds
+from textnets.models.lm_inference import CHUNK, read_documents
 from textnets.models.lm_network import CharLM
-from textnets.models.probeable import Activations, Features, Site
+from textnets.models.lm_writer import ByteWriter
+from textnets.models.probeable import Activations, Edit, Features, Pieces, Probeable, Site
 from textnets.models.unit_classifier import DocumentPool
 
 
@@ -25,27 +28,30 @@ def clamp_values(cells: np.ndarray, hiddens: np.ndarray) -> tuple[np.ndarray, np
     return np.minimum(own[0], needed[0]), np.maximum(own[1], needed[1])
 
 
+def hold(site: str, clamps: np.ndarray) -> Edit:
+    """`clamps` is (texts, units), and NaN for every free unit."""
+    held = torch.from_numpy(clamps)[:, None]
+    return Edit(site, lambda x: torch.where(held.isnan().to(x.device), x, held.to(x)))
+
+
 @dataclass(frozen=True)
-class LanguageModelUnits:
+class LanguageModelUnits(Probeable):
     network: CharLM
     featurizer: None
     build_untrained: Callable[[], CharLM]
 
     @property
     def sites(self) -> Mapping[str, Site]:
-        width = self.network.num_units
+        site = partial(Site, width=self.network.num_units)
         return {
-            "last_cell": Site("the cell state after a text's last byte", width, pools="cell"),
-            "mean_hidden": Site(
-                "the hidden state, averaged over a text's bytes", width, pools="hidden"
+            "last_cell": site("the cell state after a text's last byte", pools="cell"),
+            "mean_hidden": site("the hidden state, averaged over a text's bytes", pools="hidden"),
+            "cell": site("the cell state at each byte", per_position=True),
+            "hidden": site("the hidden state at each byte", per_position=True),
+            "word": site(
+                "the hidden state just after each word", per_position=True, preferred=True
             ),
-            "cell": Site("the cell state at each byte", width, per_position=True),
-            "hidden": Site("the hidden state at each byte", width, per_position=True),
         }
-
-    @property
-    def steering(self) -> "LanguageModelUnits":
-        return self
 
     def spans(self, text: str) -> np.ndarray:
         starts_character = np.frombuffer(text.encode(), np.uint8) & 0xC0 != 0x80
@@ -53,31 +59,79 @@ class LanguageModelUnits:
         before, after = np.zeros((len(PREFIX), 2), int), np.full((len(SUFFIX), 2), len(text))
         return np.concatenate([before, np.stack([ends - 1, ends], 1), after])
 
-    def read(self, texts: Sequence[str], positions: Sequence[np.ndarray] = ()) -> Activations:
+    def pieces(self, text: str, site: str) -> Pieces:
+        if site != "word":
+            return Probeable.pieces(self, text, site)
+        first, after = word_bounds(np.frombuffer(frame_cleaned(text), np.uint8))
+        spans = self.spans(text)
+        return Pieces(after - 1, np.stack([spans[first, 0], spans[after - 1, 1]], 1))
+
+    def read(
+        self,
+        texts: Sequence[str],
+        positions: Sequence[np.ndarray] = (),
+        sites: Collection[str] | None = None,
+    ) -> Activations:
         framed, units = byte_rows(map(frame_cleaned, texts)), self.network.num_units
+        wanted = {name: site for name, site in self.sites.items() if name in (sites or self.sites)}
         owner = np.arange(len(positions)).repeat(np.array(list(map(len, positions)), int))
-        position = np.concatenate([np.zeros(0), *positions]).astype(np.int64)
-        cell, hidden = np.zeros((2, len(position), units), np.float32)
+        places = {
+            name: _places(framed, positions, name == "word")
+            for name, site in wanted.items()
+            if site.per_position
+        }
+        found = {name: np.zeros((len(owner), units), np.float32) for name in places}
         pool = DocumentPool(framed, units)
         for chunk in read_documents(self.network, framed):
             pool.add(chunk)
-            if not len(position):
-                continue
             lane = np.full(len(texts), -1)
             lane[chunk.rows] = np.arange(len(chunk.rows))
-            here = (position // CHUNK == chunk.start // CHUNK) & (lane[owner] >= 0)
-            at = position[here] - chunk.start, lane[owner[here]]
-            cell[here], hidden[here] = chunk.cells[at].cpu(), chunk.hiddens[at].float().cpu()
-        pooled: Features = {name: features.numpy() for name, features in pool.features().items()}
-        return Activations(pooled, {"cell": cell, "hidden": hidden})
+            for name, place in places.items():
+                here = (place // CHUNK == chunk.start // CHUNK) & (lane[owner] >= 0)
+                states = chunk.cells if name == "cell" else chunk.hiddens
+                found[name][here] = (
+                    states[place[here] - chunk.start, lane[owner[here]]].float().cpu()
+                )
+        pooled: Features = {
+            name: x.numpy() for name, x in pool.features().items() if name in wanted
+        }
+        return Activations(pooled, found)
 
     def untrained(self) -> "LanguageModelUnits":
         return replace(self, network=self.build_untrained().to(self.network.device))
 
-    def clamp_range(self, states: Features) -> tuple[np.ndarray, np.ndarray]:
+    @property
+    def writer(self) -> ByteWriter:
+        return ByteWriter(self.network)
+
+    def promoted(self, site: str) -> list[list[str]]:
+        each = torch.eye(self.network.num_units)
+        return self.writer.promoted_by(site, torch.cat([each, -each]))
+
+    def steering(self, site: str) -> "LanguageModelUnits":
+        """Every site has the same units, and each is held by its cell."""
+        return self
+
+    def clamp_range(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        everywhere = [np.arange(len(self.spans(text))) for text in texts]
+        states = self.read(texts, everywhere, ["cell", "hidden"]).of_positions
         return clamp_values(states["cell"], states["hidden"])
 
     def sample(
         self, prompt: str, length: int, temperature: float, seed: int, clamps: np.ndarray
     ) -> list[str]:
-        return sample(self.network, prompt, length, temperature, seed, torch.from_numpy(clamps))
+        edit = hold("cell", clamps)
+        return self.writer.write(prompt, length, temperature, seed, len(clamps), edit)
+
+
+def _places(framed: Ragged, positions: Sequence[np.ndarray], by_word: bool) -> np.ndarray:
+    """Where to read the state. Only after a word does the model know which word it was."""
+
+    def after_word(row: int, at: np.ndarray) -> np.ndarray:
+        ends = np.append(word_bounds(framed[row])[1], len(framed[row]) - 1)
+        return ends[np.searchsorted(ends[:-1], at + ~IS_SPACE[framed[row][at]])]
+
+    places = [
+        after_word(row, at) if by_word and len(at) else at for row, at in enumerate(positions)
+    ]
+    return np.concatenate([np.zeros(0), *places]).astype(np.int64)

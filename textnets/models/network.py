@@ -16,6 +16,10 @@ class Network(nn.Module):
     def parameter_groups(self, batch_size: int) -> list[dict[str, object]]:
         return [{"params": list(self.parameters())}]
 
+    def hidden_matrices(self) -> list[Tensor]:
+        """The weights that Muon trains."""
+        return []
+
     def paths(self, device: torch.device) -> list[str]:
         """The names of the ways to compute a training step there, the default first."""
         return ["stock PyTorch"]

@@ -1,6 +1,6 @@
 """Classifiers whose last layer reads pooled channels, and those channels as a probe sees them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from textnets.features.featurizer import Featurizer
 from textnets.models.classifier import Classifier, input_batches
-from textnets.models.probeable import Activations, Site
+from textnets.models.probeable import Activations, Probeable, Site
 
 
 class PooledClassifier(Classifier):
@@ -21,22 +21,23 @@ class PooledClassifier(Classifier):
 
 
 @dataclass(frozen=True)
-class PooledUnits:
+class PooledUnits(Probeable):
     network: PooledClassifier
     featurizer: Featurizer
     build_untrained: Callable[[], PooledClassifier]
-    steering: None = None
 
     @property
     def sites(self) -> Mapping[str, Site]:
         width = self.network.output.in_features
         return {"pooled_channels": Site("the pooled channels before the last layer", width)}
 
-    def spans(self, text: str) -> None:
-        return None
-
     @torch.no_grad()
-    def read(self, texts: Sequence[str], positions: Sequence[np.ndarray] = ()) -> Activations:
+    def read(
+        self,
+        texts: Sequence[str],
+        positions: Sequence[np.ndarray] = (),
+        sites: Collection[str] | None = None,
+    ) -> Activations:
         batches = input_batches(self.featurizer, texts, self.network.device)
         parts = [self.network.units(*inputs).cpu() for inputs in batches]
         units = torch.cat([torch.zeros(0, self.network.output.in_features), *parts])

@@ -1,12 +1,16 @@
-"""All that a probe knows of a model."""
+"""All that a probe or a dictionary knows of a model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
+from torch import Tensor
+
+from textnets.errors import UserError, suggest
 
 Features = dict[str, np.ndarray]  # (rows, units), by the name of the site
+VALUES_AT_ONCE = 2**25
 
 
 @dataclass(frozen=True)
@@ -17,6 +21,8 @@ class Site:
     width: int
     per_position: bool = False  # or else it has one row for each document
     pools: str | None = None  # the site of positions whose rows this one sums up
+    preferred: bool = False  # where no site is named
+    sparse: bool = False  # a unit is zero unless it fires
 
 
 @dataclass(frozen=True)
@@ -25,9 +31,36 @@ class Activations:
     of_positions: Features
 
 
+class Pieces(NamedTuple):
+    """The bytes, words or tokens of a text that a site gives units to."""
+
+    positions: np.ndarray
+    spans: np.ndarray  # (pieces, 2), in characters
+
+
+class Edit(NamedTuple):
+    site: str  # of positions
+    change: Callable[[Tensor], Tensor]  # of (texts, positions, units)
+
+
+class Writer(Protocol):
+    """A language model whose units can be changed while it runs."""
+
+    def write(
+        self, prompt: str, length: int, temperature: float, seed: int, count: int, edit: Edit | None
+    ) -> list[str]:
+        """`count` continuations of up to `length` bytes."""
+
+    def bits(self, texts: Sequence[str], edit: Edit | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """What each cleaned text costs to predict, and how many bytes that is for."""
+
+    def promoted_by(self, site: str, directions: Tensor) -> list[list[str]]:
+        """For each direction among a site's units, the outputs that it makes likelier at once."""
+
+
 class Steerable(Protocol):
-    def clamp_range(self, states: Features) -> tuple[np.ndarray, np.ndarray]:
-        """A low and a high value to hold each unit at, given its states on real text."""
+    def clamp_range(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """A low and a high value to hold each unit at, given some real text."""
 
     def sample(
         self, prompt: str, length: int, temperature: float, seed: int, clamps: np.ndarray
@@ -36,27 +69,98 @@ class Steerable(Protocol):
 
 
 class Probeable(Protocol):
+    """A model inherits the methods that do not apply to it."""
+
     @property
     def sites(self) -> Mapping[str, Site]: ...
 
-    @property
-    def steering(self) -> Steerable | None: ...
-
-    def spans(self, text: str) -> np.ndarray | None:
-        """(positions, 2): the characters from and to which each position reads, in order.
-
-        A position that the model adds has an empty span. None if it has no sites of positions.
-        """
-
-    def read(self, texts: Sequence[str], positions: Sequence[np.ndarray] = ()) -> Activations:
-        """Every site's units: for each text, and at each text's `positions`.
+    def read(
+        self,
+        texts: Sequence[str],
+        positions: Sequence[np.ndarray] = (),
+        sites: Collection[str] | None = None,
+    ) -> Activations:
+        """The units of `sites`, or of all: for each text, and at each text's `positions`.
 
         A model with positions takes cleaned texts, so that its spans hold.
         """
 
     def untrained(self) -> "Probeable":
-        """The same model with the weights that its training started from."""
+        """The same model with weights such as its training started from."""
+
+    def spans(self, text: str) -> np.ndarray:
+        """(positions, 2): the characters from and to which each position reads, in order.
+
+        A position that the model adds has an empty span.
+        """
+        return np.zeros((0, 2), int)
+
+    def pieces(self, text: str, site: str) -> Pieces:
+        spans = self.spans(text)
+        positions = np.flatnonzero(spans[:, 1] > spans[:, 0])
+        return Pieces(positions, spans[positions])
+
+    @property
+    def position_noun(self) -> str:
+        return "bytes"
+
+    def texts_past_context(self, texts: Sequence[str]) -> int:
+        """How many are too long to be read in one go."""
+        return 0
+
+    @property
+    def writer(self) -> Writer | None:
+        return None
+
+    def steering(self, site: str) -> Steerable | None:
+        return None
+
+    def promoted(self, site: str) -> list[list[str]] | None:
+        """For each unit, the outputs that raising it makes likelier. Then the same for lowering."""
+        return None
+
+    def directions(self, site: str) -> np.ndarray | None:
+        """(units, any), of unit length, if the model says which of its units are alike."""
+        return None
 
 
 def has_positions(model: Probeable) -> bool:
     return any(site.per_position for site in model.sites.values())
+
+
+def choose_site(model: Probeable, name: str | None, per_position: bool | None = None) -> str:
+    """`name`, or its twin for positions or documents if that is wanted; or else the default."""
+    sites = model.sites
+    if name is not None and name not in sites:
+        raise UserError(f"The model has no site {name}. {suggest(name, sites)}")
+    names = list(sites) if name is None else [name, *related_sites(model, name)]
+    fitting = [n for n in names if per_position in (None, sites[n].per_position)]
+    if not fitting:
+        rows = "position" if per_position else "document"
+        raise UserError(
+            f"{f'The site {name}' if name else 'This model'} has no units for each {rows}. "
+            "`textnets inspect MODEL` lists the sites to choose from."
+        )
+    if name in fitting:
+        return name
+    return max(reversed(fitting), key=lambda n: (sites[n].preferred, sites[n].per_position))
+
+
+def related_sites(model: Probeable, name: str) -> list[str]:
+    """The sites that pool this one, or the one that it pools."""
+    pooled = model.sites[name].pools
+    return [pooled] if pooled else [n for n, site in model.sites.items() if site.pools == name]
+
+
+def read_pieces(
+    model: Probeable, texts: Sequence[str], site: str
+) -> Iterator[tuple[Pieces, np.ndarray]]:
+    """Each text's pieces and their units, reading only so many texts at once."""
+    pieces = [model.pieces(text, site) for text in texts]
+    ends = np.cumsum([len(found.positions) for found in pieces])
+    chunk = ends * model.sites[site].width // VALUES_AT_ONCE
+    for rows in (np.flatnonzero(chunk == number).tolist() for number in np.unique(chunk)):
+        positions = [pieces[row].positions for row in rows]
+        units = model.read([texts[row] for row in rows], positions, [site]).of_positions[site]
+        cuts = np.cumsum(list(map(len, positions)))[:-1]
+        yield from zip((pieces[row] for row in rows), np.split(units, cuts), strict=True)

@@ -21,7 +21,7 @@ class TrainSettings:
     max_steps: int | None = field(default=None, metadata={"ge": 1})
     max_bytes: int | None = field(default=None, metadata={"ge": 1})
     data_fraction: float = field(default=1.0, metadata={"gt": 0, "le": 1})
-    optimizer: Literal["adam", "sgd"] = "adam"
+    optimizer: Literal["adam", "sgd", "muon"] = "adam"
     lr: float | None = field(default=None, metadata={"gt": 0})
     schedule: Literal["linear", "steps", "constant"] = "linear"
     warmup: float = field(default=0.0, metadata={"ge": 0, "lt": 1})

@@ -1,4 +1,4 @@
-"""What a model can learn: the next byte, or a label."""
+"""What a model can learn, such as the next byte or a label."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -14,17 +14,19 @@ class Task:
 
     name: str
     unit: str  # what a rate of training counts
-    figures: Mapping[str, Callable[..., float]]  # from outputs on validation; the default first
+    figures: Mapping[str, Callable[..., Any]]  # from outputs on validation; the default first
     answers: Callable[[Any, list[str]], list[dict[str, Any]]]  # what a served model returns
     limit: str
 
     def figures_of(self, *outputs: Any) -> dict[str, float]:
-        return {name: figure(*outputs) for name, figure in self.figures.items()}
+        """Without those that do not apply to this model, and so are None."""
+        values = {name: figure(*outputs) for name, figure in self.figures.items()}
+        return {name: value for name, value in values.items() if value is not None}
 
 
 def merit(metric: str, score: float) -> float:
     """A figure turned so that more is better. A registered version keeps only its name."""
-    return -score if metric.endswith(("bits_per_byte", "loss")) else score
+    return -score if metric.endswith(("bits_per_byte", "loss", "lost", "_units")) else score
 
 
 # Of logits and labels. A label that training never saw is -1, and counts as a mistake.

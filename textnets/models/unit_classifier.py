@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from textnets.features.ragged import Ragged
 from textnets.models.classifier import Classifier
+from textnets.models.linear import load_linear
 from textnets.models.lm_inference import CHUNK, Chunk, read_documents
 from textnets.models.lm_network import CharLM
 
@@ -45,6 +46,18 @@ class UnitClassifier(Classifier):
         super().__init__()
         self.reader, self.pooling = reader, pooling
         self.output = nn.Linear(reader.num_units, classes)
+
+    def fit_to(
+        self,
+        weights: tuple[np.ndarray, np.ndarray],
+        validation: tuple[np.ndarray, np.ndarray],
+        log_odds: np.ndarray,
+    ) -> None:
+        """Takes a fitted layer, calibrates it on units and labels, and then shifts its odds."""
+        load_linear(self.output, *weights)
+        units, labels = map(torch.from_numpy, validation)
+        self.calibrate(self.output(units)[..., None], labels)
+        self.output.bias.data += torch.from_numpy(log_odds).float() / self.mix
 
     def forward(self, documents: Ragged) -> Tensor:
         units = document_units(self.reader, documents)[self.pooling]

@@ -7,8 +7,9 @@ import numpy as np
 
 from textnets.corpus.splitting import TRAIN, VALIDATION
 from textnets.errors import UserError
-from textnets.probing.concepts import NEITHER, Rows, Target
-from textnets.probing.search import Problem, logistic
+from textnets.probing.concepts import NEITHER, Target
+from textnets.probing.rows import Rows
+from textnets.probing.search import logistic, part_of, problems_of
 from textnets.probing.study import Study
 
 STRENGTHS = (0.01, 0.1, 1.0)
@@ -24,8 +25,10 @@ def classifiable(study: Study) -> tuple[list[str], Target]:
     if concept == "sentiment":
         target = next(target for target in study.targets if target.name == concept)
         return list(target.classes), target
-    labels = sorted({d.label for d in study.documents if d.label and d.split == TRAIN})
-    y = np.array([labels.index(d.label) if d.label in labels else NEITHER for d in study.documents])
+    own = [d.labels[0] if len(d.labels) == 1 else None for d in study.documents]
+    trained_on = zip(own, study.documents, strict=True)
+    labels = sorted({label for label, d in trained_on if label and d.split == TRAIN})
+    y = np.array([labels.index(label) if label in labels else NEITHER for label in own])
     return labels, Target(concept, ("", ""), Rows.of_documents(study.documents), y)
 
 
@@ -33,14 +36,15 @@ class Head(NamedTuple):
     site: str
     labels: list[str]
     weights: tuple[np.ndarray, np.ndarray]  # and biases
+    validation: tuple[np.ndarray, np.ndarray]  # units and labels, to calibrate on
+    log_odds: np.ndarray  # to add afterwards, since rare classes were sampled more densely
     info: dict[str, Any]
 
 
 def fit_head(study: Study, data: str) -> Head:
     labels, target = classifiable(study)
     candidates = []
-    for site, units in study.trained.of_documents.items():
-        problem = Problem.of(units, target).standardised()
+    for site, problem in problems_of(study.trained.of_documents, target):
         for strength in STRENGTHS:
             fitted = logistic(problem.x[TRAIN], problem.y[TRAIN], strength)
             accuracy = fitted.score(problem.x[VALIDATION], problem.y[VALIDATION])
@@ -49,6 +53,10 @@ def fit_head(study: Study, data: str) -> Head:
 
     weight = fitted.coef_ / problem.deviation
     bias = fitted.intercept_ - weight @ problem.mean
+    held_out, training = part_of(target, VALIDATION), part_of(target, TRAIN)
+    validation = study.trained.of_documents[chosen][held_out], target.y[held_out]
+    stands_for = np.array([d.stands_for for d in study.documents])[training]
+    log_odds = np.log(np.bincount(target.y[training], stands_for) / np.bincount(target.y[training]))
     digest = hashlib.sha256(
         repr([(d.text, d.split) for d in study.documents]).encode() + target.y.tobytes()
     )
@@ -56,9 +64,9 @@ def fit_head(study: Study, data: str) -> Head:
         "corpus": {
             "location": data,
             "fingerprint": digest.hexdigest()[:16],
-            "training_rows": len(problem.y[TRAIN]),
+            "training_rows": len(training),
         },
         "metric": "val_accuracy",
         "metrics": {"val_accuracy": float(accuracy)},
     }
-    return Head(chosen, labels, (weight, bias), info)
+    return Head(chosen, labels, (weight, bias), validation, log_odds - log_odds.mean(), info)

@@ -1,76 +1,27 @@
 """Concepts as yes-or-no targets, for whole documents or for single positions."""
 
 import logging
-import re
-from collections.abc import Iterable, Iterator, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
+import regex
 
 from textnets.errors import UserError, suggest
 from textnets.io.readers.columns import parse_rating
-from textnets.models.probeable import Probeable
 from textnets.probing.documents import Document, Span
+from textnets.probing.rows import Rows, by_document
 
 logger = logging.getLogger(__name__)
 
 FEWEST = (6, 1, 3)  # examples of each class, in the training, validation and test parts
 MOST_CLASSES = 100
+PATTERN_SECONDS = 10  # for all of a sample
 NO, YES, NEITHER = 0, 1, -1
 _POSITIVE, _NEGATIVE = {"pos", "positive", "good"}, {"neg", "negative", "bad"}
-
-
-@dataclass(frozen=True)
-class Rows:
-    """What a probe's rows are: documents, or sampled positions in the order of their documents."""
-
-    document: np.ndarray
-    split: np.ndarray
-    position: np.ndarray | None = None  # among the model's positions in the document
-    character: np.ndarray | None = None  # the last one that the position reads
-    byte: np.ndarray | None = None  # likewise, in the text as UTF-8
-
-    @classmethod
-    def of_documents(cls, documents: Sequence[Document]) -> "Rows":
-        return cls(np.arange(len(documents)), np.array([d.split for d in documents]))
-
-    @classmethod
-    def of_positions(
-        cls, model: Probeable, documents: Sequence[Document], limit: int, seed: int
-    ) -> "Rows":
-        """A sample of those that read some of the text."""
-        ends = np.cumsum([_places(model, d.text).shape[1] if limit else 0 for d in documents])
-        drawn = np.random.default_rng(seed).choice(ends[-1], min(limit, ends[-1]), replace=False)
-        drawn.sort()
-        document = np.searchsorted(ends, drawn, side="right")
-        chosen = _by_document(drawn - np.append(0, ends)[document], document, len(documents))
-        places = [
-            _places(model, d.text)[:, at]
-            for d, at in zip(documents, chosen, strict=True)
-            if len(at)
-        ]
-        split = cls.of_documents(documents).split[document]
-        return cls(document, split, *np.hstack([np.zeros((3, 0), int), *places]))
-
-    def positions_by_document(self, count: int) -> list[np.ndarray]:
-        assert self.position is not None
-        return _by_document(self.position, self.document, count)
-
-
-def _by_document(values: np.ndarray, document: np.ndarray, count: int) -> list[np.ndarray]:
-    return np.split(values, np.searchsorted(document, np.arange(1, count)))
-
-
-def _places(model: Probeable, text: str) -> np.ndarray:
-    """(3, positions that read some of the text): each one's number, last character and byte."""
-    spans = model.spans(text)
-    assert spans is not None
-    position = np.flatnonzero(spans[:, 1] > spans[:, 0])
-    end, encoded = spans[position, 1], np.frombuffer(text.encode(), np.uint8)
-    byte_starts = np.append(np.flatnonzero(encoded & 0xC0 != 0x80), len(encoded))
-    # Of positions that share a character, only the last has read all of its bytes.
-    later = np.searchsorted(end, end, side="right") - 1 - np.arange(len(end))
-    return np.stack([position, end - 1, byte_starts[end] - 1 - later])
 
 
 @dataclass(frozen=True)
@@ -79,6 +30,7 @@ class Target:
     classes: tuple[str, str]  # what NO and YES stand for
     rows: Rows
     y: np.ndarray
+    spans: Callable[[Document], Iterable[Span]] = lambda _document: ()  # where it is true
 
     @property
     def per_position(self) -> bool:
@@ -97,8 +49,8 @@ def is_per_position(concept: str) -> bool:
     """Also refuses a concept that does not exist."""
     if concept.startswith("regex:"):
         try:
-            re.compile(concept.removeprefix("regex:"))
-        except re.error as error:
+            regex.compile(concept.removeprefix("regex:"))
+        except regex.error as error:
             raise UserError(f"{concept} is not a regular expression: {error}. Mend it.") from None
     elif concept not in ("sentiment", "label", "pos"):
         known = ("sentiment", "label", "pos", "regex:PATTERN")
@@ -106,34 +58,37 @@ def is_per_position(concept: str) -> bool:
     return concept not in ("sentiment", "label")
 
 
-def _polarity(documents: Sequence[Document]) -> tuple[tuple[str, str], list[int]]:
-    labels = {d.label for d in documents if d.label is not None}
-    numbers = [d.rating for d in documents]
-    if len(set(numbers) - {None}) < 2 and all(parse_rating(label) is not None for label in labels):
-        numbers = [parse_rating(d.label) for d in documents]
-    values = sorted(number for number in set(numbers) if number is not None)
-    if len(values) == 2 or (len(values) == 3 and values == [-1, 0, 1]):
+def _agreed(sides: Iterable[int]) -> int:
+    """A text whose copies disagree is left out."""
+    distinct = set(sides)
+    return distinct.pop() if len(distinct) == 1 else NEITHER
+
+
+def polarity(documents: Sequence[Document]) -> tuple[tuple[str, str], np.ndarray]:
+    labels = {label for d in documents for label in d.labels}
+    classes, said = ("negative", "positive"), [list[Any](d.ratings) for d in documents]
+    rated = {rating for d in documents for rating in d.ratings}
+    if len(rated) < 2 and all(parse_rating(label) is not None for label in labels):
+        said = [list(map(parse_rating, d.labels)) for d in documents]
+    values = sorted({number for numbers in said for number in numbers})
+    if len(values) == 2 or values == [-1, 0, 1]:
         sides = {values[0]: NO, values[-1]: YES}
     elif len(values) > 2 and values[0] >= 1 and values[-1] <= 5:
         sides = {value: YES if value >= 4 else NO if value <= 2 else NEITHER for value in values}
     else:
-        named = {
+        said = [list(d.labels) for d in documents]
+        sides = {
             x: int(x.lower() in _POSITIVE) for x in labels if x.lower() in _POSITIVE | _NEGATIVE
         }
-        if len(set(named.values())) == 2:
-            return ("negative", "positive"), [named.get(d.label or "", NEITHER) for d in documents]
-        if len(labels) != 2:
-            raise UserError(
-                "Sentiment needs ratings of 1 to 5 stars, or a rating or label with two "
-                "values, and this data has neither. Name such a column with --rating-column."
-            )
-        first, second = sorted(labels)
-        return (first, second), [
-            {first: NO, second: YES}.get(d.label or "", NEITHER) for d in documents
-        ]
-    return ("negative", "positive"), [
-        NEITHER if n is None else sides.get(n, NEITHER) for n in numbers
-    ]
+        if len(set(sides.values())) != 2:
+            if len(labels) != 2:
+                raise UserError(
+                    "Sentiment needs ratings of 1 to 5 stars, or a rating or label with two "
+                    "values, and this data has neither. Name such a column with --rating-column."
+                )
+            classes = min(labels), max(labels)
+            sides = {classes[0]: NO, classes[1]: YES}
+    return classes, np.array([_agreed(sides.get(x, NEITHER) for x in xs) for xs in said])
 
 
 def character_tags(text: str, spans: Iterable[Span]) -> np.ndarray:
@@ -144,56 +99,85 @@ def character_tags(text: str, spans: Iterable[Span]) -> np.ndarray:
     return tags
 
 
-def _sampled_tags(concept: str, documents: Sequence[Document], rows: Rows) -> np.ndarray:
-    def spans(document: Document) -> Iterable[Span]:
-        if concept == "pos":
-            return document.tags
-        return (
-            (*m.span(), "match") for m in re.finditer(concept.removeprefix("regex:"), document.text)
-        )
-
-    assert rows.character is not None
-    characters = _by_document(rows.character, rows.document, len(documents))
-    return np.concatenate(
-        [
-            character_tags(d.text, spans(d))[at]
-            for d, at in zip(documents, characters, strict=True)
-            if len(at)
-        ]
+def _matches(concept: str, documents: Sequence[Document]) -> dict[str, list[Span]]:
+    """By text."""
+    pattern, deadline = (
+        regex.compile(concept.removeprefix("regex:")),
+        time.monotonic() + PATTERN_SECONDS,
     )
+
+    def spans(text: str) -> list[Span]:
+        found = pattern.finditer(text, timeout=max(deadline - time.monotonic(), 1e-9))
+        return [(*match.span(), "match") for match in found]
+
+    try:
+        return {document.text: spans(document.text) for document in documents}
+    except TimeoutError:
+        raise UserError(
+            f"{concept} was still matching after {PATTERN_SECONDS} s. A repeat inside a repeat, as "
+            r"in (\w+\s?)+, can take for ever. Write it without one, such as [\w\s]+."
+        ) from None
+
+
+def _sampled_tags(
+    spans: Callable[[Document], Iterable[Span]], documents: Sequence[Document], rows: Rows
+) -> np.ndarray:
+    assert rows.character is not None
+    characters = by_document(rows.character, rows.document, len(documents))
+    tags = [
+        character_tags(d.text, spans(d))[at]
+        for d, at in zip(documents, characters, strict=True)
+        if len(at)
+    ]
+    return np.concatenate([np.zeros(0, object), *tags])
 
 
 def _each_against_the_rest(
-    concept: str, values: np.ndarray, rows: Rows, remedy: str
+    concept: str, values: Sequence[Sequence[str]], rows: Rows, remedy: str
 ) -> Iterator[Target]:
-    classes = sorted(set(values) - {""})
+    """A row is a yes for each of its values, and a no for the others."""
+    classes = sorted({value for own in values for value in own})
     if not 2 <= len(classes) <= MOST_CLASSES:
         raise UserError(
             f"The {concept} concept needs 2 to {MOST_CLASSES} classes, and this data has "
             f"{len(classes)}. {remedy}."
         )
-    for value in classes[1:] if len(classes) == 2 else classes:
-        y = np.where(values == "", NEITHER, values == value)
-        name, rest = (concept, classes[0]) if len(classes) == 2 else (f"{concept}:{value}", "other")
-        yield Target(name, (rest, value), rows, y)
+    if len(classes) == 2:
+        y = np.array([_agreed(map(classes.index, own)) for own in values])
+        yield Target(concept, (classes[0], classes[1]), rows, y, partial(_tagged, classes[1]))
+        return
+    for value in classes:
+        y = np.array([value in own if own else NEITHER for own in values], int)
+        yield Target(f"{concept}:{value}", ("other", value), rows, y, partial(_tagged, value))
+
+
+def _tagged(tag: str, document: Document) -> list[Span]:
+    return [span for span in document.tags if span[2] == tag]
+
+
+def _matched(matches: Mapping[str, list[Span]], document: Document) -> list[Span]:
+    return matches[document.text]
 
 
 def targets_of(concept: str, documents: Sequence[Document], position_rows: Rows) -> list[Target]:
     rows = Rows.of_documents(documents)
     if concept == "sentiment":
-        classes, y = _polarity(documents)
-        targets = [Target(concept, classes, rows, np.array(y))]
+        classes, y = polarity(documents)
+        targets = [Target(concept, classes, rows, y)]
     elif concept == "label":
-        labels = np.array([d.label or "" for d in documents], dtype=object)
+        labels = [d.labels for d in documents]
         targets = list(_each_against_the_rest(concept, labels, rows, "Choose with --label-column"))
     elif concept == "pos":
-        tags = _sampled_tags(concept, documents, position_rows)
+        tags = [
+            (t,) if t else () for t in _sampled_tags(lambda d: d.tags, documents, position_rows)
+        ]
         targets = list(
             _each_against_the_rest(concept, tags, position_rows, "Give --data a .conllu file")
         )
     else:
-        matched = _sampled_tags(concept, documents, position_rows) != ""
-        targets = [Target(concept, ("outside", "inside"), position_rows, matched.astype(int))]
+        spans = partial(_matched, _matches(concept, documents))
+        y = (_sampled_tags(spans, documents, position_rows) != "").astype(int)
+        targets = [Target(concept, ("outside", "inside"), position_rows, y, spans)]
     rare = [target.name for target in targets if not target.has_enough]
     if len(rare) == len(targets):
         raise UserError(

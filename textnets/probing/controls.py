@@ -9,14 +9,16 @@ import scipy.sparse
 from sklearn.feature_extraction.text import TfidfTransformer, TfidfVectorizer
 
 from textnets.corpus.framing import PREFIX
-from textnets.corpus.splitting import TEST, TRAIN
+from textnets.corpus.splitting import TEST, TRAIN, VALIDATION
 from textnets.features.fitting.featurizers import count_commonest
 from textnets.features.ragged import Ragged, byte_rows
 from textnets.features.text import tokens
-from textnets.probing.concepts import Rows
+from textnets.models.probeable import Features
+from textnets.probing.concepts import Target
 from textnets.probing.documents import Document
+from textnets.probing.rows import Rows
 from textnets.probing.scoring import Scorer, auroc
-from textnets.probing.search import Problem, Search, logistic, mean_gaps
+from textnets.probing.search import Problem, Search, logistic, mean_gaps, part_of, problems_of
 
 PERMUTATIONS = 199
 REPEATS = 3
@@ -65,28 +67,42 @@ def _contexts(texts: Ragged, owners: np.ndarray, positions: np.ndarray) -> Any:
 
 
 def permuted_labels(
-    problem: Problem, per_position: bool, random: np.random.Generator
+    features: Features, target: Target, random: np.random.Generator
 ) -> dict[str, Any]:
-    """The best test AUROC that a search finds in meaningless labels, by one unit or by all.
+    """The best test AUROC that a search of every site finds in meaningless labels.
 
-    Bytes' labels are rotated instead of shuffled, which keeps the runs that neighbours share.
+    Positions' labels are rotated instead of shuffled, which keeps the runs that neighbours share.
     """
 
     def permutations(y: np.ndarray) -> np.ndarray:
-        if per_position:
+        if target.per_position:
             shifts = random.integers(len(y) // 10, len(y) - len(y) // 10, PERMUTATIONS)
             return np.stack([np.roll(y, shift) for shift in shifts])
         return random.permuted(np.tile(y, (PERMUTATIONS, 1)), axis=1)
 
-    x = problem.x[TEST]
-    gaps = mean_gaps(problem.x[TRAIN], permutations(problem.y[TRAIN]))
-    single, combined = [], []
-    for gap, together, y in zip(gaps, gaps @ x.T, permutations(problem.y[TEST]), strict=True):
-        unit = np.abs(gap).argmax()
-        single.append(float(auroc(x[:, unit] * np.sign(gap[unit]), y)))
-        combined.append(float(auroc(together, y)))
+    labels = [permutations(target.y[part_of(target, split)]) for split in (TRAIN, VALIDATION, TEST)]
+    # For one unit and for all, in each permutation: the best site's merit, and its test scores.
+    best = np.full((2, PERMUTATIONS), -np.inf)
+    scores = np.zeros((2, *labels[TEST].shape), np.float32)
+    for _, problem in problems_of(features, target):
+        gaps = mean_gaps(problem.x[TRAIN], labels[TRAIN])
+        units = np.abs(gaps).argmax(1)
+        chosen = gaps[np.arange(PERMUTATIONS), units]
+        alone = problem.x[TEST][:, units]
+        alone = (alone.toarray() if scipy.sparse.issparse(alone) else alone) * np.sign(chosen)
+        together = gaps @ problem.x[VALIDATION].T
+        merits = np.stack([np.abs(chosen), list(map(auroc, together, labels[VALIDATION]))])
+        better = merits > best
+        best[better], scores[better] = (
+            merits[better],
+            np.stack([alone.T, gaps @ problem.x[TEST].T])[better],
+        )
+    single, combined = (
+        [float(auroc(*pair)) for pair in zip(s, labels[TEST], strict=True)] for s in scores
+    )
     return {
         "permutations": PERMUTATIONS,
+        "sites": len(features),
         "mean_best_unit_auroc": fmean(single),
         "highest_auroc": max(*single, *combined),
     }

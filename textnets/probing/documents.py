@@ -1,24 +1,29 @@
-"""The bounded sample of documents that a probe studies, each in one split."""
+"""The bounded sample of distinct texts that a probe studies, each in one split."""
 
-import heapq
 import itertools
-from collections.abc import Iterable, Sequence
+import logging
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from textnets.corpus.framing import clean, frame_cleaned
-from textnets.corpus.inputs import find_sources, plan_reading
+from textnets.corpus.inputs import find_sources
 from textnets.corpus.manifest import Corpus
 from textnets.corpus.shards import SPLITS
 from textnets.corpus.splitting import TEST, TRAIN, VALIDATION, SplitRule, text_hash
-from textnets.io.readers.examples import Tally
+from textnets.errors import UserError
+from textnets.io.readers.examples import Reading, Tally, readings_of
 from textnets.io.readers.options import ReadOptions
+from textnets.io.readers.sources import Source
 from textnets.io.readers.treebanks import Pieces, read_conllu
 from textnets.io.storage import PathLike
 
+logger = logging.getLogger(__name__)
+
 MOST_CHARS = 8192
 TEST_SHARE, VALIDATION_SHARE = 0.3, 0.1
+ROWS_SEEN = 10  # of a corpus, for each one sampled: enough to find repeats and rare classes
 Span = tuple[int, int, str]  # characters from, to, and their tag
 
 
@@ -26,38 +31,112 @@ Span = tuple[int, int, str]  # characters from, to, and their tag
 class Document:
     raw: str
     text: str  # cleaned: what a language model reads, and what spans and patterns refer to
-    label: str | None = None
-    rating: float | None = None
+    labels: tuple[str, ...] = ()  # of all its copies
+    ratings: tuple[float, ...] = ()
     tags: tuple[Span, ...] = ()
     split: int = TRAIN
+    stands_for: float = 1  # texts of the data; fewer in a class that was sampled more densely
 
     @classmethod
     def of(
         cls, raw: str, label: str | None, rating: float | None, split: int = TRAIN
     ) -> "Document":
-        return cls(raw[:MOST_CHARS], clean(raw)[:MOST_CHARS], label, rating, split=split)
+        labels, ratings = (label,) if label else (), () if rating is None else (rating,)
+        return cls(raw[:MOST_CHARS], clean(raw)[:MOST_CHARS], labels, ratings, split=split)
 
     @property
     def framed(self) -> bytes:
         return frame_cleaned(self.text)
 
+    def key(self, seed: int) -> int:
+        """The same for texts that differ only in case or spacing, as many models read them."""
+        return text_hash(" ".join(self.text.casefold().split()), seed)
 
-def _split_by_hash(documents: Iterable[Document], limit: int, seed: int) -> list[Document]:
-    sample = heapq.nsmallest(limit, documents, key=lambda d: text_hash(d.text, -1 - seed))
-    hashes = np.array([text_hash(document.text, seed) for document in sample])
-    splits = SplitRule(TEST_SHARE, VALIDATION_SHARE).splits(hashes)
-    return [replace(d, split=int(split)) for d, split in zip(sample, splits, strict=True)]
+    def merged(self, copy: "Document") -> "Document":
+        labels, ratings = {*self.labels, *copy.labels}, {*self.ratings, *copy.ratings}
+        return replace(self, labels=tuple(sorted(labels)), ratings=tuple(sorted(ratings)))
 
 
-def from_corpus(corpus: Corpus, limit: int, seed: int) -> list[Document]:
-    def first(split: int, count: float) -> list[Document]:
-        records = itertools.islice(corpus.records(SPLITS[split]), round(count))
-        return [Document.of(r["text"], r["label"], r["rating"], split) for r in records]
+@dataclass(frozen=True)
+class Sampler:
+    """Half of a sample is shared equally among the classes, and the rest drawn in proportion."""
 
-    if not all(map(corpus.rows, SPLITS)):
-        return _split_by_hash(first(TRAIN, limit) or first(TEST, limit), limit, seed)
-    held_out = first(VALIDATION, limit * VALIDATION_SHARE) + first(TEST, limit * TEST_SHARE)
-    return first(TRAIN, limit - len(held_out)) + held_out
+    concepts: Collection[str]
+    seed: int
+
+    def _class_of(self, document: Document) -> Hashable:
+        ratings = document.ratings[:1] if "sentiment" in self.concepts else ()
+        by_label = "label" in self.concepts or ("sentiment" in self.concepts and not ratings)
+        return ratings, document.labels[:1] if by_label else (), bool(document.tags)
+
+    def sample(
+        self, read: Callable[[], Iterable[Document]], limit: int, taken: Sequence[Document] = ()
+    ) -> list[Document]:
+        """Reads twice, and so holds only two numbers for each text that it does not keep."""
+        numbers: dict[Hashable, int] = {}
+        pairs = (
+            (d.key(-1 - self.seed), numbers.setdefault(self._class_of(d), len(numbers)))
+            for d in read()
+        )
+        keys, classes = np.fromiter(pairs, np.dtype((np.int64, 2))).T
+        distinct, first = np.unique(keys, return_index=True)  # in the order of their hashes
+        free = ~np.isin(distinct, [d.key(-1 - self.seed) for d in taken])
+        distinct, classes = distinct[free], classes[first[free]]
+
+        by_class = np.argsort(classes, kind="stable")
+        place_in_class = by_class.argsort() - np.searchsorted(classes[by_class], classes)
+        is_assured = place_in_class < limit // (2 * max(len(numbers), 1))
+        chosen = np.sort(np.argsort(~is_assured, kind="stable")[:limit])
+        counts = np.bincount(classes), np.bincount(classes[chosen])
+
+        kept: dict[int, Document] = {}
+        wanted = np.isin(keys, distinct[chosen])
+        for key, document in itertools.compress(zip(keys.tolist(), read(), strict=True), wanted):
+            kept[key] = kept.get(key, document).merged(document)
+        return [
+            replace(kept[key], stands_for=float(counts[0][number] / counts[1][number]))
+            for key, number in zip(distinct[chosen].tolist(), classes[chosen], strict=True)
+        ]
+
+    def split(
+        self, documents: Sequence[Document], test: float, validation: float
+    ) -> list[Document]:
+        splits = SplitRule(test, validation).splits(np.array([d.key(self.seed) for d in documents]))
+        return [replace(d, split=int(split)) for d, split in zip(documents, splits, strict=True)]
+
+
+def from_corpus(corpus: Corpus, limit: int, sampler: Sampler) -> list[Document]:
+    """Only rows that no model of this corpus trained on are scored."""
+
+    def sample(
+        split: int, role: int, count: float, taken: Sequence[Document] = ()
+    ) -> list[Document]:
+        def read() -> Iterator[Document]:
+            for row in itertools.islice(corpus.records(SPLITS[split]), round(count) * ROWS_SEEN):
+                document = Document.of(row["text"], row["label"], row["rating"], role)
+                yield replace(document, labels=tuple(row["text_labels"] or document.labels))
+
+        return sampler.sample(read, round(count), taken)
+
+    held_out = [split for split in (TEST, VALIDATION) if corpus.rows(SPLITS[split])]
+    if not corpus.rows("train"):
+        documents = sample(held_out[0], TRAIN, limit)
+        return sampler.split(documents, TEST_SHARE, VALIDATION_SHARE)
+    if not held_out:
+        raise UserError(
+            f"The corpus {corpus.location} has only training rows, and a probe must not be scored "
+            "on those. Prepare it with more texts and a --test-fraction above 0."
+        )
+    if held_out[0] != TEST:
+        logger.warning(
+            "The corpus has no test rows, so the probe is scored on its validation rows."
+        )
+    test = sample(held_out[0], TEST, limit * TEST_SHARE)
+    if len(held_out) == 1:
+        rest = sample(TRAIN, TRAIN, limit - len(test), test)
+        return sampler.split(rest, 0, VALIDATION_SHARE / (1 - TEST_SHARE)) + test
+    others = sample(VALIDATION, VALIDATION, limit * VALIDATION_SHARE, test) + test
+    return sample(TRAIN, TRAIN, limit - len(others), others) + others
 
 
 def tagged_document(pieces: Pieces) -> Document:
@@ -70,19 +149,37 @@ def tagged_document(pieces: Pieces) -> Document:
     return Document(text, text, tags=tuple(spans))
 
 
+def _readings(
+    sources: list[Source], options: ReadOptions, concepts: Collection[str]
+) -> list[Reading]:
+    if concepts:
+        return readings_of(sources, options, text_only=not {"sentiment", "label"} & {*concepts})
+    try:  # an atlas shows labels where there are any, and does not need them
+        return readings_of(sources, options)
+    except UserError as reason:
+        readings = readings_of(sources, options, text_only=True)
+        logger.info("Going on without labels. %s", reason)
+        return readings
+
+
 def from_files(
-    inputs: Sequence[PathLike], options: ReadOptions, limit: int, seed: int, text_only: bool = False
+    inputs: Sequence[PathLike], options: ReadOptions, limit: int, sampler: Sampler
 ) -> list[Document]:
-    if treebanks := [source for source in find_sources(inputs) if source.suffix == ".conllu"]:
-        tagged = map(
-            tagged_document,
-            itertools.chain(*(read_conllu(file, options.encoding) for file in treebanks)),
-        )
-        return _split_by_hash(tagged, limit, seed)
-    tally = Tally()
-    examples = (
-        e for reading in plan_reading(inputs, options, text_only) for e in reading.examples(tally)
-    )
-    documents = _split_by_hash(itertools.starmap(Document.of, examples), limit, seed)
-    tally.check(options.max_malformed)
-    return documents
+    sources = find_sources(inputs)
+    treebanks = [source for source in sources if source.suffix == ".conllu"]
+    others = [source for source in sources if source.suffix != ".conllu"]
+    if treebanks and others and set(sampler.concepts) == {"pos"}:
+        logger.warning("Leaving out %s: only .conllu files have tags.", ", ".join(map(str, others)))
+        others = []
+    readings, tallies = _readings(others, options, sampler.concepts), []
+
+    def read() -> Iterator[Document]:
+        for treebank in treebanks:
+            yield from map(tagged_document, read_conllu(treebank, options.encoding))
+        tallies.append(Tally())
+        for reading in readings:
+            yield from itertools.starmap(Document.of, reading.examples(tallies[-1]))
+
+    documents = sampler.sample(read, limit)
+    tallies[0].check(options.max_malformed, need_rows=not treebanks)
+    return sampler.split(documents, TEST_SHARE, VALIDATION_SHARE)

@@ -2,13 +2,14 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from textnets.models.probeable import Probeable
-from textnets.probing.documents import Document
+from textnets.probing.concepts import character_tags
+from textnets.probing.documents import Document, Span
 
 SHOWN_CHARS, SHOWN_WORDS = 420, 40
 
@@ -29,16 +30,17 @@ def _by_character(model: Probeable, text: str, site: str) -> tuple[list[str], np
     pieces = _clusters(text[:SHOWN_CHARS])
     shown, ends = "".join(pieces), np.cumsum(list(map(len, pieces)), dtype=np.int64)
     spans = model.spans(shown)
-    assert spans is not None
-    last_to_read = np.searchsorted(spans[:, 0], ends) - 1
-    return pieces, model.read([shown], [last_to_read]).of_positions[site]
+    if not len(spans):
+        return pieces, np.zeros((len(pieces), model.sites[site].width))
+    last_to_read = (np.searchsorted(spans[:, 0], ends) - 1).clip(min=0)
+    return pieces, model.read([shown], [last_to_read], [site]).of_positions[site]
 
 
 def _by_word(model: Probeable, text: str, site: str) -> tuple[list[str], np.ndarray]:
     """For a site with no value at a position: each word gets what its removal takes away."""
     pieces = re.findall(r"\S{1,40}\s*", text)[:SHOWN_WORDS]
     without = ["".join(pieces[:at] + pieces[at + 1 :]) for at in range(len(pieces))]
-    units = model.read(["".join(pieces), *without]).of_documents[site]
+    units = model.read(["".join(pieces), *without], (), [site]).of_documents[site]
     return pieces, units[0] - units[1:]
 
 
@@ -47,8 +49,10 @@ def colour(
     captioned: Sequence[tuple[str, Document]],
     feature: str,
     units: Sequence[dict[str, Any]],
+    true_spans: Callable[[Document], Iterable[Span]],
 ) -> list[dict[str, Any]]:
-    """Each piece gets one value per unit, from -99 to 99: zero at its threshold, and signed."""
+    """Each piece gets one value per unit, from -99 to 99 with zero at its threshold, and
+    whether the concept is true of it."""
     traced = feature if model.sites[feature].per_position else model.sites[feature].pools
     traces = [
         _by_character(model, d.text, traced) if traced else _by_word(model, d.text, feature)
@@ -58,12 +62,24 @@ def colour(
     centres = np.array([unit["threshold"] if traced else 0 for unit in units])
     signs = np.array([unit["sign"] for unit in units])
     centred = [(values[:, numbers] - centres) * signs for _, values in traces]
-    scale = np.percentile(np.abs(np.concatenate(centred)), 95, axis=0) + 1e-12
+    edge = 100 if model.sites[feature].sparse else 95
+    scale = np.percentile(np.abs(np.concatenate(centred)), edge, axis=0) + 1e-12
+
+    def truth(document: Document, pieces: list[str]) -> list[bool]:
+        inside = character_tags(document.text, true_spans(document)) != ""
+        starts = np.cumsum([0, *map(len, pieces)])[:-1]
+        return inside[starts].tolist() if traced else [False] * len(pieces)
+
     return [
         {
             "caption": caption,
             "pieces": list(
-                zip(pieces, (99 * (values / scale).clip(-1, 1)).astype(int).tolist(), strict=True)
+                zip(
+                    pieces,
+                    (99 * (values / scale).clip(-1, 1)).astype(int).tolist(),
+                    truth(document, pieces),
+                    strict=True,
+                )
             ),
             "cut": len("".join(pieces)) < len(document.text),
         }

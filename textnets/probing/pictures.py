@@ -27,6 +27,9 @@ def concept_picture(finding: Mapping[str, Any], values: Sequence[np.ndarray]) ->
         finding["best_unit"]["threshold"], color=GREY, linestyle="--", label="threshold"
     )
     histogram.set(xlabel=f"unit {finding['units'][0]} on the test part", yticks=[])
+    if all((side == 0).mean() > 0.5 for side in values[:1]):  # a sparse unit is mostly silent
+        histogram.set(yscale="log", yticks=[])
+        histogram.minorticks_off()
     histogram.legend(fontsize=8, frameon=False)
 
     def series(curve: str, x: str, names: Mapping[str, str], metric: str) -> Series:
@@ -48,7 +51,5 @@ def concept_picture(finding: Mapping[str, Any], values: Sequence[np.ndarray]) ->
     by_units.minorticks_off()
     names = {"all_units": "all units", "best_unit": "best unit", "ngrams": "n-grams"}
     if finding["label_curve"]:
-        draw_lines(
-            by_labels, series("label_curve", "labels", names, "accuracy"), "labels used", "accuracy"
-        )
+        draw_lines(by_labels, series("label_curve", "labels", names, "mcc"), "labels used", "MCC")
     return render_figure(figure, "svg")

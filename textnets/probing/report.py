@@ -9,6 +9,9 @@ import jinja2
 
 from textnets.models.probeable import Site
 from textnets.probing.pictures import concept_picture
+from textnets.probing.verdict import NOT_FOUND, TOO_LITTLE, is_rejected
+
+COMPACT_JSON: dict[str, Any] = {"ensure_ascii": False, "separators": (",", ":")}
 
 
 def in_plain_words(finding: Mapping[str, Any]) -> str:
@@ -18,17 +21,18 @@ def in_plain_words(finding: Mapping[str, Any]) -> str:
         "single unit": f"Unit {best['unit']} carries it almost alone: {compared}.",
         "few units": f"{finding['units_needed']} units carry most of it. The best has {compared}.",
         "distributed": f"It takes many units together to predict it. The best has {compared}.",
-        "not found": "The units predict it no better than they predict shuffled labels.",
+        NOT_FOUND: "The units predict it no better than they predict shuffled labels.",
+        TOO_LITTLE: f"The test part has only {min(finding['test_texts'])} texts on one side, which "
+        "can neither show it nor rule it out. Add data, or raise --max-documents.",
     }[finding["verdict"]]
+    if is_rejected(finding):
+        return claim
     if finding["beats_untrained"]:
         return f"{claim} The trained model beats the untrained one."
     return f"{claim} The trained model does not clearly beat the untrained one."
 
 
-def render(
-    result: Mapping[str, Any], exhibits: Sequence[Mapping[str, Any]], sites: Mapping[str, Site]
-) -> str:
-    """`exhibits` go with the result's concepts, or with its units if it has none."""
+def template(name: str) -> jinja2.Template:
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -36,14 +40,23 @@ def render(
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    templates.policies["json.dumps_kwargs"] = COMPACT_JSON
+    return templates.get_template(name)
+
+
+def render(
+    result: Mapping[str, Any], exhibits: Sequence[Mapping[str, Any]], sites: Mapping[str, Site]
+) -> str:
+    """`exhibits` go with the result's concepts."""
 
     def picture(finding: Mapping[str, Any], exhibit: Mapping[str, Any]) -> str:
         return base64.b64encode(concept_picture(finding, exhibit["values"])).decode()
 
-    return templates.get_template("report.html").render(
+    return template("report.html").render(
         **result,
         exhibits=exhibits,
         picture=picture,
         in_plain_words=in_plain_words,
+        is_rejected=is_rejected,
         sites=sites,
     )

@@ -28,14 +28,15 @@ def auroc(scores: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None) 
     return np.where(pairs > 0, wins / np.maximum(pairs, 1), 0.5)
 
 
-def best_threshold(scores: np.ndarray, y: np.ndarray) -> float:
-    """The cut with the highest MCC. A cut at even odds would never predict a rare class."""
+def best_cut(scores: np.ndarray, y: np.ndarray) -> tuple[float, float]:
+    """The highest MCC, and its threshold. A cut at even odds would never predict a rare class."""
     values, positive, negative = _by_value(scores, y, np.ones(len(y)))
     if len(values) == 1:
-        return float(values[0])
+        return 0, float(values[0])
     fn, tn = positive.cumsum()[:-1], negative.cumsum()[:-1]
-    cut = _mcc(positive.sum() - fn, negative.sum() - tn, fn, tn).argmax()
-    return float(values[cut : cut + 2].mean(dtype=np.float64))
+    by_cut = _mcc(positive.sum() - fn, negative.sum() - tn, fn, tn)
+    cut = by_cut.argmax()
+    return float(by_cut[cut]), float(values[cut : cut + 2].mean(dtype=np.float64))
 
 
 class Scorer:
@@ -53,6 +54,7 @@ class Scorer:
         return {
             "accuracy": (tp + tn) / weights.sum(-1),
             "mcc": _mcc(tp, fp, fn, tn),
+            "f1": 2 * tp / np.maximum(2 * tp + fp + fn, 1),
             "auroc": auroc(margins, self.y, weights),
         }
 

@@ -1,21 +1,28 @@
 """The search for units. It fits on the training part and chooses on validation, never on test."""
 
+import itertools
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from textnets.corpus.splitting import TEST, TRAIN, VALIDATION
 from textnets.models.probeable import Features
 from textnets.probing.concepts import NEITHER, Target
-from textnets.probing.scoring import auroc, best_threshold
+from textnets.probing.scoring import auroc, best_cut
 
 L1_STRENGTHS = (0.01, 0.03, 0.1, 0.3, 1.0)
 LEAST_GAIN = 0.003  # in AUROC, for which a denser and slower fit is worth having
-FINALISTS = 3  # from each ranking, for the single best unit
+WIDEST_FOR_L1 = 1024  # dense units, above which that fit would take minutes
+L2_STRENGTHS = (0.1, 0.003)
+FINALISTS = 8  # from each site and ranking, for the single best unit
+SHORTLISTED_SITES = 6  # for a fit on all of their units
 FEW = 8
 
 
@@ -34,6 +41,12 @@ def logistic(x: Any, y: np.ndarray, strength: float = 0.1, l1: bool = False) -> 
         return model.fit(x, y)
 
 
+class Cut(NamedTuple):
+    mcc: float
+    sign: int
+    threshold: float
+
+
 @dataclass(frozen=True)
 class Problem:
     """One feature matrix and one target, as (training, validation, test) parts."""
@@ -49,15 +62,40 @@ class Problem:
         return cls(tuple(x[part] for part in parts), tuple(target.y[part] for part in parts))
 
     def standardised(self) -> "Problem":
-        mean = self.x[TRAIN].mean(0, dtype=np.float64)
-        deviation = self.x[TRAIN].std(0, dtype=np.float64)
+        if scipy.sparse.issparse(self.x[TRAIN]):
+            return self._scaled()
+        parts = [x.astype(np.float32) for x in self.x]
+        mean = parts[TRAIN].mean(0, dtype=np.float64)
+        for x in parts:
+            x -= mean.astype(np.float32)
+        deviation = np.sqrt(np.einsum("ij,ij->j", parts[TRAIN], parts[TRAIN]) / len(parts[TRAIN]))
         # A unit that varies only by rounding would be blown up into noise.
         deviation = np.where(deviation > 1e-5 * np.abs(mean) + 1e-20, deviation, np.inf)
-        parts = tuple(((x - mean) / deviation).astype(np.float32) for x in self.x)
-        return Problem(parts, self.y, mean, deviation)
+        for x in parts:
+            x /= deviation
+        return Problem(tuple(parts), self.y, mean, deviation)
+
+    def _scaled(self) -> "Problem":
+        """Sparse units keep their zeros. A very rare one is scaled as if it fired in 1%."""
+        x = self.x[TRAIN]
+        squares = np.asarray(x.power(2).sum(0)).ravel()
+        deviation = np.sqrt(squares / np.minimum(x.shape[0], 100 * np.maximum(x.getnnz(0), 1)))
+        deviation = np.where(deviation > 0, deviation, np.inf)
+        parts = tuple(x @ scipy.sparse.diags(1 / deviation) for x in self.x)
+        return Problem(parts, self.y, np.zeros(len(deviation)), deviation)
 
     def only(self, units: Any) -> "Problem":
-        return Problem(tuple(x[:, units] for x in self.x), self.y)
+        parts = tuple(x[:, units] for x in self.x)
+        if scipy.sparse.issparse(parts[TRAIN]) and len(units) <= FEW:
+            parts = tuple(x.toarray() for x in parts)
+        return Problem(parts, self.y)
+
+    def cut(self, unit: int) -> "Cut":
+        """One unit can hardly overfit, so the training and validation parts judge it together."""
+        x, y = (np.concatenate(parts[:TEST]) for parts in (self.only([unit]).x, self.y))
+        sign = 1 if mean_gaps(x, y)[0] >= 0 else -1
+        mcc, threshold = best_cut(sign * x[:, 0], y)
+        return Cut(mcc, sign, sign * threshold)
 
     def fit(self, strength: float = 0.1, l1: bool = False) -> "Fit":
         model = logistic(self.x[TRAIN], self.y[TRAIN], strength, l1)
@@ -79,12 +117,20 @@ class Fit:
         return float(auroc(self.scores[VALIDATION], self.problem.y[VALIDATION]))
 
     @property
+    def validation_mcc(self) -> float:
+        return best_cut(self.scores[VALIDATION], self.problem.y[VALIDATION])[0]
+
+    @property
+    def width(self) -> int:
+        return self.problem.x[TRAIN].shape[1]
+
+    @property
     def threshold(self) -> float:
         # A fit on many features is too sure of its training rows to be cut by them.
-        parts = slice(TRAIN if self.problem.x[TRAIN].shape[1] <= FEW else VALIDATION, TEST)
-        return best_threshold(
-            np.concatenate(self.scores[parts]), np.concatenate(self.problem.y[parts])
-        )
+        parts = slice(TRAIN if self.width <= FEW else VALIDATION, TEST)
+        return best_cut(np.concatenate(self.scores[parts]), np.concatenate(self.problem.y[parts]))[
+            1
+        ]
 
     @property
     def test_margins(self) -> np.ndarray:
@@ -96,37 +142,44 @@ def mean_gaps(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return (y - y.mean(-1, keepdims=True)).astype(x.dtype) @ x
 
 
+def problems_of(features: Features, target: Target) -> Iterator[tuple[str, Problem]]:
+    """One site at a time: a transformer has too many to hold them all standardised."""
+    return ((site, Problem.of(x, target).standardised()) for site, x in features.items())
+
+
 @dataclass(frozen=True)
 class Search:
-    feature: str
+    feature: str  # the best unit's site
     problem: Problem
-    all_units: Fit
+    weights: np.ndarray  # of a fit on that site
     ranking: str  # "weight" or "difference of means"
-    order: list[int]  # every unit, best first
+    order: list[int]  # every unit there, best first
+    few: dict[int, Fit]  # on the best 1, 2, 4 and 8
+    all_units: Fit  # the best of every fit that was tried, so never worse than one unit
+    all_units_site: str
 
     def top(self, count: int) -> Fit:
-        return self.problem.only(self.order[:count]).fit()
+        return self.few.get(count) or self.problem.only(self.order[:count]).fit()
 
     def describe_unit(self, unit: int) -> dict[str, Any]:
         """The concept is present where sign * (activation - threshold) is above zero."""
-        x, y = (
-            np.concatenate(parts[:TEST]) for parts in (self.problem.only(unit).x, self.problem.y)
-        )
-        sign = 1 if mean_gaps(self.problem.x[TRAIN][:, unit], self.problem.y[TRAIN]) >= 0 else -1
         assert self.problem.mean is not None and self.problem.deviation is not None
-        deviation = np.nan_to_num(self.problem.deviation[unit], posinf=0)
+        cut, deviation = (
+            self.problem.cut(unit),
+            np.nan_to_num(self.problem.deviation[unit], posinf=0),
+        )
         return {
             "unit": unit,
-            "sign": sign,
-            "threshold": float(
-                self.problem.mean[unit] + deviation * sign * best_threshold(sign * x, y)
-            ),
-            "weight": float(self.all_units.model.coef_[0, unit]),
+            "sign": cut.sign,
+            "threshold": float(self.problem.mean[unit] + deviation * cut.threshold),
+            "weight": float(self.weights[unit]),
         }
 
 
-def _sparse_fit(problem: Problem) -> Fit:
-    """From the strongest penalty down, until validation stops improving."""
+def _fit_for_weights(problem: Problem) -> Fit:
+    """With L1, from the strongest penalty down, until validation stops improving."""
+    if problem.x[TRAIN].shape[1] > WIDEST_FOR_L1 and not scipy.sparse.issparse(problem.x[TRAIN]):
+        return problem.fit(min(L2_STRENGTHS))
     best = problem.fit(L1_STRENGTHS[0], l1=True)
     for strength in L1_STRENGTHS[1:]:
         fit = problem.fit(strength, l1=True)
@@ -136,20 +189,43 @@ def _sparse_fit(problem: Problem) -> Fit:
     return best
 
 
+class _Glance(NamedTuple):
+    """A site, judged without fitting anything."""
+
+    site: str
+    gaps: np.ndarray
+    unit: int
+    unit_mcc: float
+    together: float  # validation's AUROC for the difference of the classes' means
+
+
+def _glance(site: str, problem: Problem) -> _Glance:
+    gaps = mean_gaps(problem.x[TRAIN], problem.y[TRAIN])
+    finalists = np.argsort(-np.abs(gaps), kind="stable")[:FINALISTS].tolist()
+    mcc, unit = max(((problem.cut(unit).mcc, unit) for unit in finalists), key=itemgetter(0))
+    together = float(auroc(problem.x[VALIDATION] @ gaps, problem.y[VALIDATION]))
+    return _Glance(site, np.abs(gaps), unit, mcc, together)
+
+
 def search_units(features: Features, target: Target) -> Search:
-    problems = {name: Problem.of(x, target).standardised() for name, x in features.items()}
-    feature = max(problems, key=lambda name: problems[name].fit().validation)
-    problem = problems[feature]
-    all_units = _sparse_fit(problem)
-    gaps = np.abs(mean_gaps(problem.x[TRAIN], problem.y[TRAIN]))
+    glances = list(itertools.starmap(_glance, problems_of(features, target)))
+    site, gaps, unit, *_ = max(glances, key=lambda glance: glance.unit_mcc)
+    problem = Problem.of(features[site], target).standardised()
+    weighed = _fit_for_weights(problem)
+    weights = weighed.model.coef_[0]
     rankings = {
-        "weight": np.lexsort([-gaps, -np.abs(all_units.model.coef_[0])]),
-        "difference of means": np.argsort(-gaps, kind="stable"),
+        "weight": np.lexsort([-gaps, -np.abs(weights)]).tolist(),
+        "difference of means": np.argsort(-gaps, kind="stable").tolist(),
     }
     ranking = max(rankings, key=lambda name: problem.only(rankings[name][:FEW]).fit().validation)
-    finalists = dict.fromkeys(
-        int(unit) for order in rankings.values() for unit in order[:FINALISTS]
-    )
-    best = max(finalists, key=lambda unit: problem.only([unit]).fit().validation)
-    order = [best, *(unit for unit in rankings[ranking].tolist() if unit != best)]
-    return Search(feature, problem, all_units, ranking, order)
+    best = max([unit, *rankings["weight"][:FINALISTS]], key=lambda unit: problem.cut(unit).mcc)
+    order = [best, *(unit for unit in rankings[ranking] if unit != best)]
+    few = {k: problem.only(order[:k]).fit() for k in (1, 2, 4, FEW) if k < max(len(order), 2)}
+
+    shortlist = sorted(glances, key=lambda glance: -glance.together)[:SHORTLISTED_SITES]
+    others = problems_of({glance.site: features[glance.site] for glance in shortlist}, target)
+    dense = ((name, other.fit(strength)) for name, other in others for strength in L2_STRENGTHS)
+    full = max(itertools.chain([(site, weighed)], dense), key=lambda pair: pair[1].validation)
+    fits = [full, *((site, fit) for fit in few.values())]
+    all_units_site, all_units = max(fits, key=lambda pair: pair[1].validation_mcc)
+    return Search(site, problem, weights, ranking, order, few, all_units, all_units_site)

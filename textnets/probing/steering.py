@@ -1,12 +1,12 @@
 """Does the model use the unit? Clamp it, sample, and let an independent classifier judge."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from textnets.models.probeable import Features, Steerable
+from textnets.models.probeable import Steerable
 
 SAMPLES, SAMPLE_BYTES, TEMPERATURE = 32, 160, 0.8
 RANDOM_UNITS = 19
@@ -20,12 +20,12 @@ class Steering(Generic[Encoded]):
     def __init__(
         self,
         model: Steerable,
-        states: Features,
+        texts: Sequence[str],
         encode: Callable[[list[str]], Encoded],
         seed: int,
     ) -> None:
         self.model, self.seed = model, seed
-        self.low, self.high = model.clamp_range(states)
+        self.low, self.high = model.clamp_range(texts)
         self.shuffled = np.random.default_rng(seed).permutation(len(self.low)).tolist()
         self.samples = cache(self._sample)
         self.encoded = cache(lambda unit: list(map(encode, self.samples(unit))))

@@ -9,31 +9,28 @@ import numpy as np
 
 from textnets.corpus.splitting import TEST
 from textnets.errors import UserError
-from textnets.models.probeable import Activations, Probeable, Steerable, has_positions
-from textnets.probing.activations import extract, join_activations
-from textnets.probing.concepts import NO, YES, Rows, Target, is_per_position, targets_of
+from textnets.models.probeable import (
+    Activations,
+    Probeable,
+    choose_site,
+    has_positions,
+    related_sites,
+)
+from textnets.probing.activations import Batch, bytes_for_a_row, join_activations
+from textnets.probing.concepts import NO, YES, Target, is_per_position, targets_of
 from textnets.probing.controls import NGRAM_STRENGTH, Ngrams
 from textnets.probing.documents import Document
 from textnets.probing.passages import SHOWN_CHARS, colour
+from textnets.probing.rows import Rows
 from textnets.probing.search import Problem, part_of
 from textnets.probing.steering import Steering
 from textnets.probing.verdict import investigate
 
-MOST_POSITIONS, MOST_VALUES = 40_000, 2**26  # sampled positions, and those times the units
-BATCH_DOCUMENTS, ALIKE_DOCUMENTS = 1024, 128
+MOST_POSITIONS, POSITION_BYTES = 40_000, 2**30  # sampled positions, and the memory for them
+DOCUMENT_BYTES = 2**33
+BATCH_DOCUMENTS, BATCH_BYTES, ALIKE_DOCUMENTS = 1024, 2**27, 128
 RANGE_TEXTS, RANGE_CHARS = 64, 256  # enough to see the range of each unit's state
-LISTED_UNITS, PASSAGES = 8, 2  # passages for each class, or each extreme
-Batch = tuple[Sequence[Document], Sequence[np.ndarray]]
-
-
-class Extractor:
-    """Activations of the trained model and of its untrained twin."""
-
-    def __init__(self, model: Probeable) -> None:
-        self.models = model, model.untrained()
-
-    def __call__(self, batch: Batch) -> tuple[Activations, ...]:
-        return tuple(extract(model, *batch) for model in self.models)
+PASSAGES = 2  # for each class
 
 
 @dataclass
@@ -42,32 +39,54 @@ class Study:
     documents: list[Document]
     concepts: Sequence[str]
     seed: int
-    _ngrams: dict[bool, Ngrams] = field(default_factory=dict)  # both by `per_position`
-    _steerings: dict[bool, Steering[Any]] = field(default_factory=dict)
+    site: str | None = None  # or else validation chooses among them all
+    _ngrams: dict[bool, Ngrams] = field(default_factory=dict)  # by `per_position`
+    _steerings: dict[tuple[bool, str], Steering[Any]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         """Refuses what cannot be probed, before any long work."""
-        limit = 0
-        if per_position := list(filter(is_per_position, self.concepts)):
-            if not has_positions(self.model):
-                raise UserError(
-                    f"{per_position[0]} is about single bytes, and this model reads whole "
-                    "documents. Probe it for sentiment or label, or probe a language model."
-                )
-            widest = max(site.width for site in self.model.sites.values())
-            limit = min(MOST_POSITIONS, MOST_VALUES // widest)
-        if len(self.documents) < 2:
-            raise UserError("The data has fewer than two texts to probe. Give --data more.")
-        self.position_rows = Rows.of_positions(self.model, self.documents, limit, self.seed)
+        by_position = list(filter(is_per_position, self.concepts))
+        if by_position and not has_positions(self.model):
+            raise UserError(
+                f"{by_position[0]} is about single bytes or tokens, and this model reads whole "
+                "documents. Probe it for sentiment or label, or probe a language model."
+            )
+        of_positions = self._sites(True) if by_position else []
+        of_documents = self._sites(False) if len(by_position) < len(self.concepts) else []
+        self.sites = of_documents + of_positions
+        self._document_bytes = bytes_for_a_row(self.model, of_documents)
+        if (size := self._document_bytes * len(self.documents)) > DOCUMENT_BYTES:
+            raise UserError(
+                f"Every site's units would take {size / 2**30:.0f} GiB for these texts. "
+                "Name one with --site, or lower --max-documents."
+            )
+        limit = by_position and POSITION_BYTES // max(bytes_for_a_row(self.model, of_positions), 1)
+        self.position_rows = Rows.of_positions(
+            self.model,
+            self.documents,
+            min(limit or 0, MOST_POSITIONS),
+            self.seed,
+            by_position == ["pos"],
+        )
         self.targets = [
             t for c in self.concepts for t in targets_of(c, self.documents, self.position_rows)
         ]
+
+    def _sites(self, per_position: bool) -> list[str]:
+        sites, names = self.model.sites, list(self.model.sites)
+        if self.site:
+            chosen = choose_site(self.model, self.site, per_position)
+            names = [chosen] if chosen == self.site else related_sites(self.model, self.site)
+        return [name for name in names if sites[name].per_position == per_position]
 
     @cached_property
     def _dealt(self) -> list[np.ndarray]:
         """Texts of like length keep a model's lanes full, so they are dealt out in such groups."""
         longest_first = np.argsort([-len(d.text) for d in self.documents], kind="stable")
-        count = -(-len(longest_first) // BATCH_DOCUMENTS)
+        size = min(
+            BATCH_DOCUMENTS, max(BATCH_BYTES // max(self._document_bytes, 1), ALIKE_DOCUMENTS)
+        )
+        count = -(-len(longest_first) // size)
         batch = np.arange(len(longest_first)) // ALIKE_DOCUMENTS % count
         return [longest_first[batch == number] for number in range(count)]
 
@@ -85,15 +104,17 @@ class Study:
             join_activations(part, place, position_place) for part in zip(*extracted, strict=True)
         )
 
-    def _steering(self, model: Steerable, per_position: bool) -> Steering[Any]:
-        if per_position not in self._steerings:
+    def _steering(self, site: str, per_position: bool) -> Steering[Any] | None:
+        if (model := self.model.steering(site)) is None:
+            return None
+        # Sites that hold the same units share their samples.
+        key = per_position, "" if model is self.model else self.model.sites[site].pools or site
+        if key not in self._steerings:
             texts = [d.text[:RANGE_CHARS] for d in self.documents[:RANGE_TEXTS]]
-            spans = (found for found in map(self.model.spans, texts) if found is not None)
-            states = self.model.read(texts, [np.arange(len(found)) for found in spans])
-            self._steerings[per_position] = Steering(
-                model, states.of_positions, self._ngrams[per_position].of_texts, self.seed
+            self._steerings[key] = Steering(
+                model, texts, self._ngrams[per_position].of_texts, self.seed
             )
-        return self._steerings[per_position]
+        return self._steerings[key]
 
     def finding(self, target: Target) -> tuple[dict[str, Any], dict[str, Any]]:
         """The finding, and what the report shows beside it."""
@@ -113,14 +134,23 @@ class Study:
             chances = surface.model.predict_proba(rows)[:, YES]
             return np.bincount(owners, chances) / np.bincount(owners)
 
-        if self.model.steering:
-            steering = self._steering(self.model.steering, target.per_position)
+        if target.per_position:
+            finding["rows"]["unit"] = self.model.position_noun
+        if steering := self._steering(finding["feature"], target.per_position):
             finding["controls"]["steering"] = steering.measure(best["unit"], best["sign"], judge)
-        values = trained[finding["feature"]][test, best["unit"]]
+        values = (
+            Problem.of(trained[finding["feature"]][:, [best["unit"]]], target)
+            .only([0])
+            .x[TEST][:, 0]
+        )
         return finding, {
             "values": [values[target.y[test] == side] for side in (NO, YES)],
             "passages": colour(
-                self.model, self._examples(target), finding["feature"], finding["unit_details"]
+                self.model,
+                self._examples(target),
+                finding["feature"],
+                finding["unit_details"],
+                target.spans,
             ),
         }
 
@@ -137,33 +167,3 @@ class Study:
             caption = "test text" if target.per_position else target.classes[side]
             chosen += [(caption, d) for d in documents[: PASSAGES * (1 + target.per_position)]]
         return chosen
-
-    def structured_units(self) -> list[tuple[dict[str, Any], dict[str, Any]]]:
-        """Without labels: the units whose values fall most clearly into two groups."""
-        feature, x = list(self.trained.of_documents.items())[-1]
-        ordered = np.sort(x, axis=0).astype(np.float64)
-        count = len(x)
-        left = np.arange(1, count)[:, None]
-        # Otsu's measure: the share of variance that the best cut explains (0.64 if normal).
-        between = (ordered - ordered.mean(0)).cumsum(0)[:-1] ** 2 / (left * (count - left))
-        between[(np.minimum(left, count - left) < count / 50).ravel()] = 0  # not for a few outliers
-        structure = between.max(0) / (ordered.var(0) + 1e-12)
-        listed = []
-        for unit in np.argsort(-structure, kind="stable")[:LISTED_UNITS].tolist():
-            cut, ranked = between[:, unit].argmax(), np.argsort(x[:, unit], kind="stable")
-            ends = {"most": ranked[::-1][:PASSAGES], "least": ranked[:PASSAGES]}
-            found: dict[str, Any] = {
-                "unit": unit,
-                "feature": feature,
-                "structure": float(structure[unit]),
-                "sign": 1,
-                "threshold": float(ordered[cut : cut + 2, unit].mean()),
-                **{
-                    end: [self.documents[at].text[:SHOWN_CHARS] for at in ends[end]] for end in ends
-                },
-            }
-            captioned = [
-                (f"excites it {end}", self.documents[at]) for end in ends for at in ends[end]
-            ]
-            listed.append((found, {"passages": colour(self.model, captioned, feature, [found])}))
-        return listed

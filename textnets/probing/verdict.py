@@ -1,29 +1,41 @@
 """One concept's finding: the search, its controls, and the verdict that follows from them."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from textnets.corpus.splitting import TEST, TRAIN
 from textnets.models.probeable import Features
-from textnets.probing.concepts import Target
+from textnets.probing.concepts import NO, YES, Target
 from textnets.probing.controls import label_curve, permuted_labels, unit_curve
 from textnets.probing.scoring import Scorer
-from textnets.probing.search import FEW, Fit, part_of, search_units
+from textnets.probing.search import FEW, Fit, Search, part_of, search_units
 
 KEPT_SHARE = 0.85  # of all units' MCC, that one or a few units must reach to carry a concept
 CLEAR_MCC = 0.5  # below this, no unit is said to carry it
+FEWEST_TO_CLAIM, FEWEST_TO_DENY = 10, 25  # test texts on the rarer side
+NOT_FOUND, TOO_LITTLE = "not found", "too little data"
 
 
-def _verdict(
-    all_units: dict[str, Any], best_unit: dict[str, Any], curve: list[dict[str, Any]], luck: float
-) -> tuple[str, int | None]:
-    """And how many units carry the concept, if few do."""
-    if not any(s["auroc"] > luck and s["auroc_interval"][0] > 0.5 for s in (all_units, best_unit)):
-        return "not found", None
-    needed = max(KEPT_SHARE * all_units["mcc"], CLEAR_MCC)
-    enough = next((p["k"] for p in curve if p["k"] <= FEW and p["best"]["mcc"] >= needed), None)
-    return {None: "distributed", 1: "single unit"}.get(enough, "few units"), enough
+def is_rejected(finding: Mapping[str, Any]) -> bool:
+    return finding["verdict"] in (NOT_FOUND, TOO_LITTLE)
+
+
+def _units_needed(search: Search, scorer: Scorer, all_units: dict[str, Any]) -> int | None:
+    """Validation chooses the number. The test part can only contradict it."""
+    needed = max(KEPT_SHARE * search.all_units.validation_mcc, CLEAR_MCC)
+    count = next((k for k, fit in search.few.items() if fit.validation_mcc >= needed), None)
+    if count is None:
+        return None
+    at_most = scorer.with_intervals(search.top(count).test_margins)["mcc_interval"][1]
+    return count if at_most >= max(KEPT_SHARE * all_units["mcc"], CLEAR_MCC) else None
+
+
+def _rejection(scores: Sequence[dict[str, Any]], luck: float, rarer: int) -> str | None:
+    if any(s["auroc"] > luck and s["auroc_interval"][0] > 0.5 for s in scores):
+        return TOO_LITTLE if rarer < FEWEST_TO_CLAIM else None
+    return TOO_LITTLE if rarer < FEWEST_TO_DENY else NOT_FOUND
 
 
 def investigate(
@@ -35,8 +47,11 @@ def investigate(
     all_units = scorer.with_intervals(search.all_units.test_margins)
     best_unit = scorer.with_intervals(search.top(1).test_margins)
     curve = unit_curve(search, scorer, random)
-    permuted = permuted_labels(search.problem, target.per_position, random)
-    verdict, needed = _verdict(all_units, best_unit, curve, permuted["highest_auroc"])
+    permuted = permuted_labels(trained, target, random)
+    texts = [len(set(target.rows.document[test][target.y[test] == side])) for side in (NO, YES)]
+    rejection = _rejection([all_units, best_unit], permuted["highest_auroc"], min(texts))
+    needed = None if rejection else _units_needed(search, scorer, all_units)
+    verdict = rejection or {None: "distributed", 1: "single unit"}.get(needed, "few units")
     gain = scorer.auroc_gain(search.all_units.test_margins, baseline.all_units.test_margins)
     majority = np.full(len(test), search.problem.y[TRAIN].mean() - 0.5)
     units = [search.describe_unit(unit) for unit in search.order[:FEW]]
@@ -50,10 +65,14 @@ def investigate(
         "ranking": search.ranking,
         "rows": {"unit": "bytes" if target.per_position else "documents"}
         | dict(zip(("train", "validation", "test"), map(len, search.problem.y), strict=True)),
+        "test_texts": texts,
         "units": [unit["unit"] for unit in units],
         "unit_details": units,
         "all_units": all_units
-        | {"nonzero_weights": int(np.count_nonzero(search.all_units.model.coef_))},
+        | {
+            "site": search.all_units_site,
+            "nonzero_weights": int(np.count_nonzero(search.all_units.model.coef_)),
+        },
         "best_unit": best_unit | units[0],
         "controls": {
             "majority": scorer.points(majority),

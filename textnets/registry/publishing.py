@@ -46,9 +46,9 @@ def _save_pyfunc(model: bundle.Model, scratch: Path) -> Path:
     for name, content in bundle.to_files(model).items():
         (folder / name).write_bytes(content)
     # Without a build tag such as +cpu, which no index has.
-    pins = [
-        f"{n}=={installed(n).split('+')[0]}" for n in ("mlflow", "numpy", "safetensors", "torch")
-    ]
+    needed = ["mlflow", "numpy", "safetensors", "torch"]
+    needed += ["transformers"] if bundle.needs_transformers(model) else []
+    pins = [f"{name}=={installed(name).split('+')[0]}" for name in needed]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         mlflow.pyfunc.save_model(
@@ -72,6 +72,11 @@ def register(store: Store, name: str, model: bundle.Model, run_id: str) -> dict[
     if metric := model.info.get("metric"):
         score = repr(model.info["metrics"][metric])
         tags |= {"corpus": model.info["corpus"]["fingerprint"], "metric": metric, "score": score}
+    if origin := model.info.get("source"):
+        tags |= {
+            "source": "@".join(filter(None, [origin["model"], origin["revision"]])),
+            "site": origin["site"],
+        }
     source = f"{client.get_run(run_id).info.artifact_uri}/{path}"
     version = client.create_model_version(name, source, run_id, tags, description=describe(model))
     stayed = promote_if_better(store, version)
@@ -96,6 +101,8 @@ def _reason_to_keep(holder: ModelVersion, challenger: ModelVersion) -> str | Non
         return "there are no scores to compare"
     if (held["corpus"], held["metric"]) != (new["corpus"], new["metric"]):
         return "it was scored on another corpus or by another metric"
+    if any(held.get(key) != new.get(key) for key in ("source", "site")):
+        return "it was scored on another source's units"
     metric, old, score = held["metric"], float(held["score"]), float(new["score"])
     if merit(metric, score) <= merit(metric, old):
         return f"its {metric} of {old:.4f} is at least as good as {score:.4f}"

@@ -13,7 +13,7 @@ import torch
 
 from textnets.cluster.capacity import choose_workers
 from textnets.cluster.connection import connect
-from textnets.cluster.mapping import map_on_cpus
+from textnets.cluster.mapping import map_on_ray
 from textnets.cluster.placement import require_shared
 from textnets.cluster.remote_calls import side_by_side
 from textnets.cluster.workers import wanted_gpus
@@ -56,7 +56,7 @@ class _Cell:
 
     def job(self, storage: Location) -> tuple[Job, float]:
         """Cut to the budget; and the share of the recipe's training that is left."""
-        job = Job.of(self.settings, self.corpus, storage, map_on_cpus)
+        job = Job.of(self.settings, self.corpus, storage, map_on_ray)
         if self.budget is None or self.settings.kind.estimator:
             return job, 1
         steps = min(job.plan.steps, math.ceil(self.budget / job.plan.batch_size))

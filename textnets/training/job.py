@@ -1,14 +1,14 @@
 """What each worker of a run does, with or without Ray."""
 
 from collections.abc import Generator, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import torch
 
 from textnets import __version__
-from textnets.bundle import Model
+from textnets.bundle import Model, probeable_of
 from textnets.corpus.manifest import Corpus
 from textnets.errors import RunError, UserError
 from textnets.features.byte_text import training_bytes, validation_bytes
@@ -17,15 +17,18 @@ from textnets.features.fitting.shards import Mapper, ensure_features, map_here
 from textnets.io.storage import Location
 from textnets.kernels.allocator import keeping_freed_memory
 from textnets.models.classifier import Classifier
+from textnets.models.dictionary import Dictionary
 from textnets.models.kinds import build_model
 from textnets.models.lm_network import CharLM
 from textnets.models.settings import Settings
+from textnets.training.activations import ActivationSet, Source, ensure_activations
 from textnets.training.estimator_learner import EstimatorLearner
 from textnets.training.hardware import describe_hardware
 from textnets.training.learner import GradientLearner, Learner, is_out_of_memory, section
 from textnets.training.loop import Report, fit
 from textnets.training.objectives import LabelObjective, NextByteObjective, Objective
 from textnets.training.plan import Plan
+from textnets.training.reconstruction import ReconstructionObjective
 from textnets.training.run_folder import RunFolder, storable
 from textnets.training.worker_group import WorkerGroup
 
@@ -45,9 +48,18 @@ class Job:
         storage: Location,
         mapper: Mapper = map_here,
         rung_shares: tuple[float, ...] = (),
+        source: Source | None = None,
     ) -> "Job":
-        """Fits and computes the features, unless `storage` has them."""
+        """Computes the features, or the source's units, unless `storage` has them."""
         fraction = settings.train.data_fraction
+        if source:
+            model: Any = at_source(settings, source).model
+            units = ensure_activations(
+                storage, corpus, source, model.site, model.max_rows, fraction, mapper
+            )
+            rows = sum(shard.rows for shard in units.shards("train"))
+            sized = model.sized(source.units.sites[model.site].width, rows)
+            return cls(replace(settings, model=sized), corpus, units, rung_shares)
         features = (
             ensure_features(storage, corpus, settings.features, fraction, mapper)
             if settings.features
@@ -84,6 +96,11 @@ class Job:
             assert isinstance(model, CharLM)
             text = training_bytes(self.corpus, settings.train.data_fraction)
             return NextByteObjective(model, text, validation_bytes(self.corpus), plan, group)
+        if isinstance(self.features, ActivationSet):
+            source = probeable_of(self.features.source(str(group.device)))
+            model = build_model(settings.model, source, 0, settings.train.seed).to(group.device)
+            assert isinstance(model, Dictionary)
+            return ReconstructionObjective(model, source, self.features, self.corpus, plan, group)
         featurizer, classes = self.features.featurizer(), len(self.features.index["labels"])
         model = build_model(settings.model, featurizer, classes, settings.train.seed)
         assert isinstance(model, Classifier)
@@ -137,6 +154,18 @@ class Job:
             yield report
 
 
+def at_source(settings: Settings, source: Source) -> Settings:
+    """With the source's version and site filled in. Refuses what that source cannot give."""
+    model: Any = settings.model
+    model = replace(model.at_site(source.units), source=source.name)
+    if settings.metric == "val_bits_lost" and not (source.units.writer and model.per == "position"):
+        raise UserError(
+            "train.metric=bits_lost needs a language model's units for each position. "
+            "Choose another, such as bits_saved."
+        )
+    return replace(settings, model=model)
+
+
 def describe_corpus(corpus: Corpus) -> dict[str, Any]:
     return {
         "location": str(corpus.location),
@@ -149,10 +178,15 @@ def best_model(folder: RunFolder) -> Model:
     record = folder.record()
     settings, featurizer, labels = Settings.from_dict(record["settings"]), None, []
     report, tensors = folder.checkpoints.best(settings.metric)
-    if record["features"]:
+    source, origin = None, {}
+    if settings.kind.has_source:
+        activations = ActivationSet(folder.storage / record["features"])
+        source, origin = activations.source(), {"source": activations.index["source"]}
+    elif record["features"]:
         features = FeatureSet(folder.storage / record["features"])
         featurizer, labels = features.featurizer(), features.index["labels"]
-    network = build_model(settings.model, featurizer, len(labels), settings.train.seed)
+    inputs = probeable_of(source) if source else featurizer
+    network = build_model(settings.model, inputs, len(labels), settings.train.seed)
     network.load_state_dict(section("model", tensors))
     scores = {settings.metric: report.metrics[settings.metric]}  # first, so that it is shown first
     scores |= {key: value for key, value in report.metrics.items() if key.startswith("val_")}
@@ -166,4 +200,4 @@ def best_model(folder: RunFolder) -> Model:
         "bytes_seen": round(report.metrics["bytes_seen"]),
         "made_with": {"textnets": __version__, "torch": str(torch.__version__)},
     }
-    return Model(settings, network, featurizer, labels, info)
+    return Model(settings, network, featurizer, labels, info | origin, source)

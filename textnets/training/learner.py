@@ -7,9 +7,10 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from textnets.errors import RunError
+from textnets.errors import RunError, UserError
 from textnets.models.network import Network
 from textnets.training.gradients import Gradients
+from textnets.training.muon import Muon
 from textnets.training.objectives import Objective
 from textnets.training.path_choice import PathChoice, choose_path
 from textnets.training.plan import Plan
@@ -51,6 +52,11 @@ def build_optimizer(model: torch.nn.Module, plan: Plan) -> torch.optim.Optimizer
         return torch.optim.SGD(
             groups, plan.lr, momentum=0.9, nesterov=True, weight_decay=decay, fused=True
         )
+    if plan.settings.optimizer == "muon":
+        matrices = model.hidden_matrices() if isinstance(model, Network) else []
+        if not matrices:
+            raise UserError("Only the language models train with muon. Set train.optimizer=adam.")
+        return Muon(groups, plan.lr, decay, matrices)
     return torch.optim.AdamW(groups, plan.lr, weight_decay=decay, fused=True)
 
 

@@ -47,7 +47,7 @@ def validate(objective: Objective) -> dict[str, float]:
     }
 
 
-def _ahead_of_gpu(build: BatchBuilder, device: torch.device) -> BatchBuilder:
+def ahead_of_gpu(build: BatchBuilder, device: torch.device) -> BatchBuilder:
     """On a CPU, the thread would only take a core from the step."""
     return build if device.type == "cpu" else Prefetcher(build)
 
@@ -66,7 +66,7 @@ class NextByteObjective:
             shards, plan.batch_size, plan.settings.seq_length, plan.settings.seed
         )
         self.hidden, self.cell = model.initial_state(plan.batch_size)
-        self.batch = _ahead_of_gpu(self._window, group.device)
+        self.batch = ahead_of_gpu(self._window, group.device)
         self.validators: list[Validator] = [self._task_figures]
 
     def _window(self, number: int, rows: slice) -> list[Tensor]:
@@ -116,7 +116,7 @@ class LabelObjective:
         self.model, self.featurizer, self.classes = model, featurizer, classes
         self.validation, self.plan, self.group = validation, plan, group
         self.batches = RowBatches(shards, plan.batch_size, plan.settings.seed)
-        self.batch = _ahead_of_gpu(self._examples, group.device)
+        self.batch = ahead_of_gpu(self._examples, group.device)
         self.validators: list[Validator] = [self._task_figures]
 
     def _examples(self, number: int, rows: slice) -> list[Tensor]:

@@ -26,7 +26,7 @@ class Plan:
         train, kind = settings.train, settings.kind
         batch_size = train.batch_size or 2 ** min(max(round(math.log2(rows / 3) / 2), 4), 10)
         lr = train.lr or kind.default_lr(settings.model)
-        if kind.reads:
+        if kind.task.unit == "rows":
             batch_size = min(batch_size, rows)
             bytes_per_step = batch_size * size / rows
             steps_per_epoch = rows / batch_size

@@ -21,9 +21,12 @@ Mapper = Callable[[Callable[[str], Callable[[Any], Any]], Sequence[Any], int], I
 
 
 def map_here(
-    start: Callable[[str], Callable[[Any], Any]], items: Sequence[Any], _most_workers: int
+    start: Callable[[str], Callable[[Any], Any]],
+    items: Sequence[Any],
+    _most_workers: int,
+    device: str = "cpu",
 ) -> Iterable[Any]:
-    return map(start("cpu"), items)
+    return map(start(device), items)
 
 
 def _start(

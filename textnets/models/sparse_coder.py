@@ -1,0 +1,87 @@
+"""A BatchTopK sparse autoencoder (Bussmann et al. 2024), reviving dead units as Gao et al. do."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+AUXILIARY_WEIGHT = 1 / 32
+DEAD_AFTER = 50  # times the usual number of rows between two firings of a unit
+ROWS_AT_ONCE = 512
+
+
+class SparseCoder(nn.Module):
+    """Rows are centred and scaled to a mean squared length of 1, so an error is a share of it."""
+
+    mean: Tensor
+    scale: Tensor
+    threshold: Tensor
+    peak: Tensor
+    idle_rows: Tensor
+
+    def __init__(self, width: int, size: int, active: int) -> None:
+        super().__init__()
+        self.size, self.active = size, active
+        self.decoder = nn.Parameter(F.normalize(torch.randn(size, width)))
+        self.encoder = nn.Parameter(self.decoder.detach().clone())
+        self.bias = nn.Parameter(torch.zeros(size))
+        self.register_buffer("mean", torch.zeros(width))
+        self.register_buffer("scale", torch.ones(()))
+        self.register_buffer("threshold", torch.zeros(()))
+        self.register_buffer("peak", torch.ones(size))
+        self.register_buffer("idle_rows", torch.zeros(size, dtype=torch.long))
+
+    def fit_scale(self, rows: Tensor) -> None:
+        self.mean.copy_(rows.mean(0))
+        self.scale.copy_((rows - self.mean).square().sum(1).mean().sqrt().clamp(min=1e-12))
+
+    def _scores(self, rows: Tensor) -> Tensor:
+        return F.linear((rows - self.mean) / self.scale, self.encoder, self.bias)
+
+    def encode(self, rows: Tensor) -> Tensor:
+        """By a fixed threshold, so that a row's units do not depend on its batch."""
+        return F.threshold(self._scores(rows), float(self.threshold), 0, inplace=True)
+
+    def offsets(self, units: Tensor) -> Tensor:
+        """What these values of the units add to a row."""
+        return units @ F.normalize(self.decoder) * self.scale
+
+    def reconstruct(self, rows: Tensor) -> Tensor:
+        return self.mean + self.offsets(self.encode(rows))
+
+    @torch.no_grad()
+    def calibrate(self, rows: Tensor) -> Tensor:
+        """Sets the threshold at which `active` units fire on average. Returns which ever do."""
+        cuts, peak = [], torch.zeros_like(self.peak)
+        for scores in map(self._scores, rows.split(ROWS_AT_ONCE)):
+            kept = scores.flatten().topk(self.active * len(scores), sorted=False).values
+            cuts.append(kept.min() * len(scores))
+            peak = peak.maximum(scores.amax(0))
+        self.threshold.copy_((torch.stack(cuts).sum() / len(rows)).clamp(min=0))
+        self.peak.copy_(peak)
+        return peak > self.threshold
+
+    def forward(self, rows: Tensor) -> Tensor:
+        """The batch's loss, summed. Only the few pairs of row and unit that fire have gradients."""
+        x, decoder = (rows - self.mean) / self.scale, F.normalize(self.decoder)
+        with torch.no_grad():
+            scores = F.linear(x, self.encoder, self.bias)
+            pairs = scores.flatten().topk(self.active * len(x), sorted=False).indices.sort().values
+            row, unit = pairs // self.size, pairs % self.size
+            self.idle_rows += len(x)
+            self.idle_rows[unit] = 0
+        values = (x[row] * F.embedding(unit, self.encoder)).sum(1) + self.bias.index_select(0, unit)
+        residual = x.index_add(0, row, -values.relu()[:, None] * F.embedding(unit, decoder))
+        return residual.square().sum() + self._revival(x, residual.detach(), decoder)
+
+    def _revival(self, x: Tensor, residual: Tensor, decoder: Tensor) -> Tensor:
+        """Lets dead units explain what the others left. It adds a gradient, and no value."""
+        dead = (self.idle_rows > DEAD_AFTER * self.size / self.active).nonzero()[:, 0]
+        if not len(dead):
+            return x.new_zeros(())
+        encoder, bias, decoder = (
+            w.index_select(0, dead) for w in (self.encoder, self.bias, decoder)
+        )
+        scores = F.linear(x, encoder, bias).relu()
+        least = scores.topk(min(len(dead), 4 * self.active)).values[:, -1:]
+        loss = AUXILIARY_WEIGHT * (scores * (scores >= least) @ decoder - residual).square().sum()
+        return loss - loss.detach()

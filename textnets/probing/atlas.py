@@ -1,0 +1,193 @@
+"""Every unit of one site, described without labels: the data behind the atlas's page."""
+
+import contextlib
+import itertools
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import regex
+
+from textnets.errors import UserError
+from textnets.models.probeable import Probeable
+from textnets.probing.concepts import MOST_CLASSES, NO, YES, polarity
+from textnets.probing.documents import Document
+from textnets.probing.naming import distinctive, strings_at
+from textnets.probing.peaks import SAMPLED_ROWS, Peaks
+
+STRONGEST, WEAKER_QUANTILES, NAMING_TEXTS = 8, (0.25, 0.5, 0.75), 40
+BEFORE, PIECE, AFTER = 60, 40, 30  # characters of a context
+BINS, NEAREST, LABELS = 20, 5, 3
+DEVIATIONS_TO_FIRE = 2  # for a dense unit, beyond its mean
+MOST_VALUES = 2**26  # texts times units
+_WORD = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]|\w{1,30}[#+]*")
+
+
+def _short(value: Any) -> float:
+    return float(f"{value:.3g}")
+
+
+def _standardised(x: np.ndarray) -> np.ndarray:
+    """Columns of unit length, whose products are correlations."""
+    centred = x - x.mean(0)
+    return centred / (np.linalg.norm(centred, axis=0) + 1e-12)
+
+
+class Atlas:
+    def __init__(
+        self, model: Probeable, site: str, documents: Sequence[Document], peaks: Peaks
+    ) -> None:
+        self.model, self.site, self.documents, self.peaks = model, site, documents, peaks
+        self.about, rows = model.sites[site], peaks.rows
+        if self.about.sparse:
+            self.side, self.rate = (
+                np.zeros(self.about.width, int),
+                peaks.firings / max(peaks.row_count, 1),
+            )
+            self.resting = np.zeros(self.about.width)
+        else:  # a dense unit is described on the side of its longer tail
+            self.resting = rows.mean(0)
+            z = (rows - self.resting) / (rows.std(0) + 1e-12)
+            self.side = ((z * z * z).mean(0) < 0).astype(int)
+            self.rate = (z * (1 - 2 * self.side) > DEVIATIONS_TO_FIRE).mean(0)
+        self.sign = 1 - 2 * self.side
+        self.values = np.take_along_axis(peaks.values, self.side[None, None], 1)[:, 0]
+
+    @cached_property
+    def _words(self) -> list[list[str]]:
+        return [list(dict.fromkeys(_WORD.findall(d.text.lower()))) for d in self.documents]
+
+    @cached_property
+    def _texts_with_word(self) -> Counter[str]:
+        return Counter(itertools.chain.from_iterable(self._words))
+
+    def _span(self, text: int, unit: int) -> tuple[int, int]:
+        assert self.peaks.spans is not None
+        return tuple(self.peaks.spans[text, self.side[unit], unit].tolist())
+
+    def _name(self, unit: int, texts: list[int]) -> list[str]:
+        if not self.about.per_position:
+            words = [self._words[text] for text in texts]
+            return distinctive(words, self._texts_with_word, len(self.documents), cover=False)
+        strings = [strings_at(self.documents[at].text, *self._span(at, unit)) for at in texts]
+        return distinctive(
+            strings, self.peaks.strings, SAMPLED_ROWS * len(self.documents), cover=True
+        )
+
+    def _context(self, unit: int, at: int, name: list[str]) -> dict[str, Any]:
+        """In a whole document nothing is marked, and the part shown has a word of the name."""
+        text = self.documents[at].text
+        if self.about.per_position:
+            start, end = self._span(at, unit)
+            end, after = min(end, start + PIECE), AFTER
+        else:
+            places = (text.lower().find(word) for word in name)
+            start = end = next((place for place in places if place >= 0), 0)
+            after = AFTER + PIECE + max(BEFORE - start, 0)
+        return {
+            "value": _short(self.values[at, unit]),
+            "before": "…" * (start > BEFORE) + text[max(start - BEFORE, 0) : start],
+            "peak": text[start:end],
+            "after": text[end : end + after] + "…" * (end + after < len(text)),
+        }
+
+    def _nearest(self) -> list[list[dict[str, Any]]]:
+        directions = self.model.directions(self.site)
+        if directions is None:
+            directions = _standardised(self.peaks.rows * self.sign.astype(np.float32)).T
+        found = []
+        for start in range(0, len(directions), 512):
+            alike = directions[start : start + 512] @ directions.T
+            alike[np.arange(len(alike)), start + np.arange(len(alike))] = -np.inf
+            for row in alike:
+                best = np.argsort(-row)[: min(NEAREST, len(row) - 1)].tolist()
+                found.append([{"unit": unit, "similarity": _short(row[unit])} for unit in best])
+        return found
+
+    def _labels(self) -> list[list[dict[str, Any]]]:
+        counts = Counter(label for d in self.documents for label in d.labels)
+        columns = {
+            label: np.array([label in d.labels for d in self.documents])
+            for label, _ in counts.most_common(MOST_CLASSES)
+        }
+        if any(d.ratings for d in self.documents):
+            with contextlib.suppress(UserError):  # ratings that are not about sentiment
+                classes, y = polarity(self.documents)
+                columns |= {f"sentiment: {classes[side]}": y == side for side in (NO, YES)}
+        if not columns:
+            return [[] for _ in self.sign]
+        # Means, because a longer text has a higher peak in every unit.
+        y = _standardised(np.array(list(columns.values()), np.float32).T)
+        correlations, names = (
+            _standardised(self.peaks.means).T @ y * self.sign[:, None],
+            list(columns),
+        )
+        least = max(0.1, 5 / len(self.documents) ** 0.5)  # far beyond chance, among many pairs
+        return [
+            [
+                {"label": names[at], "correlation": _short(row[at])}
+                for at in np.argsort(-row)[:LABELS]
+                if row[at] > least
+            ]
+            for row in correlations
+        ]
+
+    def _unit(self, unit: int) -> dict[str, Any]:
+        values = self.values[:, unit]
+        strength = (values - self.resting[unit]) * self.sign[unit]
+        # Each text has one value, so none can appear twice.
+        ranked = np.argsort(-strength, kind="stable")[: np.count_nonzero(strength > 0)]
+        name = self._name(unit, ranked[:NAMING_TEXTS].tolist()) if len(ranked) else []
+        rest = ranked[STRONGEST:].tolist()
+        weaker = dict.fromkeys(rest[int(share * len(rest))] for share in WEAKER_QUANTILES if rest)
+        counts, edges = np.histogram(
+            (values[ranked] if self.about.sparse else values).astype(float), BINS
+        )
+        return {
+            "unit": unit,
+            "name": name,
+            "sign": int(self.sign[unit]),
+            "fires": _short(self.rate[unit]),
+            "peak": _short(values[ranked[0]]) if len(ranked) else 0,
+            "histogram": {
+                "low": _short(edges[0]),
+                "high": _short(edges[-1]),
+                "texts": counts.tolist(),
+            },
+            "strongest": [self._context(unit, at, name) for at in ranked[:STRONGEST].tolist()],
+            "weaker": [self._context(unit, at, name) for at in weaker],
+        }
+
+    def describe(self) -> dict[str, Any]:
+        promoted, width = self.model.promoted(self.site), self.about.width
+        related = zip(self._nearest(), self._labels(), strict=True)
+        units = [
+            self._unit(unit)
+            | {
+                "nearest": nearest,
+                "labels": labels,
+                "promotes": promoted[self.side[unit] * width + unit] if promoted else [],
+            }
+            for unit, (nearest, labels) in enumerate(related)
+        ]
+        return {
+            "site": self.site,
+            "description": self.about.description,
+            "per_position": self.about.per_position,
+            "sparse": self.about.sparse,
+            "units": units,
+        }
+
+
+def summary_of(atlas: dict[str, Any]) -> dict[str, Any]:
+    """With a few of its units: those that go most with a label, or else fire most."""
+    units = atlas["units"]
+    first = sorted(units, key=lambda u: ([x["correlation"] for x in u["labels"]], u["fires"]))[::-1]
+    return {
+        "site": atlas["site"],
+        "units": len(units),
+        "never_fire": sum(not unit["strongest"] for unit in units),
+        "first_units": [{k: u[k] for k in ("unit", "name", "fires", "labels")} for u in first[:8]],
+    }

@@ -1,0 +1,72 @@
+"""What a probe's rows are: documents, or a sample of the positions in them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from textnets.models.probeable import Probeable
+from textnets.probing.documents import Document
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Positions are in the order of their documents."""
+
+    document: np.ndarray
+    split: np.ndarray
+    position: np.ndarray | None = None  # among the model's positions in the document
+    character: np.ndarray | None = None  # the last one that the position reads
+    byte: np.ndarray | None = None  # likewise, in the text as UTF-8
+
+    @classmethod
+    def of_documents(cls, documents: Sequence[Document]) -> "Rows":
+        return cls(np.arange(len(documents)), np.array([d.split for d in documents]))
+
+    @classmethod
+    def of_positions(
+        cls,
+        model: Probeable,
+        documents: Sequence[Document],
+        limit: int,
+        seed: int,
+        tagged_only: bool = False,
+    ) -> "Rows":
+        """A sample of those that read some of the text."""
+        used = [limit and (d.tags or not tagged_only) for d in documents]
+        ends = np.cumsum(
+            [
+                _places(model, d.text).shape[1] if use else 0
+                for d, use in zip(documents, used, strict=True)
+            ]
+        )
+        drawn = np.random.default_rng(seed).choice(ends[-1], min(limit, ends[-1]), replace=False)
+        drawn.sort()
+        document = np.searchsorted(ends, drawn, side="right")
+        chosen = by_document(drawn - np.append(0, ends)[document], document, len(documents))
+        places = [
+            _places(model, d.text)[:, at]
+            for d, at in zip(documents, chosen, strict=True)
+            if len(at)
+        ]
+        split = cls.of_documents(documents).split[document]
+        return cls(document, split, *np.hstack([np.zeros((3, 0), int), *places]))
+
+    def positions_by_document(self, count: int) -> list[np.ndarray]:
+        assert self.position is not None
+        return by_document(self.position, self.document, count)
+
+
+def by_document(values: np.ndarray, document: np.ndarray, count: int) -> list[np.ndarray]:
+    return np.split(values, np.searchsorted(document, np.arange(1, count)))
+
+
+def _places(model: Probeable, text: str) -> np.ndarray:
+    """(3, positions that read some of the text): each one's number, last character and byte."""
+    spans = model.spans(text)
+    position = np.flatnonzero(spans[:, 1] > spans[:, 0])
+    end, encoded = spans[position, 1], np.frombuffer(text.encode(), np.uint8)
+    byte_starts = np.append(np.flatnonzero(encoded & 0xC0 != 0x80), len(encoded))
+    # Of positions that share a character, only the last has read all of its bytes.
+    later = np.searchsorted(end, end, side="right") - 1 - np.arange(len(end))
+    return np.stack([position, end - 1, byte_starts[end] - 1 - later])

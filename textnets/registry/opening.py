@@ -1,0 +1,48 @@
+"""Opening a model by any of its names. Only a registered one needs MLflow."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from textnets import bundle
+from textnets.errors import UserError
+from textnets.io.storage import Location, PathLike
+
+if TYPE_CHECKING:
+    from mlflow.entities.model_registry import ModelVersion
+
+    from textnets.registry.store import Store
+
+HUGGING_FACE = "hf:"
+
+
+@dataclass(frozen=True)
+class NamedModel:
+    model: bundle.Model
+    name: str
+    registered: "tuple[Store, ModelVersion] | None" = None
+
+
+def open_model(reference: PathLike) -> NamedModel:
+    text = str(reference)
+    if text.startswith(HUGGING_FACE):
+        return NamedModel(bundle.from_hugging_face(text.removeprefix(HUGGING_FACE)), text)
+    if not text.startswith("models:/"):
+        folder = Location.of(text)
+        if (folder / bundle.DESCRIPTION).is_file():
+            model = bundle.from_files(lambda name: (folder / name).read_bytes(), str(folder))
+            return NamedModel(model, str(folder))
+        if not folder.is_local or text.startswith((".", "/", "~")):
+            raise UserError(
+                f"{folder} has no {bundle.DESCRIPTION}, so it is not a model. "
+                "Give a registered name, or a folder from `textnets models export`."
+            )
+
+    from textnets.registry.store import Store
+    from textnets.registry.versions import fetch_files, findings_of, resolve
+
+    store = Store.open()
+    version = resolve(store, text)
+    name = f"models:/{version.name}/{version.version}"
+    model = bundle.from_files(fetch_files(store, version).__getitem__, name)
+    model.info["findings"] = findings_of(version)
+    return NamedModel(model, name, (store, version))
