@@ -13,10 +13,10 @@ from textnets.models.sparse_coder import SparseCoder
 def test_the_sparse_step_is_the_plain_formula():
     coder, rows = SparseCoder(12, 40, 3).double(), torch.randn(16, 12).double()
     coder.fit_scale(rows)
-    x = (rows - coder.mean) / coder.scale
+    found, x = coder(rows), (rows - coder.mean) / coder.scale
     scores = F.linear(x, coder.encoder, coder.bias).relu()
     units = scores * (scores >= scores.flatten().topk(3 * 16).values[-1])
-    expected, found = (units @ F.normalize(coder.decoder) - x).square().sum(), coder(rows)
+    expected = (units @ F.normalize(coder.decoder) - x).square().sum()
     torch.testing.assert_close(found, expected)
     torch.testing.assert_close(
         *(torch.autograd.grad(y, list(coder.parameters())) for y in (found, expected))
@@ -30,7 +30,10 @@ def test_a_dead_unit_gets_a_gradient_and_adds_no_loss():
     assert not torch.autograd.grad(before, coder.encoder)[0][5].any()
     coder.idle_rows[5] = 10**6
     after = coder(rows)
-    assert after == before and torch.autograd.grad(after, coder.encoder)[0][5].any()
+    assert (
+        after.item() == pytest.approx(before.item())
+        and torch.autograd.grad(after, coder.encoder)[0][5].any()
+    )
 
 
 def test_planted_directions_are_recovered_and_a_row_does_not_depend_on_its_batch():

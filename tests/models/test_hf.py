@@ -134,7 +134,7 @@ def test_a_dictionary_of_a_folder_outlives_it(causal, corpus, tmp_path):
     assert "val_bits_lost" in result["metrics"]
     shutil.rmtree(tmp_path / "small")
     model = textnets.load("of-folder")
-    assert model.generate("It", length=20, clamp={0: 9}) != model.generate("It", length=20)
+    assert len({model.generate("It", length=20, temperature=0, clamp=c) for c in ({0: 9}, {})}) == 2
     textnets.probe("of-folder", corpus, tmp_path / "atlas", max_documents=40)
     assert len(json.loads((tmp_path / "atlas/atlas.json").read_text())["units"][0]["promotes"]) == 5
     folder = Store.open().client.get_model_version("of-folder", "1").source

@@ -31,7 +31,7 @@ from textnets.training.run_folder import RunFolder
 logger = logging.getLogger(__name__)
 
 DEMO_DOCUMENTS, DEMO_ATLAS_DOCUMENTS = 3000, 1500
-_DEMO_DICTIONARY = {"model.size": 512, "model.max_rows": 60_000}
+_DEMO_DICTIONARY = {"model.size": 512, "model.max_rows": 60_000, "train.epochs": 2}
 _DEMO_LANGUAGE_MODEL = {
     "model.num_units": 128,
     "train.batch_size": 64,

@@ -38,9 +38,9 @@ class DictionarySettings:
         return replace(self, site=site, per="position" if per_position else "document")
 
     def sized(self, width: int, rows: int) -> "DictionarySettings":
-        by_rows = 2 ** round(math.log2(max(rows / 40, 16)))
+        by_rows = 2 ** round(math.log2(max(rows / 24, 16)))
         size = self.size or max(min(by_rows, 8 * width), 2 * (self.active or 0))
-        active = self.active or max(min(12 if self.per == "position" else 8, size // 8), 1)
+        active = self.active or max(min(12 if self.per == "position" else 16, size // 8), 1)
         if active > size:
             raise UserError(
                 f"model.active is {active}, and there are only {size} units. Raise model.size."
@@ -110,7 +110,9 @@ KINDS = [
         task=RECONSTRUCTION,
         reads=(),
         has_source=True,
-        recipe={"train.warmup": 0.02},
+        recipe={"train.batch_size": 128, "train.warmup": 0.02},
+        default_lr=lambda settings: 3e-3 if settings.per == "position" else 5e-3,
+        default_epochs=lambda rows: min(max(270_000 / rows, 2), 100),
         probeable=lambda network, source, _: DictionaryUnits(
             source, network.site, network.coder, network.control
         ),

@@ -1,5 +1,6 @@
 """A causal transformer writing and scoring text, with its units changed on the way."""
 
+import inspect
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -39,6 +40,8 @@ class TokenWriter:
         tokens = torch.tensor(given, dtype=torch.long).expand(count, -1)
         prefix = torch.tensor(network.prefix).expand(count, -1)
         generator, memory, room = torch.Generator().manual_seed(seed), None, 0
+        takes = inspect.signature(network.transformer.forward).parameters
+        keyword = "cache" if "cache" in takes else "past_key_values"  # by architecture and release
         known, written = len(tokenizer.decode(given)), [b""] * count
         # By the median, so that a few samples of very short tokens do not hold up all.
         while np.median(list(map(len, written))) < length and tokens.shape[1] < len(given) + length:
@@ -54,7 +57,7 @@ class TokenWriter:
                 )
             with hooked(network, _hooks(edit, ids.shape, 0 if memory else len(network.prefix))):
                 output = network.transformer(
-                    input_ids=ids.to(network.device), past_key_values=memory, use_cache=True
+                    input_ids=ids.to(network.device), use_cache=True, **{keyword: memory}
                 )
             memory, logits = output.past_key_values, output.logits[:, -1, : len(tokenizer)]
             logits[:, tokenizer.all_special_ids] = -math.inf

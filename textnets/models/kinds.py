@@ -1,5 +1,6 @@
 """A kind of model as one record. Each file in this folder lists its own as `KINDS`."""
 
+import math
 import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -46,6 +47,7 @@ class Kind:
     trainable: bool = True
     recipe: Mapping[str, Any] = field(default_factory=dict)  # its defaults, by dotted key
     default_lr: Callable[[Any], float] = lambda _settings: 3e-3
+    default_epochs: Callable[[int], float] = lambda rows: min(max(1000 / math.sqrt(rows), 2), 40)
     estimator: Estimator | None = None
     # From the network, its inputs, and a function that builds the network untrained.
     probeable: Callable[[Any, Any, Callable[[], Any]], Probeable] | None = None

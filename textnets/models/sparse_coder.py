@@ -1,5 +1,7 @@
 """A BatchTopK sparse autoencoder (Bussmann et al. 2024), reviving dead units as Gao et al. do."""
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -7,6 +9,16 @@ from torch import Tensor, nn
 AUXILIARY_WEIGHT = 1 / 32
 DEAD_AFTER = 50  # times the usual number of rows between two firings of a unit
 ROWS_AT_ONCE = 512
+
+
+def largest(scores: Tensor, count: int) -> Tensor:
+    """Their places in `scores.flatten()`, in order. They can only lie in the `count` groups with
+    the largest maxima, and those are many times quicker to search than everything."""
+    groups = scores.view(-1, math.gcd(scores.shape[1], 16))
+    width = groups.shape[1]
+    best = groups.amax(1).topk(min(count, len(groups)), sorted=False).indices
+    among = groups.index_select(0, best).flatten().topk(count, sorted=False).indices
+    return (best[among // width] * width + among % width).sort().values
 
 
 class SparseCoder(nn.Module):
@@ -53,7 +65,7 @@ class SparseCoder(nn.Module):
         """Sets the threshold at which `active` units fire on average. Returns which ever do."""
         cuts, peak = [], torch.zeros_like(self.peak)
         for scores in map(self._scores, rows.split(ROWS_AT_ONCE)):
-            kept = scores.flatten().topk(self.active * len(scores), sorted=False).values
+            kept = scores.flatten()[largest(scores, self.active * len(scores))]
             cuts.append(kept.min() * len(scores))
             peak = peak.maximum(scores.amax(0))
         self.threshold.copy_((torch.stack(cuts).sum() / len(rows)).clamp(min=0))
@@ -62,26 +74,33 @@ class SparseCoder(nn.Module):
 
     def forward(self, rows: Tensor) -> Tensor:
         """The batch's loss, summed. Only the few pairs of row and unit that fire have gradients."""
-        x, decoder = (rows - self.mean) / self.scale, F.normalize(self.decoder)
+        x = (rows - self.mean) / self.scale
         with torch.no_grad():
             scores = F.linear(x, self.encoder, self.bias)
-            pairs = scores.flatten().topk(self.active * len(x), sorted=False).indices.sort().values
+            pairs = largest(scores, self.active * len(x))
             row, unit = pairs // self.size, pairs % self.size
             self.idle_rows += len(x)
             self.idle_rows[unit] = 0
-        values = (x[row] * F.embedding(unit, self.encoder)).sum(1) + self.bias.index_select(0, unit)
-        residual = x.index_add(0, row, -values.relu()[:, None] * F.embedding(unit, decoder))
-        return residual.square().sum() + self._revival(x, residual.detach(), decoder)
+        values = (x.index_select(0, row) * F.embedding(unit, self.encoder)).sum(
+            1
+        ) + self.bias.index_select(0, unit)
+        lengths = self.decoder.square().sum(1).sqrt().index_select(0, unit)
+        taken = (-values.relu() / lengths)[:, None] * F.embedding(unit, self.decoder)
+        residual = x.index_add(0, row, taken)
+        return residual.square().sum() + self._revival(x, residual.detach())
 
-    def _revival(self, x: Tensor, residual: Tensor, decoder: Tensor) -> Tensor:
+    def _revival(self, x: Tensor, residual: Tensor) -> Tensor:
         """Lets dead units explain what the others left. It adds a gradient, and no value."""
         dead = (self.idle_rows > DEAD_AFTER * self.size / self.active).nonzero()[:, 0]
         if not len(dead):
             return x.new_zeros(())
         encoder, bias, decoder = (
-            w.index_select(0, dead) for w in (self.encoder, self.bias, decoder)
+            w.index_select(0, dead) for w in (self.encoder, self.bias, self.decoder)
         )
         scores = F.linear(x, encoder, bias).relu()
         least = scores.topk(min(len(dead), 4 * self.active)).values[:, -1:]
-        loss = AUXILIARY_WEIGHT * (scores * (scores >= least) @ decoder - residual).square().sum()
+        loss = (
+            AUXILIARY_WEIGHT
+            * (scores * (scores >= least) @ F.normalize(decoder) - residual).square().sum()
+        )
         return loss - loss.detach()
