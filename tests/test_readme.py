@@ -45,5 +45,6 @@ def test_the_readmes_commands_work_from_a_wheel(tmp_path):
         assert done.returncode == 0, done.stderr
         printed[command[1]] = done.stdout
     assert printed.keys() == {"demo", "prepare", "train", "predict"}
-    assert "synthetic" in printed["demo"] and "report.html" in printed["demo"]
+    assert "synthetic" in printed["demo"] and "probe/report.html" in printed["demo"]
+    assert "atlas/report.html" in printed["demo"]
     assert "Electronics" in printed["predict"]

@@ -152,6 +152,7 @@ def test_the_readmes_line_runs_the_pipeline_on_added_nodes(cluster):
         "model.blocks": 1,
         "model.layers": 1,
         "features.max_features": 32,
+        "model.max_rows": 1000,
         "train.batch_size": 8,
         "train.max_steps": 20,
     }

@@ -71,6 +71,7 @@ def test_the_pipeline_survives_the_loss_of_a_node(cluster, raw, tmp_path):
         "model.layers": 1,
         "model.growth_rate": 4,
         "features.max_features": 32,
+        "model.max_rows": 1000,
     }
     arguments = [
         raw,
@@ -94,14 +95,16 @@ def test_the_pipeline_survives_the_loss_of_a_node(cluster, raw, tmp_path):
         for row in result_of("models", "list")["models"]
         if row["aliases"] == ["champion"]
     }
-    assert champions.keys() == {"all-lm", "all-classifier"}
+    assert champions.keys() == {"all-lm", "all-classifier", "all-dictionary"}
     assert champions["all-lm"]["findings"][0]["concept"] == "sentiment"
     assert textnets.load("all-lm").info["step"] == 400
     assert b"<html" in Location.of(cluster.uri("out/probe/report.html")).read_bytes()
 
+    assert len(Location.of(cluster.uri("out/atlas/atlas.json")).read_json()["units"]) == 32
+
     again = log_of(cluster.submit("pipeline", *arguments))
     assert "already prepared" in again and "already probed" in again
-    assert len(result_of("models", "list")["models"]) == 2
+    assert len(result_of("models", "list")["models"]) == 3
 
 
 def test_every_other_job_runs(cluster, raw):

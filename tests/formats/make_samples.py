@@ -1,6 +1,6 @@
 """Writes samples of today's formats from generated text. Run it once for each new format version:
 
-    python -m tests.formats.make_samples tests/formats/v2
+    python -m tests.formats.make_samples tests/formats/v3
 
 Never remake a folder that a release has shipped: it stands for what users have stored.
 """
@@ -21,6 +21,7 @@ from textnets.corpus.manifest import Corpus
 from textnets.corpus.synthetic import synthetic_reviews
 from textnets.io.storage import Location
 from textnets.models.unit_classifier import UnitClassifier
+from textnets.training.activations import Source
 from textnets.training.job import Job, best_model
 from textnets.training.run_folder import RunFolder
 from textnets.training.worker_group import WorkerGroup
@@ -47,11 +48,41 @@ RECIPES = {
 
 
 def answers(model):
+    if model.kind == "dictionary":
+        return model.embed(TEXTS).ravel().tolist()
     return (
         (model.probabilities(TEXTS) if model.labels else model.bits_per_byte(TEXTS))
         .ravel()
         .tolist()
     )
+
+
+def dictionary_of(source, corpus, storage):
+    settings = {"model.size": 8, "model.active": 2, "model.max_rows": 200, "train.max_steps": 2}
+    job = Job.of(
+        load_settings("dictionary", settings), corpus, storage, source=Source("source", source)
+    )
+    folder = RunFolder.new(storage, "dictionary", kind="train", **job.record(storage))
+    list(job.run(folder, WorkerGroup(torch.device("cpu"))))
+    return best_model(folder)
+
+
+def tiny_transformer(folder):
+    import tokenizers
+    import transformers
+
+    words = tokenizers.Tokenizer(
+        tokenizers.models.WordLevel({"?": 0, "<s>": 1, "The": 2, "is": 3}, "?")
+    )
+    words.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    transformers.PreTrainedTokenizerFast(tokenizer_object=words, bos_token="<s>").save_pretrained(
+        folder
+    )
+    config = transformers.GPT2Config(
+        vocab_size=4, n_positions=16, n_embd=4, n_layer=1, n_head=1, bos_token_id=1, eos_token_id=1
+    )
+    transformers.GPT2LMHeadModel(config).save_pretrained(folder)
+    return textnets.load(f"hf:{folder}")
 
 
 def main(out, scratch):
@@ -70,6 +101,8 @@ def main(out, scratch):
     models["probed"] = bundle.Model(
         reader._settings, UnitClassifier(reader._network, "last_cell", 2), None, "ab"
     )
+    models["dictionary"] = dictionary_of(reader, corpus, storage)
+    models["hf-dictionary"] = dictionary_of(tiny_transformer(scratch / "tiny"), corpus, storage)
     for name, model in models.items():
         for file, content in bundle.to_files(model).items():
             (Location.of(out) / "models" / name / file).write_bytes(content)

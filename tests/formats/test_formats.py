@@ -34,9 +34,21 @@ def test_the_corpus_opens_whole(sample):
     assert sorted(found) == sorted(tuple(review.values()) for review in synthetic_reviews(80))
 
 
-def test_models_give_the_answers_they_gave(sample):
-    for name, expected in json.loads((sample / "answers.json").read_text()).items():
-        assert answers(textnets.load(sample / "models" / name)) == pytest.approx(expected, abs=1e-4)
+STORED = [
+    pytest.param(
+        file.parent / "models" / name,
+        expected,
+        id=f"{file.parent.name}-{name}",
+        marks=[pytest.mark.integration] * name.startswith("hf-"),  # transformers is slow to import
+    )
+    for file in sorted(Path(__file__).parent.glob("v*/answers.json"))
+    for name, expected in json.loads(file.read_text()).items()
+]
+
+
+@pytest.mark.parametrize(("folder", "expected"), STORED)
+def test_models_give_the_answers_they_gave(folder, expected):
+    assert answers(textnets.load(folder)) == pytest.approx(expected, abs=1e-4)
 
 
 def test_the_checkpoint_trains_on(sample):

@@ -70,12 +70,15 @@ def test_resuming_is_exact_and_activations_are_shared(corpus, dictionary):
     assert 4000 <= sum(s.rows for s in job.features.shards("train")) < 4100
 
 
-def test_resuming_refuses_a_source_that_has_changed(corpus, language_model, tmp_path):
+def test_resuming_refuses_a_size_or_source_that_has_changed(corpus, language_model, tmp_path):
     result_of("models", "export", "lm", "--out", tmp_path / "a")
     settings = {"model.source": str(tmp_path / "a"), "model.max_rows": 300, "train.max_steps": 2}
     first = textnets.train("dictionary", corpus, "again", settings=settings)
     again = textnets.train("dictionary", corpus, "again", settings=settings, resume=True)
     assert again["model"] == first["model"]
+    textnets.train("dictionary", corpus, "sized", settings=settings | {"model.size": 24})
+    with pytest.raises(textnets.UserError, match=r"model\.size was 24"):
+        textnets.train("dictionary", corpus, "sized", settings=settings, resume=True)
     shutil.rmtree(tmp_path / "a")
     shutil.copytree(ROOT / "tests/formats/v1/models/char-lstm", tmp_path / "a")
     with pytest.raises(textnets.UserError, match="Cannot resume"):

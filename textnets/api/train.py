@@ -16,7 +16,7 @@ from textnets.models.settings import Settings
 from textnets.registry.finishing import finish
 from textnets.registry.tracking import Tracker
 from textnets.training.hardware import announce_hardware
-from textnets.training.job import Job
+from textnets.training.job import Job, at_source
 from textnets.training.loop import Report, is_finished
 from textnets.training.plan import Plan
 from textnets.training.resuming import reopen_run
@@ -87,6 +87,8 @@ def train(
     chosen = load_settings(recipe, settings)
     request = WorkerRequest.of(chosen, workers, gpus_per_worker)
     workspace = Workspace.checked(chosen, data, name, storage)
+    if source := workspace.source_of(chosen):
+        chosen = at_source(chosen, source)
     folder = workspace.resumable(name, "train", chosen.flat(), chosen.metric) if resume else None
     with _job_and_runner(workspace, chosen, request) as (job, spec, run):
         history = reopen_run(folder, job) if folder else []

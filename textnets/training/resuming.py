@@ -60,6 +60,9 @@ def reopen_run(folder: RunFolder, job: Job) -> list[Report]:
     record, now = folder.record(), job.record(folder.storage)
     if record["features"] != now["features"]:
         raise _refusal(folder, "its features have been removed or changed since")
+    for key, value in now["values"].items():  # such as a size that was given, and is now derived
+        if key.startswith("model.") and (before := record["values"].get(key, value)) != value:
+            raise _refusal(folder, f"{key} was {before}, and is now {value}")
     history = folder.checkpoints.latest()[0]
     if history and job.plan.steps < record["steps"]:
         raise _refusal(
