@@ -24,12 +24,17 @@ TEXTS = ["The battery is great.", "", "It broke after a week, sadly."]
 def test_it_learns_and_records_its_source(dictionary, language_model):
     scores = dictionary["metrics"]
     assert next(iter(scores)) == "val_bits_saved" and scores["val_variance_explained"] > 0.6
-    assert (
-        scores["val_active_units"] == pytest.approx(4, abs=0.5) and scores["val_dead_units"] < 0.2
-    )
+    assert scores["val_active_units"] == pytest.approx(4, abs=0.5)
     assert 0 < scores["val_bits_lost"] < 1
     tags = Store.open().client.get_model_version("units", "1").tags
     assert (tags["source"], tags["site"]) == (language_model["model"], "word")
+
+
+def test_few_units_die_unless_there_are_more_than_the_text_needs(dictionary, corpus):
+    """The made-up reviews have so few words that 128 units explain them with some to spare."""
+    source, smaller = Source("lm", textnets.load("lm")), SMALL_DICTIONARY | {"model.size": 32}
+    dead = trained_here("dictionary", corpus, smaller, source=source)[0].info["metrics"]
+    assert dead["val_dead_units"] < 0.2 < dictionary["metrics"]["val_dead_units"]
 
 
 def test_it_works_on_its_own(dictionary, tmp_path, monkeypatch):

@@ -141,7 +141,7 @@ def test_the_history_is_scanned_only_after_a_validation(monkeypatch):
 def test_building_batches_ahead_changes_no_bit_even_across_a_resume(monkeypatch):
     whole = set_up(checkpoint_every=7, micro_batch_size=4)
     list(fit(*whole))
-    monkeypatch.setattr(objectives, "_ahead_of_gpu", lambda build, _: Prefetcher(build))
+    monkeypatch.setattr(objectives, "ahead_of_gpu", lambda build, _: Prefetcher(build))
     first, second = (set_up(checkpoint_every=7, micro_batch_size=4) for _ in range(2))
     history = list(itertools.islice(fit(*first), 7))
     second[0].restore(first[0].state())

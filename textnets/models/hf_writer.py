@@ -59,7 +59,7 @@ class TokenWriter:
                 output = network.transformer(
                     input_ids=ids.to(network.device), use_cache=True, **{keyword: memory}
                 )
-            memory, logits = output.past_key_values, output.logits[:, -1, : len(tokenizer)]
+            memory, logits = output[keyword], output.logits[:, -1, : len(tokenizer)]
             logits[:, tokenizer.all_special_ids] = -math.inf
             tokens = torch.cat([tokens, draw(logits, temperature, generator)[:, None]], 1)
             written = [text[known:].encode() for text in tokenizer.batch_decode(tokens)]
