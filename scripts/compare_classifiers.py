@@ -1,88 +1,90 @@
-"""Compares token-densenet's defaults with TF-IDF n-grams and a linear SVM, on the same split.
+"""Times token-densenet's defaults and a scikit-learn script, each from files to a model.
 
-    python scripts/compare_classifiers.py CORPUS...
+    python scripts/compare_classifiers.py [--encoder MODEL] [--per-class N] -- PREPARE_ARGUMENTS...
 
-Both train on the training split. The SVM is also run with the validation rows added, since it has
-no other use for them. fastText joins in if it is installed.
+Every run is a process of its own, with an empty registry. With --per-class, each of three draws
+keeps that many training texts of each class. Memory is the peak private memory of all processes.
 """
 
-import importlib.util
+import argparse
+import contextlib
 import json
+import os
+import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
-from statistics import fmean
 
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.pipeline import make_pipeline, make_union
-from sklearn.svm import LinearSVC
+import pandas as pd
+import psutil
 
-import textnets
-from textnets.corpus.manifest import Corpus
-from textnets.corpus.shards import SPLITS
-
-MOST_CHARACTERS = 10_000_000  # beyond this, character n-grams take the SVM too long
+DRAWS = 3
 
 
-def linear_peer(train, test):
-    texts, labels = zip(*train, strict=True)
-    parts = [TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True)]
-    if sum(map(len, texts)) < MOST_CHARACTERS:
-        parts.append(
-            TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), min_df=2, sublinear_tf=True)
-        )
-    return (
-        make_pipeline(make_union(*parts), LinearSVC(C=1))
-        .fit(texts, labels)
-        .score(*zip(*test, strict=True))
-    )
+def private_bytes(process):
+    with contextlib.suppress(psutil.Error):
+        memory = process.memory_info()
+        return memory.rss - memory.shared
+    return 0
 
 
-def fasttext_peer(train, validation, test):
-    """The better on validation of words alone and of words with bigrams."""
-    import fasttext
+def timed(home, *arguments):
+    """The JSON that a Python command prints, its seconds, and its peak gigabytes."""
+    start, peak = time.monotonic(), 0
+    with tempfile.TemporaryFile() as out:
+        environment = os.environ | {"TEXTNETS_HOME": str(home)}
+        process = psutil.Popen([sys.executable, *map(str, arguments)], stdout=out, env=environment)
+        while process.poll() is None:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                peak = max(peak, sum(map(private_bytes, [process, *process.children(True)])))
+            time.sleep(0.3)
+        out.seek(0)
+        return json.load(out), time.monotonic() - start, peak / 1e9
 
-    from textnets.features.text import tokens
 
-    numbers = {
-        label: at for at, label in enumerate({label for _, label in train + validation + test})
+def compare(home, prepare_arguments, encoder):
+    def textnets(*arguments):
+        return timed(home, "-m", "textnets", *arguments, "--json")
+
+    corpus, options = home / "corpus", [f"--set=features.encoder={encoder}"] * bool(encoder)
+    _, *preparing = textnets("prepare", *prepare_arguments, "--out", corpus)
+    _, *training = textnets("train", "token-densenet", "--data", corpus, "--name=it", *options)
+    scores, _, _ = textnets("evaluate", "it", "--data", corpus)
+    peer, seconds, _ = timed(home, Path(__file__).with_name("linear_peer.py"), corpus)
+    ours = {key: scores[key] for key in peer} | {
+        "seconds": preparing[0] + training[0],
+        "gigabytes": max(preparing[1], training[1]),
     }
-    with tempfile.TemporaryDirectory() as folder:
-        files = [str(Path(folder, split)) for split in SPLITS]
-        for file, rows in zip(files, (train, validation, test), strict=True):
-            Path(file).write_text(
-                "".join(f"__label__{numbers[y]} {' '.join(tokens(x))}\n" for x, y in rows)
-            )
-        models = [
-            fasttext.train_supervised(
-                files[0], epoch=25, lr=0.5, wordNgrams=n, dim=50, thread=1, verbose=0
-            )
-            for n in (1, 2)
-        ]
-        scored, precision, _ = max(models, key=lambda model: model.test(files[1])[1]).test(files[2])
-    return precision * scored / len(test)  # it leaves out rows whose label it has never seen
+    return {"test_rows": scores["rows"], "ours": ours, "peer": peer | {"seconds": seconds}}
 
 
-def compare(path):
-    corpus = Corpus.open(path)
-    train, validation, test = (
-        [(r["text"], r["label"]) for r in corpus.records(split)] for split in SPLITS
+def few_labels(scratch, prepare_arguments, per_class):
+    """The arguments that prepare each draw."""
+    whole = scratch / "whole"
+    command = [sys.executable, "-m", "textnets", "prepare", *prepare_arguments, "--out", whole]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    train, test = (pd.read_parquet(whole / split) for split in ("train", "test"))
+    test.to_parquet(scratch / "test.parquet")
+    for draw in range(DRAWS):
+        file = scratch / f"{draw}.parquet"
+        train.groupby("label").sample(per_class, random_state=draw).to_parquet(file)
+        yield [file, "--test", scratch / "test.parquet"]
+
+
+def main(scratch):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--encoder")
+    parser.add_argument("--per-class", type=int)
+    parser.add_argument("prepare", nargs="+")
+    given = parser.parse_args()
+    runs = (
+        few_labels(scratch, given.prepare, given.per_class) if given.per_class else [given.prepare]
     )
-    start = time.monotonic()
-    model = textnets.train("token-densenet", path, f"compare-{Path(path).name}")["model"]
-    result = {"corpus": path, "test_rows": len(test), "seconds": round(time.monotonic() - start)}
-    said = textnets.load(model).predict(text for text, _ in test)
-    result["token-densenet"] = fmean(
-        row["prediction"] == y for row, (_, y) in zip(said, test, strict=True)
-    )
-    result["linear"] = linear_peer(train, test)
-    result["linear, with validation rows"] = linear_peer(train + validation, test)
-    if importlib.util.find_spec("fasttext"):
-        result["fastText"] = fasttext_peer(train, validation, test)
-    return result
+    for number, arguments in enumerate(runs):
+        print(json.dumps(compare(scratch / str(number), arguments, given.encoder)), flush=True)
 
 
 if __name__ == "__main__":
-    for argument in sys.argv[1:]:
-        print(json.dumps(compare(argument)), flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        main(Path(folder))

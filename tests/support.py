@@ -5,6 +5,7 @@ import io
 import json
 import logging
 import os
+import random
 import signal
 import socket
 import subprocess
@@ -197,3 +198,14 @@ def trained_here(kind, corpus, overrides, pause_at=None, source=None):
             next(report for report in reports if report.step == pause_at)
     list(job.run(folder, cpu))
     return best_model(folder), job, folder
+
+
+def tagged_texts(count):
+    """A table in which a text has each of three labels if it has one of that label's words."""
+    words = {"energy": ["oil", "gas"], "grain": ["wheat", "corn"], "metal": ["gold", "tin"]}
+    filler, choose = ["some", "news", "today", "and", "about", "prices", "rose"], random.Random(0)
+    sets = [[label for label in words if choose.random() < 0.35] for _ in range(count)]
+    texts = (
+        [*choose.choices(filler, k=5), *(choose.choice(words[x]) for x in own)] for own in sets
+    )
+    return {"text": [" ".join(choose.sample(t, len(t))) for t in texts], "labels": sets}

@@ -9,18 +9,37 @@ from typing import TYPE_CHECKING, Any
 from textnets.errors import UserError
 
 if TYPE_CHECKING:
+    from textnets.api.estimator import TextClassifier
+    from textnets.api.evaluate import evaluate
     from textnets.api.load import load
+    from textnets.api.predict import embed, predict
     from textnets.api.prepare import prepare
     from textnets.api.probe import probe
     from textnets.api.train import train
     from textnets.api.tune import tune
 
 __version__ = "0.1.0"
-__all__ = ["UserError", "load", "prepare", "probe", "train", "tune"]
+__all__ = [
+    "TextClassifier",
+    "UserError",
+    "embed",
+    "evaluate",
+    "load",
+    "predict",
+    "prepare",
+    "probe",
+    "train",
+    "tune",
+]
+_MODULES = {"TextClassifier": "estimator", "embed": "predict"}  # the others' have their own names
 
 
 # Imported on first use, so that `import textnets` loads neither torch, Ray nor MLflow.
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'textnets' has no attribute {name!r}")
-    return getattr(import_module(f"textnets.api.{name}"), name)
+    return getattr(import_module(f"textnets.api.{_MODULES.get(name, name)}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

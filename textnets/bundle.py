@@ -1,7 +1,7 @@
 """A trained model as a folder of JSON and safetensors. Nothing in it is a pickle."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,10 +15,12 @@ from textnets.errors import UserError, check_format, suggest
 from textnets.features.featurizer import Featurizer
 from textnets.features.loading import load_featurizer
 from textnets.features.ragged import byte_rows
+from textnets.io.tables import Texts, texts_of
+from textnets.models.answers import answers, explanation
 from textnets.models.classifier import Classifier, input_batches
 from textnets.models.hf import PretrainedSettings
 from textnets.models.hf_network import Pretrained
-from textnets.models.kinds import all_kinds, build_model
+from textnets.models.kinds import all_kinds
 from textnets.models.lm_network import CharLM
 from textnets.models.network import Network
 from textnets.models.probeable import Probeable, Steerable, Writer, choose_site, has_positions
@@ -26,7 +28,9 @@ from textnets.models.settings import Settings
 from textnets.models.tasks import LABEL, Task
 from textnets.models.unit_classifier import Pooling, UnitClassifier
 
-FORMAT_VERSION = 2  # adds the parts below. A model without them is still written as 1.
+FORMAT_VERSION = (
+    2  # adds the parts below, and settings. A model without them is still written as 1.
+)
 SOURCE, PRETRAINED = "source.", "hf."  # what the names of a part's files begin with
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 
@@ -50,44 +54,67 @@ class Model:
         self.labels = list(labels)
         self.info = dict(info or {})
         self._settings, self._network, self._featurizer = settings, network.eval(), featurizer
+        if featurizer and source:
+            featurizer.embed = source.embed
 
     @property
     def kind(self) -> str:
         return self._settings.model.kind
 
-    def predict(self, texts: str | Iterable[str], top_k: int = 1) -> list[dict[str, Any]]:
-        """`prediction` and its probability `score` for each text.
+    @property
+    def multi_label(self) -> bool:
+        return self._settings.train.multi_label
 
-        With `top_k`, the runners-up follow as `prediction_2`, `score_2` and so on.
+    def predict(
+        self,
+        texts: Texts,
+        top_k: int = 1,
+        *,
+        min_score: float = 0,
+        explain: bool = False,
+        text_column: str | None = None,
+    ) -> list[dict[str, Any]]:
+        """`prediction` and its probability `score` for each text; lists, if it is multi-label.
+
+        `texts` are a string, a list, an array, a series, or a pandas, Polars or Arrow table.
+        With `top_k`, the runners-up follow as `prediction_2`, `score_2` and so on. Below
+        `min_score`, `prediction` is None or leaves the label out. `explain` adds `explanation`:
+        the words whose removal lowers the decision's log-odds most.
         """
-        probabilities = self.probabilities(texts)
-        ranked = np.argsort(-probabilities, axis=1, kind="stable")[:, :top_k]
-        rows = []
-        for order, scores in zip(ranked, probabilities, strict=True):
-            row: dict[str, Any] = {}
-            for place, label in enumerate(order, 1):
-                suffix = f"_{place}" if place > 1 else ""
-                row[f"prediction{suffix}"] = self.labels[label]
-                row[f"score{suffix}"] = round(float(scores[label]), 6)
-            rows.append(row)
+        network, texts, rows = classifier_of(self), texts_of(texts, text_column), []
+        if not 0 <= min_score <= 1:
+            raise UserError(f"The least score cannot be {min_score}. Give a share from 0 to 1.")
+        for probabilities in self._probabilities(texts):
+            rows += answers(network, probabilities, self.labels, top_k, min_score)
+        for row, text in zip(rows, texts, strict=True) if explain else ():
+            row["explanation"] = explanation(text, row, self.labels, self.probabilities)
         return rows
 
-    @torch.no_grad()
-    def probabilities(self, texts: str | Iterable[str]) -> np.ndarray:
+    def probabilities(self, texts: Texts, *, text_column: str | None = None) -> np.ndarray:
         """(texts, labels), in the order of `labels`."""
-        network, texts = classifier_of(self), _as_list(texts)
-        parts = [torch.zeros(0, len(self.labels), len(network.mix))]
+        classifier_of(self)
+        texts = texts_of(texts, text_column)
+        whole, done = np.zeros((len(texts), len(self.labels))), 0
+        for part in self._probabilities(texts):
+            whole[done : (done := done + len(part))] = part.numpy()
+        return whole
+
+    @torch.no_grad()
+    def _probabilities(self, texts: list[str]) -> Iterator[torch.Tensor]:
+        """Batch by batch, since all paths' scores for many classes are large."""
+        network = classifier_of(self)
         if isinstance(network, UnitClassifier):
-            parts.append(network(byte_rows(map(frame, texts))).cpu())
+            batches = [[byte_rows(map(frame, texts))]] if texts else []
+            scores = (network(*inputs) for inputs in batches)
         else:
             assert self._featurizer is not None
-            batches = input_batches(self._featurizer, texts, network.device)
-            parts += [network(*inputs).cpu() for inputs in batches]
-        return network.logits(torch.cat(parts)).softmax(1).numpy()
+            scores = (network(*x) for x in input_batches(self._featurizer, texts, network.device))
+        for part in scores:
+            yield network.probabilities(part.cpu())
 
-    def bits_per_byte(self, texts: str | Iterable[str]) -> np.ndarray:
+    def bits_per_byte(self, texts: Texts, *, text_column: str | None = None) -> np.ndarray:
         """How well a language model predicts each text, reading it from a fresh state."""
-        bits, size = writer_of(self).bits(list(map(clean, _as_list(texts))))
+        bits, size = writer_of(self).bits(list(map(clean, texts_of(texts, text_column))))
         return bits / size
 
     def generate(
@@ -110,10 +137,15 @@ class Model:
         return prompt + steering.sample(prompt, length, temperature, seed, clamps)[0]
 
     def embed(
-        self, texts: str | Iterable[str], pooling: Pooling = "mean_hidden", site: str | None = None
+        self,
+        texts: Texts,
+        pooling: Pooling = "mean_hidden",
+        site: str | None = None,
+        *,
+        text_column: str | None = None,
     ) -> np.ndarray:
         """(texts, units) of `site`, which `textnets inspect` lists. It overrides `pooling`."""
-        units, texts = probeable_of(self), _as_list(texts)
+        units, texts = probeable_of(self), texts_of(texts, text_column)
         site = document_site(units, pooling, site)
         cleaned = list(map(clean, texts)) if has_positions(units) else texts
         return units.read(cleaned, (), [site]).of_documents[site]
@@ -134,14 +166,6 @@ def document_site(units: Probeable, pooling: str, site: str | None) -> str:
             )
         site = pooling
     return choose_site(units, site, per_position=False)
-
-
-def _as_list(texts: str | Iterable[str]) -> list[str]:
-    listed = [texts] if isinstance(texts, str) else list(texts)
-    for at, text in enumerate(listed):
-        if not isinstance(text, str):
-            raise UserError(f"Text {at} is {text!r}, not a string. Pass '' for a missing text.")
-    return listed
 
 
 def _not_a(wanted: str, model: Model, remedy: str) -> UserError:
@@ -192,11 +216,16 @@ def steering_of(model: Model, site: str | None) -> tuple[Steerable, int]:
         units = probeable_of(model)
         if steering := units.steering(site := choose_site(units, site)):
             return steering, units.sites[site].width
-    raise _no_language_model(model._source or model)
+    raise _no_language_model(model if model.labels else model._source or model)
 
 
 def task_of(model: Model) -> Task:
-    return LABEL if isinstance(model._network, UnitClassifier) else model._settings.kind.task
+    return LABEL if isinstance(model._network, UnitClassifier) else model._settings.task
+
+
+def inputs_of(featurizer: Featurizer | None, source: Model | None) -> Featurizer | Probeable | None:
+    """What a network is built on. A classifier reads its encoder through its featurizer."""
+    return probeable_of(source) if source and not featurizer else featurizer
 
 
 def probeable_of(model: Model) -> Probeable:
@@ -204,11 +233,11 @@ def probeable_of(model: Model) -> Probeable:
     if settings.kind.probeable is None:
         others = ", ".join(name for name, kind in all_kinds().items() if kind.probeable)
         raise UserError(f"A model of kind {model.kind} has no units to read. Use one of: {others}.")
-    inputs = probeable_of(model._source) if model._source else model._featurizer
+    inputs = inputs_of(model._featurizer, model._source)
     return settings.kind.probeable(
         network.reader if isinstance(network, UnitClassifier) else network,
         inputs,
-        partial(build_model, settings.model, inputs, len(model.labels), settings.train.seed),
+        partial(settings.build, inputs, len(model.labels)),
     )
 
 
@@ -224,8 +253,9 @@ def to_files(model: Model) -> dict[str, bytes]:
     """The folder's files. The description comes last, and must be written last."""
     network = model._network
     files = model._featurizer.files() if model._featurizer else {}
+    is_later = model._source or needs_transformers(model) or model._settings.later_keys_in_use
     description = {
-        "format_version": FORMAT_VERSION if model._source or needs_transformers(model) else 1,
+        "format_version": FORMAT_VERSION if is_later else 1,
         "settings": model._settings.to_dict(),
         "labels": model.labels,
         "pooling": network.pooling if isinstance(network, UnitClassifier) else None,
@@ -251,11 +281,8 @@ def _read_model(read: Callable[[str], bytes], name: str) -> Model:
         pretrained = Pretrained.from_files({file: read(PRETRAINED + file) for file in own})
         return Model(settings, pretrained, info=description["info"])
     featurizer = load_featurizer(read) if settings.features else None
-    source = (
-        _read_model(lambda file: read(SOURCE + file), name) if settings.kind.has_source else None
-    )
-    inputs = probeable_of(source) if source else featurizer
-    network = build_model(settings.model, inputs, len(labels), settings.train.seed)
+    source = _read_model(lambda file: read(SOURCE + file), name) if settings.source_key else None
+    network = settings.build(inputs_of(featurizer, source), len(labels))
     if description["pooling"] and isinstance(network, CharLM):
         network = UnitClassifier(network, description["pooling"], len(labels))
     network.load_state_dict(safetensors.torch.load(read(WEIGHTS)))

@@ -2,6 +2,8 @@ import shlex
 
 import pytest
 
+import textnets
+from tests.support import run
 from textnets.cli import show
 
 ESCAPE = "\x1b]0;title\x07[red]"
@@ -43,7 +45,7 @@ def test_a_long_table_is_cut_and_says_so(capsys):
     [
         (show.generated, {"text": ESCAPE}),
         (show.predicted, {"predictions": [{"text": ESCAPE, "prediction": ESCAPE, "score": 1.0}]}),
-        (show.prepared, {"corpus": "c", "labels": {ESCAPE: 1}}),
+        (show.prepared, {"corpus": "c", "labels": {ESCAPE: 1}, "suits": []}),
         (show.written, {"out": ESCAPE}),
     ],
 )
@@ -53,12 +55,23 @@ def test_users_text_is_neither_a_terminal_command_nor_markup(function, result, c
 
 
 @pytest.mark.parametrize(
-    ("labels", "recipes"), [("a", ["char-lstm"]), ("ab", ["token-densenet", "char-lstm"])]
+    ("labels", "recipes"),
+    [
+        ("a" * 99, ["char-lstm"]),
+        ("ab" * 50, ["token-densenet", "char-lstm"]),
+        ("aabb", ["token-densenet"]),  # with no validation rows
+        ("ab", []),
+    ],
+    ids=["one class", "two", "four rows", "two rows"],
 )
-def test_a_classifier_is_suggested_only_for_two_classes(labels, recipes, capsys):
-    result = {"corpus": "my corpus", "labels": dict.fromkeys(labels, 1)}
-    commands = next_commands(printed(capsys, show.prepared, result))
-    assert [(command[1], command[3]) for command in commands] == [(r, "my corpus") for r in recipes]
+def test_only_what_can_train_on_a_corpus_is_suggested(labels, recipes, capsys, tmp_path):
+    table = {"text": [f"a text {at}" for at in range(len(labels))], "label": list(labels)}
+    result = textnets.prepare(table, tmp_path / "my corpus", test_fraction=0)
+    out = printed(capsys, show.prepared, result)
+    commands = next_commands(out) if "Next:" in out else []
+    assert [(c[1], c[3]) for c in commands] == [(r, result["corpus"]) for r in recipes]
+    for command in commands:
+        assert run(*command, "--set=train.max_steps=2", "--set=train.batch_size=2").status == 0
 
 
 @pytest.mark.parametrize(

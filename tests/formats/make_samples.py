@@ -21,9 +21,9 @@ from textnets.corpus.manifest import Corpus
 from textnets.corpus.synthetic import synthetic_reviews
 from textnets.io.storage import Location
 from textnets.models.unit_classifier import UnitClassifier
-from textnets.training.activations import Source
 from textnets.training.job import Job, best_model
 from textnets.training.run_folder import RunFolder
+from textnets.training.source import Source
 from textnets.training.worker_group import WorkerGroup
 
 TEXTS = ["The hose is great &amp; café 字.", ""]

@@ -9,7 +9,7 @@ import pytest
 import requests
 
 import textnets
-from tests.support import free_port, serving
+from tests.support import SMALL_CLASSIFIER, free_port, serving, tagged_texts
 from textnets.registry.store import Store
 
 TEXTS = ["The hose is great.", "", "What a plot!"]
@@ -48,9 +48,12 @@ def test_pyfunc_predicts_the_same_in_a_process_without_textnets(
     classifier, language_model, without_textnets
 ):
     script = f"""
-import json, mlflow
+import json, mlflow, pandas, polars, pyarrow
 models = [mlflow.pyfunc.load_model(f"models:/{{name}}@champion") for name in ("topics", "lm")]
 assert all(model.metadata.signature and model.input_example is not None for model in models)
+frame = pandas.DataFrame({{"id": ["a", "b", "c"], "text": {TEXTS!r}}})
+for table in (frame, frame["text"], polars.DataFrame(frame), pyarrow.table(frame)):
+    assert all(model.predict(table) == model.predict({TEXTS!r}) for model in models)
 print(json.dumps([model.predict({TEXTS!r}) for model in models]))
 """
     labels, bits = json.loads(subprocess.check_output(["python", "-c", script], **without_textnets))
@@ -69,5 +72,30 @@ def test_mlflow_serves_it(classifier, without_textnets):
         good, bad = (
             requests.post(f"{url}/invocations", json={"inputs": x}) for x in (TEXTS, [{"a": 1}])
         )
+        rows = [[str(at), text] for at, text in enumerate(TEXTS)]
+        for table in (
+            {"dataframe_split": {"columns": ["id", "text"], "data": rows}},
+            {"dataframe_records": [{"id": key, "text": text} for key, text in rows]},
+        ):
+            assert requests.post(f"{url}/invocations", json=table).json() == good.json()
     assert good.json() == {"predictions": textnets.load("topics").predict(TEXTS)}
     assert bad.status_code == 400
+
+
+def test_a_classifier_of_label_sets_is_served_with_its_encoder(without_textnets, tmp_path):
+    from huggingface_hub import try_to_load_from_cache
+
+    name = "sentence-transformers/all-MiniLM-L6-v2"
+    if not try_to_load_from_cache(name, "model.safetensors"):
+        pytest.skip(f"needs {name}; run `make models`")
+    corpus = textnets.prepare(tagged_texts(150), tmp_path / "c", multi_label=True)["corpus"]
+    settings = SMALL_CLASSIFIER | {"features.encoder": f"hf:{name}"}
+    textnets.train("token-densenet", corpus, "with-encoder", settings=settings)
+    script = """
+import json, mlflow
+model = mlflow.pyfunc.load_model("models:/with-encoder@champion")
+print(json.dumps(model.predict(["some wheat and oil today"])))
+"""
+    offline = without_textnets["env"] | {"HF_HOME": str(tmp_path / "empty")}
+    out = subprocess.check_output(["python", "-c", script], **without_textnets | {"env": offline})
+    assert sorted(json.loads(out)[0]["prediction"]) == ["energy", "grain"]

@@ -1,15 +1,24 @@
+from contextlib import closing
+
 import numpy as np
 import pytest
 import torch
+from scipy.sparse import csr_matrix
 from sklearn.linear_model import SGDClassifier
 from sklearn.metrics import f1_score
 from sklearn.naive_bayes import MultinomialNB
+from sklearn.svm import LinearSVC
 
 import textnets
 from tests.support import same_weights, trained_here, write_jsonl
+from textnets.corpus.manifest import Corpus
 from textnets.corpus.synthetic import synthetic_reviews
+from textnets.io.storage import storage_root
+from textnets.models.settings import LATER_KEYS
 from textnets.models.tasks import LABEL
 from textnets.registry.store import Store
+from textnets.training.job import Job
+from textnets.training.run_folder import RunFolder
 from textnets.training.worker_group import WorkerGroup
 
 SMALL = {
@@ -73,6 +82,30 @@ def test_linear_models_are_scikit_learns(kind, corpus):
     np.testing.assert_allclose(
         model._network.output.weight.detach(), expected, rtol=1e-4, atol=1e-5
     )
+
+
+def test_a_run_from_before_the_solver_resumes_as_it_began(corpus):
+    old = {"train.max_steps": 4, "train.checkpoint_every": 2, "model.embedding_size": 8}
+    expected, _, _ = trained_here("token-densenet", corpus, old | {"model.solver_bytes": 0})
+    job = Job.of(expected._settings, Corpus.open(corpus), storage := storage_root(None))
+    record = job.record(storage)
+    record["values"] = {k: v for k, v in record["values"].items() if k not in LATER_KEYS}
+    folder = RunFolder.new(storage, "older", kind="train", **record)
+    with closing(job.run(folder, WorkerGroup(torch.device("cpu")))) as reports:
+        next(report for report in reports if report.validated)
+    result = textnets.train("token-densenet", corpus, "older", settings=old, resume=True)
+    assert result["resumed_from_step"] == 2 and same_weights(textnets.load("older"), expected)
+
+
+def test_the_solver_gives_each_linear_path_its_svm(corpus):
+    model, job, _ = train_here("token-densenet", corpus)
+    rows, words = job.features.training_rows().load(0), model._featurizer.word_columns
+    x = csr_matrix((rows["weight"].values, rows["column"].values, rows["column"].offsets))
+    for at, span in enumerate([slice(0, words), slice(words, x.shape[1])]):
+        svm = LinearSVC(C=model._settings.model.svm_cost).fit(x[:, span], rows["label"].values)
+        found = x[:, span] @ model._network.ngram_weight[span].detach().numpy()
+        found += model._network.ngram_bias[:, at].detach().numpy()
+        np.testing.assert_allclose(found, svm.decision_function(x[:, span]), atol=0.15)
 
 
 def test_odd_labels_a_lone_example_and_a_last_batch_of_one(tmp_path):

@@ -16,7 +16,7 @@ from tests.support import (
 from textnets.bundle import probeable_of
 from textnets.io.storage import home
 from textnets.registry.store import Store
-from textnets.training.activations import Source
+from textnets.training.source import Source
 
 TEXTS = ["The battery is great.", "", "It broke after a week, sadly."]
 

@@ -4,8 +4,8 @@ import itertools
 import re
 from typing import Any
 
-from textnets.api.prepare import Inputs, as_paths, summarise_corpus
-from textnets.corpus.inputs import plan_reading
+from textnets.api.prepare import summarise_corpus
+from textnets.corpus.inputs import Paths, as_paths, plan_reading
 from textnets.corpus.manifest import Corpus
 from textnets.corpus.shards import holds_shards
 from textnets.io.readers.examples import Tally
@@ -56,7 +56,7 @@ def _inspect_files(paths: list[PathLike], options: ReadOptions) -> dict[str, Any
     }
 
 
-def inspect(targets: Inputs, **read_options: Any) -> dict[str, Any]:
+def inspect(targets: Paths, **read_options: Any) -> dict[str, Any]:
     """How files are read, or what a corpus or a model holds."""
     paths = as_paths(targets)
     if len(paths) == 1 and not str(paths[0]).startswith(MODEL_SCHEMES):

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from textnets.errors import UserError
-from textnets.io.storage import Location, PathLike, claim_folder, write_together
+from textnets.io.storage import Location, PathLike
 from textnets.registry.store import Store, check_name
 from textnets.registry.versions import list_versions, move_alias, previous_holder, resolve
 
@@ -31,15 +31,22 @@ def promote(model: str, alias: str, rollback: bool) -> dict[str, Any]:
     }
 
 
-def export(model: PathLike, out: PathLike, overwrite: bool) -> dict[str, Any]:
-    from textnets import bundle
+def register(folder: PathLike, name: str | None) -> dict[str, Any]:
+    """A model's folder, or the best checkpoint in a run's or a sweep's."""
+    from textnets.bundle import DESCRIPTION
+    from textnets.registry.finishing import register_run
     from textnets.registry.opening import open_model
+    from textnets.registry.publishing import register_alone
 
-    opened, folder = open_model(model), Location.of(out)
-    files = bundle.to_files(opened.model)
-    claim_folder(folder, list(files), overwrite)
-    write_together(folder, files)
-    return {"model": opened.name, "out": str(folder)}
+    location = Location.of(folder)
+    if not (location / DESCRIPTION).is_file():
+        if name:
+            raise UserError(f"{location} is not a model's folder. A run keeps its own --name.")
+        return register_run(folder)
+    check_name(name := name or location.name)
+    model = open_model(location).model
+    registered = register_alone(Store.open(), name, model, "register")
+    return registered | {"kind": model.kind, "metrics": model.info.get("metrics", {})}
 
 
 def import_openai(folder: PathLike, name: str) -> dict[str, Any]:

@@ -62,7 +62,7 @@ def _concept_for(corpus: Corpus, documents: int) -> list[str]:
 
 def _has_classes(corpus: Corpus) -> bool:
     try:
-        class_labels(corpus)
+        class_labels(corpus.pooled() if corpus.has_few_labels else corpus)
     except UserError as reason:
         logger.info("Skipping the classifier. %s", reason)
         return False

@@ -8,13 +8,14 @@ from functools import partial
 from typing import Any, cast
 
 from textnets import __version__
-from textnets.api.prepare import Inputs, as_paths
 from textnets.bundle import Model, byte_model_of, probeable_of
 from textnets.cluster.inference import Inference, Work
 from textnets.cluster.routing import SMALL_CORPUS_BYTES, cluster_is_named
+from textnets.corpus.inputs import Paths, as_paths
 from textnets.corpus.manifest import Corpus
 from textnets.corpus.shards import holds_shards
 from textnets.errors import UserError
+from textnets.evaluation.pages import COMPACT_JSON
 from textnets.io.progress import progress_bar
 from textnets.io.readers.options import ReadOptions
 from textnets.io.storage import Location, PathLike, claim_folder, write_together
@@ -26,7 +27,7 @@ from textnets.probing.classifier import classifiable, fit_head
 from textnets.probing.concepts import is_per_position
 from textnets.probing.documents import Document, Sampler, from_corpus, from_files
 from textnets.probing.peaks import Peaks, read_peaks
-from textnets.probing.report import COMPACT_JSON, render, template
+from textnets.probing.report import atlas_page, render
 from textnets.probing.structure import structured_units
 from textnets.probing.study import Study
 from textnets.registry.opening import NamedModel, open_model
@@ -142,7 +143,7 @@ def _map(
         "atlas": summary_of(atlas),
         "provenance": provenance,
     }
-    page = template("atlas.html").render(atlas=atlas)
+    page = atlas_page(atlas)
     # A lone surrogate, which a label or a path may hold, becomes JSON's escape for it.
     texts = {REPORT: page, ATLAS: json.dumps(atlas, **COMPACT_JSON)}
     return result, {name: text.encode(errors="backslashreplace") for name, text in texts.items()}
@@ -190,7 +191,7 @@ def _keep_in_registry(
 
 def probe(
     model: PathLike,
-    data: Inputs,
+    data: Paths,
     out: PathLike,
     *,
     concepts: str | Iterable[str] = (),

@@ -9,7 +9,8 @@ from typing import Any
 from textnets.cluster.this_process import local_worker, train_here
 from textnets.cluster.workers import Workers, WorkerSpec
 from textnets.cluster.workspace import WorkerRequest, Workspace
-from textnets.config.recipes import load_settings
+from textnets.config.recipes import for_corpus, load_settings
+from textnets.corpus.manifest import Corpus
 from textnets.io.progress import progress_bar
 from textnets.io.storage import PathLike
 from textnets.models.settings import Settings
@@ -19,7 +20,7 @@ from textnets.training.hardware import announce_hardware
 from textnets.training.job import Job, at_source
 from textnets.training.loop import Report, is_finished
 from textnets.training.plan import Plan
-from textnets.training.resuming import reopen_run
+from textnets.training.resuming import as_it_began, reopen_run
 from textnets.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
@@ -59,7 +60,9 @@ def _note(plan: Plan, metrics: Mapping[str, float]) -> str:
 
 def _follow(plan: Plan, reports: Iterator[Report], tracker: Tracker, name: str, start: int) -> None:
     latest: dict[str, float] = {}
-    with progress_bar(f"Training {name}", plan.steps) as update:
+    with progress_bar(
+        f"Training {name}", plan.steps, may_end_early=bool(plan.settings.patience)
+    ) as update:
         for report in reports:
             tracker.log([report])
             latest |= report.metrics
@@ -84,12 +87,15 @@ def train(
 
     `settings` overrides the recipe by dotted keys, such as {"train.lr": 0.01}.
     """
-    chosen = load_settings(recipe, settings)
+    corpus = Corpus.open(data)
+    chosen = load_settings(recipe, settings := for_corpus(settings, corpus))
     request = WorkerRequest.of(chosen, workers, gpus_per_worker)
-    workspace = Workspace.checked(chosen, data, name, storage)
+    workspace = Workspace.checked(chosen, corpus, name, storage)
     if source := workspace.source_of(chosen):
         chosen = at_source(chosen, source)
     folder = workspace.resumable(name, "train", chosen.flat(), chosen.metric) if resume else None
+    if folder and (older := as_it_began(folder, chosen.flat())):
+        chosen = load_settings(recipe, settings | older)
     with _job_and_runner(workspace, chosen, request) as (job, spec, run):
         history = reopen_run(folder, job) if folder else []
         folder = folder or RunFolder.new(

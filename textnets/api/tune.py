@@ -8,13 +8,15 @@ from textnets.cluster.sweep import run_sweep
 from textnets.cluster.trials import TrialKeeper
 from textnets.cluster.workers import Workers
 from textnets.cluster.workspace import WorkerRequest, Workspace
+from textnets.config.recipes import for_corpus
 from textnets.config.spaces import load_space
+from textnets.corpus.manifest import Corpus
 from textnets.io.progress import progress_bar
 from textnets.io.storage import PathLike
 from textnets.registry.finishing import finish
 from textnets.registry.tracking import Tracker
 from textnets.training.job import describe_corpus
-from textnets.training.resuming import reopen_sweep
+from textnets.training.resuming import as_it_began, reopen_sweep
 from textnets.training.run_folder import RunFolder, storable
 
 
@@ -33,12 +35,15 @@ def tune(
 
     `workers` is for each trial. A key in `settings` is pinned, even if the space searches it.
     """
-    chosen = load_space(space, settings)
+    corpus = Corpus.open(data)
+    chosen = load_space(space, for_corpus(settings, corpus))
     first = chosen.settings()
     request = WorkerRequest.of(first, workers or 1, gpus_per_worker)
-    workspace = Workspace.checked(first, data, name, storage)
+    workspace = Workspace.checked(first, corpus, name, storage)
     chosen = replace(chosen, fixed=workspace.pinned(chosen.fixed))
     folder = workspace.resumable(name, "sweep", chosen.flat(), first.metric) if resume else None
+    if folder:
+        chosen = replace(chosen, fixed=chosen.fixed | as_it_began(folder, chosen.flat()))
     if folder and not reopen_sweep(folder, chosen.flat()):
         return finish(Tracker(workspace.store, folder))
     with workspace.on_ray(request, chosen.num_samples) as spec:

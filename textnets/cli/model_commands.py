@@ -3,11 +3,10 @@
 from typing import Annotated, Any, Literal
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 from textnets.cli import show
 from textnets.cli.options import (
-    Data,
     Inputs,
     Model,
     OptionalInputs,
@@ -25,23 +24,24 @@ Site = Annotated[str | None, Option(help="Which units. `textnets inspect MODEL` 
 @command(app, show.evaluated)
 def evaluate(
     model: Model,
-    data: Data,
+    data: Annotated[list[str], Option(help="A corpus, or a labelled file. Repeatable for files.")],
+    second: Annotated[str | None, Argument(help="Another model, to compare with it.")] = None,
     split: Annotated[
-        Literal["test", "validation", "train", "all"], Option(help="The rows to score.")
+        Literal["test", "validation", "train", "all"], Option(help="A corpus's rows to score.")
     ] = "test",
-    out: Annotated[
-        str | None, Option(help="A folder for the scores and the confusion matrix.")
-    ] = None,
+    out: Annotated[str | None, Option(help="A folder for the page and the scores.")] = None,
     overwrite: Overwrite = False,
+    **read_options: Any,
 ) -> Result:
-    """Score a model on a corpus.
+    """Score a model on labelled text, or compare two.
 
     \b
-    Example: textnets evaluate topics --data corpus
+    Example: textnets evaluate topics --data corpus --out evaluation
     """
     from textnets.api.evaluate import evaluate
 
-    return evaluate(model, data, split, out, overwrite)
+    models = [model, second] if second else model
+    return evaluate(models, data, split, out, overwrite, **read_options)
 
 
 @command(app, show.predicted)
@@ -51,6 +51,12 @@ def predict(
     texts: Annotated[list[str] | None, Option("--text", help="One text. Repeatable.")] = None,
     out: Annotated[str | None, Option(help="A .csv, .jsonl or .parquet file.")] = None,
     top_k: Annotated[int, Option(min=1, help="How many labels to give for each text.")] = 1,
+    min_score: Annotated[
+        float, Option(min=0, max=1, help="Give no label whose score is below this.")
+    ] = 0,
+    explain: Annotated[
+        bool, Option("--explain", help="Add the words that moved each decision.")
+    ] = False,
     overwrite: Overwrite = False,
     **read_options: Any,
 ) -> Result:
@@ -61,7 +67,17 @@ def predict(
     """
     from textnets.api.predict import predict
 
-    return predict(model, inputs or (), texts or (), out, top_k, overwrite, **read_options)
+    return predict(
+        model,
+        inputs or (),
+        texts or (),
+        out,
+        top_k,
+        overwrite,
+        min_score=min_score,
+        explain=explain,
+        **read_options,
+    )
 
 
 @command(app, show.probed)

@@ -57,7 +57,24 @@ def _column(role: str) -> Any:
 
 _READ_OPTIONS = {
     "text_column": (_column("text"), None),
-    "label_column": (_column("label"), None),
+    "label_column": (
+        Annotated[
+            list[str] | None,
+            Option(
+                metavar="NAME|INDEX",
+                help="The label's column, if not found unaided. Repeat it for columns of 0 or 1.",
+            ),
+        ],
+        None,
+    ),
+    "multi_label": (
+        Annotated[bool, Option("--multi-label", help="Each text has a set of labels.")],
+        False,
+    ),
+    "label_separator": (
+        Annotated[str | None, Option(help="Between the labels in a cell. Default: | or ; or ,")],
+        None,
+    ),
     "rating_column": (_column("rating"), None),
     "label_from_filename": (
         Annotated[

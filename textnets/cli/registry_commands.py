@@ -46,7 +46,7 @@ def export(model: Model, out: OutFolder, overwrite: Overwrite = False) -> Result
     \b
     Example: textnets models export topics --out topics-model
     """
-    from textnets.api.models import export
+    from textnets.api.export import export
 
     return export(model, out, overwrite)
 
@@ -68,13 +68,14 @@ def import_openai(
 
 @command(app, show.trained)
 def register(
-    folder: Annotated[str, Argument(help="A run's or sweep's folder in the storage.")],
+    folder: Annotated[str, Argument(help="A model's folder, or a run's or sweep's.")],
+    name: Annotated[str | None, Option(help="For a model's folder. Default: its name.")] = None,
 ) -> Result:
-    """Register the best checkpoint of a run that could not reach MLflow.
+    """Register a saved model, or the best checkpoint of a run that could not reach MLflow.
 
     \b
     Example: textnets models register s3://bucket/textnets/runs/lm/20260101-120000-000000-ab12
     """
-    from textnets.registry.finishing import register_run
+    from textnets.api.models import register
 
-    return register_run(folder)
+    return register(folder, name)

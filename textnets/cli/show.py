@@ -9,6 +9,16 @@ from typing import Any
 from textnets.cli.options import Result
 
 MOST_ROWS = 24
+EVALUATION_DETAILS = (
+    "classes",
+    "confusion",
+    "calibration",
+    "coverage",
+    "mistakes",
+    "second",
+    "comparison",
+    "page",
+)
 REJECTED = ("not found", "too little data")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -94,19 +104,22 @@ def inspected(result: Result) -> None:
     _labels(result)
     _table(
         ["text", "label", "rating"],
-        ([_short(r["text"]), r["label"], r["rating"]] for r in result["sample"]),
+        (
+            [_short(r["text"]), r.get("text_labels", r["label"]), r["rating"]]
+            for r in result["sample"]
+        ),
     )
     return _next("prepare INPUT... --out corpus   (with the same options)")
 
 
 def prepared(result: Result) -> None:
-    _facts({key: value for key, value in result.items() if key != "labels"})
+    hidden = ("labels", "suits", *(["multi_label"] * (not result.get("multi_label"))))
+    _facts({key: value for key, value in result.items() if key not in hidden})
     _labels(result)
-    data = f"--data {shlex.quote(result['corpus'])}"
-    classifier = (
-        [f"train token-densenet {data} --name classifier"] if len(result["labels"]) > 1 else []
-    )
-    _next(*classifier, f"train char-lstm {data} --name lm")
+    data, names = shlex.quote(result["corpus"]), {"token-densenet": "classifier", "char-lstm": "lm"}
+    if not result["suits"]:
+        return print("This corpus is too small to train on. Add texts, or lower --test-fraction.")
+    return _next(*(f"train {r} --data {data} --name {names[r]}" for r in result["suits"]))
 
 
 def _leaderboard(result: Result) -> None:
@@ -130,28 +143,43 @@ def trained(result: Result) -> None:
             "champion": champion,
         }
     )
-    data = shlex.quote(result.get("corpus", "CORPUS"))
-    if "val_variance_explained" in result.get("metrics", {}):
-        _next(f"probe {model} --data {data} --out atlas")
-    elif "val_accuracy" not in result.get("metrics", {}):
-        _next(f"probe {model} --data {data} --concept sentiment --out report", f"generate {model}")
+    metrics, data = result.get("metrics", {}), shlex.quote(result.get("corpus", "CORPUS"))
+    if "val_accuracy" in metrics:
+        evaluation = [f"evaluate {model} --data {data} --out evaluation"]
+        _next(*evaluation * (result.get("test_rows") != 0), f'predict {model} --text "..."')
     else:
-        _next(f"evaluate {model} --data {data}", f'predict {model} --text "..."')
+        generation = [f"generate {model}"] * ("val_variance_explained" not in metrics)
+        _next(f"probe {model} --data {data} --out atlas", *generation)
+
+
+def _scores(result: Result) -> None:
+    _facts({k: v for k, v in result.items() if k not in EVALUATION_DETAILS})
+
+
+def _comparison(result: Result) -> None:
+    _scores(result["second"])
+    comparison = result["comparison"]
+    _facts({key: value for key, value in comparison.items() if key != "disagreements"})
+    if rows := comparison.get("disagreements"):
+        shown = ([_short(row["text"]), row["label"], *row["predictions"]] for row in rows)
+        _table(["where they disagree", "label", "first", "second"], shown, 5)
 
 
 def evaluated(result: Result) -> None:
-    _facts({key: value for key, value in result.items() if key not in ("classes", "mistakes")})
-    if "classes" in result:
+    _scores(result)
+    if "comparison" in result:
+        _comparison(result)
+    elif "classes" in result:
         _table(
             ["label", "precision", "recall", "F1", "rows"],
             ([k, *v.values()] for k, v in result["classes"].items()),
         )
         mistakes = (
-            [_short(m["text"]), m["label"], m["prediction"], m["score"]]
-            for m in result["mistakes"][:5]
+            [_short(m["text"]), m["label"], m["prediction"], m["score"]] for m in result["mistakes"]
         )
-        _table(["most confident mistakes", "label", "prediction", "score"], mistakes)
-    _next("ui")
+        _table(["most confident mistakes", "label", "prediction", "score"], mistakes, 5)
+    page = result.get("page")
+    print(f"The page is {_cell(page)}" if page else "For all this as a page, add --out FOLDER.")
 
 
 def written(result: Result) -> None:
@@ -161,10 +189,14 @@ def written(result: Result) -> None:
 def predicted(result: Result) -> None:
     if "out" in result:
         return written(result)
-    rows = result["predictions"]
-    added = list(
-        dict.fromkeys(k for row in rows for k in row if k.startswith(("prediction", "score")))
-    )
+    rows = [
+        row | {"explanation": [part["word"] for part in row["explanation"]]}
+        if isinstance(row.get("explanation"), list)
+        else row
+        for row in result["predictions"]
+    ]
+    own = ("prediction", "score", "explanation")
+    added = list(dict.fromkeys(key for row in rows for key in row if key.startswith(own)))
 
     def longest(row: Mapping[str, Any]) -> str:
         return _short(

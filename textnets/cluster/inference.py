@@ -10,6 +10,7 @@ import torch
 from textnets import bundle
 from textnets.cluster.routing import cluster_is_named
 from textnets.cluster.workers import wanted_gpus
+from textnets.corpus.inputs import in_memory
 from textnets.io.readers.examples import Reading
 from textnets.io.storage import Location
 from textnets.kernels.allocator import keep_freed_memory, keeping_freed_memory
@@ -38,7 +39,8 @@ class Inference:
 
     @property
     def _gpus(self) -> float | None:
-        return wanted_gpus() if self.model._settings.kind.predicts_on_gpu else 0
+        pays = self.model._settings.kind.predicts_on_gpu or self.model._source
+        return wanted_gpus() if pays else 0
 
     @property
     def _needs_ray(self) -> bool:
@@ -60,7 +62,7 @@ class Inference:
 
     def over_chunks(self, readings: Sequence[Reading]) -> Iterator[Any]:
         """The items are (None, reading, raw records)."""
-        if not self._needs_ray:
+        if in_memory(readings) or not self._needs_ray:
             return self._here((None, r, chunk) for r in readings for chunk in r.chunks())
         from textnets.cluster.mapping import chunks_of
 

@@ -19,12 +19,14 @@ from textnets.io.storage import Location, PathLike, storage_root
 from textnets.models.settings import Settings
 from textnets.registry.opening import open_model
 from textnets.registry.store import Store, check_name, sqlite_file
-from textnets.training.activations import Source
-from textnets.training.job import Job, at_source
+from textnets.training.job import Job, at_source, corpus_to_learn
 from textnets.training.resuming import folder_to_resume
 from textnets.training.run_folder import RunFolder
+from textnets.training.source import Source
 
 logger = logging.getLogger(__name__)
+
+SOURCE_KEYS = ("model.source", "features.encoder")
 
 
 @dataclass(frozen=True)
@@ -59,14 +61,15 @@ class Workspace:
 
     @classmethod
     def checked(
-        cls, settings: Settings, data: PathLike, name: str, storage: PathLike | None
+        cls, settings: Settings, corpus: Corpus, name: str, storage: PathLike | None
     ) -> "Workspace":
         check_name(name)
-        corpus, root = Corpus.open(data), storage_root(storage)
-        corpus.require("train")
-        corpus.require("validation")
+        learned, root = corpus_to_learn(settings, corpus), storage_root(storage)
+        learned.require("train")
+        if not learned.is_pooled:
+            learned.require("validation")
         if settings.features:
-            class_labels(corpus)
+            class_labels(learned)
             cache_folder(root, corpus, settings.features, 1)  # finds a missing file of vectors
         workspace = cls(corpus, root, Store.open())
         if source := workspace.source_of(settings):
@@ -75,8 +78,8 @@ class Workspace:
 
     def pinned(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """With the source's version in place of its name."""
-        source = self._sources.get(str(values.get("model.source")))
-        return dict(values) | ({"model.source": source.name} if source else {})
+        sources = {key: self._sources.get(str(values.get(key))) for key in SOURCE_KEYS}
+        return dict(values) | {key: source.name for key, source in sources.items() if source}
 
     def resumable(
         self, name: str, kind: str, values: Mapping[str, Any], metric: str
@@ -115,9 +118,9 @@ class Workspace:
 
     def source_of(self, settings: Settings) -> Source | None:
         """Opened once, so that a champion that moves meanwhile changes nothing."""
-        if not settings.kind.has_source:
+        if not settings.source_key:
             return None
-        if not (name := settings.flat()["model.source"]):
+        if not (name := settings.flat()[settings.source_key]):
             raise UserError(
                 f"A {settings.kind.name} learns from another model. Name one, as in --set "
                 "model.source=lm or --set model.source=hf:sentence-transformers/all-MiniLM-L6-v2."

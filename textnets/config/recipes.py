@@ -10,13 +10,16 @@ from typing import Any
 import pydantic
 import yaml
 
+from textnets.corpus.manifest import Corpus
 from textnets.errors import UserError, suggest
 from textnets.features.featurizer import FeatureSettings
 from textnets.io.storage import Location, PathLike
 from textnets.models.kinds import Kind, recipes
 from textnets.models.settings import BUDGET_KEYS, Settings, TrainSettings
+from textnets.models.tasks import LABEL
 
 SECTIONS = ("model", "train", "features")
+MULTI_LABEL = "train.multi_label"
 Values = dict[str, Any]  # by dotted key
 
 
@@ -76,6 +79,8 @@ def with_defaults(values: Values) -> Values:
     kind = recipes()[name]
     defaults = {"model.kind": name} | ({"features.kind": kind.reads[0]} if kind.reads else {})
     own = {key: value for key, value in values.items() if key not in ("recipe", "model.kind")}
+    if own.get("features.encoder") and "encoder" in kind.reads:
+        defaults["features.kind"] = "encoder"
     return layered(defaults | dict(kind.recipe), own)
 
 
@@ -91,6 +96,8 @@ def keys_of(kind: Kind) -> set[str]:
     if kind.estimator:  # scikit-learn has its own optimiser
         unused = "optimizer lr schedule warmup weight_decay clip_norm micro_batch_size"
         keys -= {f"train.{name}" for name in unused.split()}
+    if kind.task is not LABEL:
+        keys -= {"train.folds", MULTI_LABEL}
     return keys if kind.task.unit == "bytes" else keys - {"train.seq_length"}
 
 
@@ -110,6 +117,8 @@ def as_number(value: Any) -> Any:
 def build_settings(values: Values) -> Settings:
     kind = recipes()[values["model.kind"]]
     known = keys_of(kind)
+    if MULTI_LABEL not in known:  # it comes from the corpus, whatever the model
+        values = {key: value for key, value in values.items() if key != MULTI_LABEL}
     for key in sorted(values.keys() - known):
         raise UserError(f"{kind.name} has no setting {key}. {suggest(key, known)}")
     sections = {}
@@ -125,12 +134,14 @@ def build_settings(values: Values) -> Settings:
                 f"{name}.{first['loc'][1]} cannot be {first['input']!r}. {first['msg']}."
             ) from None
     settings = Settings(**sections)
-    if settings.metric not in kind.task.figures:
-        names = [name.removeprefix("val_") for name in kind.task.figures]
+    if settings.metric not in settings.task.figures:
+        names = [name.removeprefix("val_") for name in settings.task.figures]
         raise UserError(
             f"train.metric cannot be {settings.metric} for {kind.name}. "
             + suggest(settings.metric, names)
         )
+    if settings.train.folds == 1:
+        raise UserError("train.folds cannot be 1. Give 2 or more, or 0 for no cross-validation.")
     _check_features(settings)
     return settings
 
@@ -144,6 +155,16 @@ def _check_features(settings: Settings) -> None:
             f"{kind.name} cannot use {features.kind}. "
             f"Set features.kind to {' or '.join(kind.reads)}."
         )
+    if features.kind == "encoder" and not features.encoder:
+        raise UserError(
+            "features.kind=encoder needs a model. Name one, as in --set "
+            "features.encoder=hf:sentence-transformers/all-MiniLM-L6-v2."
+        )
+    if features.encoder and features.kind not in ("tokens", "encoder"):
+        remedy = "Set features.kind=encoder" if "encoder" in kind.reads else "Train svm instead"
+        raise UserError(f"{features.kind} uses no encoder. {remedy}, or drop features.encoder.")
+    if features.vectors and features.kind == "encoder":
+        raise UserError("An encoder uses no word vectors. Drop features.vectors.")
     if features.vectors and features.kind == "tfidf":
         raise UserError(
             "TF-IDF uses no word vectors. Set features.kind=word2vec, or drop features.vectors."
@@ -154,3 +175,7 @@ def load_settings(recipe: PathLike, overrides: Mapping[str, Any] | None = None) 
     is_built_in = str(recipe).replace("_", "-") in recipes()
     values = {"recipe": str(recipe)} if is_built_in else read_values(recipe, "recipe", recipes())
     return build_settings(with_defaults(layered(values, flatten(overrides or {}))))
+
+
+def for_corpus(overrides: Mapping[str, Any] | None, corpus: Corpus) -> Values:
+    return flatten(overrides or {}) | {MULTI_LABEL: corpus.multi_label}

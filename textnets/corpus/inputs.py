@@ -1,10 +1,13 @@
 """The data that the user's paths stand for: files, folders, globs, archives and other corpora."""
 
 import fnmatch
+import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import PurePosixPath
+from typing import Any
 
 from textnets.corpus.manifest import Corpus
 from textnets.corpus.shards import SPLITS, holds_shards
@@ -14,7 +17,10 @@ from textnets.io.readers.options import ReadOptions
 from textnets.io.readers.records import raw_records
 from textnets.io.readers.sources import Source, open_archive
 from textnets.io.storage import Location, PathLike
+from textnets.io.tables import is_table
 
+Paths = PathLike | Iterable[PathLike]
+Input = PathLike | Source
 _NOT_DATA = re.compile(r"(^|/)(\.|__MACOSX/|~\$|(readme|licen[cs]e)(\.\w+)?$)", re.IGNORECASE)
 _GLOB = re.compile(r"[*?\[]")
 
@@ -95,11 +101,26 @@ def _pair_titles_with_labels(sources: list[Source]) -> list[Source]:
     return list(by_name.values())
 
 
-def find_sources(inputs: Iterable[PathLike]) -> list[Source]:
+def listed_inputs(inputs: Any, table_name: str = "The table") -> Sequence[Input]:
+    """From a path, several paths, or a table in memory."""
+    return [Source.of_table(inputs, table_name)] if is_table(inputs) else as_paths(inputs)
+
+
+def as_paths(inputs: Paths) -> list[PathLike]:
+    paths = [inputs] if isinstance(inputs, str | os.PathLike | Location) else list(inputs)
+    if not paths:
+        raise UserError("There is nothing to read. Give at least one file, folder or glob.")
+    return paths
+
+
+def find_sources(inputs: Iterable[Input]) -> list[Source]:
     """In the order given. A file that is named twice is read once."""
     sources = []
-    for location in map(Location.of, inputs):
-        found = _expand(location)
+    for given in inputs:
+        if isinstance(given, Source):
+            sources.append(given)
+            continue
+        found = _expand(location := Location.of(given))
         if not found:
             problem = "holds no data files" if location.is_folder() else "does not exist"
             raise UserError(f"{location} {problem}. Check the path.")
@@ -108,9 +129,29 @@ def find_sources(inputs: Iterable[PathLike]) -> list[Source]:
 
 
 def plan_reading(
-    inputs: Iterable[PathLike], options: ReadOptions, text_only: bool = False
+    inputs: Iterable[Input], options: ReadOptions, text_only: bool = False
 ) -> list[Reading]:
     return readings_of(find_sources(inputs), options, text_only)
+
+
+def published_split(reading: Reading) -> tuple[Reading, Reading] | None:
+    """The training and the test documents, where cats.txt lists them in folders of those names."""
+    layout, parts = reading.layout, []
+    folders = [PurePosixPath(str(part)).parent.name for part, _ in layout.source.documents]
+    if set(folders) != {"training", "test"}:
+        return None
+    for wanted in ("training", "test"):
+        chosen = [folder == wanted for folder in folders]
+        source = replace(layout.source, documents=(*compress(layout.source.documents, chosen),))
+        encodings = (*compress(layout.part_encodings, chosen),)
+        parts.append(
+            replace(reading, layout=replace(layout, source=source, part_encodings=encodings))
+        )
+    return parts[0], parts[1]
+
+
+def in_memory(readings: Iterable[Reading]) -> bool:
+    return any(reading.layout.source.content for reading in readings)
 
 
 def size_up_to(readings: Iterable[Reading], limit: int) -> int:

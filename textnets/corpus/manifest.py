@@ -2,6 +2,7 @@
 
 import itertools
 import shutil
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO, Any
@@ -12,7 +13,9 @@ from textnets.corpus.shards import SHARD_FILE, Shard, read_table
 from textnets.errors import UserError, check_format
 from textnets.io.storage import Location, PathLike, claim_folder
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # adds multi-label corpora. Any other is still written as 1.
+FEW_VALIDATION_ROWS, FEW_FOR_EACH_CLASS, MOST_POOLED_ROWS = 50, 3, 5000
+POOLED = ", pooled"
 MANIFEST, SKIPPED = "manifest.json", "skipped.jsonl"
 
 
@@ -35,7 +38,8 @@ def publish(folder: Location, manifest: dict[str, Any], skipped: IO[bytes]) -> N
     """Makes the shards a corpus, then removes those of an older or unfinished one."""
     with (folder / SKIPPED).writing() as log:
         shutil.copyfileobj(skipped, log)
-    (folder / MANIFEST).write_json({"format_version": FORMAT_VERSION} | manifest)
+    version = FORMAT_VERSION if manifest["options"]["multi_label"] else 1
+    (folder / MANIFEST).write_json({"format_version": version} | manifest)
     current = {shard["file"] for split in manifest["splits"].values() for shard in split["shards"]}
     for file in folder.files():
         name = file.relative_to(folder)
@@ -74,6 +78,63 @@ class Corpus:
     @property
     def fingerprint(self) -> str:
         return self.manifest["fingerprint"]
+
+    @property
+    def multi_label(self) -> bool:
+        return self.manifest["options"].get("multi_label", False)
+
+    @property
+    def has_few_labels(self) -> bool:
+        """Too few for the validation split to weigh and calibrate a classifier."""
+        rows, held_out = (self.labelled_rows(split) for split in ("train", "validation"))
+        enough = max(FEW_VALIDATION_ROWS, FEW_FOR_EACH_CLASS * len(self.pooled().labels("train")))
+        is_published = self.manifest["options"].get("published_validation", False)
+        return held_out < enough and rows + held_out <= MOST_POOLED_ROWS and not is_published
+
+    def labelled_rows(self, split: str) -> int:
+        return self.rows(split) if self.multi_label else sum(self.labels(split).values())
+
+    @property
+    def is_pooled(self) -> bool:
+        return self.fingerprint.endswith(POOLED)
+
+    def pooled(self) -> "Corpus":
+        """With the validation rows among the training rows."""
+        splits = self.manifest["splits"]
+        train, validation = splits["train"], splits["validation"]
+        both = {key: train[key] + validation[key] for key in ("rows", "shards")}
+        both["labels"] = Counter(train["labels"]) + Counter(validation["labels"])
+        moved = splits | {"train": both, "validation": {"rows": 0, "shards": [], "labels": {}}}
+        changes = {"splits": moved, "fingerprint": self.fingerprint + POOLED}
+        return Corpus(self.location, self.manifest | changes)
+
+    def why_no_classifier(self) -> str | None:
+        labels = self.labels("train")
+        if not labels:
+            return (
+                f"A classifier needs labels, and the corpus {self.location} has none. "
+                "Prepare it with --label-column or --label-from-filename."
+            )
+        if len(labels) == 1:
+            return (
+                "A classifier needs at least two classes, and every training row of "
+                f"{self.location} is labelled {min(labels)!r}. Add texts of another class, or "
+                "check --label-column."
+            )
+        if self.is_pooled and max(labels.values()) < 2:
+            return f"No class of {self.location} has two training texts. Add more of each."
+        if not self.is_pooled and not labels.keys() & self.labels("validation").keys():
+            return (
+                f"No validation row of {self.location} has a label that occurs in training. "
+                "Check the label column of both."
+            )
+        return None
+
+    def label_sets(self, table: pa.Table) -> list[list[str] | None]:
+        """What a classifier learns of each row. None where the row is unlabelled."""
+        if self.multi_label:
+            return table["text_labels"].to_pylist()
+        return [None if label is None else [label] for label in table["label"].to_pylist()]
 
     @property
     def size(self) -> int:

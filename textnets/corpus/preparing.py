@@ -1,6 +1,7 @@
 """Files to a corpus: parse, group the copies of each text, shuffle, write."""
 
 import json
+import logging
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -11,18 +12,22 @@ from typing import IO, Any, Protocol
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from textnets.corpus.manifest import publish
+from textnets.corpus.manifest import Corpus, publish
 from textnets.corpus.shards import SCHEMA, SPLITS, Shard, fingerprint_of, write_shard
 from textnets.corpus.splitting import BY_HASH, VALIDATION, SplitRule, place_rows, text_hash
 from textnets.io.progress import progress_bar
-from textnets.io.readers.examples import Example, Reading, Tally
+from textnets.io.readers.columns import MULTI_LABEL_HINT
+from textnets.io.readers.examples import LabelSetExample, Reading, Tally
 from textnets.io.readers.records import Raw
 from textnets.io.storage import Location
 
-REPEATED = "repeated text"
+logger = logging.getLogger(__name__)
+
+SEVERAL_LABELS_SHARE = 0.1  # of the rows; fewer are likelier to be labels that disagree
+REPEATED, MERGED = "repeated text", "merged with a copy"
 _PARSED = pa.schema(
     [
-        *(SCHEMA.field(name) for name in Example._fields),
+        *(SCHEMA.field(name) for name in LabelSetExample._fields),
         ("hash", pa.int64()),
         ("given", pa.int8()),  # the published split, or BY_HASH
         ("file", pa.string()),
@@ -39,6 +44,12 @@ class Preparation:
     seed: int
     drop_repeats: bool
     max_malformed: float
+    multi_label: bool = False
+    published_validation: bool = False
+
+    @property
+    def drops_rows(self) -> bool:
+        return self.drop_repeats or self.multi_label
 
 
 Summary = tuple[pa.Table, pa.Table]  # sizes by split, file and label; and the skipped rows
@@ -60,10 +71,11 @@ def parse_chunks(chunks: Iterable[tuple[int, Reading, list[Raw]]], seed: int) ->
         file = reading.name
         for line, content in chunk:
             found = reading.example(content)
-            if isinstance(found, Example):
-                rows.append((*found, text_hash(found.text, seed), given, file, line, None))
+            if isinstance(found, str):
+                rows.append((*[None] * 5, given, file, line, str(found)))
             else:
-                rows.append((None, None, None, None, given, file, line, str(found)))
+                fields = (*found, None)[:4]  # only a set of labels fills the last
+                rows.append((*fields, text_hash(found.text, seed), given, file, line, None))
     columns = list(map(list, zip(*rows, strict=True)))
     return pa.table(columns, schema=_PARSED) if rows else _PARSED.empty_table()
 
@@ -78,7 +90,7 @@ def summarise(table: pa.Table) -> Summary:
 
 def kept_rows(table: pa.Table, job: Preparation) -> pa.Table:
     """Where a row came from matters only if it may yet be dropped."""
-    unused = ["reason"] if job.drop_repeats else ["file", "line", "reason"]
+    unused = ["reason"] if job.drops_rows else ["file", "line", "reason"]
     return table.filter(table["reason"].is_null()).drop_columns(unused)
 
 
@@ -86,14 +98,18 @@ def write_shards(table: pa.Table, job: Preparation) -> Iterator[Written]:
     """`table` holds every row of each of its shards."""
     for key in pc.unique(table["shard"]).to_pylist():
         rows, dropped = table.filter(pc.field("shard") == key).sort_by("order"), []
-        counts = Counter({flag: pc.sum(rows[flag]).as_py() for flag in ("repeat", "overlap")})
-        if job.drop_repeats:
-            dropped = rows.filter(pc.field("repeat")).select(["file", "line"]).to_pylist()
-            rows = rows.filter(~pc.field("repeat"))
+        counts = Counter(repeat=pc.sum(rows["repeat"]).as_py())
+        if job.drops_rows:
+            unwanted = pc.field("repeat" if job.drop_repeats else "repeat_in_split")
+            dropped = rows.filter(unwanted).select(["file", "line"]).to_pylist()
+            rows = rows.filter(~unwanted)
+        counts["overlap"] = pc.sum(rows["overlap"], min_count=0).as_py()
+        counts["several"] = len(rows) - rows["text_labels"].null_count
         number, split = divmod(key, len(SPLITS))
         name, rows = SPLITS[split], rows.select(SCHEMA.names)
         shard = write_shard(job.out, name, number, rows) if len(rows) else None
-        labels = Counter(rows["label"].drop_null().to_pylist())
+        column = pc.list_flatten(rows["text_labels"]) if job.multi_label else rows["label"]
+        labels = Counter(column.drop_null().to_pylist())
         yield name, shard, labels, counts, dropped
 
 
@@ -136,25 +152,27 @@ def _shuffle_and_write(parsed: ParsedRows, survey: _Survey, job: Preparation) ->
     place = partial(place_rows, rule=rule, shard_counts=rule.shard_counts(survey.sizes))
     shards: dict[str, list[Shard]] = {name: [] for name in SPLITS}
     labels = {name: Counter[str]() for name in SPLITS}
-    counts, done = Counter[str](), 0
+    counts, done, reason = Counter[str](), 0, REPEATED if job.drop_repeats else MERGED
     with progress_bar("Writing shards", survey.rows.total()) as update:
         for name, shard, shard_labels, shard_counts, copies in parsed.write(place):
             for copy in copies:
-                survey.note(copy | {"reason": REPEATED})
+                survey.note(copy | {"reason": reason})
             shards[name] += [shard] if shard else []
             labels[name] += shard_labels
-            counts += shard_counts
+            counts += shard_counts + Counter(dropped=len(copies))
             done += (shard.rows if shard else 0) + len(copies)
             update(done, f"{done:,} rows")
     assert done == survey.rows.total(), "the shuffle lost or doubled rows"
 
-    dropped = counts["repeat"] * job.drop_repeats
+    if not job.multi_label and counts["several"] > done * SEVERAL_LABELS_SHARE:
+        logger.info(MULTI_LABEL_HINT)
+    dropped = counts["dropped"]
     return {
         "fingerprint": fingerprint_of([s for split in shards.values() for s in split]),
         "rows": done - dropped,
-        "skipped": dict(survey.tally.skipped + Counter({REPEATED: dropped})),
+        "skipped": dict(survey.tally.skipped + Counter({reason: dropped})),
         "repeats": counts["repeat"],
-        "overlap": 0 if job.drop_repeats else counts["overlap"],
+        "overlap": counts["overlap"],
         "labels": dict(sorted(sum(labels.values(), Counter[str]()).items())),
         "options": {key: value for key, value in asdict(job).items() if key != "out"},
         "splits": {
@@ -182,3 +200,9 @@ def write_corpus(
         skipped.seek(0)
         publish(job.out, manifest, skipped)
     return manifest
+
+
+def corpus_here(readings: Sequence[tuple[int, Reading]], job: Preparation) -> Corpus:
+    """Without Ray. `readings` pairs each file with its published split."""
+    write_corpus(ParsedHere(readings, job), [reading for _, reading in readings], job)
+    return Corpus.open(job.out)

@@ -18,7 +18,10 @@ SCHEMA = pa.schema(
         ("text", pa.large_string()),
         ("label", pa.string()),
         ("rating", pa.float32()),
-        ("text_labels", pa.list_(pa.string())),  # all labels of a text that has several
+        (
+            "text_labels",
+            pa.list_(pa.string()),
+        ),  # of a text with several, or in a multi-label corpus
     ]
 )
 SHARD_FILE = re.compile(

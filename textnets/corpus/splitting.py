@@ -1,7 +1,6 @@
 """Where each row goes. It depends on the rows alone, never on their files or their order."""
 
 import hashlib
-import itertools
 import math
 from dataclasses import dataclass
 
@@ -78,18 +77,27 @@ def place_rows(table: pa.Table, rule: SplitRule, shard_counts: tuple[int, ...]) 
         hashes.astype(np.uint64) + copy.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     )
 
-    labels = table["label"].to_pylist()
-    text_labels: list[list[str] | None] = [None] * len(table)
+    labels, text_labels = table["label"].to_pylist(), table["text_labels"].to_pylist()
+    repeat_in_split = copy > 0
     for start, count in zip(first[copies > 1], copies[copies > 1], strict=True):
-        distinct = sorted(set(filter(None, labels[start : start + count])))
-        if len(distinct) > 1:
-            text_labels[start : start + count] = itertools.repeat(distinct, count)
+        rows = slice(start, start + count)
+        repeat_in_split[start + np.unique(split[rows], return_index=True)[1]] = False
+        if text_labels[start] is None:
+            distinct = sorted(set(filter(None, labels[rows])))
+            text_labels[rows] = [distinct if len(distinct) > 1 else None] * count
+        else:  # sets are joined within a split, so that a published test set keeps its own labels
+            for part in np.unique(split[rows]):
+                same = start + np.flatnonzero(split[rows] == part)
+                text_labels[same[~repeat_in_split[same]][0]] = sorted(
+                    {label for row in same for label in text_labels[row]}
+                )
     columns = {
         **{name: table[name] for name in ("text", "label", "rating", *origin)},
         "text_labels": pa.array(text_labels, SCHEMA.field("text_labels").type),
         "shard": order % np.array(shard_counts)[split] * len(SPLITS) + split,
         "order": order,
         "repeat": copy > 0,
+        "repeat_in_split": repeat_in_split,
         "overlap": split != split[first[text]],
     }
     return pa.table(columns)

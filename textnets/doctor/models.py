@@ -14,7 +14,7 @@ from textnets.bundle import Model
 from textnets.config.recipes import load_settings
 from textnets.corpus.inputs import plan_reading
 from textnets.corpus.manifest import Corpus
-from textnets.corpus.preparing import ParsedHere, Preparation, write_corpus
+from textnets.corpus.preparing import Preparation, corpus_here
 from textnets.corpus.splitting import BY_HASH
 from textnets.corpus.synthetic import synthetic_reviews
 from textnets.doctor.checklist import Checklist
@@ -23,12 +23,12 @@ from textnets.io.storage import Location
 from textnets.kernels import reference
 from textnets.kernels.devices import c_compiler, device_name, driver_version, why_no_cuda
 from textnets.models.kinds import Kind, build_model, recipes
-from textnets.training.activations import Source
 from textnets.training.gradients import Gradients
 from textnets.training.job import Job
 from textnets.training.loop import Report
 from textnets.training.path_choice import TOLERANCE, Trace, trace_two_steps, worst_difference
 from textnets.training.run_folder import RunFolder
+from textnets.training.source import Source
 from textnets.training.worker_group import WorkerGroup
 
 REVIEWS, STEPS = 600, 4
@@ -40,8 +40,7 @@ def made_up_corpus(scratch: Location) -> Corpus:
     file, job = scratch / "reviews.jsonl", Preparation(scratch / "corpus", 0, 0, False, 0)
     file.write_bytes("".join(json.dumps(r) + "\n" for r in synthetic_reviews(REVIEWS)).encode())
     (reading,) = plan_reading([file], ReadOptions())
-    write_corpus(ParsedHere([(BY_HASH, reading)], job), [reading], job)
-    return Corpus.open(job.out)
+    return corpus_here([(BY_HASH, reading)], job)
 
 
 def small_job(kind: Kind, corpus: Corpus, scratch: Location) -> Job:

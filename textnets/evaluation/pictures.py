@@ -1,4 +1,4 @@
-"""Pictures of scores: a confusion matrix, and the trials of a sweep."""
+"""Pictures of scores: a confusion matrix, calibration, and the trials of a sweep."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 
 from textnets.evaluation.drawing import (
     BLUE,
+    GREY,
     ORANGE,
     new_panels,
     plain_label,
@@ -16,8 +17,26 @@ from textnets.evaluation.drawing import (
 MOST_CONFUSION_CLASSES = 40
 
 
-def confusion_picture(labels: Sequence[str], matrix: np.ndarray) -> bytes:
-    shown = np.sort(np.argsort(-matrix.sum(1), kind="stable")[:MOST_CONFUSION_CLASSES])
+def commonest_classes(counts: Sequence[Sequence[int]]) -> list[int]:
+    return sorted(np.argsort(-np.sum(counts, 1), kind="stable")[:MOST_CONFUSION_CLASSES].tolist())
+
+
+def confidence_picture(scores: Mapping[str, Any]) -> bytes:
+    figure, (left, right) = new_panels(2, 4.4, 3.2)
+    x, y, rows = np.array([list(point.values()) for point in scores["calibration"]]).T
+    left.plot([0, 1], [0, 1], color=GREY, linewidth=1)
+    left.scatter(x, y, s=10 + 150 * np.sqrt(rows / rows.sum()), color=BLUE, zorder=2)
+    left.set(xlabel="score (a larger dot has more rows)", ylabel="accuracy", title="Calibration")
+    least, x, y = np.array([list(point.values()) for point in scores["coverage"]]).T
+    right.plot(x, y, color=BLUE, marker="o", markersize=3)
+    for at in range(len(x) - 2, -1, -3):
+        right.annotate(f"{least[at]:.2f}", (x[at], y[at]), (3, 4), textcoords="offset points")
+    right.set(xlabel="share of rows answered", ylabel="accuracy", title="Abstaining", xlim=(0, 1.1))
+    return render_figure(figure)
+
+
+def confusion_picture(labels: Sequence[str], counts: Sequence[Sequence[int]]) -> bytes:
+    matrix, shown = np.array(counts), commonest_classes(counts)
     shares = (matrix / matrix.sum(1, keepdims=True).clip(min=1))[np.ix_(shown, shown)]
     size = 4 + 0.2 * len(shown)
     figure, (panel,) = new_panels(1, size + 1, size)

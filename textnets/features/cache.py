@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
@@ -22,23 +23,22 @@ INDEX = "index.json"
 
 
 def class_labels(corpus: Corpus) -> list[str]:
-    labels = sorted(corpus.labels("train"))
-    if not labels:
-        raise UserError(
-            f"A classifier needs labels, and the corpus {corpus.location} has none. "
-            "Prepare it with --label-column or --label-from-filename."
-        )
-    if len(labels) == 1:
-        raise UserError(
-            f"A classifier needs at least two classes, and every training row of {corpus.location} "
-            f"is labelled {labels[0]!r}. Add texts of another class, or check --label-column."
-        )
-    if not set(labels) & set(corpus.labels("validation")):
-        raise UserError(
-            f"No validation row of {corpus.location} has a label that occurs in training. "
-            "Check the label column of both."
-        )
-    return labels
+    if reason := corpus.why_no_classifier():
+        raise UserError(reason)
+    return sorted(corpus.labels("train"))
+
+
+def label_column(label_sets: Sequence[Sequence[str]], classes: Sequence[str]) -> Ragged:
+    """A label that training never sees is -1."""
+    number = {label: at for at, label in enumerate(classes)}
+    return Ragged.of([np.array([number.get(x, -1) for x in own]) for own in label_sets], np.int32)
+
+
+def labelled_rows(corpus: Corpus, shard: Shard, rows: int) -> list[tuple[str, list[str]]]:
+    """Texts with their labels, among the shard's first `rows`."""
+    table = corpus.read(shard).slice(0, rows)
+    pairs = zip(table["text"].to_pylist(), corpus.label_sets(table), strict=True)
+    return [(text, labels) for text, labels in pairs if labels is not None]
 
 
 def _vectors_digest(path: str) -> str:
@@ -54,10 +54,12 @@ def _vectors_digest(path: str) -> str:
 
 
 def cache_folder(
-    storage: Location, corpus: Corpus, settings: FeatureSettings, fraction: float
+    storage: Location, corpus: Corpus, settings: FeatureSettings, fraction: float, encoder: str = ""
 ) -> Location:
+    """`encoder` is that model's fingerprint."""
     vectors = settings.vectors and _vectors_digest(settings.vectors)
-    recipe = [FORMAT_VERSION, corpus.fingerprint, asdict(settings) | {"vectors": vectors}, fraction]
+    values = settings.to_dict() | {"vectors": vectors} | ({"weights": encoder} if encoder else {})
+    recipe = [FORMAT_VERSION, corpus.fingerprint, values, fraction]
     return storage / "features" / hashlib.sha256(json.dumps(recipe).encode()).hexdigest()[:16]
 
 
@@ -84,16 +86,11 @@ class FeatureSet:
         return load_featurizer(lambda name: (self.folder / name).read_bytes())
 
     def write_shard(
-        self, featurizer: Featurizer, labels: list[str], shard: Shard, table: pa.Table
-    ) -> Shard:
-        labelled = table.filter(table["label"].is_valid())
-        number = {label: at for at, label in enumerate(labels)}
-        ids = np.array([number.get(label, -1) for label in labelled["label"].to_pylist()], np.int32)
-        columns = featurizer.encode(labelled["text"].to_pylist())
-        columns["label"] = Ragged(ids, np.arange(len(ids) + 1))
+        self, file: str, featurizer: Featurizer, texts: Sequence[str], labels: Ragged
+    ) -> None:
+        columns = featurizer.encode(texts) | {"label": labels}
         lists = {n: pa.LargeListArray.from_arrays(c.offsets, c.values) for n, c in columns.items()}
-        write_table(self.folder / shard.file, pa.table(lists))
-        return Shard(shard.file, len(ids), shard.bytes * len(ids) // shard.rows)
+        write_table(self.folder / file, pa.table(lists))
 
     def publish(self, labels: list[str], shards: list[Shard]) -> None:
         listed = [asdict(shard) for shard in sorted(shards, key=lambda s: s.file) if shard.rows]

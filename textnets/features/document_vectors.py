@@ -1,4 +1,4 @@
-"""The thesis's two ways to make one vector of a document."""
+"""One vector for a document: the thesis's two ways, and a frozen encoder's."""
 
 from collections.abc import Sequence
 
@@ -61,3 +61,15 @@ class MeanVectors(Featurizer):
 
     def tensors(self, columns: Columns) -> tuple[Tensor, ...]:
         return (torch.from_numpy(columns["vector"].values.reshape(-1, self.width)),)
+
+
+class Encoded(Featurizer):
+    @property
+    def width(self) -> int:
+        return self.encoder_width
+
+    def encode(self, texts: Sequence[str]) -> Columns:
+        return self.encoder_columns(texts)
+
+    def tensors(self, columns: Columns) -> tuple[Tensor, ...]:
+        return self.encoder_tensors(columns)

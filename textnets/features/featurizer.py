@@ -2,22 +2,25 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import safetensors.numpy
+import torch
 from torch import Tensor
 
-from textnets.features.ragged import Columns
+from textnets.features.ragged import Columns, Ragged
 
 FILES = ("features.safetensors", "features.json")
+ENCODER_CHARS = 2048  # of a text, which is about as much as most encoders were trained on
+Embed = Callable[[list[str]], np.ndarray]
 
 
 @dataclass(frozen=True)
 class FeatureSettings:
-    kind: Literal["tfidf", "word2vec", "tokens"] = "tfidf"
+    kind: Literal["tfidf", "word2vec", "tokens", "encoder"] = "tfidf"
     max_features: int = field(default=1024, metadata={"ge": 1})
     max_df: float = field(default=0.3, metadata={"gt": 0, "le": 1})
     formula: Literal["sklearn", "thesis"] = "sklearn"
@@ -25,9 +28,16 @@ class FeatureSettings:
     max_words: int = field(default=500_000, metadata={"ge": 1})
     max_tokens: int = field(default=512, metadata={"ge": 1})
     fit_bytes: int = field(default=48_000_000, metadata={"ge": 1})
+    encoder: str | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        """Without an unset encoder, so that caches and runs from before that setting match."""
+        return {k: v for k, v in asdict(self).items() if v is not None or k != "encoder"}
 
 
 class Featurizer(ABC):
+    embed: Embed  # the frozen encoder, if there is one. Whoever holds that model sets it.
+
     def __init__(
         self,
         settings: FeatureSettings,
@@ -46,6 +56,28 @@ class Featurizer(ABC):
         """How many numbers describe a document."""
         return len(self.vocabulary)
 
+    @property
+    def encoder_width(self) -> int:
+        return len(self.arrays.get("encoder_mean", ()))
+
+    def fit_encoder(self, embed: Embed, texts: Sequence[str]) -> None:
+        """Every unit gets the same spread, and a whole vector about unit length."""
+        self.embed, vectors = embed, embed([text[:ENCODER_CHARS] for text in texts])
+        spread = vectors.std(0) + 0.1 * vectors.std(0).mean() + 1e-12
+        scale = (spread * vectors.shape[1] ** 0.5).astype(np.float32)
+        self.arrays |= {"encoder_mean": vectors.mean(0), "encoder_scale": scale}
+
+    def encoder_columns(self, texts: Sequence[str]) -> Columns:
+        if not self.encoder_width:
+            return {}
+        vectors = self.embed([text[:ENCODER_CHARS] for text in texts])
+        scaled = (vectors - self.arrays["encoder_mean"]) / self.arrays["encoder_scale"]
+        return {"encoded": Ragged.of(list(scaled), np.float32)}
+
+    def encoder_tensors(self, columns: Columns) -> tuple[Tensor, ...]:
+        width = self.encoder_width
+        return (torch.from_numpy(columns["encoded"].values.reshape(-1, width)),) if width else ()
+
     @abstractmethod
     def encode(self, texts: Sequence[str]) -> Columns:
         """The compact form that feature shards store."""
@@ -56,7 +88,7 @@ class Featurizer(ABC):
 
     def files(self) -> dict[str, bytes]:
         description = {
-            "settings": asdict(self.settings) | {"vectors": None},  # a path means nothing elsewhere
+            "settings": self.settings.to_dict() | {"vectors": None},  # a path is no use elsewhere
             "vocabulary": self.vocabulary,
             "coverage": self.coverage,
         }

@@ -5,11 +5,16 @@ from collections.abc import Callable
 
 import safetensors.numpy
 
-from textnets.features.document_vectors import MeanVectors, Tfidf
+from textnets.features.document_vectors import Encoded, MeanVectors, Tfidf
 from textnets.features.featurizer import FILES, FeatureSettings, Featurizer
 from textnets.features.tokens import Tokens
 
-_KINDS: dict[str, type[Featurizer]] = {"tfidf": Tfidf, "word2vec": MeanVectors, "tokens": Tokens}
+_KINDS: dict[str, type[Featurizer]] = {
+    "tfidf": Tfidf,
+    "word2vec": MeanVectors,
+    "tokens": Tokens,
+    "encoder": Encoded,
+}
 
 
 def load_featurizer(read: Callable[[str], bytes]) -> Featurizer:

@@ -69,7 +69,7 @@ class Tokens(Featurizer):
         return column_table(self.arrays["buckets"])
 
     @cached_property
-    def _word_columns(self) -> int:
+    def word_columns(self) -> int:
         return int(np.searchsorted(self.arrays["buckets"], FIRST_CHARACTERS))
 
     def _ngrams(self, document: list[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -84,7 +84,7 @@ class Tokens(Featurizer):
         lead = 1 + LEAD_BOOST * np.exp(-positions[first] / LEAD_TOKENS)
         weight = (1 + np.log(count)) * lead * self.arrays["weights"][column]
         # Words and characters are separate paths, so each gets unit length.
-        for part in np.split(weight, [np.searchsorted(column, self._word_columns)]):
+        for part in np.split(weight, [np.searchsorted(column, self.word_columns)]):
             part /= np.linalg.norm(part) or 1
         return column, weight
 
@@ -101,15 +101,16 @@ class Tokens(Featurizer):
             "token": Ragged.of(ids, np.int32),
             "column": Ragged.of(columns, np.int32),
             "weight": Ragged.of(weights, np.float32),
-        }
+        } | self.encoder_columns(texts)
 
     def tensors(self, columns: Columns) -> tuple[Tensor, ...]:
         token, column = columns["token"], columns["column"]
-        words_before = np.append(0, np.cumsum(column.values < self._word_columns))[column.offsets]
+        words_before = np.append(0, np.cumsum(column.values < self.word_columns))[column.offsets]
         bags = column.offsets.repeat(2)[:-1]
         bags[1::2] += np.diff(words_before)
         arrays = token.values, token.offsets, column.values, bags
         return (
             *(torch.from_numpy(array).long() for array in arrays),
             torch.from_numpy(columns["weight"].values),
+            *self.encoder_tensors(columns),
         )

@@ -4,33 +4,53 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import timedelta
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 logger = logging.getLogger(__name__)
 console = Console(stderr=True)
 
 SECONDS_BETWEEN_LINES = 10
+SECONDS_BEFORE_ESTIMATE = 3
 Update = Callable[[float, str], None]  # how much is done, and a note
 
 
+@dataclass
+class Estimate:
+    """From the pace since the first update, so that set-up is left out and pauses are not."""
+
+    total: float
+    may_end_early: bool = False
+    first: tuple[float, float] | None = None
+
+    def left(self, done: float, now: float) -> str:
+        began, done_then = self.first = self.first or (now, done)
+        if not done_then < done < self.total or now - began < SECONDS_BEFORE_ESTIMATE:
+            return ""
+        seconds = round((self.total - done) * (now - began) / (done - done_then))
+        return f"  {'up to ' * self.may_end_early}{timedelta(seconds=seconds)} left"
+
+
 @contextmanager
-def progress_bar(title: str, total: float) -> Iterator[Update]:
+def progress_bar(title: str, total: float, may_end_early: bool = False) -> Iterator[Update]:
+    estimate = Estimate(total, may_end_early)
     if not console.is_terminal:
-        yield _line_writer(title, total)
+        yield _line_writer(title, estimate)
         return
     columns = (
         TextColumn("{task.description}", markup=False),
         BarColumn(bar_width=20),
         TaskProgressColumn(),
         TextColumn("{task.fields[note]}", markup=False),
-        TimeRemainingColumn(),
     )
     with Progress(*columns, console=console, redirect_stdout=False) as bar:
         task = bar.add_task(title, total=total, note="")
-        yield lambda done, note: bar.update(task, completed=done, note=note)
+        yield lambda done, note: bar.update(
+            task, completed=done, note=note + estimate.left(done, time.monotonic())
+        )
 
 
 @contextmanager
@@ -47,22 +67,16 @@ def progress_count(title: str) -> Iterator[Callable[[int], None]]:
     yield update
 
 
-def _line_writer(title: str, total: float) -> Update:
+def _line_writer(title: str, estimate: Estimate) -> Update:
     # Not rich's own: in a log, it writes nothing until the work is over.
-    first: tuple[float, float] | None = None
-    written = time.monotonic()
-    finished = False
+    written, finished, total = time.monotonic(), False, estimate.total
 
     def update(done: float, note: str) -> None:
-        nonlocal first, written, finished
-        now = time.monotonic()
-        first = first or (now, done)
+        nonlocal written, finished
+        left = estimate.left(done, now := time.monotonic())
         if finished or (done < total and now - written < SECONDS_BETWEEN_LINES):
             return
-        written, finished, left = now, done >= total, ""
-        if first[1] < done < total:
-            seconds = (total - done) * (now - first[0]) / (done - first[1])
-            left = f"  {timedelta(seconds=round(seconds))} left"
+        written, finished = now, done >= total
         logger.info("%s: %.0f%%  %s%s", title, 100 * done / total, note, left)
 
     return update

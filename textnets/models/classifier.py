@@ -1,49 +1,126 @@
 """What all classifiers share: scores from one or more paths, mixed into probabilities."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from textnets.features.featurizer import Featurizer
 from textnets.models.network import INFERENCE_ROWS, Network
+
+PRIOR_TEXTS = 4  # pull a rare label's threshold towards that for an F1 of one half
+
+
+@dataclass(frozen=True)
+class LinearPath:
+    """Weights that a solver can fit in one go. They are views of the model's parameters."""
+
+    weight: Tensor  # (inputs, classes)
+    bias: Tensor
+    ngrams: slice | None  # the columns that it reads, or None for the encoder's vector
+    cost: float  # an SVM's C
+
+
+def label_loss(scores: Tensor, targets: Tensor, smoothing: float = 0.0) -> Tensor:
+    """Summed. `targets` are class numbers, or rows of 0 and 1 where texts have sets of labels."""
+    if targets.ndim == 2:
+        return F.binary_cross_entropy_with_logits(scores, targets.to(scores.dtype), reduction="sum")
+    return F.cross_entropy(scores, targets, label_smoothing=smoothing, reduction="sum")
+
+
+def _minimise(parameters: list[Tensor], loss_of: Callable[[], Tensor]) -> None:
+    optimizer = torch.optim.LBFGS(parameters, max_iter=50, line_search_fn="strong_wolfe")
+
+    def objective() -> Tensor:
+        optimizer.zero_grad()
+        (loss := loss_of()).backward()
+        return loss
+
+    optimizer.step(objective)
 
 
 class Classifier(Network):
     """`forward` returns raw scores as (batch, classes, paths)."""
 
     mix: Tensor
+    offsets: Tensor
+    thresholds: Tensor
+    never_empty: Tensor
+    multi_label = False
 
     def __init__(self, paths: int = 1) -> None:
         super().__init__()
         self.register_buffer("mix", torch.ones(paths))
 
+    def use_label_sets(self, classes: int) -> None:
+        self.multi_label = True
+        self.register_buffer("offsets", torch.zeros(classes))
+        self.register_buffer("thresholds", torch.full((classes,), 0.5))
+        self.register_buffer("never_empty", torch.tensor(False))
+        if isinstance(output := getattr(self, "output", None), nn.Linear):
+            nn.init.constant_(output.bias, -math.log(classes))  # or it would first learn to say no
+
+    def hand_over_linear_paths(self, training_bytes: float) -> list[LinearPath]:
+        """Those that a solver is to fit, for this much text. They get no more gradients."""
+        return []
+
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        return F.cross_entropy(outputs[..., 0], targets, reduction="sum")
+        return label_loss(outputs[..., 0], targets)
 
     def logits(self, scores: Tensor) -> Tensor:
-        return scores.double() @ self.mix.to(scores.device).double()
+        mixed = scores.double() @ self.mix.to(scores.device).double()
+        return mixed + self.offsets.to(scores.device) if self.multi_label else mixed
+
+    def probabilities(self, scores: Tensor) -> Tensor:
+        logits = self.logits(scores)
+        return logits.sigmoid() if self.multi_label else logits.softmax(1)
+
+    def chosen(self, probabilities: Tensor) -> Tensor:
+        """Which labels each text gets, where it may have several."""
+        margins = probabilities / self.thresholds.to(probabilities.device)
+        best = F.one_hot(margins.argmax(1), margins.shape[1]).bool()
+        return (margins >= 1) | (best & bool(self.never_empty))
 
     def calibrate(self, scores: Tensor, labels: Tensor) -> None:
         """Temperature scaling, with one temperature for each path."""
         scores = scores.detach().double()
         log_mix = scores.new_zeros(len(self.mix), requires_grad=True)
-        optimizer = torch.optim.LBFGS([log_mix], max_iter=50, line_search_fn="strong_wolfe")
 
-        def objective() -> Tensor:
-            optimizer.zero_grad()
-            # The smoothing (as in Platt's method) and the prior keep a small, perfectly
-            # classified validation set from driving the probabilities to 0 and 1.
-            loss = F.cross_entropy(
-                scores @ log_mix.clamp(-10, 10).exp(), labels, label_smoothing=1 / (len(labels) + 2)
-            )
-            loss = loss + log_mix.square().sum() / (8 * len(labels))
-            loss.backward()
-            return loss
+        # The smoothing (as in Platt's method) and the prior keep a small, perfectly
+        # classified validation set from driving the probabilities to 0 and 1.
+        def loss() -> Tensor:
+            logits = scores @ log_mix.clamp(-10, 10).exp()
+            fit = F.cross_entropy(logits, labels, label_smoothing=1 / (len(labels) + 2))
+            return fit + log_mix.square().sum() / (8 * len(labels))
 
-        optimizer.step(objective)
+        if self.multi_label:
+            self._calibrate_sets(scores, labels.double())
+            return
+        _minimise([log_mix], loss)
         self.mix.copy_(log_mix.detach().clamp(-10, 10).exp())
+
+    def _calibrate_sets(self, scores: Tensor, targets: Tensor) -> None:
+        """Also an offset for each label, near a shared one, and each label's threshold."""
+        sizes = len(self.mix), 1, targets.shape[1]
+        log_mix, shared, own = (scores.new_zeros(size, requires_grad=True) for size in sizes)
+
+        def loss() -> Tensor:
+            fit = label_loss(scores @ log_mix.clamp(-10, 10).exp() + shared + own, targets)
+            priors = (log_mix.square().sum() + shared.square().sum()) / 8 + own.square().sum()
+            return (fit + priors) / len(targets)
+
+        _minimise([log_mix, shared, own], loss)
+        self.mix.copy_(log_mix.detach().clamp(-10, 10).exp())
+        self.offsets.copy_((shared + own).detach())
+        self.never_empty.fill_(bool(targets.any(1).all()))
+        # With calibrated probabilities, F1 is best at half its own value (Lipton et al. 2014).
+        said = self.probabilities(scores) >= 0.4
+        doubled, counted = 2 * (said * targets).sum(0), said.sum(0) + targets.sum(0)
+        f1 = (doubled + 0.5 * PRIOR_TEXTS) / (counted + PRIOR_TEXTS)
+        self.thresholds.copy_(f1 / 2)
 
 
 def input_batches(

@@ -51,7 +51,7 @@ KINDS = [
         CLSTMSettings,
         build=lambda settings, _featurizer, classes: CLSTM(settings, classes),
         task=LABEL,
-        reads=("tfidf", "word2vec"),
+        reads=("tfidf", "word2vec", "encoder"),
         recipe={  # Glaser 2018
             "train.batch_size": 512,
             "train.epochs": 100,

@@ -129,7 +129,7 @@ KINDS = [
         DenseNetSettings,
         build=lambda settings, featurizer, classes: DenseNet(settings, featurizer.width, classes),
         task=LABEL,
-        reads=("tfidf", "word2vec"),
+        reads=("tfidf", "word2vec", "encoder"),
         recipe={  # Glaser 2018. The thesis names no optimiser, so this is Huang et al.'s.
             "train.batch_size": 512,
             "train.epochs": 200,

@@ -72,7 +72,7 @@ KINDS = [
         LinearSettings,
         _build,
         task=LABEL,
-        reads=("tfidf", "word2vec"),
+        reads=("tfidf", "word2vec", "encoder"),
         recipe={"model.alpha": 1e-4, "train.batch_size": 512, "train.epochs": 1},
         estimator=Estimator(
             _svm,

@@ -5,9 +5,21 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from textnets.features.featurizer import FeatureSettings
-from textnets.models.kinds import Kind, ModelSettings, kind_named
+from textnets.models.classifier import Classifier
+from textnets.models.kinds import Kind, ModelSettings, build_model, kind_named
+from textnets.models.network import Network
+from textnets.models.tasks import LABEL_SET, Task
 
 BUDGET_KEYS = ("train.epochs", "train.max_steps", "train.max_bytes")
+# Unknown to format version 1. A run or model that lacks one was made with the value here.
+LATER_KEYS = {
+    "train.metric": None,
+    "train.folds": 0,
+    "train.multi_label": False,
+    "features.encoder": None,
+    "model.solver_bytes": 0,
+    "model.svm_cost": 0.5,
+}
 
 
 @dataclass(frozen=True)
@@ -31,6 +43,8 @@ class TrainSettings:
     checkpoint_every: int | None = field(default=None, metadata={"ge": 1})
     seed: int = field(default=0, metadata={"ge": 0, "lt": 2**32})
     metric: str | None = None
+    folds: int = field(default=0, metadata={"ge": 0})  # to cross-validate in, if labels are few
+    multi_label: bool = False  # follows the corpus
 
 
 @dataclass(frozen=True)
@@ -49,10 +63,34 @@ class Settings:
         )
 
     def to_dict(self) -> dict[str, Any]:
+        """Without the later keys that say nothing new, so that older releases open the rest."""
         stored = asdict(self)
-        if self.train.metric is None:  # so that releases without this setting open the rest
-            del stored["train"]["metric"]
+        for key in LATER_KEYS.keys() & self.flat().keys() - self.later_keys_in_use:
+            section, name = key.split(".")
+            del stored[section][name]
         return stored
+
+    @property
+    def later_keys_in_use(self) -> set[str]:
+        values = self.flat()
+        return {key for key, old in LATER_KEYS.items() if values.get(key, old) != old}
+
+    @property
+    def task(self) -> Task:
+        return LABEL_SET if self.train.multi_label else self.kind.task
+
+    @property
+    def source_key(self) -> str | None:
+        """The setting that names another model which this one reads through, if any does."""
+        if self.kind.has_source:
+            return "model.source"
+        return "features.encoder" if self.features and self.features.encoder else None
+
+    def build(self, inputs: Any, classes: int) -> Network:
+        network = build_model(self.model, inputs, classes, self.train.seed)
+        if self.train.multi_label and isinstance(network, Classifier):
+            network.use_label_sets(classes)
+        return network
 
     @property
     def kind(self) -> Kind:
@@ -61,13 +99,13 @@ class Settings:
     @property
     def metric(self) -> str:
         """The validation figure that chooses checkpoints, trials and champions."""
-        figures = self.kind.task.figures
+        figures = self.task.figures
         wanted = self.train.metric or next(iter(figures))
         return f"val_{wanted}" if f"val_{wanted}" in figures else wanted
 
     def flat(self) -> dict[str, Any]:
         return {
             f"{section}.{key}": value
-            for section, values in self.to_dict().items()
+            for section, values in asdict(self).items()
             for key, value in (values or {}).items()
         }

@@ -47,6 +47,12 @@ def _macro_f1(logits: Tensor, labels: Tensor) -> float:
     return float((2 * right / (true + predicted)).nanmean())  # over the classes that occur
 
 
+def _set_f1(targets: Tensor, chosen: Tensor, pooled: bool) -> float:
+    doubled, counted = 2 * (targets * chosen).sum(0), targets.sum(0) + chosen.sum(0)
+    f1 = doubled.sum() / counted.sum() if pooled else (doubled / counted).nanmean()
+    return float(f1.nan_to_num(1))
+
+
 NEXT_BYTE = Task(
     name="byte-level language model",
     unit="bytes",
@@ -60,4 +66,20 @@ LABEL = Task(
     figures={"val_accuracy": _accuracy, "val_loss": _cross_entropy, "val_macro_f1": _macro_f1},
     answers=lambda model, texts: model.predict(texts),
     limit="always answers with one of its labels",
+)
+LABEL_SET = Task(
+    name="multi-label classifier",
+    unit="rows",
+    figures={
+        "val_micro_f1": lambda _logits, targets, chosen: _set_f1(targets, chosen, pooled=True),
+        "val_macro_f1": lambda _logits, targets, chosen: _set_f1(targets, chosen, pooled=False),
+        "val_accuracy": lambda _, targets, chosen: float(
+            (targets == chosen).all(1).double().mean()
+        ),
+        "val_loss": lambda logits, targets, _: float(
+            F.binary_cross_entropy_with_logits(logits, targets.double())
+        ),
+    },
+    answers=LABEL.answers,
+    limit="knows no labels but its own",
 )

@@ -6,6 +6,7 @@ counted rather than trained: they keep what a rare n-gram says about texts that 
 get right. Validation sets how much each path counts.
 """
 
+import math
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -14,7 +15,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from textnets.features.tokens import FIRST_WORD, GAP, UNKNOWN, Tokens
-from textnets.models.kinds import Kind
+from textnets.models.classifier import LinearPath, label_loss
+from textnets.models.kinds import Kind, epochs_for_size
 from textnets.models.pooled import PooledClassifier, PooledUnits
 from textnets.models.tasks import LABEL
 
@@ -34,6 +36,9 @@ class TokenDenseNetSettings:
     label_smoothing: float = field(default=0.1, metadata={"ge": 0, "lt": 1})
     ngram_dropout: float = field(default=0.25, metadata={"ge": 0, "lt": 1})
     ngram_lr: float = field(default=0.15, metadata={"gt": 0})
+    # Up to this much training text, an SVM solver fits the linear paths, and not the two above.
+    solver_bytes: int = field(default=0, metadata={"ge": 0})
+    svm_cost: float = field(default=0.5, metadata={"gt": 0})
 
 
 class TokenLayer(nn.Module):
@@ -75,8 +80,8 @@ class TokenDenseNet(PooledClassifier):
     evidence: Tensor
 
     def __init__(self, settings: TokenDenseNetSettings, features: Tokens, classes: int) -> None:
-        super().__init__(paths=5)
-        self.settings = settings
+        super().__init__(paths=5 + bool(features.encoder_width))
+        self.settings, self.word_columns = settings, features.word_columns
         vectors = features.arrays.get("vectors")
         size = settings.embedding_size if vectors is None else vectors.shape[1]
         embedding = torch.randn(FIRST_WORD + len(features.vocabulary), size)
@@ -94,6 +99,27 @@ class TokenDenseNet(PooledClassifier):
         self.ngram_weight = nn.Parameter(torch.zeros_like(evidence))
         # Where an uninformed model would put it, or every weight would first learn to say no.
         self.ngram_bias = nn.Parameter(torch.full((classes, 2), 2 / classes - 1))
+        self.encoded = (
+            nn.Linear(features.encoder_width, classes) if features.encoder_width else None
+        )
+
+    def hand_over_linear_paths(self, training_bytes: float) -> list[LinearPath]:
+        if training_bytes > self.settings.solver_bytes:
+            return []
+        weight, bias = (
+            self.ngram_weight.requires_grad_(False),
+            self.ngram_bias.requires_grad_(False),
+        )
+        spans = slice(0, self.word_columns), slice(self.word_columns, len(weight))
+        paths = [
+            LinearPath(weight[span], bias[:, at], span, self.settings.svm_cost)
+            for at, span in enumerate(spans)
+        ]
+        if self.encoded:
+            self.encoded.requires_grad_(False)
+            weight, bias = self.encoded.weight, self.encoded.bias
+            paths.append(LinearPath(weight.T, bias, None, self.settings.svm_cost))
+        return paths
 
     def parameter_groups(self, batch_size: int) -> list[dict[str, object]]:
         dense = [p for name, p in self.named_parameters() if not name.startswith("ngram")]
@@ -128,8 +154,12 @@ class TokenDenseNet(PooledClassifier):
         ngrams: Tensor,
         ngram_offsets: Tensor,
         weights: Tensor,
+        encoded: Tensor | None = None,
     ) -> Tensor:
         pooled = F.dropout(self.units(tokens, offsets), self.settings.dropout, self.training)
+        dense = self.output(pooled).float()[..., None]
+        if self.training and not self.ngram_weight.requires_grad:
+            return dense
         weights = F.dropout(weights, self.settings.ngram_dropout, self.training)
 
         def summed(table: Tensor) -> Tensor:
@@ -139,18 +169,23 @@ class TokenDenseNet(PooledClassifier):
             )
             return bags.unflatten(0, (-1, 2)).mT
 
-        dense = self.output(pooled).float()[..., None]
-        linear = summed(self.ngram_weight) + self.ngram_bias
-        return torch.cat([dense, linear, summed(self.evidence)], 2)
+        linear = [summed(self.ngram_weight) + self.ngram_bias]
+        if self.encoded:
+            linear.append(self.encoded(encoded).float()[..., None])
+        return torch.cat([dense, *linear, summed(self.evidence)], 2)
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        dense, linear = outputs[..., 0], outputs[..., 1:3]
-        smoothing = self.settings.label_smoothing
-        signs = 2 * F.one_hot(targets, linear.shape[1])[..., None] - 1
-        squared_hinge = (1 - signs * linear).relu().square().sum()
-        return squared_hinge + F.cross_entropy(
-            dense, targets, label_smoothing=smoothing, reduction="sum"
-        )
+        dense, linear = outputs[..., 0], outputs[..., 1:-2]
+        is_true = targets if self.multi_label else F.one_hot(targets, linear.shape[1])
+        squared_hinge = (1 - (2 * is_true[..., None] - 1) * linear).relu().square().sum()
+        return squared_hinge + label_loss(dense, targets, self.settings.label_smoothing)
+
+
+def _epochs(settings: TokenDenseNetSettings, rows: int) -> float:
+    """A solver leaves only the dense path to the steps, and that gains little from more."""
+    if settings.solver_bytes:
+        return min(max(400 / math.sqrt(rows), 1.5), 15)
+    return epochs_for_size(settings, rows)
 
 
 KINDS = [
@@ -166,8 +201,12 @@ KINDS = [
             "train.warmup": 0.05,
             "train.weight_decay": 0.05,
             "train.patience": 4,
+            "train.folds": 5,
+            "model.solver_bytes": 64_000_000,
         },
+        default_epochs=_epochs,
         probeable=PooledUnits,
-        doctor_settings={f"model.{name}dropout": 0 for name in ("", "word_", "ngram_")},
+        doctor_settings={f"model.{name}dropout": 0 for name in ("", "word_", "ngram_")}
+        | {"model.solver_bytes": 0, "train.folds": 0},
     )
 ]

@@ -133,7 +133,7 @@ def _sampled_tags(
 
 
 def _each_against_the_rest(
-    concept: str, values: Sequence[Sequence[str]], rows: Rows, remedy: str
+    concept: str, values: Sequence[Sequence[str]], rows: Rows, remedy: str, are_sets: bool = False
 ) -> Iterator[Target]:
     """A row is a yes for each of its values, and a no for the others."""
     classes = sorted({value for own in values for value in own})
@@ -142,12 +142,12 @@ def _each_against_the_rest(
             f"The {concept} concept needs 2 to {MOST_CLASSES} classes, and this data has "
             f"{len(classes)}. {remedy}."
         )
-    if len(classes) == 2:
+    if len(classes) == 2 and not are_sets:
         y = np.array([_agreed(map(classes.index, own)) for own in values])
         yield Target(concept, (classes[0], classes[1]), rows, y, partial(_tagged, classes[1]))
         return
     for value in classes:
-        y = np.array([value in own if own else NEITHER for own in values], int)
+        y = np.array([value in own if own or are_sets else NEITHER for own in values], int)
         yield Target(f"{concept}:{value}", ("other", value), rows, y, partial(_tagged, value))
 
 
@@ -165,8 +165,9 @@ def targets_of(concept: str, documents: Sequence[Document], position_rows: Rows)
         classes, y = polarity(documents)
         targets = [Target(concept, classes, rows, y)]
     elif concept == "label":
-        labels = [d.labels for d in documents]
-        targets = list(_each_against_the_rest(concept, labels, rows, "Choose with --label-column"))
+        labels, are_sets = [d.labels for d in documents], all(d.multi_label for d in documents)
+        remedy = "Choose with --label-column"
+        targets = list(_each_against_the_rest(concept, labels, rows, remedy, are_sets))
     elif concept == "pos":
         tags = [
             (t,) if t else () for t in _sampled_tags(lambda d: d.tags, documents, position_rows)

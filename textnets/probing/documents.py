@@ -36,13 +36,26 @@ class Document:
     tags: tuple[Span, ...] = ()
     split: int = TRAIN
     stands_for: float = 1  # texts of the data; fewer in a class that was sampled more densely
+    multi_label: bool = False  # so it lacks every label that it does not have
 
     @classmethod
     def of(
-        cls, raw: str, label: str | None, rating: float | None, split: int = TRAIN
+        cls,
+        text: str,
+        label: str | None,
+        rating: float | None,
+        split: int = TRAIN,
+        text_labels: Sequence[str] | None = None,
     ) -> "Document":
-        labels, ratings = (label,) if label else (), () if rating is None else (rating,)
-        return cls(raw[:MOST_CHARS], clean(raw)[:MOST_CHARS], labels, ratings, split=split)
+        """From a corpus's row, or a file's example."""
+        return cls(
+            text[:MOST_CHARS],
+            clean(text)[:MOST_CHARS],
+            tuple(text_labels or filter(None, [label])),
+            () if rating is None else (rating,),
+            split=split,
+            multi_label=label is None and text_labels is not None,
+        )
 
     @property
     def framed(self) -> bytes:
@@ -113,8 +126,7 @@ def from_corpus(corpus: Corpus, limit: int, sampler: Sampler) -> list[Document]:
     ) -> list[Document]:
         def read() -> Iterator[Document]:
             for row in itertools.islice(corpus.records(SPLITS[split]), round(count) * ROWS_SEEN):
-                document = Document.of(row["text"], row["label"], row["rating"], role)
-                yield replace(document, labels=tuple(row["text_labels"] or document.labels))
+                yield Document.of(**row, split=role)
 
         return sampler.sample(read, round(count), taken)
 
@@ -178,7 +190,7 @@ def from_files(
             yield from map(tagged_document, read_conllu(treebank, options.encoding))
         tallies.append(Tally())
         for reading in readings:
-            yield from itertools.starmap(Document.of, reading.examples(tallies[-1]))
+            yield from (Document.of(**row._asdict()) for row in reading.examples(tallies[-1]))
 
     documents = sampler.sample(read, limit)
     tallies[0].check(options.max_malformed, need_rows=not treebanks)

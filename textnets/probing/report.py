@@ -5,13 +5,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import jinja2
-
+from textnets.evaluation.pages import template
 from textnets.models.probeable import Site
 from textnets.probing.pictures import concept_picture
 from textnets.probing.verdict import NOT_FOUND, TOO_LITTLE, is_rejected
-
-COMPACT_JSON: dict[str, Any] = {"ensure_ascii": False, "separators": (",", ":")}
 
 
 def in_plain_words(finding: Mapping[str, Any]) -> str:
@@ -32,18 +29,6 @@ def in_plain_words(finding: Mapping[str, Any]) -> str:
     return f"{claim} The trained model does not clearly beat the untrained one."
 
 
-def template(name: str) -> jinja2.Template:
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.policies["json.dumps_kwargs"] = COMPACT_JSON
-    return templates.get_template(name)
-
-
 def render(
     result: Mapping[str, Any], exhibits: Sequence[Mapping[str, Any]], sites: Mapping[str, Site]
 ) -> str:
@@ -52,7 +37,7 @@ def render(
     def picture(finding: Mapping[str, Any], exhibit: Mapping[str, Any]) -> str:
         return base64.b64encode(concept_picture(finding, exhibit["values"])).decode()
 
-    return template("report.html").render(
+    return template(Path(__file__).with_name("report.html")).render(
         **result,
         exhibits=exhibits,
         picture=picture,
@@ -60,3 +45,7 @@ def render(
         is_rejected=is_rejected,
         sites=sites,
     )
+
+
+def atlas_page(atlas: Mapping[str, Any]) -> str:
+    return template(Path(__file__).with_name("atlas.html")).render(atlas=atlas)

@@ -30,6 +30,7 @@ def _register_best(tracker: Tracker) -> dict[str, Any]:
     return registered | {
         "kind": model.kind,
         "corpus": model.info["corpus"]["location"],
+        "test_rows": model.info["corpus"].get("test_rows"),
         "metrics": model.info["metrics"],
         "best_step": model.info["step"],
     }

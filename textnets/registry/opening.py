@@ -22,7 +22,9 @@ class NamedModel:
     registered: "tuple[Store, ModelVersion] | None" = None
 
 
-def open_model(reference: PathLike) -> NamedModel:
+def open_model(reference: PathLike | bundle.Model) -> NamedModel:
+    if isinstance(reference, bundle.Model):
+        return NamedModel(reference, f"a {reference.kind} in memory")
     text = str(reference)
     if text.startswith(HUGGING_FACE):
         return NamedModel(bundle.from_hugging_face(text.removeprefix(HUGGING_FACE)), text)

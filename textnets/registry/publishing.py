@@ -11,6 +11,8 @@ from typing import Any
 
 import mlflow.pyfunc
 from mlflow.entities.model_registry import ModelVersion
+from mlflow.models import ModelSignature
+from mlflow.types.schema import AnyType, ColSpec, Map, Schema
 
 from textnets import bundle
 from textnets.models.tasks import merit
@@ -19,6 +21,8 @@ from textnets.registry.versions import CHAMPION, MODEL_FOLDER, aliases_of, all_v
 
 PACKAGE = Path(bundle.__file__).parent
 EXAMPLE = ["Arrived on time and works well.", "It broke after a week."]
+# It names no inputs, since the model finds the texts in a list or in any table.
+SIGNATURE = ModelSignature(outputs=Schema([ColSpec(Map(AnyType()))]))
 SETTLED = "textnets.settled"  # the newest version's number when this one's bid for champion ended
 
 
@@ -57,6 +61,7 @@ def _save_pyfunc(model: bundle.Model, scratch: Path) -> Path:
             artifacts={"model": str(folder)},
             code_paths=[str(PACKAGE)],
             input_example=EXAMPLE,
+            signature=SIGNATURE,
             pip_requirements=pins,
         )
     return scratch / "pyfunc"

@@ -20,12 +20,13 @@ from textnets.cluster.workers import wanted_gpus
 from textnets.config.recipes import keys_of, load_settings
 from textnets.corpus.manifest import Corpus
 from textnets.errors import RunError, UserError, suggest
-from textnets.evaluation.scores import Sums, scores_of, sum_up
+from textnets.evaluation.outcomes import outcomes_of
+from textnets.evaluation.scores import DETAILS, scores_of
 from textnets.features.cache import class_labels
 from textnets.io.progress import progress_bar
 from textnets.io.storage import Location, PathLike, claim_folder, storage_root, write_together
 from textnets.models.kinds import kind_named
-from textnets.models.settings import Settings
+from textnets.models.settings import LATER_KEYS, Settings
 from textnets.thesis.table3 import CELLS, CURVE_CELLS, DEPARTURES, FRACTIONS, OUTPUTS, write_up
 from textnets.training.job import Job, best_model
 from textnets.training.run_folder import RunFolder, storable
@@ -45,10 +46,11 @@ class _Cell:
     @property
     def key(self) -> str:
         """The same for the same work, so that a finished cell is found again."""
+        unused = LATER_KEYS.keys() - self.settings.later_keys_in_use
         work = [
             self.name,
             self.corpus.fingerprint,
-            self.settings.flat(),
+            {key: value for key, value in self.settings.flat().items() if key not in unused},
             self.budget,
             self.test_rows,
         ]
@@ -71,6 +73,7 @@ def _cells(
     test_rows: int | None,
 ) -> Iterator[_Cell]:
     known = set().union(*(keys_of(kind_named(kind)) for kind, _ in CELLS))
+    known -= LATER_KEYS.keys() - {"train.metric"}
     for key in overrides.keys() - known:
         raise UserError(f"No classifier of the thesis has a setting {key}. {suggest(key, known)}")
     for name, corpus in corpora.items():
@@ -109,13 +112,11 @@ def _run_cell(
         history = [report for report in job.run(folder, WorkerGroup(device)) if report.metrics]
     except (RunError, UserError) as error:
         return cell.key, result | {"error": str(error)}
-    model, sums = best_model(folder), Sums()
+    model = best_model(folder)
     model._network.to(device)
-    for batch in cell.corpus.record_batches("test", cell.test_rows):
-        sums.add(sum_up(model, batch))
-    scores = {
-        k: v for k, v in scores_of(sums, model.labels).items() if k not in ("classes", "mistakes")
-    }
+    batches = cell.corpus.record_batches("test", cell.test_rows)
+    rows = [row for batch in batches for row in outcomes_of(model, batch)]
+    scores = {k: v for k, v in scores_of(rows, model.labels).items() if k not in DETAILS}
     curve = [
         [r.step * job.plan.batch_size, r.metrics["val_accuracy"]] for r in history if r.validated
     ]
@@ -140,6 +141,10 @@ def reproduce(
         corpora[name] = Corpus.open(path)
         corpora[name].require("test")
         class_labels(corpora[name])
+        if corpora[name].multi_label:
+            raise UserError(
+                f"The thesis gives a row one label. Prepare {path} without --multi-label."
+            )
     folder, root = Location.of(out), storage_root(storage)
     claim_folder(folder, list(OUTPUTS), overwrite or (folder / "cells").is_folder())
     cells = list(_cells(corpora, settings, budget, test_rows))

@@ -4,8 +4,8 @@ import hashlib
 import json
 import uuid
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
-from functools import cached_property, partial
+from dataclasses import asdict
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,30 +22,13 @@ from textnets.features.ragged import Columns, Ragged
 from textnets.io.progress import progress_bar
 from textnets.io.storage import Location
 from textnets.models.probeable import Probeable, has_positions, read_pieces
+from textnets.training.source import Source
 
 FORMAT_VERSION = 1
 SHARD_VALUES, SHARD_TEXTS = 2**24, 2048
 VALIDATION_ROWS = 8192
 DOCUMENT_CHARS, POSITION_CHARS = 8192, 2048  # the latter so that no text fills many batches
 LARGEST_HALF = float(np.finfo(np.float16).max)
-
-
-@dataclass(frozen=True)
-class Source:
-    name: str  # with its version, if it is registered
-    model: bundle.Model
-
-    @cached_property
-    def units(self) -> Probeable:
-        return bundle.probeable_of(self.model)
-
-    @cached_property
-    def fingerprint(self) -> str:
-        """Without its descriptions, which a later probe adds to."""
-        digest = hashlib.sha256()
-        for name, content in bundle.to_files(self.model).items():
-            digest.update(b"" if name.endswith(bundle.DESCRIPTION) else content)
-        return digest.hexdigest()[:16]
 
 
 class Part(NamedTuple):
@@ -60,10 +43,7 @@ class ActivationSet(FeatureSet):
     """A row is the trained source's units and then the untrained one's. It keeps the source."""
 
     def source(self, device: str = "cpu") -> bundle.Model:
-        def read(name: str) -> bytes:
-            return (self.folder / "source" / name).read_bytes()
-
-        return bundle.from_files(read, str(self.folder), device)
+        return Source.reopen(self.folder, device)
 
     def _load(self, shard: Shard) -> Columns:
         rows = safetensors.numpy.load((self.folder / shard.file).read_bytes())["units"]
@@ -141,8 +121,7 @@ def ensure_activations(
         return ActivationSet(cached.folder)
 
     activations = ActivationSet(cache / uuid.uuid4().hex[:8])
-    for name, content in bundle.to_files(source.model).items():
-        (activations.folder / "source" / name).write_bytes(content)
+    source.save(activations.folder)
     held_out = [(shard, shard.rows) for shard in corpus.shards("validation")]
     parts = [
         *_parts(source.units, site, "train", corpus, corpus.training_shards(fraction), most_rows),

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from textnets import __version__
-from textnets.bundle import Model, probeable_of
+from textnets.bundle import Model, document_site, inputs_of, probeable_of
 from textnets.corpus.manifest import Corpus
 from textnets.errors import RunError, UserError
 from textnets.features.byte_text import training_bytes, validation_bytes
@@ -16,13 +16,12 @@ from textnets.features.cache import FeatureSet
 from textnets.features.fitting.shards import Mapper, ensure_features, map_here
 from textnets.io.storage import Location
 from textnets.kernels.allocator import keeping_freed_memory
-from textnets.models.classifier import Classifier
 from textnets.models.dictionary import Dictionary
-from textnets.models.kinds import build_model
 from textnets.models.lm_network import CharLM
 from textnets.models.settings import Settings
-from textnets.training.activations import ActivationSet, Source, ensure_activations
-from textnets.training.estimator_learner import EstimatorLearner
+from textnets.training.activations import ActivationSet, ensure_activations
+from textnets.training.classifier_learners import ClassifierLearners
+from textnets.training.cross_validation import Folds
 from textnets.training.hardware import describe_hardware
 from textnets.training.learner import GradientLearner, Learner, is_out_of_memory, section
 from textnets.training.loop import Report, fit
@@ -30,6 +29,7 @@ from textnets.training.objectives import LabelObjective, NextByteObjective, Obje
 from textnets.training.plan import Plan
 from textnets.training.reconstruction import ReconstructionObjective
 from textnets.training.run_folder import RunFolder, storable
+from textnets.training.source import Source
 from textnets.training.worker_group import WorkerGroup
 
 
@@ -52,31 +52,36 @@ class Job:
     ) -> "Job":
         """Computes the features, or the source's units, unless `storage` has them."""
         fraction = settings.train.data_fraction
-        if source:
-            model: Any = at_source(settings, source).model
-            units = ensure_activations(
-                storage, corpus, source, model.site, model.max_rows, fraction, mapper
+        settings = at_source(settings, source) if source else settings
+        if settings.features:
+            rows_of = corpus_to_learn(settings, corpus)
+            features = ensure_features(
+                storage, rows_of, settings.features, fraction, mapper, source
             )
-            rows = sum(shard.rows for shard in units.shards("train"))
-            sized = model.sized(source.units.sites[model.site].width, rows)
-            return cls(replace(settings, model=sized), corpus, units, rung_shares)
-        features = (
-            ensure_features(storage, corpus, settings.features, fraction, mapper)
-            if settings.features
-            else None
+            return cls(settings, corpus, features, rung_shares)
+        if not source:
+            return cls(settings, corpus, None, rung_shares)
+        model: Any = settings.model
+        units = ensure_activations(
+            storage, corpus, source, model.site, model.max_rows, fraction, mapper
         )
-        return cls(settings, corpus, features, rung_shares)
+        rows = sum(shard.rows for shard in units.shards("train"))
+        sized = model.sized(source.units.sites[model.site].width, rows)
+        return cls(replace(settings, model=sized), corpus, units, rung_shares)
+
+    @cached_property
+    def _training_size(self) -> tuple[int, int]:
+        """In rows and in bytes."""
+        if self.features:
+            shards = self.features.shards("train")
+            return sum(s.rows for s in shards), sum(s.bytes for s in shards)
+        fraction = self.settings.train.data_fraction
+        rows = sum(rows for _, rows in self.corpus.training_shards(fraction))
+        return rows, sum(training_bytes(self.corpus, fraction).sizes)
 
     @cached_property
     def plan(self) -> Plan:
-        if self.features:
-            shards = self.features.shards("train")
-            rows, size = sum(s.rows for s in shards), sum(s.bytes for s in shards)
-        else:
-            fraction = self.settings.train.data_fraction
-            rows = sum(rows for _, rows in self.corpus.training_shards(fraction))
-            size = sum(training_bytes(self.corpus, fraction).sizes)
-        return Plan.of(self.settings, rows, size, self.rung_shares)
+        return Plan.of(self.settings, *self._training_size, self.rung_shares)
 
     def record(self, storage: Location) -> dict[str, Any]:
         """Enough to register the run's best checkpoint later, without the corpus."""
@@ -92,29 +97,35 @@ class Job:
     def objective(self, group: WorkerGroup) -> Objective:
         settings, plan = self.settings, self.plan
         if self.features is None:
-            model = build_model(settings.model, None, 0, settings.train.seed).to(group.device)
+            model = settings.build(None, 0).to(group.device)
             assert isinstance(model, CharLM)
             text = training_bytes(self.corpus, settings.train.data_fraction)
             return NextByteObjective(model, text, validation_bytes(self.corpus), plan, group)
         if isinstance(self.features, ActivationSet):
             source = probeable_of(self.features.source(str(group.device)))
-            model = build_model(settings.model, source, 0, settings.train.seed).to(group.device)
+            model = settings.build(source, 0).to(group.device)
             assert isinstance(model, Dictionary)
             return ReconstructionObjective(model, source, self.features, self.corpus, plan, group)
-        featurizer, classes = self.features.featurizer(), len(self.features.index["labels"])
-        model = build_model(settings.model, featurizer, classes, settings.train.seed)
-        assert isinstance(model, Classifier)
-        rows, validation = self.features.training_rows(), self.features.validation_rows()
-        return LabelObjective(
-            model.to(group.device), featurizer, classes, rows, validation, plan, group
+        features, learners = self.features, self._classifier_learners(group)
+        held_out = features.validation_rows() if features.shards("validation") else None
+        objective = learners.objective(
+            features.featurizer(), features.training_rows(), held_out, plan
         )
+        if settings.features and (corpus := corpus_to_learn(settings, self.corpus)).is_pooled:
+            folds = Folds(corpus, features, settings.features, settings.train.folds)
+            learners.cross_validate(objective, folds)
+        return objective
 
-    def _learner(self, group: WorkerGroup) -> Learner:
+    def _classifier_learners(self, group: WorkerGroup) -> ClassifierLearners:
+        assert self.features
+        classes = len(self.features.index["labels"])
+        return ClassifierLearners(self.settings, classes, self._training_size[1], group)
+
+    def _learner(self, group: WorkerGroup, resuming: bool = False) -> Learner:
         try:
             objective = self.objective(group)
-            if estimator := self.settings.kind.estimator:
-                assert isinstance(objective, LabelObjective)
-                return EstimatorLearner(objective, estimator, self.settings.model)
+            if isinstance(objective, LabelObjective):
+                return self._classifier_learners(group).learner(objective, resuming)
             return GradientLearner(objective, self.plan, group)
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
@@ -134,7 +145,7 @@ class Job:
     def run(self, folder: RunFolder, group: WorkerGroup) -> Generator[Report, None, None]:
         """The hardware, the reports that the latest checkpoint holds, and then new ones."""
         with keeping_freed_memory():
-            learner = self._learner(group)
+            learner = self._learner(group, resuming=bool(folder.checkpoints.history()))
             yield Report(0, hardware=describe_hardware(group, learner.path))
             yield from self._train(learner, folder, group)
 
@@ -154,8 +165,17 @@ class Job:
             yield report
 
 
+def corpus_to_learn(settings: Settings, corpus: Corpus) -> Corpus:
+    """With few labels, the validation rows are trained on too, and folds stand in for them."""
+    may_pool = settings.train.folds and settings.train.data_fraction == 1
+    return corpus.pooled() if may_pool and corpus.has_few_labels else corpus
+
+
 def at_source(settings: Settings, source: Source) -> Settings:
     """With the source's version and site filled in. Refuses what that source cannot give."""
+    if settings.features:
+        document_site(source.units, "mean_hidden", None)
+        return replace(settings, features=replace(settings.features, encoder=source.name))
     model: Any = settings.model
     model = replace(model.at_site(source.units), source=source.name)
     if settings.metric == "val_bits_lost" and not (source.units.writer and model.per == "position"):
@@ -171,6 +191,7 @@ def describe_corpus(corpus: Corpus) -> dict[str, Any]:
         "location": str(corpus.location),
         "fingerprint": corpus.fingerprint,
         "training_rows": corpus.rows("train"),
+        "test_rows": corpus.rows("test"),
     }
 
 
@@ -185,8 +206,8 @@ def best_model(folder: RunFolder) -> Model:
     elif record["features"]:
         features = FeatureSet(folder.storage / record["features"])
         featurizer, labels = features.featurizer(), features.index["labels"]
-    inputs = probeable_of(source) if source else featurizer
-    network = build_model(settings.model, inputs, len(labels), settings.train.seed)
+        source = Source.reopen(features.folder) if settings.source_key else None
+    network = settings.build(inputs_of(featurizer, source), len(labels))
     network.load_state_dict(section("model", tensors))
     scores = {settings.metric: report.metrics[settings.metric]}  # first, so that it is shown first
     scores |= {key: value for key, value in report.metrics.items() if key.startswith("val_")}

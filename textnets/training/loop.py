@@ -15,6 +15,8 @@ from textnets.training.objectives import validate
 from textnets.training.plan import Plan
 from textnets.training.worker_group import WorkerGroup
 
+FOLDS = "val_folds"  # among the figures of a run that is cross-validated
+
 
 @dataclass(frozen=True)
 class Report:
@@ -25,8 +27,11 @@ class Report:
 
 
 def best_report(history: Sequence[Report], metric: str) -> Report:
+    validated = [report for report in history if report.validated]
+    if FOLDS in validated[-1].metrics:  # the figures are the same at every step
+        return validated[-1]
     return max(
-        (report for report in history if report.validated),
+        validated,
         key=lambda r: (merit(metric, r.metrics[metric]), -r.metrics.get("val_loss", 0)),
     )
 

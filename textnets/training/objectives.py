@@ -102,6 +102,16 @@ class NextByteObjective:
         self.cell.copy_(state["cell"])
 
 
+def targets_of(labels: Ragged, classes: int, multi_label: bool) -> Tensor:
+    """Class numbers, or rows of 0 and 1 without the labels that training never saw."""
+    numbers = torch.tensor(labels.values).long()
+    if not multi_label:
+        return numbers
+    targets = torch.zeros(len(labels), classes + 1)
+    targets[np.repeat(np.arange(len(labels)), labels.lengths), numbers] = 1
+    return targets[:, :-1]
+
+
 class LabelObjective:
     def __init__(
         self,
@@ -109,29 +119,32 @@ class LabelObjective:
         featurizer: Featurizer,
         classes: int,
         shards: Shards[Columns],
-        validation: Columns,
+        validation: Columns | None,
         plan: Plan,
         group: WorkerGroup,
     ) -> None:
         self.model, self.featurizer, self.classes = model, featurizer, classes
-        self.validation, self.plan, self.group = validation, plan, group
+        self.shards, self.validation, self.plan, self.group = shards, validation, plan, group
         self.batches = RowBatches(shards, plan.batch_size, plan.settings.seed)
         self.batch = ahead_of_gpu(self._examples, group.device)
         self.validators: list[Validator] = [self._task_figures]
 
+    def _targets(self, columns: Columns) -> Tensor:
+        return targets_of(columns["label"], self.classes, self.model.multi_label)
+
     def _examples(self, number: int, rows: slice) -> list[Tensor]:
         """The model's inputs, then the labels."""
         columns = self.batches.batch(number, rows)
-        return [*self.featurizer.tensors(columns), torch.from_numpy(columns["label"].values).long()]
+        return [*self.featurizer.tensors(columns), self._targets(columns)]
 
     def loss(self, network: nn.Module, number: int, rows: slice) -> Tensor:
         *inputs, labels = map(self.group.send, self.batch(number, rows))
         return self.model.loss(network(*inputs).float(), labels) / self.plan.batch_size
 
-    def _task_figures(self, model: Classifier) -> dict[str, float]:
-        """Also calibrates the model, which needs the same scores."""
-        labels = torch.tensor(self.validation["label"].values).long()
-        mine = range(len(labels))[self.group.share(len(labels))]
+    def held_out_scores(self) -> Tensor:
+        assert self.validation
+        model, count = self.model, len(self.validation["label"])
+        mine = range(count)[self.group.share(count)]
         self.group.copy_buffers_from_first(model)
         model.eval()
         parts = [torch.zeros(0, self.classes, len(model.mix), device=self.group.device)]
@@ -140,11 +153,23 @@ class LabelObjective:
                 rows = take_rows([(self.validation, mine[start : start + INFERENCE_ROWS])])
                 parts.append(model(*map(self.group.send, self.featurizer.tensors(rows))).float())
         model.train()
-        scores = self.group.join(torch.cat(parts), len(labels))
+        return self.group.join(torch.cat(parts), count)
+
+    def calibrated_figures(self, scores: Tensor, labels: Tensor) -> dict[str, float]:
+        """Also calibrates the model, which needs the same scores."""
+        model = self.model
         if not scores.isfinite().all():
             return {"val_loss": float("nan")}
-        model.calibrate(scores[labels >= 0], labels[labels >= 0])
-        return self.plan.task.figures_of(model.logits(scores), labels)
+        if not model.multi_label:
+            model.calibrate(scores[labels >= 0], labels[labels >= 0])
+            return self.plan.task.figures_of(model.logits(scores), labels)
+        model.calibrate(scores, labels)
+        chosen = model.chosen(model.probabilities(scores))
+        return self.plan.task.figures_of(model.logits(scores), labels, chosen)
+
+    def _task_figures(self, _model: Classifier) -> dict[str, float]:
+        assert self.validation
+        return self.calibrated_figures(self.held_out_scores(), self._targets(self.validation))
 
     def state(self) -> dict[str, Tensor]:
         return {}

@@ -34,12 +34,14 @@ class Plan:
             bytes_per_step = float(batch_size * train.seq_length)
             steps_per_epoch = size / bytes_per_step
         limits = [train.max_steps, train.max_bytes and train.max_bytes / bytes_per_step]
-        epochs = train.epochs or kind.default_epochs(rows)
+        epochs = train.epochs or kind.default_epochs(settings.model, rows)
         steps = math.ceil(min(filter(None, limits), default=epochs * steps_per_epoch))
         if kind.estimator and kind.estimator.counts_rows:
             steps = min(steps, math.ceil(steps_per_epoch))
         rungs = tuple(math.ceil(share * steps) for share in rung_shares)
-        return cls(train, kind.task, settings.metric, batch_size, steps, lr, bytes_per_step, rungs)
+        return cls(
+            train, settings.task, settings.metric, batch_size, steps, lr, bytes_per_step, rungs
+        )
 
     @property
     def units_per_step(self) -> float:

@@ -6,7 +6,7 @@ from typing import Any
 
 from textnets.errors import UserError
 from textnets.io.storage import Location
-from textnets.models.settings import BUDGET_KEYS
+from textnets.models.settings import BUDGET_KEYS, LATER_KEYS
 from textnets.training.job import Job
 from textnets.training.loop import Report, is_finished
 from textnets.training.run_folder import RunFolder, storable
@@ -53,6 +53,13 @@ def folder_to_resume(
     if differences:
         raise _refusal(folder, "; ".join(differences))
     return folder
+
+
+def as_it_began(folder: RunFolder, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Overrides for the settings that did not exist when the run or sweep began."""
+    before = folder.record()["values"]
+    new = (LATER_KEYS.keys() & values.keys()) - before.keys() - {"train.metric"}
+    return {key: LATER_KEYS[key] for key in new if values[key] != LATER_KEYS[key]}
 
 
 def reopen_run(folder: RunFolder, job: Job) -> list[Report]:

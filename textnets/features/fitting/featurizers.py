@@ -2,32 +2,36 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from textnets.corpus.manifest import Corpus
 from textnets.errors import UserError
-from textnets.features.cache import class_labels
-from textnets.features.document_vectors import MeanVectors, Tfidf
-from textnets.features.featurizer import FeatureSettings, Featurizer
+from textnets.features.document_vectors import Encoded, MeanVectors, Tfidf
+from textnets.features.featurizer import Embed, FeatureSettings, Featurizer
 from textnets.features.fitting.tokens import fit_tokens
 from textnets.features.fitting.vectors import read_vectors, train_vectors
 from textnets.features.text import terms, words
 from textnets.io.storage import Location
 
+ENCODER_SAMPLE = 128  # texts that set the mean and spread of its units
 
-def _sample(
-    corpus: Corpus, fraction: float, limit: int, labelled_only: bool
-) -> Iterator[tuple[str, str]]:
+
+def training_sample(
+    settings: FeatureSettings, corpus: Corpus, fraction: float
+) -> Iterator[tuple[str, list[str] | None]]:
     """The start of the shuffled training split, so that memory does not grow with the corpus."""
+    limit = settings.fit_bytes
     for shard, rows in corpus.training_shards(fraction):
-        for record in corpus.read(shard).slice(0, rows).to_pylist():
-            if labelled_only and record["label"] is None:
+        table = corpus.read(shard).slice(0, rows)
+        for text, labels in zip(table["text"].to_pylist(), corpus.label_sets(table), strict=True):
+            # A token that no labelled text has would keep its random embedding.
+            if labels is None and settings.kind == "tokens":
                 continue
-            yield record["text"], record["label"]
-            if (limit := limit - len(record["text"].encode())) <= 0:
+            yield text, labels
+            if (limit := limit - len(text.encode())) <= 0:
                 return
 
 
@@ -74,10 +78,21 @@ def fit_mean_vectors(settings: FeatureSettings, texts: list[str]) -> MeanVectors
     return featurizer
 
 
-def fit_featurizer(settings: FeatureSettings, corpus: Corpus, fraction: float) -> Featurizer:
-    # A token that no labelled text has would keep its random embedding.
-    rows = _sample(corpus, fraction, settings.fit_bytes, labelled_only=settings.kind == "tokens")
-    if settings.kind == "tokens":
-        return fit_tokens(settings, rows, class_labels(corpus))
+def fit_featurizer(
+    settings: FeatureSettings,
+    rows: Sequence[tuple[str, Any]],
+    classes: Sequence[str],
+    embed: Embed | None = None,
+) -> Featurizer:
+    """`rows` are texts, each with its list of labels."""
     texts = [text for text, _ in rows]
-    return (fit_tfidf if settings.kind == "tfidf" else fit_mean_vectors)(settings, texts)
+    featurizer: Featurizer
+    if settings.kind == "tokens":
+        featurizer = fit_tokens(settings, rows, classes)
+    elif settings.kind == "encoder":
+        featurizer = Encoded(settings, [], {})
+    else:
+        featurizer = (fit_tfidf if settings.kind == "tfidf" else fit_mean_vectors)(settings, texts)
+    if embed:
+        featurizer.fit_encoder(embed, texts[:ENCODER_SAMPLE])
+    return featurizer

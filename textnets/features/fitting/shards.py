@@ -4,13 +4,19 @@ import logging
 import uuid
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 from textnets.corpus.manifest import Corpus
 from textnets.corpus.shards import Shard
-from textnets.features.cache import FeatureSet, cache_folder, class_labels
+from textnets.features.cache import (
+    FeatureSet,
+    cache_folder,
+    class_labels,
+    label_column,
+    labelled_rows,
+)
 from textnets.features.featurizer import FeatureSettings
-from textnets.features.fitting.featurizers import fit_featurizer
+from textnets.features.fitting.featurizers import fit_featurizer, training_sample
 from textnets.io.progress import progress_bar
 from textnets.io.storage import Location
 
@@ -29,35 +35,74 @@ def map_here(
     return map(start(device), items)
 
 
+class Encoder(Protocol):
+    """A frozen model that gives each text a vector."""
+
+    @property
+    def fingerprint(self) -> str: ...
+
+    @property
+    def model(self) -> Any: ...
+
+    def save(self, folder: Location) -> None: ...
+
+    @staticmethod
+    def reopen(folder: Location, device: str) -> Any: ...
+
+
 def _start(
-    corpus: Corpus, features: FeatureSet, labels: list[str], _device: str
-) -> Callable[[tuple[Shard, int]], Shard]:
+    corpus: Corpus,
+    features: FeatureSet,
+    labels: list[str],
+    reopen_encoder: Callable[[Location, str], Any] | None,
+    device: str,
+) -> Callable[[tuple[str, Shard, int]], Shard]:
     featurizer = features.featurizer()
-    return lambda item: features.write_shard(
-        featurizer, labels, item[0], corpus.read(item[0]).slice(0, item[1])
-    )
+    if reopen_encoder:
+        featurizer.embed = reopen_encoder(features.folder, device).embed
+
+    def write(item: tuple[str, Shard, int]) -> Shard:
+        split, shard, count = item
+        rows, file = labelled_rows(corpus, shard, count), f"{split}/{shard.file.split('/')[1]}"
+        numbers = label_column([own for _, own in rows], labels)
+        features.write_shard(file, featurizer, [text for text, _ in rows], numbers)
+        return Shard(file, len(rows), shard.bytes * len(rows) // shard.rows)
+
+    return write
 
 
 def ensure_features(
-    storage: Location, corpus: Corpus, settings: FeatureSettings, fraction: float, mapper: Mapper
+    storage: Location,
+    corpus: Corpus,
+    settings: FeatureSettings,
+    fraction: float,
+    mapper: Mapper,
+    encoder: Encoder | None = None,
 ) -> FeatureSet:
     labels = class_labels(corpus)
-    cache = cache_folder(storage, corpus, settings, fraction)
+    cache = cache_folder(
+        storage, corpus, settings, fraction, encoder.fingerprint if encoder else ""
+    )
     if cached := FeatureSet.cached(cache):
         return cached
 
     logger.info("Fitting %s features on the training split.", settings.kind)
-    featurizer = fit_featurizer(settings, corpus, fraction)
+    sample = list(training_sample(settings, corpus, fraction))
+    featurizer = fit_featurizer(settings, sample, labels, encoder.model.embed if encoder else None)
     if featurizer.coverage is not None:
         logger.info("The vectors cover %.1f%% of the training words.", 100 * featurizer.coverage)
     features = FeatureSet(cache / uuid.uuid4().hex[:8])
     for name, content in featurizer.files().items():
         (features.folder / name).write_bytes(content)
+    if encoder:
+        encoder.save(features.folder)
 
-    items = corpus.training_shards(fraction) + [(s, s.rows) for s in corpus.shards("validation")]
-    start, shards = partial(_start, corpus, features, labels), []
+    items = [("train", shard, rows) for shard, rows in corpus.training_shards(fraction)]
+    items += [("validation", shard, shard.rows) for shard in corpus.shards("validation")]
+    start = partial(_start, corpus, features, labels, encoder.reopen if encoder else None)
+    shards = []
     with progress_bar("Computing features", len(items)) as update:
-        for shard in mapper(start, items, len(items) - 1):
+        for shard in mapper(start, items, max(len(items) - 1, 1)):
             shards.append(shard)
             update(len(shards), f"{len(shards)} shards")
     features.publish(labels, shards)

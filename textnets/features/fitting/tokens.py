@@ -1,6 +1,5 @@
 """Fitting token-densenet's features: a vocabulary, and which n-grams count for how much."""
 
-import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -41,11 +40,8 @@ def _initial_vectors(
     return chosen.astype(np.float32), covered / max(counts.total(), 1)
 
 
-def _commonest_buckets(documents: Sequence[list[str]], limit: int) -> np.ndarray:
+def _commonest_buckets(frequency: np.ndarray, limit: int) -> np.ndarray:
     """All of them if they fit, since a short text may have little else than its rare n-grams."""
-    frequency = np.zeros(ALL_BUCKETS, np.int32)
-    for document in documents:
-        frequency[ngram_buckets(document)[0]] += 1  # once, however often it occurs
     if np.count_nonzero(frequency) <= limit:
         return np.flatnonzero(frequency).astype(np.int32)
     repeated = np.flatnonzero(frequency >= 2)
@@ -55,21 +51,28 @@ def _commonest_buckets(documents: Sequence[list[str]], limit: int) -> np.ndarray
     return np.sort(np.concatenate([of_words, characters])).astype(np.int32)
 
 
-def _ngram_arrays(by_class: Sequence[list[list[str]]]) -> dict[str, np.ndarray]:
-    documents = [document for of_class in by_class for document in of_class]
-    kept = _commonest_buckets(documents, min(MOST_NGRAMS, MOST_NGRAM_WEIGHTS // len(by_class)))
+def _ngram_arrays(
+    by_class: Sequence[list[int]], documents: list[np.ndarray]
+) -> dict[str, np.ndarray]:
+    """`documents` are each text's buckets, and `by_class` the numbers of each class's texts."""
+    frequency = np.zeros(ALL_BUCKETS, np.int32)
+    for buckets in documents:
+        frequency[buckets] += 1  # once, however often it occurs
+    kept = _commonest_buckets(frequency, min(MOST_NGRAMS, MOST_NGRAM_WEIGHTS // len(by_class)))
     columns, counts = column_table(kept), np.zeros((len(by_class), 1 + len(kept)), np.float32)
     for count, of_class in zip(counts, by_class, strict=True):
-        for document in of_class:
-            count[columns[ngram_buckets(document)[0]]] += 1
-    counts, frequency = counts[:, 1:], counts[:, 1:].sum(0)
+        for number in of_class:
+            count[columns[documents[number]]] += 1
+    counts, frequency = counts[:, 1:], frequency[kept].astype(np.float32)
 
     sizes = np.maximum([len(of_class) for of_class in by_class], 1)  # the sample may lack a class
+    shares = sizes / (len(documents) + sum(not of_class for of_class in by_class))
     divergence, evidence = np.zeros(len(kept)), np.zeros((len(kept), len(by_class)), np.float16)
-    for number, (count, expected) in enumerate(zip(counts, sizes / sizes.sum(), strict=True)):
+    for number, (count, expected) in enumerate(zip(counts, shares, strict=True)):
         share = (count + PRIOR_DOCUMENTS * expected) / (frequency + PRIOR_DOCUMENTS)
         log_ratio = np.log(share / expected)
-        divergence += share * log_ratio
+        # The last two terms cancel over the classes, unless texts have several labels or none.
+        divergence += share * log_ratio - share + expected
         evidence[:, number] = EVIDENCE_SCALE * log_ratio
 
     # IDF, scaled gently by how far an n-gram's classes differ from the corpus's.
@@ -80,17 +83,20 @@ def _ngram_arrays(by_class: Sequence[list[list[str]]]) -> dict[str, np.ndarray]:
 
 
 def fit_tokens(
-    settings: FeatureSettings, rows: Iterable[tuple[str, str]], classes: Sequence[str]
+    settings: FeatureSettings, rows: Iterable[tuple[str, Sequence[str]]], classes: Sequence[str]
 ) -> Tokens:
     """`rows` are texts with their labels, and `classes` are in the order of the model's scores."""
     counts: Counter[str] = Counter()
-    by_class: dict[str, list[list[str]]] = {name: [] for name in classes}
-    for text, label in rows:
-        document = list(map(sys.intern, cased_tokens(text)))
+    by_class: dict[str, list[int]] = {name: [] for name in classes}
+    documents: list[np.ndarray] = []
+    for text, labels in rows:
+        document = cased_tokens(text)
         counts.update(map(str.lower, document))
-        by_class[label].append(document)
+        for label in labels:
+            by_class[label].append(len(documents))
+        documents.append(ngram_buckets(document)[0])
     vocabulary = [token for token, count in counts.most_common(MOST_TOKENS) if count >= 2]
-    arrays, coverage = _ngram_arrays(list(by_class.values())), None
+    arrays, coverage = _ngram_arrays(list(by_class.values()), documents), None
     if settings.vectors:
         arrays["vectors"], coverage = _initial_vectors(settings, vocabulary, counts)
     return Tokens(settings, vocabulary, arrays, coverage)

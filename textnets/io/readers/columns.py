@@ -4,14 +4,17 @@ import math
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from statistics import fmean
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from textnets.errors import UserError
+from textnets.io.readers.label_sets import find_separator, flag_of, look_like_sets
 from textnets.io.readers.options import ReadOptions
-from textnets.io.readers.sources import Source
+
+if TYPE_CHECKING:
+    from textnets.io.readers.sources import Source
 
 # In order of preference, lower case, without spaces or underscores.
 TEXT_NAMES = (
@@ -23,6 +26,8 @@ LABEL_NAMES = (
     *("label", "labels", "class", "category", "productcategory", "sentiment", "polarity"),
     *("tag", "topic", "target", "intent", "feedback"),
 )
+LABEL_SET_NAMES = ("textlabels", "labels", "tags", "topics", "categories", "classes")
+MULTI_LABEL_HINT = "Texts seem to have several labels each. To learn them all, add --multi-label."
 RATING_NAMES = ["overall", "rating", "starrating", "stars", "score"]
 NO_RATING = ("", "na", "n/a", "nan", "null", "none")
 _RATING = re.compile(
@@ -39,6 +44,9 @@ class Roles:
     rating: str | None = None
     fixed_label: str | None = None  # from the file's name
     notes: tuple[str, ...] = ()
+    multi_label: bool = False
+    separator: str | None = None  # between the labels in one cell
+    flags: tuple[str, ...] = ()  # columns of 0 or 1, each named after its label
 
 
 def _plain(name: str) -> str:
@@ -50,6 +58,10 @@ _KNOWN = {*TEXT_NAMES, *WEAK_TEXT_NAMES, *LABEL_NAMES, *RATING_NAMES, "id"}
 
 def is_known_name(name: str) -> bool:
     return _plain(name) in _KNOWN
+
+
+def is_text_name(name: str) -> bool:
+    return _plain(name) in (*TEXT_NAMES, *WEAK_TEXT_NAMES)
 
 
 def parse_rating(value: Any) -> float | None:
@@ -67,7 +79,7 @@ def _parse_spelt_rating(text: str) -> float | None:
 
 class _Sample:
     def __init__(
-        self, source: Source, names: Sequence[str], rows: Sequence[dict[str, Any]]
+        self, source: object, names: Sequence[str], rows: Sequence[dict[str, Any]]
     ) -> None:
         self.source, self.rows = source, len(rows)
         self.values = {
@@ -107,6 +119,9 @@ class _Sample:
     def is_numeric(self, name: str) -> bool:
         values = [value for value in self.values[name] if str(value).lower() not in NO_RATING]
         return not values or fmean(parse_rating(value) is not None for value in values) >= 0.5
+
+    def is_flag(self, name: str) -> bool:
+        return all(flag_of(value) is not None for value in self.values[name])
 
     def is_categorical(self, name: str) -> bool:
         values = self.values[name]
@@ -155,8 +170,12 @@ def _guess_label(sample: _Sample, free: list[str], text: str, named_columns: boo
     return Roles(text, notes=(note,) if free else ())
 
 
+def find_text_column(source: str, names: Sequence[str], rows: Sequence[dict[str, Any]]) -> str:
+    return _find_text(_Sample(source, names, rows), list(names))
+
+
 def find_roles(
-    source: Source,
+    source: "Source",
     names: Sequence[str],
     rows: Sequence[dict[str, Any]],
     options: ReadOptions,
@@ -164,12 +183,12 @@ def find_roles(
 ) -> Roles:
     sample = _Sample(source, names, rows)
     text = sample.chosen(options.text_column, "--text-column")
-    label = sample.chosen(options.label_column, "--label-column")
+    labels = [str(sample.chosen(column, "--label-column")) for column in options.label_columns]
     rating = sample.chosen(options.rating_column, "--rating-column")
-    text = text or _find_text(sample, [name for name in names if name not in (label, rating)])
+    text = text or _find_text(sample, [name for name in names if name not in (*labels, rating)])
     if text_only:
         return Roles(text)
-    if text in (label, rating):
+    if text in (*labels, rating):
         raise sample.refusal(
             f"cannot use column {text} both as the text and to label it", "Choose another"
         )
@@ -178,12 +197,42 @@ def find_roles(
     rating = rating or sample.named(
         RATING_NAMES, [name for name in free if sample.is_numeric(name)]
     )
+    of_sets = sample.named(LABEL_SET_NAMES, free)
+    flags = labels or [n for n in free if sample.is_flag(n) and not _IDENTIFIER.fullmatch(n)]
+    has_flags = len(flags) > 1 and bool(labels or not (of_sets or sample.named(LABEL_NAMES, free)))
+    if options.multi_label and not options.label_from_filename:
+        if has_flags:
+            note = f"Taking the columns {', '.join(flags)} as labels of 0 or 1."
+            return Roles(text, None, rating, None, (note,), multi_label=True, flags=tuple(flags))
+        labels = labels or ([of_sets] if of_sets else [])
+
+    roles = _with_label(
+        sample, source.stem, Roles(text, labels[-1] if labels else None, rating), free, options
+    )
+    values = sample.values.get(roles.label or of_sets or "", [])
+    if not options.multi_label:
+        is_hinted = has_flags or look_like_sets(values)
+        return replace(roles, notes=roles.notes + (MULTI_LABEL_HINT,) * is_hinted)
+    if not (roles.label or roles.fixed_label):
+        raise sample.refusal(
+            "has no column that clearly holds labels", "Choose with --label-column"
+        )
+    separator = options.label_separator or find_separator(values)
+    note = f"Splitting labels at {separator!r}. --label-separator names another mark."
+    notes = (note,) if separator and not options.label_separator else ()
+    return replace(roles, notes=roles.notes + notes, multi_label=True, separator=separator)
+
+
+def _with_label(
+    sample: _Sample, file_stem: str, roles: Roles, free: list[str], options: ReadOptions
+) -> Roles:
+    text, label, rating, names = roles.text, roles.label, roles.rating, list(sample.values)
     is_amazon = text == "reviewText" or (text == "text" and "parent_asin" in names)
     if not options.label_from_filename:
         label = label or sample.named(LABEL_NAMES, [n for n in free if sample.length(n) < 80])
     if label is None and (options.label_from_filename or is_amazon):
-        category = _AMAZON_FILE.fullmatch(source.stem)
-        from_name = category[1] if category and is_amazon else source.stem
+        category = _AMAZON_FILE.fullmatch(file_stem)
+        from_name = category[1] if category and is_amazon else file_stem
         return Roles(text, None, rating, from_name)
     if label is not None or rating is not None:
         return Roles(text, label, rating)

@@ -13,6 +13,7 @@ from textnets.errors import UserError
 from textnets.io.readers.columns import NO_RATING, Roles, find_roles, parse_rating
 from textnets.io.readers.decoding import announce
 from textnets.io.readers.json_records import Malformed
+from textnets.io.readers.label_sets import flag_of, split_labels
 from textnets.io.readers.layout import SAMPLE_ROWS, find_layout
 from textnets.io.readers.options import FEW_MALFORMED, MAX_RECORD_CHARS, ReadOptions, too_large
 from textnets.io.readers.records import Fields, Layout, Raw, fields_of, raw_records
@@ -31,6 +32,13 @@ class Example(NamedTuple):
     rating: float | None
 
 
+class LabelSetExample(NamedTuple):
+    text: str
+    label: None
+    rating: float | None
+    text_labels: list[str]
+
+
 @dataclass(frozen=True)
 class Reading:
     """How one source is read."""
@@ -44,6 +52,7 @@ class Reading:
 
     def describe(self) -> dict[str, Any]:
         layout, roles, dialect = self.layout, self.roles, self.layout.dialect
+        of_sets = {"label_columns": list(roles.flags), "label_separator": roles.separator}
         return {
             "file": self.name,
             "format": layout.format,
@@ -54,7 +63,7 @@ class Reading:
             "label_column": roles.label,
             "label_from_filename": roles.fixed_label,
             "rating_column": roles.rating,
-        }
+        } | (of_sets if roles.multi_label else {})
 
     def chunks(self, most_chars: int = CHUNK_CHARS) -> Iterator[list[Raw]]:
         """Raw records, a few megabytes at a time."""
@@ -80,7 +89,23 @@ class Reading:
             raise too_large(self.name)
         return text.replace("\r\n", "\n") if "\r" in text else text
 
-    def example(self, content: Any) -> Example | str:
+    def _label_set(self, fields: Fields) -> list[str] | str:
+        """Or the reason to skip the record. An empty cell is a text with none of the labels."""
+        roles = self.roles
+        if roles.flags:
+            flags = {name: flag_of(fields.get(name)) for name in roles.flags}
+            wanted = sorted(name for name, flag in flags.items() if flag)
+            return "a label is neither 0 nor 1" if None in flags.values() else wanted
+        if not roles.label:
+            return [roles.fixed_label] if roles.fixed_label else UNLABELLED
+        if (cell := fields.get(roles.label)) is None:
+            return UNLABELLED
+        labels = split_labels(cell, roles.separator)
+        if any(isinstance(label, dict | list | tuple) for label in labels):
+            return "a label is not a single value"
+        return sorted(set(map(_as_typed, labels)) - {""})
+
+    def example(self, content: Any) -> Example | LabelSetExample | str:
         """The example, or the reason to skip this record."""
         fields = fields_of(self.layout, content)
         if isinstance(fields, Malformed):
@@ -88,28 +113,34 @@ class Reading:
         text, roles = self.text_of(fields), self.roles
         if isinstance(text, Malformed) or not text:
             return text or BLANK
-        if len(fields) < len(self.layout.names) and {roles.label, roles.rating} - {None, *fields}:
+        needed = {roles.label, roles.rating, *roles.flags}
+        if len(fields) < len(self.layout.names) and needed - {None, *fields}:
             return "too few fields"
         label, rating = roles.fixed_label, None
-        if roles.label:
+        if roles.label and not roles.multi_label:
             if isinstance(fields.get(roles.label), dict | list | tuple):
-                return "label is not a single value"
+                is_fasttext = self.layout.format == "fasttext"
+                return "several labels" if is_fasttext else "label is not a single value"
             if not (label := _as_typed(fields.get(roles.label))):
                 return UNLABELLED
         if roles.rating and _as_typed(fields.get(roles.rating)).lower() not in NO_RATING:
             rating = parse_rating(fields[roles.rating])
             if rating is None:
                 return "rating is not a number"
-        return Example(text, label, rating)
+        if not roles.multi_label:
+            return Example(text, label, rating)
+        labels = self._label_set(fields)
+        return labels if isinstance(labels, str) else LabelSetExample(text, None, rating, labels)
 
-    def examples(self, tally: "Tally") -> Iterator[Example]:
+    def examples(self, tally: "Tally") -> Iterator[Example | LabelSetExample]:
         for line, content in raw_records(self.layout):
             found = self.example(content)
-            if isinstance(found, Example):
-                tally.keep(self.name, found.label)
-                yield found
-            else:
+            if isinstance(found, str):
                 tally.skip(self.name, line, found)
+                continue
+            tally.keep(self.name, found.label)
+            tally.labels.update(found.text_labels if isinstance(found, LabelSetExample) else ())
+            yield found
 
 
 def record_size(raw: Raw) -> int:

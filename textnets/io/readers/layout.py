@@ -80,7 +80,7 @@ def _filled(cells: list[str]) -> int:
 
 
 def _is_header(cells: list[str], below: list[list[str]], options: ReadOptions) -> bool:
-    chosen = (options.text_column, options.label_column, options.rating_column)
+    chosen = (options.text_column, *options.label_columns, options.rating_column)
     asked_for = {name.casefold() for name in chosen if isinstance(name, str) and not name.isdigit()}
     named = odd_one_out = False
     for at, cell in enumerate(map(str.strip, cells)):

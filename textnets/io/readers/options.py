@@ -1,5 +1,6 @@
 """What a user can say about how to read files, and the limits that apply regardless."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from textnets.errors import UserError
@@ -15,16 +16,25 @@ FEW_MALFORMED = 5  # this many bad rows never fail a file, however short it is
 @dataclass(frozen=True)
 class ReadOptions:
     text_column: str | int | None = None
-    label_column: str | int | None = None
+    label_column: str | int | Sequence[str | int] | None = None  # several hold 0 or 1 each
     rating_column: str | int | None = None
     label_from_filename: bool = False
     header: bool | None = None
     delimiter: str | None = None
     encoding: str | None = None
     max_malformed: float = MAX_MALFORMED
+    multi_label: bool = False
+    label_separator: str | None = None
+
+    @property
+    def label_columns(self) -> list[str | int]:
+        given = self.label_column
+        return [given] if isinstance(given, str | int) else list(given or ())
 
     def __post_init__(self) -> None:
-        if self.label_from_filename and self.label_column is not None:
+        if self.label_separator is not None and not (self.multi_label and self.label_separator):
+            raise UserError("--label-separator takes some text, such as '|', and --multi-label.")
+        if self.label_from_filename and self.label_columns:
             raise UserError("Give --label-column or --label-from-filename, not both.")
         if self.delimiter in ("tab", r"\t"):
             object.__setattr__(self, "delimiter", "\t")

@@ -159,10 +159,8 @@ def _fasttext_fields(line: str) -> Fields | Malformed:
     match = _FASTTEXT.match(line)
     if not match:
         return Malformed("no __label__")
-    labels = match[1].split()
-    if len(labels) > 1:
-        return Malformed("several labels")
-    return {"label": labels[0].removeprefix("__label__"), "text": match[2].removesuffix("\n")}
+    labels = [label.removeprefix("__label__") for label in match[1].split()]
+    return {"label": labels if len(labels) > 1 else labels[0], "text": match[2].removesuffix("\n")}
 
 
 def _table_fields(layout: Layout, cells: list[str]) -> Fields | Malformed:

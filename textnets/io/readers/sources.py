@@ -7,15 +7,17 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import IO, Any
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from textnets.errors import UserError
 from textnets.io.storage import Location
+from textnets.io.tables import columns_of
 
 COMPRESSION_SUFFIXES = (".gz", ".bz2", ".zst", ".zip")
 
@@ -26,6 +28,20 @@ class Source:
     member: str | None = None  # of a zip archive
     labels: "Source | None" = None  # a file with the label of each of this file's lines
     documents: tuple[tuple["Source", str], ...] = ()  # files of one text each, with their labels
+    content: bytes | None = field(default=None, repr=False)  # of a table in memory, as Parquet
+
+    @classmethod
+    def of_table(cls, table: Any, name: str) -> "Source":
+        file = pa.BufferOutputStream()
+        try:
+            columns = columns_of(table).items()
+            pq.write_table(pa.table({k: pa.array(v, from_pandas=True) for k, v in columns}), file)
+        except (pa.ArrowException, UnicodeError) as error:
+            raise UserError(
+                f"Cannot read the table ({error}). Give each column values of one type and the "
+                "same number of them, or leave out the columns that are not needed."
+            ) from None
+        return cls(Location(name), content=file.getvalue().to_pybytes())
 
     def __str__(self) -> str:
         return f"{self.location}:{self.member}" if self.member else str(self.location)
@@ -45,7 +61,7 @@ class Source:
 
     def stored_bytes(self) -> int:
         """Roughly: a member counts as its whole archive, and a document as a kilobyte."""
-        return 1000 * len(self.documents) or self.location.size()
+        return 1000 * len(self.documents) or len(self.content or b"") or self.location.size()
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
@@ -68,6 +84,8 @@ class Source:
             raise _damaged(self, error) from error
 
     def _open_stored(self) -> IO[bytes]:
+        if self.content:
+            return io.BytesIO(self.content)
         if self.member is None:
             return io.BufferedReader(self.location.open(), 2**20)
         try:

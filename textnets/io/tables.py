@@ -1,0 +1,78 @@
+"""Texts as Python programs hold them: lists, arrays, series, and pandas, Polars or Arrow tables.
+
+They are recognised by their methods, so that none of those libraries is needed.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from textnets.errors import UserError, suggest
+from textnets.io.readers.columns import find_text_column, is_text_name
+
+SAMPLE_ROWS = 500
+Texts = Any
+
+
+def _values(column: Any) -> list[Any]:
+    for method in ("to_pylist", "to_list", "tolist"):
+        if hasattr(column, method):
+            column = getattr(column, method)()
+            break
+    if isinstance(column, str | bytes) or not isinstance(column, Iterable):
+        return [column]
+    return list(column)
+
+
+def is_table(data: Any) -> bool:
+    is_records = isinstance(data, list) and bool(data) and isinstance(data[0], Mapping)
+    return is_records or isinstance(data, Mapping) or hasattr(data, "columns")
+
+
+def columns_of(data: Any) -> dict[str, list[Any]]:
+    """A table's columns by name. Anything else is one column, or rows whose columns are 0, 1, …"""
+    if isinstance(data, Mapping) or hasattr(data, "columns"):
+        names = list(getattr(data, "column_names", getattr(data, "columns", data)))
+        if len(set(map(str, names))) < len(names):
+            raise UserError(f"The table's columns are {names}. Give each a name of its own.")
+        return {str(name): _values(data[name]) for name in names}
+    rows = _values(data)
+    if rows and all(isinstance(row, list | tuple) for row in rows):
+        rows = [dict(enumerate(row)) for row in rows]
+    if rows and all(isinstance(row, Mapping) for row in rows):
+        keys = dict.fromkeys(key for row in rows for key in row)
+        return {str(key): [row.get(key) for row in rows] for key in keys}
+    return {"text": rows}
+
+
+def _text_column(columns: dict[str, list[Any]]) -> str:
+    names = list(columns)
+    if len(names) == 1:
+        return names[0]
+    first = zip(*(values[:SAMPLE_ROWS] for values in columns.values()), strict=False)
+    rows = [dict(zip(names, row, strict=True)) for row in first]
+    # Missing values in pandas are not equal or unequal to anything.
+    rows = [{k: v for k, v in row.items() if isinstance(v, str | int | float)} for row in rows]
+    try:
+        found = find_text_column("The table", names, rows)
+    except UserError:
+        found = None
+    # A lone row's longest cell may be an id, so lengths count only between texts of several words.
+    if found and (is_text_name(found) or any(len(str(r.get(found)).split()) > 1 for r in rows)):
+        return found
+    raise UserError(
+        f"The table has no column that is clearly the text. Its columns are {', '.join(names)}. "
+        "Pass that column alone, or name it `text`."
+    )
+
+
+def texts_of(data: Texts, text_column: str | None = None) -> list[str]:
+    columns = columns_of(data)
+    if not any(columns.values()):
+        return []
+    if text_column is not None and text_column not in columns:
+        raise UserError(f"The table has no column {text_column}. {suggest(text_column, columns)}")
+    texts = columns[text_column or _text_column(columns)]
+    for at, text in enumerate(texts):
+        if not isinstance(text, str):
+            raise UserError(f"Text {at} is {text!r}, not a string. Pass '' for a missing text.")
+    return texts

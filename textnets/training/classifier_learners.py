@@ -1,0 +1,62 @@
+"""Setting a classifier up to learn: its solver, its learner, and cross-validation if it is due."""
+
+from dataclasses import dataclass
+from functools import cache
+
+from textnets.features.featurizer import Featurizer
+from textnets.features.ragged import Columns, Shards
+from textnets.models.classifier import Classifier
+from textnets.models.settings import Settings
+from textnets.training.cross_validation import Folds
+from textnets.training.estimator_learner import EstimatorLearner
+from textnets.training.learner import GradientLearner, Learner
+from textnets.training.linear_solver import solve
+from textnets.training.loop import FOLDS
+from textnets.training.objectives import LabelObjective
+from textnets.training.plan import Plan
+from textnets.training.worker_group import WorkerGroup
+
+
+@dataclass(frozen=True)
+class ClassifierLearners:
+    settings: Settings
+    classes: int
+    training_bytes: int
+    group: WorkerGroup
+
+    def objective(
+        self, featurizer: Featurizer, rows: Shards[Columns], held_out: Columns | None, plan: Plan
+    ) -> LabelObjective:
+        model = self.settings.build(featurizer, self.classes).to(self.group.device)
+        assert isinstance(model, Classifier)
+        return LabelObjective(model, featurizer, self.classes, rows, held_out, plan, self.group)
+
+    def learner(self, objective: LabelObjective, resuming: bool = False) -> Learner:
+        if estimator := self.settings.kind.estimator:
+            return EstimatorLearner(objective, estimator, self.settings.model)
+        paths, train = (
+            objective.model.hand_over_linear_paths(self.training_bytes),
+            self.settings.train,
+        )
+        if self.group.rank == 0 and not resuming:  # DDP copies the first worker's weights
+            solve(paths, objective.shards, train.multi_label, train.seed)
+        return GradientLearner(objective, objective.plan, self.group)
+
+    def _trained(
+        self, featurizer: Featurizer, rows: Shards[Columns], held_out: Columns
+    ) -> LabelObjective:
+        plan = Plan.of(self.settings, sum(rows.sizes), self.training_bytes)
+        learner = self.learner(objective := self.objective(featurizer, rows, held_out, plan))
+        for number in range(plan.steps):
+            learner.step(number)
+        return objective
+
+    def cross_validate(self, objective: LabelObjective, folds: Folds) -> None:
+        """In place of a validation split. It runs once, when the figures are first needed."""
+
+        @cache
+        def figures() -> dict[str, float]:
+            scored = folds.held_out_scores(self._trained)
+            return objective.calibrated_figures(*scored) | {FOLDS: folds.count}
+
+        objective.validators = [lambda _model: figures()]

@@ -1,0 +1,63 @@
+"""Fitting linear paths in one go, by LIBLINEAR's dual coordinate descent (Fan et al. 2008)."""
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+import scipy.sparse
+import torch
+
+from textnets.features.ragged import Columns, Shards
+from textnets.models.classifier import LinearPath
+from textnets.training.objectives import targets_of
+
+TOLERANCE, MOST_PASSES = 0.3, 100
+
+
+def _inputs(path: LinearPath, columns: Columns) -> scipy.sparse.csr_matrix:
+    if path.ngrams is None:
+        return scipy.sparse.csr_matrix(columns["encoded"].values.reshape(-1, len(path.weight)))
+    column, start, stop = columns["column"], path.ngrams.start, path.ngrams.stop
+    own = (column.values >= start) & (column.values < stop)
+    offsets = np.append(0, np.cumsum(own))[column.offsets]
+    arrays = columns["weight"].values[own], column.values[own] - start, offsets
+    return scipy.sparse.csr_matrix(arrays, shape=(len(column), stop - start))
+
+
+def _solve(path: LinearPath, x: scipy.sparse.csr_matrix, targets: np.ndarray, seed: int) -> None:
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.svm import LinearSVC
+
+    def fit(y: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
+        svm = LinearSVC(C=path.cost, dual=True, tol=TOLERANCE, max_iter=MOST_PASSES)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            svm.set_params(random_state=seed).fit(x, y)
+        return torch.from_numpy(svm.coef_.T).float(), torch.from_numpy(svm.intercept_).float()
+
+    path.weight.zero_()
+    path.bias.fill_(-1)  # for a class that these rows lack
+    if not x.shape[1]:
+        return
+    if targets.ndim == 1 and len(present := np.unique(targets)) > 2:  # one call is quicker
+        path.weight[:, present], path.bias[present] = fit(targets)
+        return
+    for label in range(len(path.bias)):
+        y = targets[:, label] > 0 if targets.ndim == 2 else targets == label
+        if y.all():
+            path.bias[label] = 1
+        elif y.any():
+            path.weight[:, label : label + 1], path.bias[label : label + 1] = fit(y)
+
+
+def solve(
+    paths: Sequence[LinearPath], shards: Shards[Columns], multi_label: bool, seed: int
+) -> None:
+    """One path at a time, since the solver holds several copies of its inputs."""
+    for path in paths:
+        parts, labels = [], []
+        for columns in map(shards.load, range(len(shards.sizes))):
+            parts.append(_inputs(path, columns))
+            labels.append(targets_of(columns["label"], len(path.bias), multi_label))
+        x = scipy.sparse.vstack(parts, "csr", np.float64)
+        del parts, columns
+        _solve(path, x, torch.cat(labels).numpy(), seed)
