@@ -13,7 +13,7 @@ WORD_BAYES, CHARACTER_BAYES = 3, 4  # among the paths
 
 
 def untrained_scores(rows, classes, texts):
-    features = fit_tokens(SETTINGS, rows, classes)
+    features = fit_tokens(SETTINGS, [(text, [label]) for text, label in rows], classes)
     network = TokenDenseNet(TokenDenseNetSettings(), features, len(classes)).eval()
     with torch.no_grad():
         return network(*features.tensors(features.encode(texts))).numpy()

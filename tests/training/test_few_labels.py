@@ -62,7 +62,7 @@ def test_a_model_carries_its_encoder(kind, settings, few):
     reopened = from_files(to_files(model).__getitem__, "it")
     assert reopened.predict(texts) == model.predict(texts)
     assert same_weights(reopened._source, encoder.model)
-    model._source._network.embedding.weight.data.mul_(3)
+    model._source._network.embedding.data.mul_(3)
     assert (reopened.probabilities(texts) != model.probabilities(texts)).any()
     assert trained_here(kind, few, settings, source=encoder)[1].features == job.features
     other = Source("lm", untrained(units=8))

@@ -110,15 +110,17 @@ class TokenDenseNet(PooledClassifier):
             self.ngram_weight.requires_grad_(False),
             self.ngram_bias.requires_grad_(False),
         )
+        # A rare label's weights need more freedom before it ever says yes.
+        cost = self.settings.svm_cost * (4 if self.multi_label else 1)
         spans = slice(0, self.word_columns), slice(self.word_columns, len(weight))
         paths = [
-            LinearPath(weight[span], bias[:, at], span, self.settings.svm_cost)
+            LinearPath(weight[span], bias[:, at], span, cost)
             for at, span in enumerate(spans)
         ]
         if self.encoded:
             self.encoded.requires_grad_(False)
             weight, bias = self.encoded.weight, self.encoded.bias
-            paths.append(LinearPath(weight.T, bias, None, self.settings.svm_cost))
+            paths.append(LinearPath(weight.T, bias, None, cost))
         return paths
 
     def parameter_groups(self, batch_size: int) -> list[dict[str, object]]:
@@ -200,7 +202,7 @@ KINDS = [
             "train.lr": 3e-3,
             "train.warmup": 0.05,
             "train.weight_decay": 0.05,
-            "train.patience": 4,
+            "train.patience": 3,
             "train.folds": 5,
             "model.solver_bytes": 64_000_000,
         },

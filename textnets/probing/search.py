@@ -1,6 +1,7 @@
 """The search for units. It fits on the training part and chooses on validation, never on test."""
 
 import itertools
+import math
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from textnets.probing.scoring import auroc, best_cut
 L1_STRENGTHS = (0.01, 0.03, 0.1, 0.3, 1.0)
 LEAST_GAIN = 0.003  # in AUROC, for which a denser and slower fit is worth having
 WIDEST_FOR_L1 = 1024  # dense units, above which that fit would take minutes
+MOST_L1_ROWS = 7000  # of dense units, for the same reason
 L2_STRENGTHS = (0.1, 0.003)
 FINALISTS = 8  # from each site and ranking, for the single best unit
 SHORTLISTED_SITES = 6  # for a fit on all of their units
@@ -98,7 +100,14 @@ class Problem:
         return Cut(mcc, sign, sign * threshold)
 
     def fit(self, strength: float = 0.1, l1: bool = False) -> "Fit":
-        model = logistic(self.x[TRAIN], self.y[TRAIN], strength, l1)
+        x, y = self.x[TRAIN], self.y[TRAIN]
+        if l1 and len(y) > MOST_L1_ROWS and not scipy.sparse.issparse(x):
+            # Evenly spaced rows of each side, of which a rare one keeps all.
+            sides = sorted((np.flatnonzero(y == side) for side in (0, 1)), key=len)
+            rare = sides[0][:: math.ceil(2 * len(sides[0]) / MOST_L1_ROWS)]
+            common = sides[1][:: math.ceil(len(sides[1]) / (MOST_L1_ROWS - len(rare)))]
+            x, y = (part[np.concatenate([rare, common])] for part in (x, y))
+        model = logistic(x, y, strength, l1)
         return Fit(self, model, tuple(map(model.decision_function, self.x)))
 
 

@@ -1,7 +1,9 @@
 """What MLflow runs to load a registered model. Each model carries this file, and textnets."""
 
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 from mlflow.exceptions import MlflowException
 from mlflow.models import set_model
 from mlflow.pyfunc import PythonModel, PythonModelContext
@@ -15,8 +17,10 @@ class Served(PythonModel):
     def load_context(self, context: PythonModelContext) -> None:
         self.model = from_folder(Path(context.artifacts["model"]))
 
-    # Without type hints, which would make MLflow reduce a table to its first column.
-    def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
+    # MLflow passes any input on untouched under this hint. For list[str] it keeps a first column.
+    def predict(  # type: ignore[override]
+        self, model_input: np.ndarray, params: dict[str, Any] | None = None
+    ) -> list[dict[str, Any]]:
         try:
             return task_of(self.model).answers(self.model, texts_of(model_input))
         except UserError as error:
