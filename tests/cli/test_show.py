@@ -59,10 +59,10 @@ def test_users_text_is_neither_a_terminal_command_nor_markup(function, result, c
     [
         ("a" * 99, ["char-lstm"]),
         ("ab" * 50, ["token-densenet", "char-lstm"]),
-        ("aabb", ["token-densenet"]),  # with no validation rows
+        ("aab", ["token-densenet"]),  # with no validation rows
         ("ab", []),
     ],
-    ids=["one class", "two", "four rows", "two rows"],
+    ids=["one class", "two", "three rows", "two rows"],
 )
 def test_only_what_can_train_on_a_corpus_is_suggested(labels, recipes, capsys, tmp_path):
     table = {"text": [f"a text {at}" for at in range(len(labels))], "label": list(labels)}

@@ -49,7 +49,9 @@ def test_calibration_and_coverage():
     assert honest["calibration_error"] < 0.02 < 0.2 < bold["calibration_error"]
     for point in honest["coverage"]:
         kept = scores >= point["min_score"]
-        assert (point["coverage"], point["accuracy"]) == (kept.mean(), right[kept].mean())
+        assert (point["coverage"], point["accuracy"]) == pytest.approx(
+            (kept.mean(), right[kept].mean())
+        )
 
 
 def test_the_interval_is_paired_and_counts_copies_once():

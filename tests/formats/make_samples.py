@@ -14,7 +14,7 @@ from pathlib import Path
 import torch
 
 import textnets
-from tests.support import write_jsonl
+from tests.support import tagged_texts, write_jsonl
 from textnets import bundle
 from textnets.config.recipes import load_settings
 from textnets.corpus.manifest import Corpus
@@ -57,14 +57,17 @@ def answers(model):
     )
 
 
-def dictionary_of(source, corpus, storage):
-    settings = {"model.size": 8, "model.active": 2, "model.max_rows": 200, "train.max_steps": 2}
-    job = Job.of(
-        load_settings("dictionary", settings), corpus, storage, source=Source("source", source)
-    )
-    folder = RunFolder.new(storage, "dictionary", kind="train", **job.record(storage))
+def trained(kind, settings, corpus, storage, source):
+    settings = load_settings(kind, settings | {"train.max_steps": 2})
+    job = Job.of(settings, corpus, storage, source=Source("source", source))
+    folder = RunFolder.new(storage, kind, kind="train", **job.record(storage))
     list(job.run(folder, WorkerGroup(torch.device("cpu"))))
     return best_model(folder)
+
+
+def dictionary_of(source, corpus, storage):
+    settings = {"model.size": 8, "model.active": 2, "model.max_rows": 200}
+    return trained("dictionary", settings, corpus, storage, source)
 
 
 def tiny_transformer(folder):
@@ -103,6 +106,10 @@ def main(out, scratch):
     )
     models["dictionary"] = dictionary_of(reader, corpus, storage)
     models["hf-dictionary"] = dictionary_of(tiny_transformer(scratch / "tiny"), corpus, storage)
+    textnets.prepare(tagged_texts(30), out / "corpus-of-sets", multi_label=True)
+    settings = RECIPES["token-densenet"] | {"features.encoder": "source", "train.multi_label": True}
+    sets = Corpus.open(out / "corpus-of-sets")
+    models["sets-with-encoder"] = trained("token-densenet", settings, sets, storage, reader)
     for name, model in models.items():
         for file, content in bundle.to_files(model).items():
             (Location.of(out) / "models" / name / file).write_bytes(content)

@@ -10,6 +10,7 @@ import torch
 
 import textnets
 from tests.formats.make_samples import answers
+from tests.support import tagged_texts
 from textnets.api.inspect import inspect
 from textnets.corpus.manifest import Corpus
 from textnets.corpus.shards import SPLITS
@@ -32,6 +33,12 @@ def test_the_corpus_opens_whole(sample):
         for r in Corpus.open(sample / "corpus").records(s)
     ]
     assert sorted(found) == sorted(tuple(review.values()) for review in synthetic_reviews(80))
+
+
+def test_the_corpus_of_label_sets_opens_whole():
+    corpus, table = Corpus.open(Path(__file__).parent / "v2/corpus-of-sets"), tagged_texts(30)
+    found = {r["text"]: r["text_labels"] for split in SPLITS for r in corpus.records(split)}
+    assert corpus.multi_label and found == dict(zip(table["text"], table["labels"], strict=True))
 
 
 STORED = [

@@ -114,7 +114,8 @@ def evaluate(
         claim_folder(Location.of(out), [SCORES, PAGE, PICTURE], overwrite)
     models, splits = _opened(model), SPLITS if split == "all" else (split,)
     as_sets, labelled = any(m.model.multi_label for m in models), bool(models[0].model.labels)
-    options = ReadOptions(**read_options | ({"multi_label": True} if as_sets else {}))
+    read_options["multi_label"] = as_sets or read_options.get("multi_label", False)
+    options = ReadOptions(**read_options)
     with _as_corpus(data, options, labelled) as (corpus, name):
         shards = [shard for part in splits for shard in corpus.shards(part)]
         if not shards:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -43,14 +44,14 @@ def _confidence(rows: Sequence[Labelled]) -> dict[str, Any]:
     scores, right = np.array(sorted(((r.score, r.is_right) for r in rows), reverse=True)).T
     bins = np.minimum(scores * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
     calibration = [
-        {"score": scores[own].mean(), "accuracy": right[own].mean(), "rows": int(own.sum())}
+        {"score": fmean(scores[own]), "accuracy": fmean(right[own]), "rows": int(own.sum())}
         for own in (bins == number for number in np.unique(bins))
     ]
     error = sum(abs(b["score"] - b["accuracy"]) * b["rows"] for b in calibration) / len(rows)
     places = np.linspace(0, len(rows) - 1, COVERAGE_POINTS + 1)[1:].astype(int)
     coverage = [
-        {"min_score": least, "coverage": kept.mean(), "accuracy": right[kept].mean()}
-        for least in dict.fromkeys(scores[places])
+        {"min_score": least, "coverage": float(kept.mean()), "accuracy": fmean(right[kept])}
+        for least in dict.fromkeys(scores[places].tolist())
         for kept in [scores >= least]
     ]
     return {"calibration_error": error, "calibration": calibration, "coverage": coverage}

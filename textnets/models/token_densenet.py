@@ -113,10 +113,7 @@ class TokenDenseNet(PooledClassifier):
         # A rare label's weights need more freedom before it ever says yes.
         cost = self.settings.svm_cost * (4 if self.multi_label else 1)
         spans = slice(0, self.word_columns), slice(self.word_columns, len(weight))
-        paths = [
-            LinearPath(weight[span], bias[:, at], span, cost)
-            for at, span in enumerate(spans)
-        ]
+        paths = [LinearPath(weight[span], bias[:, at], span, cost) for at, span in enumerate(spans)]
         if self.encoded:
             self.encoded.requires_grad_(False)
             weight, bias = self.encoded.weight, self.encoded.bias
