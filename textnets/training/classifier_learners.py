@@ -1,7 +1,7 @@
 """Setting a classifier up to learn: its solver, its learner, and cross-validation if it is due."""
 
+import logging
 from dataclasses import dataclass
-from functools import cache
 
 from textnets.features.featurizer import Featurizer
 from textnets.features.ragged import Columns, Shards
@@ -15,6 +15,8 @@ from textnets.training.loop import FOLDS
 from textnets.training.objectives import LabelObjective
 from textnets.training.plan import Plan
 from textnets.training.worker_group import WorkerGroup
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -52,11 +54,8 @@ class ClassifierLearners:
         return objective
 
     def cross_validate(self, objective: LabelObjective, folds: Folds) -> None:
-        """In place of a validation split. It runs once, when the figures are first needed."""
-
-        @cache
-        def figures() -> dict[str, float]:
-            scored = folds.held_out_scores(self._trained)
-            return objective.calibrated_figures(*scored) | {FOLDS: folds.count}
-
-        objective.validators = [lambda _model: figures()]
+        """Calibrates the model, and gives every validation of the run these figures."""
+        logger.info("Labels are few, so %d folds stand in for the validation split.", folds.count)
+        scored = folds.held_out_scores(self._trained)
+        figures = objective.calibrated_figures(*scored) | {FOLDS: folds.count}
+        objective.validators = [lambda _model: figures]

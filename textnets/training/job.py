@@ -108,13 +108,7 @@ class Job:
             return ReconstructionObjective(model, source, self.features, self.corpus, plan, group)
         features, learners = self.features, self._classifier_learners(group)
         held_out = features.validation_rows() if features.shards("validation") else None
-        objective = learners.objective(
-            features.featurizer(), features.training_rows(), held_out, plan
-        )
-        if settings.features and (corpus := corpus_to_learn(settings, self.corpus)).is_pooled:
-            folds = Folds(corpus, features, settings.features, settings.train.folds)
-            learners.cross_validate(objective, folds)
-        return objective
+        return learners.objective(features.featurizer(), features.training_rows(), held_out, plan)
 
     def _classifier_learners(self, group: WorkerGroup) -> ClassifierLearners:
         assert self.features
@@ -124,9 +118,14 @@ class Job:
     def _learner(self, group: WorkerGroup, resuming: bool = False) -> Learner:
         try:
             objective = self.objective(group)
-            if isinstance(objective, LabelObjective):
-                return self._classifier_learners(group).learner(objective, resuming)
-            return GradientLearner(objective, self.plan, group)
+            if not isinstance(objective, LabelObjective):
+                return GradientLearner(objective, self.plan, group)
+            settings, learners = self.settings, self._classifier_learners(group)
+            assert self.features and settings.features
+            if (corpus := corpus_to_learn(settings, self.corpus)).is_pooled:
+                folds = Folds(corpus, self.features, settings.features, settings.train.folds)
+                learners.cross_validate(objective, folds)
+            return learners.learner(objective, resuming)
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise

@@ -12,15 +12,17 @@ from textnets.models.classifier import LinearPath
 from textnets.training.objectives import targets_of
 
 TOLERANCE, MOST_PASSES = 0.3, 100
+LEAST_WEIGHT = 0.01  # of an n-gram, in a text of unit length. Lighter ones would only cost time
 
 
 def _inputs(path: LinearPath, columns: Columns) -> scipy.sparse.csr_matrix:
     if path.ngrams is None:
         return scipy.sparse.csr_matrix(columns["encoded"].values.reshape(-1, len(path.weight)))
-    column, start, stop = columns["column"], path.ngrams.start, path.ngrams.stop
-    own = (column.values >= start) & (column.values < stop)
+    column, weight = columns["column"], columns["weight"].values
+    start, stop = path.ngrams.start, path.ngrams.stop
+    own = (column.values >= start) & (column.values < stop) & (weight >= LEAST_WEIGHT)
     offsets = np.append(0, np.cumsum(own))[column.offsets]
-    arrays = columns["weight"].values[own], column.values[own] - start, offsets
+    arrays = weight[own], column.values[own] - start, offsets
     return scipy.sparse.csr_matrix(arrays, shape=(len(column), stop - start))
 
 
