@@ -107,6 +107,8 @@ def train(
                 "Training from step %d to %d on %d %s worker(s). Checkpoints: %s",
                 *(start, job.plan.steps, spec.most, "GPU" if spec.gpus else "CPU", folder.location),
             )
+            if chosen.flat().get("model.solver_bytes") and not start:
+                logger.info("The bar starts once the linear paths are set up.")
             with tracker.running(), closing(run(folder)) as reports:
                 _follow(job.plan, reports, tracker, name, start)
     return finish(tracker) | {"resumed_from_step": start}

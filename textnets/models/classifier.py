@@ -46,7 +46,7 @@ class Classifier(Network):
     """`forward` returns raw scores as (batch, classes, paths)."""
 
     mix: Tensor
-    offsets: Tensor
+    offsets: Tensor | None
     thresholds: Tensor
     never_empty: Tensor
     multi_label = False
@@ -54,10 +54,11 @@ class Classifier(Network):
     def __init__(self, paths: int = 1) -> None:
         super().__init__()
         self.register_buffer("mix", torch.ones(paths))
+        self.register_buffer("offsets", None)  # one for each class, which validation sets
 
     def use_label_sets(self, classes: int) -> None:
         self.multi_label = True
-        self.register_buffer("offsets", torch.zeros(classes))
+        self.offsets = torch.zeros(classes)
         self.register_buffer("thresholds", torch.full((classes,), 0.5))
         self.register_buffer("never_empty", torch.tensor(False))
         if isinstance(output := getattr(self, "output", None), nn.Linear):
@@ -72,7 +73,7 @@ class Classifier(Network):
 
     def logits(self, scores: Tensor) -> Tensor:
         mixed = scores.double() @ self.mix.to(scores.device).double()
-        return mixed + self.offsets.to(scores.device) if self.multi_label else mixed
+        return mixed if self.offsets is None else mixed + self.offsets.to(scores.device)
 
     def probabilities(self, scores: Tensor) -> Tensor:
         logits = self.logits(scores)
@@ -85,21 +86,24 @@ class Classifier(Network):
         return (margins >= 1) | (best & bool(self.never_empty))
 
     def calibrate(self, scores: Tensor, labels: Tensor) -> None:
-        """Temperature scaling, with one temperature for each path."""
+        """Temperature scaling, with one temperature for each path, and the offsets if any."""
         scores = scores.detach().double()
+        if self.multi_label:
+            self._calibrate_sets(scores, labels.double())
+            return
         log_mix = scores.new_zeros(len(self.mix), requires_grad=True)
+        offsets = scores.new_zeros(scores.shape[1], requires_grad=self.offsets is not None)
 
         # The smoothing (as in Platt's method) and the prior keep a small, perfectly
         # classified validation set from driving the probabilities to 0 and 1.
         def loss() -> Tensor:
-            logits = scores @ log_mix.clamp(-10, 10).exp()
+            logits = scores @ log_mix.clamp(-10, 10).exp() + offsets
             fit = F.cross_entropy(logits, labels, label_smoothing=1 / (len(labels) + 2))
-            return fit + log_mix.square().sum() / (8 * len(labels))
+            return fit + (log_mix.square().sum() / 8 + 5 * offsets.square().sum()) / len(labels)
 
-        if self.multi_label:
-            self._calibrate_sets(scores, labels.double())
-            return
-        _minimise([log_mix], loss)
+        _minimise([log_mix] if self.offsets is None else [log_mix, offsets], loss)
+        if self.offsets is not None:
+            self.offsets.copy_(offsets.detach())
         self.mix.copy_(log_mix.detach().clamp(-10, 10).exp())
 
     def _calibrate_sets(self, scores: Tensor, targets: Tensor) -> None:
@@ -114,6 +118,7 @@ class Classifier(Network):
 
         _minimise([log_mix, shared, own], loss)
         self.mix.copy_(log_mix.detach().clamp(-10, 10).exp())
+        assert self.offsets is not None
         self.offsets.copy_((shared + own).detach())
         self.never_empty.fill_(bool(targets.any(1).all()))
         # With calibrated probabilities, F1 is best at half its own value (Lipton et al. 2014).

@@ -82,6 +82,8 @@ class TokenDenseNet(PooledClassifier):
     def __init__(self, settings: TokenDenseNetSettings, features: Tokens, classes: int) -> None:
         super().__init__(paths=5 + bool(features.encoder_width))
         self.settings, self.word_columns = settings, features.word_columns
+        if settings.solver_bytes:  # naive Bayes leans towards some classes, and this undoes it
+            self.offsets = torch.zeros(classes)
         vectors = features.arrays.get("vectors")
         size = settings.embedding_size if vectors is None else vectors.shape[1]
         embedding = torch.randn(FIRST_WORD + len(features.vocabulary), size)

@@ -41,7 +41,7 @@ class ClassifierLearners:
             self.settings.train,
         )
         if self.group.rank == 0 and not resuming:  # DDP copies the first worker's weights
-            solve(paths, objective.shards, train.multi_label, train.seed)
+            solve(paths, objective.shards, self.training_bytes, train.multi_label, train.seed)
         return GradientLearner(objective, objective.plan, self.group)
 
     def _trained(

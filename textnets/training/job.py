@@ -143,8 +143,8 @@ class Job:
 
     def run(self, folder: RunFolder, group: WorkerGroup) -> Generator[Report, None, None]:
         """The hardware, the reports that the latest checkpoint holds, and then new ones."""
+        learner = self._learner(group, resuming=bool(folder.checkpoints.history()))
         with keeping_freed_memory():
-            learner = self._learner(group, resuming=bool(folder.checkpoints.history()))
             yield Report(0, hardware=describe_hardware(group, learner.path))
             yield from self._train(learner, folder, group)
 

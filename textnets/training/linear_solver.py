@@ -12,18 +12,21 @@ from textnets.models.classifier import LinearPath
 from textnets.training.objectives import targets_of
 
 TOLERANCE, MOST_PASSES = 0.3, 100
-LEAST_WEIGHT = 0.01  # of an n-gram, in a text of unit length. Lighter ones would only cost time
+# In a large corpus, a text's lightest n-grams are left out: half of them, and 4% of its weight.
+MANY_BYTES, LEAST_SHARE_OF_USUAL = 16_000_000, 0.4
 
 
-def _inputs(path: LinearPath, columns: Columns) -> scipy.sparse.csr_matrix:
+def _inputs(path: LinearPath, columns: Columns, thinned: bool) -> scipy.sparse.csr_matrix:
     if path.ngrams is None:
         return scipy.sparse.csr_matrix(columns["encoded"].values.reshape(-1, len(path.weight)))
-    column, weight = columns["column"], columns["weight"].values
-    start, stop = path.ngrams.start, path.ngrams.stop
-    own = (column.values >= start) & (column.values < stop) & (weight >= LEAST_WEIGHT)
-    offsets = np.append(0, np.cumsum(own))[column.offsets]
-    arrays = weight[own], column.values[own] - start, offsets
-    return scipy.sparse.csr_matrix(arrays, shape=(len(column), stop - start))
+    column = columns["column"]
+    arrays = columns["weight"].values, column.values, column.offsets
+    x = scipy.sparse.csr_matrix(arrays, (len(column), 2**31 - 1))[:, path.ngrams]
+    if thinned:
+        counts = np.diff(x.indptr)  # a row has unit length, so its usual weight follows from these
+        x.data[x.data < np.repeat(LEAST_SHARE_OF_USUAL / np.sqrt(counts.clip(1)), counts)] = 0
+        x.eliminate_zeros()
+    return x.copy()
 
 
 def _solve(path: LinearPath, x: scipy.sparse.csr_matrix, targets: np.ndarray, seed: int) -> None:
@@ -52,14 +55,15 @@ def _solve(path: LinearPath, x: scipy.sparse.csr_matrix, targets: np.ndarray, se
 
 
 def solve(
-    paths: Sequence[LinearPath], shards: Shards[Columns], multi_label: bool, seed: int
+    paths: Sequence[LinearPath], shards: Shards[Columns], size: int, multi_label: bool, seed: int
 ) -> None:
-    """One path at a time, since the solver holds several copies of its inputs."""
+    """For `size` bytes of text. One path at a time, since the solver copies its inputs."""
     for path in paths:
         parts, labels = [], []
         for columns in map(shards.load, range(len(shards.sizes))):
-            parts.append(_inputs(path, columns))
+            parts.append(_inputs(path, columns, size > MANY_BYTES))
             labels.append(targets_of(columns["label"], len(path.bias), multi_label))
         x = scipy.sparse.vstack(parts, "csr", np.float64)
         del parts, columns
         _solve(path, x, torch.cat(labels).numpy(), seed)
+        del x

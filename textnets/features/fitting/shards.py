@@ -89,6 +89,7 @@ def ensure_features(
     logger.info("Fitting %s features on the training split.", settings.kind)
     sample = list(training_sample(settings, corpus, fraction))
     featurizer = fit_featurizer(settings, sample, labels, encoder.model.embed if encoder else None)
+    del sample
     if featurizer.coverage is not None:
         logger.info("The vectors cover %.1f%% of the training words.", 100 * featurizer.coverage)
     features = FeatureSet(cache / uuid.uuid4().hex[:8])

@@ -1,5 +1,6 @@
 """Fitting token-densenet's features: a vocabulary, and which n-grams count for how much."""
 
+from array import array
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from textnets.features.featurizer import FeatureSettings
 from textnets.features.fitting.vectors import read_vectors
+from textnets.features.ragged import Ragged
 from textnets.features.text import cased_tokens
 from textnets.features.tokens import (
     ALL_BUCKETS,
@@ -51,13 +53,11 @@ def _commonest_buckets(frequency: np.ndarray, limit: int) -> np.ndarray:
     return np.sort(np.concatenate([of_words, characters])).astype(np.int32)
 
 
-def _ngram_arrays(
-    by_class: Sequence[list[int]], documents: list[np.ndarray]
-) -> dict[str, np.ndarray]:
+def _ngram_arrays(by_class: Sequence[list[int]], documents: Ragged) -> dict[str, np.ndarray]:
     """`documents` are each text's buckets, and `by_class` the numbers of each class's texts."""
     frequency = np.zeros(ALL_BUCKETS, np.int32)
-    for buckets in documents:
-        frequency[buckets] += 1  # once, however often it occurs
+    for number in range(len(documents)):
+        frequency[documents[number]] += 1  # once, however often it occurs
     kept = _commonest_buckets(frequency, min(MOST_NGRAMS, MOST_NGRAM_WEIGHTS // len(by_class)))
     columns, counts = column_table(kept), np.zeros((len(by_class), 1 + len(kept)), np.float32)
     for count, of_class in zip(counts, by_class, strict=True):
@@ -88,13 +88,15 @@ def fit_tokens(
     """`rows` are texts with their labels, and `classes` are in the order of the model's scores."""
     counts: Counter[str] = Counter()
     by_class: dict[str, list[int]] = {name: [] for name in classes}
-    documents: list[np.ndarray] = []
+    buckets, ends = array("i"), [0]  # one block, which goes back to the system afterwards
     for text, labels in rows:
         document = cased_tokens(text)
         counts.update(map(str.lower, document))
         for label in labels:
-            by_class[label].append(len(documents))
-        documents.append(ngram_buckets(document)[0])
+            by_class[label].append(len(ends) - 1)
+        buckets.frombytes(ngram_buckets(document)[0].tobytes())
+        ends.append(len(buckets))
+    documents = Ragged(np.frombuffer(buckets, np.int32), np.array(ends))
     vocabulary = [token for token, count in counts.most_common(MOST_TOKENS) if count >= 2]
     arrays, coverage = _ngram_arrays(list(by_class.values()), documents), None
     if settings.vectors:
