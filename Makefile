@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 # A command to run Ray and MLflow under, such as one that confines them to a network namespace.
 WRAPPER ?=
+IN_PARALLEL := --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
 .PHONY: setup models demo test test-integration lint
 
@@ -22,10 +23,10 @@ demo: setup
 	$(WRAPPER) $(BIN)/textnets demo --overwrite
 
 test: setup
-	$(WRAPPER) $(BIN)/pytest
+	$(WRAPPER) $(BIN)/pytest $(IN_PARALLEL)
 
 test-integration: setup
-	$(WRAPPER) $(BIN)/pytest -m integration --numprocesses 2 --dist loadfile
+	$(WRAPPER) $(BIN)/pytest $(IN_PARALLEL) -m integration
 
 lint: setup
 	$(BIN)/ruff check .

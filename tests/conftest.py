@@ -24,8 +24,8 @@ os.environ.update(
     NO_GCE_CHECK="true",
 )
 
-if "PYTEST_XDIST_WORKER" in os.environ:  # torch's threads spin, which starves the other tests
-    os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
+if "PYTEST_XDIST_WORKER" in os.environ:  # idle threads spin, which starves the other tests
+    os.environ.update(OMP_WAIT_POLICY="PASSIVE", OPENBLAS_NUM_THREADS="1")
 
 import hypothesis
 import pytest
@@ -56,9 +56,13 @@ def real_data():
     return folder
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Once Ray is up, every job goes through it. So the tests that share it come last."""
     items.sort(key=lambda item: "ray_session" in item.fixturenames)
+    for item in items:  # a file's tests share fixtures, so one process takes them all
+        group = "-".join([*item.path.parts[-2:], str("ray_session" in item.fixturenames)])
+        item.add_marker(pytest.mark.xdist_group(group))
 
 
 @pytest.fixture(scope="session")

@@ -61,6 +61,7 @@ def test_labels_that_cannot_be_learned_are_refused(y):
         TextClassifier().predict(["one text"])
 
 
+@pytest.mark.integration
 def test_it_needs_neither_ray_nor_mlflow():
     script = """
 import sys, textnets

@@ -128,6 +128,7 @@ def test_predict_keeps_every_row_and_column(classifier, tmp_path):
     assert rows[1]["prediction"] and rows[2]["error"] == "line 4: too many fields"
 
 
+@pytest.mark.integration
 def test_a_large_input_goes_through_ray_in_order(ray_session, classifier, tmp_path):
     rows = [
         review | {"n": n, "padding": "x" * 5000} for n, review in enumerate(synthetic_reviews(2000))
@@ -145,6 +146,7 @@ def test_a_large_input_goes_through_ray_in_order(ray_session, classifier, tmp_pa
     assert table["prediction"].to_pylist() == [row["prediction"] for row in expected]
 
 
+@pytest.mark.integration
 def test_probe_then_steer_classify_and_embed(language_model, corpus, reviews, tmp_path):
     concepts = ["--concept=sentiment", '--concept=regex:"[^"]*"', "--max-documents=500"]
     result = result_of(

@@ -5,11 +5,20 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import torch
 
 import textnets
-from tests.support import SMALL_CLASSIFIER, SMALL_LM, as_options, run, same_weights
+from tests.support import (
+    SMALL_CLASSIFIER,
+    SMALL_LM,
+    as_options,
+    run,
+    same_weights,
+    tagged_texts,
+    write_jsonl,
+)
 from textnets.registry.store import Store
 
 FEW_STEPS = SMALL_LM | {"train.max_steps": 4}
@@ -88,3 +97,17 @@ def test_a_probe_runs_through_ray(ray_session, corpus, tmp_path):
     found = textnets.probe("topics", corpus, tmp_path, concepts="label", max_documents=400)
     assert len(found["concepts"]) == 4
     assert all(concept["verdict"] != "not found" for concept in found["concepts"])
+
+
+@pytest.mark.integration
+def test_few_sets_of_labels_are_prepared_encoded_and_swept_on_ray(ray_session, tmp_path):
+    table = tagged_texts(120)
+    rows = [{"text": t, "labels": x} for t, x in zip(*table.values(), strict=True)]
+    file = write_jsonl(tmp_path / "a.jsonl", [*rows, rows[0] | {"labels": ["metal"]}])
+    on_ray = textnets.prepare(file, tmp_path / "c", multi_label=True)
+    here = textnets.prepare(pd.read_json(file, lines=True), tmp_path / "d", multi_label=True)
+    assert on_ray["fingerprint"] == here["fingerprint"]
+    settings = SMALL_CLASSIFIER | {"num_samples": 1, "features.encoder": "lm", "train.folds": 3}
+    result = textnets.tune("token_densenet", on_ray["corpus"], "sets", settings=settings, workers=2)
+    assert result["metrics"]["val_micro_f1"] > 0.9 and result["metrics"]["val_folds"] == 3
+    assert textnets.evaluate("sets", file)["micro_f1"] > 0.9

@@ -17,6 +17,7 @@ def hostile(tmp_path_factory):
     return write_jsonl(tmp_path_factory.mktemp("raw") / "hostile.jsonl", rows)
 
 
+@pytest.mark.integration
 def test_the_report_works_offline_and_keeps_text_as_text(language_model, hostile, page, tmp_path):
     concepts = "--concept=label", "--concept=regex:café"
     result = result_of(
