@@ -147,3 +147,12 @@ def test_building_batches_ahead_changes_no_bit_even_across_a_resume(monkeypatch)
     second[0].restore(first[0].state())
     list(fit(*second, history))
     assert same_tensors(second[0].state(), whole[0].state())
+
+
+@pytest.mark.parametrize(("min_gain", "finished"), [(0, False), (0.003, True), (0.0015, False)])
+def test_patience_counts_only_gains_that_are_large_enough(min_gain, finished):
+    values = {"train.patience": 2, "train.min_gain": min_gain, "train.max_steps": 99}
+    plan = Plan.of(load_settings("token-densenet", values), 1000, 10_000)
+    scores = [0.8, 0.9, 0.901, 0.902]
+    history = [Report(step, {"val_accuracy": x}, True) for step, x in enumerate(scores, 1)]
+    assert is_finished(history, plan) == finished

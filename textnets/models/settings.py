@@ -15,6 +15,7 @@ BUDGET_KEYS = ("train.epochs", "train.max_steps", "train.max_bytes")
 LATER_KEYS = {
     "train.metric": None,
     "train.folds": 0,
+    "train.min_gain": 0.0,
     "train.multi_label": False,
     "features.encoder": None,
     "model.solver_bytes": 0,
@@ -44,6 +45,7 @@ class TrainSettings:
     seed: int = field(default=0, metadata={"ge": 0, "lt": 2**32})
     metric: str | None = None
     folds: int = field(default=0, metadata={"ge": 0})  # to cross-validate in, if labels are few
+    min_gain: float = field(default=0.0, metadata={"ge": 0})  # that `patience` counts as one
     multi_label: bool = False  # follows the corpus
 
 

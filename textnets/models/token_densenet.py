@@ -202,6 +202,7 @@ KINDS = [
             "train.warmup": 0.05,
             "train.weight_decay": 0.05,
             "train.patience": 3,
+            "train.min_gain": 0.003,
             "train.folds": 5,
             "model.solver_bytes": 64_000_000,
         },

@@ -41,6 +41,11 @@ def is_finished(history: Sequence[Report], plan: Plan) -> bool:
     if not history or not history[-1].validated:
         return False
     best = best_report(history, plan.metric)
+    if (least := plan.settings.min_gain) and FOLDS not in best.metrics:  # the first nearly as good
+        score = best.metrics[plan.metric]
+        best = next(
+            r for r in history if r.validated and abs(r.metrics[plan.metric] - score) < least
+        )
     stale = sum(report.validated and report.step > best.step for report in history)
     return history[-1].step >= plan.steps or stale >= (plan.settings.patience or math.inf)
 

@@ -14,7 +14,7 @@ from textnets.training.run_folder import RunFolder, storable
 logger = logging.getLogger(__name__)
 
 # Changing these leaves what was learned so far valid.
-FREE_KEYS = ("train.checkpoint_every", "train.micro_batch_size", "train.patience")
+FREE_KEYS = ("train.checkpoint_every", "train.micro_batch_size", "train.patience", "train.min_gain")
 
 
 def _refusal(folder: RunFolder, difference: str) -> UserError:
