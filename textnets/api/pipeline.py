@@ -30,13 +30,13 @@ from textnets.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
 
-DEMO_DOCUMENTS, DEMO_ATLAS_DOCUMENTS = 3000, 1500
-_DEMO_DICTIONARY = {"model.size": 512, "model.max_rows": 60_000, "train.epochs": 2}
+DEMO_DOCUMENTS, DEMO_ATLAS_DOCUMENTS = 2000, 1500
+_DEMO_DICTIONARY = {"model.size": 512, "model.max_rows": 60_000, "train.epochs": 1}
 _DEMO_LANGUAGE_MODEL = {
     "model.num_units": 128,
     "train.batch_size": 64,
     "train.seq_length": 64,
-    "train.max_steps": 800,
+    "train.max_steps": 600,
 }
 _DEMO_SWEEP = {
     "num_samples": 4,
