@@ -71,7 +71,8 @@ def test_only_what_can_train_on_a_corpus_is_suggested(labels, recipes, capsys, t
     commands = next_commands(out) if "Next:" in out else []
     assert [(c[1], c[3]) for c in commands] == [(r, result["corpus"]) for r in recipes]
     for command in commands:
-        assert run(*command, "--set=train.max_steps=2", "--set=train.batch_size=2").status == 0
+        brief = ["--name=suggested", "--set=train.max_steps=2", "--set=train.batch_size=2"]
+        assert run(*command, *brief).status == 0
 
 
 @pytest.mark.parametrize(
