@@ -72,7 +72,7 @@ def test_the_checkpoint_before_is_used(sample, cut_short):
 def test_the_old_export_stays_whole(sample, cut_short):
     before = textnets.load(sample / "models/char-mlstm")
     cut_short(
-        "from textnets.api.models import export",
+        "from textnets.api.export import export",
         "export('models/char-lstm', 'models/char-mlstm', overwrite=True)",
     )
     assert same_weights(textnets.load(sample / "models/char-mlstm"), before)

@@ -45,3 +45,9 @@ def test_ngrams_seen_once_are_kept_only_if_all_of_them_fit(monkeypatch):
     assert set(fit_tokens(SETTINGS, rows, "ab").arrays["buckets"]) == repeated | once
     monkeypatch.setattr(token_fitting, "MOST_NGRAMS", len(repeated | once) - 1)
     assert set() < set(fit_tokens(SETTINGS, rows, "ab").arrays["buckets"]) <= repeated
+
+
+def test_the_solver_yields_to_a_large_corpus_and_to_settings_of_the_steps():
+    settings = TokenDenseNetSettings(solver_bytes=100)
+    assert settings.solves(100) and not settings.solves(101)
+    assert not TokenDenseNetSettings(solver_bytes=100, ngram_lr=0.3).solves(1)

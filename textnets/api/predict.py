@@ -25,7 +25,7 @@ from textnets.models.unit_classifier import Pooling
 from textnets.registry.opening import open_model
 
 Compute = Callable[[Model, list[str]], Rows]
-_ADDED = re.compile(r"(prediction|score)(_\d+)?|explanation|embedding|past_context|error")
+_ADDED = re.compile(r"(prediction|score)(_\d+)?|embedding|past_context|error")
 PAST_CONTEXT = "past_context"  # and so read in windows
 Chunk = tuple[None, Reading, list[Raw]]
 

@@ -36,7 +36,7 @@ class Estimator:
     counts_rows: bool = False  # so it must see each one once
 
 
-def epochs_for_size(_settings: Any, rows: int) -> float:
+def epochs_for_size(_settings: Any, rows: int, _bytes: int) -> float:
     return min(max(1000 / math.sqrt(rows), 2), 40)
 
 
@@ -51,7 +51,7 @@ class Kind:
     trainable: bool = True
     recipe: Mapping[str, Any] = field(default_factory=dict)  # its defaults, by dotted key
     default_lr: Callable[[Any], float] = lambda _settings: 3e-3
-    default_epochs: Callable[[Any, int], float] = epochs_for_size  # from settings and rows
+    default_epochs: Callable[[Any, int, int], float] = epochs_for_size
     estimator: Estimator | None = None
     # From the network, its inputs, and a function that builds the network untrained.
     probeable: Callable[[Any, Any, Callable[[], Any]], Probeable] | None = None

@@ -40,6 +40,11 @@ class TokenDenseNetSettings:
     solver_bytes: int = field(default=0, metadata={"ge": 0})
     svm_cost: float = field(default=0.5, metadata={"gt": 0})
 
+    def solves(self, training_bytes: float) -> bool:
+        """Whoever sets how the linear paths take their steps means them to take steps."""
+        usual = type(self).ngram_lr, type(self).ngram_dropout
+        return training_bytes <= self.solver_bytes and (self.ngram_lr, self.ngram_dropout) == usual
+
 
 class TokenLayer(nn.Module):
     """A convolution along (positions, channels), as one product for all taps and shifted sums."""
@@ -106,7 +111,7 @@ class TokenDenseNet(PooledClassifier):
         )
 
     def hand_over_linear_paths(self, training_bytes: float) -> list[LinearPath]:
-        if training_bytes > self.settings.solver_bytes:
+        if not self.settings.solves(training_bytes):
             return []
         weight, bias = (
             self.ngram_weight.requires_grad_(False),
@@ -182,11 +187,11 @@ class TokenDenseNet(PooledClassifier):
         return squared_hinge + label_loss(dense, targets, self.settings.label_smoothing)
 
 
-def _epochs(settings: TokenDenseNetSettings, rows: int) -> float:
+def _epochs(settings: TokenDenseNetSettings, rows: int, size: int) -> float:
     """A solver leaves only the dense path to the steps, and that gains little from more."""
-    if settings.solver_bytes:
+    if settings.solves(size):
         return min(max(400 / math.sqrt(rows), 1.5), 15)
-    return epochs_for_size(settings, rows)
+    return epochs_for_size(settings, rows, size)
 
 
 KINDS = [

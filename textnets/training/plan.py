@@ -34,7 +34,7 @@ class Plan:
             bytes_per_step = float(batch_size * train.seq_length)
             steps_per_epoch = size / bytes_per_step
         limits = [train.max_steps, train.max_bytes and train.max_bytes / bytes_per_step]
-        epochs = train.epochs or kind.default_epochs(settings.model, rows)
+        epochs = train.epochs or kind.default_epochs(settings.model, rows, size)
         steps = math.ceil(min(filter(None, limits), default=epochs * steps_per_epoch))
         if kind.estimator and kind.estimator.counts_rows:
             steps = min(steps, math.ceil(steps_per_epoch))
