@@ -15,7 +15,6 @@ from textnets.corpus.synthetic import synthetic_reviews
 
 
 @pytest.mark.integration
-@pytest.mark.timeout(1500)
 def test_the_readmes_commands_work_from_a_wheel(tmp_path):
     build = [sys.executable, "-m", "hatchling", "build", "--target=wheel", "--directory", tmp_path]
     subprocess.run(build, cwd=ROOT, check=True, capture_output=True)

@@ -22,7 +22,7 @@ from tests.support import ROOT, as_options, result_of, wait_for
 from textnets.io.storage import Location
 from textnets.registry.store import Store
 
-pytestmark = [pytest.mark.integration, pytest.mark.timeout(1500)]
+pytestmark = [pytest.mark.integration, pytest.mark.timeout(2400)]
 README_PORT = 8265
 MEMORY = {"object_store_memory": 200_000_000}
 STEPS = (

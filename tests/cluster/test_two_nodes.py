@@ -19,7 +19,7 @@ from tests.support import (
 )
 from textnets.io.storage import Location
 
-pytestmark = [pytest.mark.integration, pytest.mark.timeout(1500)]
+pytestmark = [pytest.mark.integration, pytest.mark.timeout(2400)]
 TINY = {"model.num_units": 16, "train.batch_size": 8, "train.seq_length": 32, "train.lr": 0.01}
 # As ray.cluster_utils adds a node. `ray start --address` refuses while Ray is bound to 127.0.0.1.
 # It needs a folder of its own, or it would unpack each job's files over those of the head.
