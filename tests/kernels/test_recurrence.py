@@ -13,7 +13,10 @@ from textnets.models.lm_network import CharLM, CharLMSettings
 
 def window_inputs(kind, units=19, steps=11, device="cpu"):
     model = CharLM(CharLMSettings(kind, units, 8))
-    matrices = [(x.detach() + 0.1 * torch.randn_like(x)).to(device) for x in model.matrices()]
+    matrices = [
+        (x.detach() + 0.1 * torch.randn_like(x)).to(device)
+        for x in (model.embedding, *model.matrices())
+    ]
     state = torch.randn(2, 5, units, device=device)
     return (
         torch.randint(256, (steps, 5), device=device),

@@ -4,11 +4,14 @@ import torch
 
 from tests.support import untrained
 from textnets.bundle import Model, probeable_of
+from textnets.config.recipes import load_settings
 from textnets.corpus.framing import frame
 from textnets.errors import UserError
 from textnets.kernels import reference
+from textnets.kernels.recurrence import tabulate
 from textnets.models.lm_inference import CHUNK
 from textnets.models.openai_weights import read_openai_weights
+from textnets.models.probeable import Edit
 from textnets.probing.documents import Document
 
 KINDS = ["char-lstm", "char-mlstm"]
@@ -39,7 +42,9 @@ def test_features_equal_a_plain_loop_in_any_batch(kind):
     for at, document in enumerate(documents):
         tokens, network = torch.tensor(list(document.framed))[:, None], model._network
         with torch.no_grad():
-            states = reference.recur(tokens, *network.initial_state(1), network.cell_weights())
+            states = reference.recur(
+                tokens, *network.initial_state(1), tabulate(network.embedding, *network.matrices())
+            )
         hidden, cell = (state[:, 0].numpy() for state in states)
         for name, expected in (("last_cell", cell[-1]), ("mean_hidden", hidden.mean(0))):
             np.testing.assert_allclose(together.of_documents[name][at], expected, atol=1e-5)
@@ -111,3 +116,27 @@ def test_openai_layout_against_numpy(tmp_path):
     (tmp_path / "7.npy").unlink()
     with pytest.raises(UserError, match=r"14\.npy"):
         read_openai_weights(read, tmp_path)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_layers_train_read_and_write_alike(kind):
+    settings = load_settings(kind, {"model.num_units": 8, "model.num_layers": 3})
+    model = Model(settings, network := settings.build(None, 0))
+    text = "a text that is longer than one chunk of bytes"
+    tokens, gradients = torch.tensor(list(frame(text)))[:, None], []
+    for path in (reference.PATH, *network.paths(network.device)):
+        network.use_path(path)
+        first, state = network(tokens[:5], network.initial_state(1))
+        loss = network.loss(torch.cat([first, network(tokens[5:-1], state)[0]]), tokens[1:])
+        gradients.append(torch.autograd.grad(loss, list(network.parameters())))
+        torch.testing.assert_close(gradients[-1], gradients[0], atol=1e-4, rtol=1e-4)
+    units, bits = probeable_of(model), loss.item() / np.log(2)
+    assert units.writer.bits([text])[0] == pytest.approx([bits], rel=1e-5)
+    for layer in (".0", ".1", ""):
+        seen = []
+        edit = Edit(f"hidden{layer}", lambda x, seen=seen: seen.append(x[0, 0]) or x)
+        assert units.writer.bits([text], edit)[0] == pytest.approx([bits], rel=1e-5)
+        read = units.read([text], [np.arange(len(seen))], [edit.site]).of_positions[edit.site]
+        np.testing.assert_allclose(read, torch.stack(seen), atol=1e-5)
+    clamped = [model.generate(length=40, clamp={0: 9, 1: -9}, site=s) for s in ("cell.0", "cell")]
+    assert clamped[0] != clamped[1]

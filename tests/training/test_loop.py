@@ -3,7 +3,7 @@ import itertools
 import pytest
 import torch
 
-from tests.support import same_tensors
+from tests.support import same_tensors, trained_here
 from textnets.bench.stock import StockMLSTM
 from textnets.config.recipes import load_settings
 from textnets.corpus.framing import frame
@@ -87,9 +87,20 @@ def test_resuming_is_exact(kind):
     assert same_tensors(second[0].state(), whole[0].state())
 
 
-def test_divergence_names_the_rate():
+@pytest.mark.parametrize("kind", ["char-lstm", "paper-lstm"])
+@pytest.mark.parametrize("rate", [1e37, 1000, 10])
+def test_divergence_names_the_rate(kind, rate):
     with pytest.raises(RunError, match=r"Lower train\.lr"):
-        list(fit(*set_up(lr=1e37)))
+        list(fit(*set_up(kind, lr=rate)))
+
+
+@pytest.mark.parametrize("kind", ["token-densenet", "densenet", "clstm"])
+def test_a_classifier_whose_loss_explodes_has_diverged(kind, corpus):
+    small = {"train.lr": 1000, "train.max_steps": 20, "train.batch_size": 8}
+    if kind == "densenet":
+        small |= {"model.blocks": 1, "model.layers": 1}
+    with pytest.raises(RunError, match="diverged"):
+        trained_here(kind, corpus, small | {"features.max_features": 16})
 
 
 def test_running_out_of_memory_names_the_setting():
@@ -114,7 +125,9 @@ def test_best_checkpoint_and_patience():
     [
         ("densenet", {}, 2000),
         ("densenet", {"train.max_steps": 9000}, 9000),
-        ("char-lstm", {"train.max_bytes": "1e6"}, 123),
+        ("paper-lstm", {"train.max_bytes": "1e6"}, 123),
+        ("char-lstm", {"train.max_bytes": "1e6"}, 977),
+        ("char-lstm", {"train.max_bytes": 2**24}, 4096),
         ("naive-bayes", {"train.epochs": 5}, 10),
     ],
 )
@@ -126,7 +139,7 @@ def test_the_thesis_schedule_and_the_default_rate():
     plan = Plan.of(load_settings("densenet"), 5120, 10**7)
     assert [plan.rate_factor(step) for step in (999, 1000, 1500)] == pytest.approx([1, 0.1, 0.01])
     rates = [
-        Plan.of(load_settings("char-mlstm", {"model.num_units": n}), 9, 9).lr for n in (128, 4096)
+        Plan.of(load_settings("paper-mlstm", {"model.num_units": n}), 9, 9).lr for n in (128, 4096)
     ]
     assert rates == pytest.approx([5e-3, 5e-4], rel=0.01)
 

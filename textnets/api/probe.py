@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 from textnets import __version__
 from textnets.bundle import Model, byte_model_of, probeable_of
@@ -20,7 +20,7 @@ from textnets.io.progress import progress_bar
 from textnets.io.readers.options import ReadOptions
 from textnets.io.storage import Location, PathLike, claim_folder, write_together
 from textnets.models.probeable import choose_site
-from textnets.models.unit_classifier import Pooling, UnitClassifier
+from textnets.models.unit_classifier import UnitClassifier
 from textnets.probing.activations import Extractor, texts_for
 from textnets.probing.atlas import MOST_VALUES, Atlas, summary_of
 from textnets.probing.classifier import classifiable, fit_head
@@ -154,9 +154,7 @@ def _register_classifier(opened: NamedModel, study: Study, data: str, name: str)
     from textnets.registry.store import Store
 
     head = fit_head(study, data)
-    network = UnitClassifier(
-        byte_model_of(opened.model), cast(Pooling, head.site), len(head.labels)
-    )
+    network = UnitClassifier(byte_model_of(opened.model), head.site, len(head.labels))
     network.fit_to(head.weights, head.validation, head.log_odds)
     classifier = Model(opened.model._settings, network, None, head.labels, head.info)
     return register_alone(Store.open(), name, classifier, "probe")

@@ -68,8 +68,8 @@ class StockMLSTM(CharLM):
     """A Python loop under autograd. The inputs are projected for the whole window at once."""
 
     def forward(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
-        embedding, w_x, bias, w_h, w_mx, w_mh = self.matrices()
-        x = F.embedding(tokens, embedding)
+        w_x, bias, w_h, w_mx, w_mh = self.matrices()
+        x = F.embedding(tokens, self.embedding)
         hiddens = []
         for z_x, m_x in zip(F.linear(x, w_x.T, bias), x @ w_mx, strict=True):
             state = reference.cell_step(slice(None), *state, CellWeights(z_x, w_h, m_x, w_mh))

@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ import torch
 from torch import nn
 
 from textnets.bench.stock import StockDenseNet, StockLSTM, StockMLSTM
+from textnets.errors import UserError
 from textnets.features.document_vectors import MeanVectors
 from textnets.features.ragged import Ragged, Shards
 from textnets.kernels.allocator import keep_freed_memory
@@ -85,6 +87,8 @@ def _stock_step(settings: Settings, plan: Plan, group: WorkerGroup) -> Step:
     else:
         assert isinstance(objective.model, DenseNet)
         network = StockDenseNet(objective.model)
+    if plan.settings.optimizer == "muon":
+        plan = replace(plan, settings=replace(plan.settings, optimizer="adam"))
     optimizer = build_optimizer(network.to(group.device), plan)
 
     def precision() -> AbstractContextManager[Any]:
@@ -145,6 +149,8 @@ def _peak_bytes(device: torch.device) -> int:
 
 def benchmark(settings: Settings, seconds: float) -> dict[str, Any]:
     """The contenders take three turns each, so that a drift in speed hits them all."""
+    if getattr(settings.model, "num_layers", 1) > 1:
+        raise UserError("The stock language models have one layer. Drop model.num_layers.")
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     torch.backends.cudnn.benchmark = True
     keep_freed_memory()

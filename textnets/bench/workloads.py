@@ -20,10 +20,11 @@ def _language_model(gpu: bool, _settings: Mapping[str, Any]) -> dict[str, Any]:
     return {"model.num_units": units, "train.batch_size": batch, "train.seq_length": length}
 
 
+# With Adam, which the stock models train with too.
 WORKLOADS = {
     "densenet": ("densenet", _densenet),
-    "lstm": ("char-lstm", _language_model),
-    "mlstm": ("char-mlstm", _language_model),
+    "lstm": ("paper-lstm", _language_model),
+    "mlstm": ("paper-mlstm", _language_model),
 }
 
 

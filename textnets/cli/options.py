@@ -25,6 +25,16 @@ Name = Annotated[str, Option(help="The name to register the model under.")]
 OutFolder = Annotated[str, Option("--out", help="The folder to write.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what textnets wrote there before.")]
 Resume = Annotated[bool, Option("--resume", help="Continue the latest run of this name.")]
+FromModel = Annotated[
+    str | None, Option("--from", metavar="MODEL", help="Start from this model's weights.")
+]
+Watch = Annotated[
+    list[str] | None,
+    Option(metavar="CONCEPT", help="Probe for this at each checkpoint. Repeatable."),
+]
+WatchData = Annotated[
+    list[str] | None, Option(help="Labelled files or a corpus for --watch. Default: validation.")
+]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="Seed of the random choices.")]
 Set = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a setting. Repeatable.")

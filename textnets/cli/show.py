@@ -141,6 +141,7 @@ def trained(result: Result) -> None:
             **result.get("metrics", {}),
             "best_step": result.get("best_step"),
             "champion": champion,
+            "watch_picture": result.get("watch_picture"),
         }
     )
     metrics, data = result.get("metrics", {}), shlex.quote(result.get("corpus", "CORPUS"))

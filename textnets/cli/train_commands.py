@@ -8,6 +8,7 @@ from typer import Argument, Option
 from textnets.cli import show
 from textnets.cli.options import (
     Data,
+    FromModel,
     Gpus,
     Inputs,
     Name,
@@ -18,6 +19,8 @@ from textnets.cli.options import (
     Resume,
     Set,
     Storage,
+    Watch,
+    WatchData,
     Workers,
     command,
     overrides,
@@ -48,7 +51,7 @@ def train(
     recipe: Annotated[
         str,
         Argument(
-            help="A YAML file, or a kind of model, such as char-lstm, char-mlstm, "
+            help="A YAML file, or a kind of model, such as char-lstm, char-mlstm, paper-mlstm, "
             "token-densenet, densenet, clstm, naive-bayes or svm."
         ),
     ],
@@ -59,6 +62,9 @@ def train(
     gpus_per_worker: Gpus = None,
     storage: Storage = None,
     resume: Resume = False,
+    from_model: FromModel = None,
+    watch: Watch = None,
+    watch_data: WatchData = None,
 ) -> Result:
     """Train a model and register its best checkpoint.
 
@@ -76,6 +82,9 @@ def train(
         gpus_per_worker=gpus_per_worker,
         storage=storage,
         resume=resume,
+        from_model=from_model,
+        watch=watch or (),
+        watch_data=watch_data,
     )
 
 
@@ -91,6 +100,9 @@ def tune(
     gpus_per_worker: Gpus = None,
     storage: Storage = None,
     resume: Resume = False,
+    from_model: FromModel = None,
+    watch: Watch = None,
+    watch_data: WatchData = None,
 ) -> Result:
     """Sweep settings and register the best checkpoint.
 
@@ -108,6 +120,9 @@ def tune(
         gpus_per_worker=gpus_per_worker,
         storage=storage,
         resume=resume,
+        from_model=from_model,
+        watch=watch or (),
+        watch_data=watch_data,
     )
 
 

@@ -58,6 +58,8 @@ class Observer(Protocol):
 def _reports(trial: Trial, spec: WorkerSpec) -> Generator[Report, None, None]:
     if trial.ended:
         yield from trial.folder.checkpoints.history()
+        if (record := trial.folder.record())["status"] == "failed":  # and so the searcher learns
+            raise RunError(record["error"])
     elif spec.most > 1:
         from textnets.cluster.train import train_on_workers
 

@@ -1,7 +1,7 @@
 """The driver's side of each trial of a sweep: its folder and its nested MLflow run."""
 
 import logging
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from textnets.cluster.sweep import RUNG_SHARES, Trial
@@ -11,6 +11,7 @@ from textnets.config.spaces import Space
 from textnets.io.progress import Update
 from textnets.registry.tracking import Tracker
 from textnets.training.hardware import announce_hardware
+from textnets.training.job import Watcher
 from textnets.training.loop import Report
 from textnets.training.run_folder import RunFolder, storable
 
@@ -24,11 +25,13 @@ class TrialKeeper:
     spec: WorkerSpec
     sweep: Tracker
     update: Update
+    watcher: Watcher | None = None
     trackers: dict[int, Tracker] = field(default_factory=dict)
     done: int = 0
 
     def start(self, number: int, drawn: dict[str, Any]) -> Trial:
         job = self.workspace.job_on_ray(self.space.settings(drawn), self.spec, RUNG_SHARES)
+        job = replace(job, watcher=self.watcher)
         location = self.sweep.folder.trial_location(number)
         earlier = self.sweep.folder.trials()
         if number < len(earlier):

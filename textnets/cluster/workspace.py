@@ -19,14 +19,22 @@ from textnets.io.storage import Location, PathLike, storage_root
 from textnets.models.settings import Settings
 from textnets.registry.opening import open_model
 from textnets.registry.store import Store, check_name, sqlite_file
+from textnets.registry.versions import model_names
 from textnets.training.job import Job, at_source, corpus_to_learn
-from textnets.training.resuming import folder_to_resume
+from textnets.training.parent import Parent
+from textnets.training.resuming import require_same_work
 from textnets.training.run_folder import RunFolder
 from textnets.training.source import Source
 
 logger = logging.getLogger(__name__)
 
 SOURCE_KEYS = ("model.source", "features.encoder")
+
+
+def open_source(name: PathLike) -> Source:
+    opened = open_model(name)
+    opened.model.info.pop("findings", None)
+    return Source(opened.name, opened.model)
 
 
 @dataclass(frozen=True)
@@ -57,11 +65,17 @@ class Workspace:
     corpus: Corpus
     storage: Location
     store: Store
+    parent: Parent | None = None
     _sources: dict[str, Source] = field(default_factory=dict)
 
     @classmethod
     def checked(
-        cls, settings: Settings, corpus: Corpus, name: str, storage: PathLike | None
+        cls,
+        settings: Settings,
+        corpus: Corpus,
+        name: str,
+        storage: PathLike | None,
+        parent: Source | None = None,
     ) -> "Workspace":
         check_name(name)
         learned, root = corpus_to_learn(settings, corpus), storage_root(storage)
@@ -70,8 +84,12 @@ class Workspace:
             learned.require("validation")
         if settings.features:
             class_labels(learned)
+        if settings.features and not parent:
             cache_folder(root, corpus, settings.features, 1)  # finds a missing file of vectors
-        workspace = cls(corpus, root, Store.open())
+        workspace = cls(corpus, root, Store.open(), parent and Parent.saved(parent, settings, root))
+        if parent and parent.model._source:  # its own copy, since the name may mean another by now
+            read = settings.flat()[settings.source_key or ""]
+            workspace._sources[read] = Source(read, parent.model._source)
         if source := workspace.source_of(settings):
             at_source(settings, source)
         return workspace
@@ -81,13 +99,21 @@ class Workspace:
         sources = {key: self._sources.get(str(values.get(key))) for key in SOURCE_KEYS}
         return dict(values) | {key: source.name for key, source in sources.items() if source}
 
-    def resumable(
-        self, name: str, kind: str, values: Mapping[str, Any], metric: str
-    ) -> RunFolder | None:
+    def resumable(self, name: str, kind: str) -> RunFolder | None:
+        if folder := RunFolder.latest(self.storage, name, kind):
+            return folder
+        hint = f" To go on from the registered {name} instead, pass --from {name}."
+        logger.info(
+            "There is nothing to resume for %s, so it starts from the beginning.%s",
+            *(name, hint if name in model_names(self.store) else ""),
+        )
+        return None
+
+    def require_same_work(self, folder: RunFolder, values: Mapping[str, Any], metric: str) -> None:
         if self._sources:  # what is unset follows from the source and the corpus
             given = (key for key in values if values[key] is not None or "model." not in key)
             values = self.pinned({key: values[key] for key in given})
-        return folder_to_resume(self.storage, name, kind, values, metric, self.corpus.fingerprint)
+        require_same_work(folder, values, metric, self.corpus.fingerprint)
 
     def is_small_job(self, request: WorkerRequest) -> bool:
         small = request.is_one_local_worker and self.corpus.size <= SMALL_CORPUS_BYTES
@@ -126,14 +152,14 @@ class Workspace:
                 "model.source=lm or --set model.source=hf:sentence-transformers/all-MiniLM-L6-v2."
             )
         if name not in self._sources:
-            opened = open_model(name)
-            opened.model.info.pop("findings", None)
-            self._sources[name] = self._sources[opened.name] = Source(opened.name, opened.model)
+            source = open_source(name)
+            self._sources[name] = self._sources[source.name] = source
         return self._sources[name]
 
     def job_here(self, settings: Settings, spec: WorkerSpec) -> Job:
         mapper = partial(map_here, device=spec.device)
-        return Job.of(settings, self.corpus, self.storage, mapper, (), self.source_of(settings))
+        source = self.source_of(settings)
+        return Job.of(settings, self.corpus, self.storage, mapper, (), source, self.parent)
 
     def job_on_ray(
         self, settings: Settings, spec: WorkerSpec, rung_shares: tuple[float, ...] = ()
@@ -142,4 +168,4 @@ class Workspace:
 
         source = self.source_of(settings)
         mapper = partial(map_on_ray, gpus=spec.gpus if source else 0)
-        return Job.of(settings, self.corpus, self.storage, mapper, rung_shares, source)
+        return Job.of(settings, self.corpus, self.storage, mapper, rung_shares, source, self.parent)

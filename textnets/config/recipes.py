@@ -1,6 +1,7 @@
 """Settings from three layers: a built-in recipe's defaults, a file, and `--set`."""
 
 import re
+import reprlib
 from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from functools import cache
@@ -15,11 +16,12 @@ from textnets.errors import UserError, suggest
 from textnets.features.featurizer import FeatureSettings
 from textnets.io.storage import Location, PathLike
 from textnets.models.kinds import Kind, recipes
-from textnets.models.settings import BUDGET_KEYS, Settings, TrainSettings
+from textnets.models.settings import BUDGET_KEYS, WATCHED_FIGURES, Settings, TrainSettings
 from textnets.models.tasks import LABEL
 
 SECTIONS = ("model", "train", "features")
 MULTI_LABEL = "train.multi_label"
+_NOT_YAML = (yaml.YAMLError, ValueError, RecursionError)
 Values = dict[str, Any]  # by dotted key
 
 
@@ -31,7 +33,7 @@ def parse_overrides(assignments: Iterable[str]) -> Values:
             raise UserError(f"--set takes KEY=VALUE, such as train.lr=0.01, not {assignment!r}.")
         try:
             values[key.strip()] = yaml.safe_load(text)
-        except yaml.YAMLError:
+        except _NOT_YAML:
             values[key.strip()] = text
     return values
 
@@ -58,6 +60,15 @@ def read_values(given: PathLike, what: str, built_in: Iterable[str]) -> Values:
         values = yaml.safe_load(location.read_bytes())
     except yaml.YAMLError as error:
         raise UserError(f"{location} is not valid YAML. Mend it here: {error}") from error
+    except ValueError as error:
+        raise UserError(
+            f"{location} has a value that looks like a date or a number and is none ({error}). "
+            "Mend it, or put it in quotes."
+        ) from error
+    except RecursionError:
+        raise UserError(
+            f"{location} is nested too deeply. Write each setting as `train.lr: 0.01`."
+        ) from None
     if not isinstance(values, dict):
         raise UserError(f"{location} must hold `key: value` lines, such as `recipe: densenet`.")
     return flatten(values)
@@ -70,18 +81,22 @@ def layered(below: Values, above: Values) -> Values:
     return below | above
 
 
+def recipe_names() -> dict[str, Kind]:
+    return {name: kind for kind in recipes().values() for name in (kind.name, *kind.variants)}
+
+
 def with_defaults(values: Values) -> Values:
     """`values` over the built-in recipe that they name as `recipe` or `model.kind`."""
     name = values.get("model.kind", values.get("recipe"))
-    if not isinstance(name, str) or (name := name.replace("_", "-")) not in recipes():
+    if not isinstance(name, str) or (name := name.replace("_", "-")) not in recipe_names():
         found = f"There is no recipe {name}" if name else "The file has no line `recipe: NAME`"
-        raise UserError(f"{found}. {suggest(str(name), recipes())}")
-    kind = recipes()[name]
-    defaults = {"model.kind": name} | ({"features.kind": kind.reads[0]} if kind.reads else {})
+        raise UserError(f"{found}. {suggest(str(name), recipe_names())}")
+    kind = recipe_names()[name]
+    defaults = {"model.kind": kind.name} | ({"features.kind": kind.reads[0]} if kind.reads else {})
     own = {key: value for key, value in values.items() if key not in ("recipe", "model.kind")}
     if own.get("features.encoder") and "encoder" in kind.reads:
         defaults["features.kind"] = "encoder"
-    return layered(defaults | dict(kind.recipe), own)
+    return layered(defaults | dict(kind.recipe) | dict(kind.variants.get(name, {})), own)
 
 
 def _section_types(kind: Kind) -> dict[str, type]:
@@ -94,7 +109,7 @@ def keys_of(kind: Kind) -> set[str]:
         f"{name}.{f.name}" for name, type_ in _section_types(kind).items() for f in fields(type_)
     }
     if kind.estimator:  # scikit-learn has its own optimiser
-        unused = "optimizer lr schedule warmup weight_decay clip_norm micro_batch_size"
+        unused = "optimizer lr schedule warmup weight_decay clip_norm micro_batch_size parent"
         keys -= {f"train.{name}" for name in unused.split()}
     if kind.task is not LABEL:
         keys -= {"train.folds", MULTI_LABEL}
@@ -131,11 +146,13 @@ def build_settings(values: Values) -> Settings:
         except pydantic.ValidationError as error:
             first = error.errors()[0]
             raise UserError(
-                f"{name}.{first['loc'][1]} cannot be {first['input']!r}. {first['msg']}."
+                f"{name}.{first['loc'][1]} cannot be {reprlib.repr(first['input'])}. "
+                f"{first['msg']}."
             ) from None
     settings = Settings(**sections)
-    if settings.metric not in settings.task.figures:
+    if settings.metric not in settings.task.figures and not settings.watched_concept:
         names = [name.removeprefix("val_") for name in settings.task.figures]
+        names += [f"sentiment/{figure}" for figure in WATCHED_FIGURES if kind.probeable]
         raise UserError(
             f"train.metric cannot be {settings.metric} for {kind.name}. "
             + suggest(settings.metric, names)
@@ -171,10 +188,16 @@ def _check_features(settings: Settings) -> None:
         )
 
 
+def users_values(recipe: PathLike, overrides: Mapping[str, Any] | None = None) -> Values:
+    """What the user wrote, in a file or as overrides."""
+    names = recipe_names()
+    is_built_in = str(recipe).replace("_", "-") in names
+    values = {"recipe": str(recipe)} if is_built_in else read_values(recipe, "recipe", names)
+    return layered(values, flatten(overrides or {}))
+
+
 def load_settings(recipe: PathLike, overrides: Mapping[str, Any] | None = None) -> Settings:
-    is_built_in = str(recipe).replace("_", "-") in recipes()
-    values = {"recipe": str(recipe)} if is_built_in else read_values(recipe, "recipe", recipes())
-    return build_settings(with_defaults(layered(values, flatten(overrides or {}))))
+    return build_settings(with_defaults(users_values(recipe, overrides)))
 
 
 def for_corpus(overrides: Mapping[str, Any] | None, corpus: Corpus) -> Values:

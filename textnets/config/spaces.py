@@ -46,7 +46,7 @@ def _dimension(key: str, given: Any) -> Dimension:
             f"{{uniform: [low, high]}} with one of {', '.join(RANGES)}."
         )
     values = list(map(as_number, values))
-    if key in (*BUDGET_KEYS, "model.kind", "train.metric"):
+    if key in (*BUDGET_KEYS, "model.kind", "train.metric", "train.parent"):
         raise UserError(f"{key} cannot be searched: all trials share it. Give it one value.")
     if kind in RANGES:
         numbers = all(isinstance(value, int if kind == "int" else int | float) for value in values)
@@ -101,10 +101,19 @@ def _built_in_spaces() -> dict[str, Path]:
     return {file.stem.replace("_", "-"): file for file in files}
 
 
+def _space_file(space: PathLike) -> PathLike:
+    return _built_in_spaces().get(str(space).replace("_", "-"), space)
+
+
+def users_keys(space: PathLike, overrides: Values) -> set[str]:
+    """Those that the user wrote, in a file or as overrides."""
+    is_own = _space_file(space) == space
+    return {*overrides, *(read_values(space, "space", _built_in_spaces()) if is_own else ())}
+
+
 def load_space(space: PathLike, overrides: Mapping[str, Any] | None = None) -> Space:
-    built_in = _built_in_spaces()
-    file = built_in.get(str(space).replace("_", "-"), space)
-    values = layered(read_values(file, "space", built_in), flatten(overrides or {}))
+    written = read_values(_space_file(space), "space", _built_in_spaces())
+    values = layered(written, flatten(overrides or {}))
     for key in values:
         if "." not in key and key != "num_samples" and "sample" in key:
             raise UserError(f"A space has no setting {key}. {suggest(key, ['num_samples'])}")

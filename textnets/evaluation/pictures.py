@@ -9,6 +9,7 @@ from textnets.evaluation.drawing import (
     BLUE,
     GREY,
     ORANGE,
+    draw_lines,
     new_panels,
     plain_label,
     render_figure,
@@ -68,4 +69,22 @@ def sweep_picture(trials: Sequence[Mapping[str, Any]], metric: str) -> bytes:
             panel.set_xscale("log")
         panel.set(xlabel=key, ylabel=metric)
     panels[0].legend(fontsize=8)
+    return render_figure(figure)
+
+
+def watch_picture(validations: Sequence[Mapping[str, float]], concepts: Sequence[str]) -> bytes:
+    """The model's own first figure, and beside it each concept's units, against the text read."""
+    figure, (first, *panels) = new_panels(1 + len(concepts))
+
+    def curve(key: str) -> tuple[list[float], list[float]]:
+        found = [metrics for metrics in validations if key in metrics]
+        return [metrics["bytes_seen"] / 1e6 for metrics in found], [m[key] for m in found]
+
+    own = next(key for key in validations[-1] if key.startswith("val_"))
+    draw_lines(first, {"validation": curve(own)}, "MB read", own[4:].replace("_", " "))
+    for panel, concept in zip(panels, concepts, strict=True):
+        lines = {
+            n: curve(f"{concept}/{n.replace(' ', '_')}_mcc") for n in ("best unit", "all units")
+        }
+        draw_lines(panel, lines, "MB read", f"MCC for {concept}")
     return render_figure(figure)

@@ -56,7 +56,7 @@ def _vectors_digest(path: str) -> str:
 def cache_folder(
     storage: Location, corpus: Corpus, settings: FeatureSettings, fraction: float, encoder: str = ""
 ) -> Location:
-    """`encoder` is that model's fingerprint."""
+    """`encoder` is the fingerprint of that model, or of the one whose features these are."""
     vectors = settings.vectors and _vectors_digest(settings.vectors)
     values = settings.to_dict() | {"vectors": vectors} | ({"weights": encoder} if encoder else {})
     recipe = [FORMAT_VERSION, corpus.fingerprint, values, fraction]

@@ -16,7 +16,10 @@ from textnets.kernels.precision import compute_dtype, exact_dtype
 
 
 class CellWeights(NamedTuple):
-    """There are only 256 inputs, so their projections are tables. Gates are ordered i, f, o, u."""
+    """There are only 256 inputs, so their projections are tables. Gates are ordered i, f, o, u.
+
+    A layer above the first reads no tokens: its tables have a row for each step and lane.
+    """
 
     z_table: Tensor  # (256, 4 units): x Wx + b
     w_h: Tensor  # (units, 4 units)
@@ -29,14 +32,19 @@ class CellWeights(NamedTuple):
         return CellWeights(*(weight.to(dtype) for weight in self if weight is not None))
 
 
-def tabulate(embedding: Tensor, w_x: Tensor, bias: Tensor, w_h: Tensor, *m: Tensor) -> CellWeights:
+def tabulate(inputs: Tensor, w_x: Tensor, bias: Tensor, w_h: Tensor, *m: Tensor) -> CellWeights:
     """From a cell's matrices, all (in, out). `m` is Wmx and Wmh, for the multiplicative cell."""
-    z_table = torch.addmm(bias, embedding, w_x)
-    return CellWeights(z_table, w_h, embedding @ m[0], m[1]) if m else CellWeights(z_table, w_h)
+    z_table = F.linear(inputs, w_x.T, bias)
+    return CellWeights(z_table, w_h, inputs @ m[0], m[1]) if m else CellWeights(z_table, w_h)
+
+
+def rows_of(table: Tensor, tokens: Tensor | None) -> Tensor:
+    """(time, batch, columns), as a new tensor."""
+    return table.clone() if tokens is None else F.embedding(tokens, table)
 
 
 def recur(
-    tokens: Tensor,
+    tokens: Tensor | None,
     hidden: Tensor,
     cell: Tensor,
     weights: CellWeights,
@@ -49,7 +57,9 @@ def recur(
     return _Recurrence.apply(gates, tokens, hidden, cell, *weights.for_products())
 
 
-def _table_gradient(tokens: Tensor, grad: Tensor) -> Tensor:
+def _table_gradient(tokens: Tensor | None, grad: Tensor) -> Tensor:
+    if tokens is None:
+        return grad
     tokens, grad = tokens.flatten(), grad.flatten(0, 1)
     if grad.dtype == exact_dtype(grad.dtype) and not grad.is_cuda:
         return grad.new_zeros(256, grad.shape[1]).index_add_(0, tokens, grad)
@@ -63,7 +73,7 @@ class _Recurrence(torch.autograd.Function):
     def forward(
         ctx: Any,
         gates: ModuleType,
-        tokens: Tensor,
+        tokens: Tensor | None,
         hidden: Tensor,
         cell: Tensor,
         z_table: Tensor,
@@ -71,18 +81,19 @@ class _Recurrence(torch.autograd.Function):
         m_table: Tensor | None,
         w_mh: Tensor | None,
     ) -> tuple[Tensor, Tensor]:
-        steps = len(tokens)
+        z = rows_of(z_table, tokens)
+        steps = len(z)
         hiddens = w_h.new_empty(steps + 1, *hidden.shape)
         cells = torch.empty_like(hiddens, dtype=exact_dtype(w_h.dtype))
         hiddens[0], cells[0] = hidden, cell
-        z = F.embedding(tokens, z_table)
-        m_x = None if m_table is None else F.embedding(tokens, m_table)
+        m_x = None if m_table is None else rows_of(m_table, tokens)
         m_h = None if m_x is None else torch.empty_like(m_x)
-        for t in range(steps):
-            m = hiddens[t]
+        h, c = hiddens.unbind(), cells.unbind()  # once, since each indexing costs microseconds
+        for t, z_t in enumerate(z.unbind()):
+            m = h[t]
             if m_x is not None and m_h is not None and w_mh is not None:
                 m = torch.mm(m, w_mh, out=m_h[t]) * m_x[t]
-            gates.forward(z[t].addmm_(m, w_h), cells[t], cells[t + 1], hiddens[t + 1])
+            gates.forward(z_t.addmm_(m, w_h), c[t], c[t + 1], h[t + 1])
         ctx.gates = gates
         ctx.save_for_backward(tokens, hiddens, cells, z, w_h, m_x, m_h, w_mh)
         ctx.set_materialize_grads(False)
@@ -99,13 +110,13 @@ class _Recurrence(torch.autograd.Function):
         grad_m = torch.empty_like(m_x) if multiplicative else grad_z
         back_h = w_h.T.contiguous()  # a copy, once, makes each step's product faster
         back_mh = w_mh.T.contiguous() if multiplicative else back_h
-        for t in reversed(range(len(tokens))):
-            grad = grad_z[t]
-            ctx.gates.backward(z[t], cells[t], cells[t + 1], grad_hiddens[t], grad_cell, grad)
+        c, grad_h = cells.unbind(), grad_hiddens.unbind()
+        for t, z_t, grad in reversed(list(zip(range(len(z)), z, grad_z, strict=True))):
+            ctx.gates.backward(z_t, c[t], c[t + 1], grad_h[t], grad_cell, grad)
             if multiplicative:
                 grad = torch.mm(grad, back_h, out=grad_m[t]) * m_x[t]
             if t > 0:
-                grad_hiddens[t - 1].addmm_(grad, back_mh)
+                grad_h[t - 1].addmm_(grad, back_mh)
 
         def weight_gradient(inputs: Tensor, grad: Tensor) -> Tensor:
             return inputs.flatten(0, 1).T @ grad.flatten(0, 1)

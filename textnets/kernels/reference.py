@@ -33,7 +33,7 @@ def dense_block(
 
 
 def cell_step(
-    tokens: Tensor | slice,
+    tokens: Tensor | int | slice,
     hidden: Tensor,
     cell: Tensor,
     weights: CellWeights,
@@ -51,10 +51,10 @@ def cell_step(
 
 
 def recur(
-    tokens: Tensor, hidden: Tensor, cell: Tensor, weights: CellWeights
+    tokens: Tensor | None, hidden: Tensor, cell: Tensor, weights: CellWeights
 ) -> tuple[Tensor, Tensor]:
     hiddens, cells = [], []
-    for step in tokens:
+    for step in range(len(weights.z_table)) if tokens is None else tokens:
         hidden, cell = cell_step(step, hidden, cell, weights)
         hiddens.append(hidden)
         cells.append(cell)

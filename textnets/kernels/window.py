@@ -1,13 +1,14 @@
 """The ways to train a recurrence over one window of bytes.
 
 Each kernel maps (tokens, hidden, cell, *matrices) to (hidden states, last cell state), with the
-matrices in `tabulate`'s order.
+matrices in `tabulate`'s order. Above the first layer, `tokens` is None and the first matrix is the
+window's inputs.
 """
 
 from collections.abc import Callable
 from functools import partial
 from types import ModuleType
-from typing import cast
+from typing import Any, cast
 
 import torch
 import torch.nn.functional as F
@@ -19,11 +20,11 @@ from textnets.kernels.recurrence import recur, tabulate
 from textnets.kernels.vendor_lstm import vendor_lstm
 
 Kernel = Callable[..., tuple[Tensor, Tensor]]
-KernelBuilder = Callable[[tuple[Tensor, ...]], Kernel]  # for inputs of the given shapes
+KernelBuilder = Callable[[tuple[Any, ...]], Kernel]  # for inputs of the given shapes
 
 
 def own_window(
-    gates: ModuleType, tokens: Tensor, hidden: Tensor, cell: Tensor, *matrices: Tensor
+    gates: ModuleType, tokens: Tensor | None, hidden: Tensor, cell: Tensor, *matrices: Tensor
 ) -> tuple[Tensor, Tensor]:
     hiddens, cells = recur(tokens, hidden, cell, tabulate(*matrices), gates)
     return hiddens, cells[-1]
@@ -33,22 +34,23 @@ portable_window = partial(own_window, portable_gates)
 
 
 def reference_window(
-    tokens: Tensor, hidden: Tensor, cell: Tensor, *matrices: Tensor
+    tokens: Tensor | None, hidden: Tensor, cell: Tensor, *matrices: Tensor
 ) -> tuple[Tensor, Tensor]:
     hiddens, cells = reference.recur(tokens, hidden, cell, tabulate(*matrices))
     return hiddens, cells[-1]
 
 
 def vendor_window(
-    tokens: Tensor, hidden: Tensor, cell: Tensor, *matrices: Tensor
+    tokens: Tensor | None, hidden: Tensor, cell: Tensor, *matrices: Tensor
 ) -> tuple[Tensor, Tensor]:
     def reorder(gates_first: Tensor) -> Tensor:
         i, f, o, u = gates_first.chunk(4)
         return torch.cat([i, f, u, o])
 
-    embedding, w_x, bias, w_h = matrices
+    inputs, w_x, bias, w_h = matrices
     weights = [reorder(w_x.T), reorder(w_h.T), reorder(bias), torch.zeros_like(bias)]
-    return vendor_lstm(F.embedding(tokens, embedding), hidden, cell, weights)
+    x = inputs if tokens is None else F.embedding(tokens, inputs)
+    return vendor_lstm(x, hidden, cell, weights)
 
 
 def _with_own_gradient(x: Tensor) -> Tensor:
@@ -60,7 +62,10 @@ def _with_own_gradient(x: Tensor) -> Tensor:
     return x
 
 
-def graphed(kernel: Kernel, inputs: tuple[Tensor, ...]) -> Kernel:
+def graphed(kernel: Kernel, inputs: tuple[Any, ...]) -> Kernel:
+    if inputs[0] is None:  # a graph takes only tensors
+        of_tensors = graphed(partial(kernel, None), inputs[1:])
+        return lambda _tokens, *given: of_tensors(*given)
     # The graph holds only the recurrence, so DDP's hooks fire outside it as usual. It keeps its
     # sample inputs as buffers, so it needs copies of its own.
     buffers = tuple(x.detach().clone().requires_grad_(x.requires_grad) for x in inputs)
@@ -68,7 +73,7 @@ def graphed(kernel: Kernel, inputs: tuple[Tensor, ...]) -> Kernel:
     return lambda *given: replay(*map(_with_own_gradient, given))
 
 
-def _fused_and_graphed(inputs: tuple[Tensor, ...]) -> Kernel:
+def _fused_and_graphed(inputs: tuple[Any, ...]) -> Kernel:
     from textnets.kernels import triton_gates
 
     return graphed(partial(own_window, triton_gates), inputs)

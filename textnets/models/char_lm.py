@@ -5,10 +5,14 @@ from textnets.models.lm_network import CharLM, CharLMSettings
 from textnets.models.lm_units import LanguageModelUnits
 from textnets.models.tasks import NEXT_BYTE
 
+PAPERS_TRAINING = {"train.optimizer": "adam", "train.batch_size": 64, "train.seq_length": 128}
 
-def _rate_for_width(settings: CharLMSettings) -> float:
-    """From 5e-3 at 128 units to Radford et al.'s 5e-4 at 4096."""
-    return min(5e-3 * (128 / settings.num_units) ** (2 / 3), 1e-2)
+
+def _rate_for_width(settings: CharLMSettings, optimizer: str) -> float:
+    narrowness = 128 / settings.num_units
+    if optimizer == "muon":
+        return min(0.02 * narrowness**0.5, 0.03)
+    return min(5e-3 * narrowness ** (2 / 3), 1e-2)  # Radford et al.'s 5e-4 at 4096 units
 
 
 KINDS = [
@@ -18,7 +22,13 @@ KINDS = [
         build=lambda settings, _featurizer, _classes: CharLM(settings),
         task=NEXT_BYTE,
         reads=(),
-        recipe={"train.batch_size": 64, "train.epochs": 1, "train.clip_norm": 1.0},
+        recipe={  # the batch size follows from the budget
+            "train.optimizer": "muon",
+            "train.seq_length": 64,
+            "train.epochs": 1,
+            "train.clip_norm": 1.0,
+        },
+        variants={name.replace("char", "paper"): PAPERS_TRAINING},
         default_lr=_rate_for_width,
         probeable=LanguageModelUnits,
         predicts_on_gpu=True,

@@ -50,6 +50,7 @@ class Classifier(Network):
     thresholds: Tensor
     never_empty: Tensor
     multi_label = False
+    head: tuple[str, ...] = ("output.",)  # how the names of the weights for each class begin
 
     def __init__(self, paths: int = 1) -> None:
         super().__init__()

@@ -111,7 +111,8 @@ KINDS = [
         reads=(),
         has_source=True,
         recipe={"train.batch_size": 128, "train.warmup": 0.02},
-        default_lr=lambda settings: 3e-3 if settings.per == "position" else 5e-3,
+        keys_beside_weights=("model.active", "model.max_rows"),
+        default_lr=lambda settings, _optimizer: 3e-3 if settings.per == "position" else 5e-3,
         default_epochs=lambda _settings, rows, _bytes: min(max(270_000 / rows, 2), 100),
         probeable=lambda network, source, _: DictionaryUnits(
             source, network.site, network.coder, network.control

@@ -50,8 +50,10 @@ class Kind:
     has_source: bool = False  # its inputs are the model in `model.source`, and not a featurizer
     trainable: bool = True
     recipe: Mapping[str, Any] = field(default_factory=dict)  # its defaults, by dotted key
-    default_lr: Callable[[Any], float] = lambda _settings: 3e-3
+    variants: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # further recipes
+    default_lr: Callable[[Any, str], float] = lambda _settings, _optimizer: 3e-3
     default_epochs: Callable[[Any, int, int], float] = epochs_for_size
+    keys_beside_weights: tuple[str, ...] = ()  # `model.*` settings that a parent does not fix
     estimator: Estimator | None = None
     # From the network, its inputs, and a function that builds the network untrained.
     probeable: Callable[[Any, Any, Callable[[], Any]], Probeable] | None = None

@@ -1,7 +1,7 @@
 """Running a language model over whole documents, each from a fresh state."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from textnets.features.ragged import Ragged
-from textnets.kernels.recurrence import recur
+from textnets.kernels.recurrence import recur, tabulate
 from textnets.models.lm_network import CharLM
 
 CHUNK = 32
@@ -24,31 +24,39 @@ class Chunk(NamedTuple):
     start: int
     remaining: Tensor  # (rows): each document's bytes from `start` to its end
     following: Tensor  # (time, rows): the next byte, or -1 where there is none
-    hiddens: Tensor  # (time, rows, units); past a document's end these mean nothing
-    cells: Tensor
+    hiddens: Sequence[Tensor]  # by layer, (time, rows, units); past a text's end these mean nothing
+    cells: Sequence[Tensor]
+    summed: Tensor  # of the layers' hidden states: what the output reads
 
 
 @torch.no_grad()
 def read_documents(model: CharLM, documents: Ragged) -> Iterator[Chunk]:
     """A lane takes one document and drops out at its end, so little work goes on padding."""
-    weights = model.cell_weights().for_products()
+    first_layer = tabulate(model.embedding, *model.matrices()).for_products()
+    upper = [layer.matrices() for layer in model.layers[1:]]
     device, lengths = model.bias.device, documents.lengths
     longest_first = np.argsort(-lengths, kind="stable")
     for first in range(0, len(documents), LANES):
         rows = longest_first[first : first + LANES]
-        hidden, cell = model.initial_state(len(rows))
+        hiddens, cells = (x[None].split(model.num_units, 2) for x in model.initial_state(len(rows)))
         for start in range(0, lengths[rows[0]], CHUNK):
             rows = rows[lengths[rows] > start]
             positions = start + np.arange(CHUNK + 1)[:, None]
             inside = positions < lengths[rows]
             found = documents.values[np.where(inside, documents.offsets[rows] + positions, 0)]
             tokens = torch.from_numpy(np.where(inside, found.astype(np.int64), -1)).to(device)
-            hiddens, cells = recur(
-                tokens[:-1].clamp(min=0), hidden[: len(rows)], cell[: len(rows)], weights
-            )
-            hidden, cell = hiddens[-1], cells[-1]
+            before = [
+                (h[-1, : len(rows)], c[-1, : len(rows)])
+                for h, c in zip(hiddens, cells, strict=True)
+            ]
+            states = [recur(tokens[:-1].clamp(min=0), *before[0], first_layer)]
+            summed = states[0][0]
+            for state, matrices in zip(before[1:], upper, strict=True):
+                states.append(recur(None, *state, tabulate(summed, *matrices)))
+                summed = summed + states[-1][0]
+            hiddens, cells = zip(*states, strict=True)
             remaining = torch.from_numpy(lengths[rows] - start).to(device)
-            yield Chunk(rows, start, remaining, tokens[1:], hiddens, cells)
+            yield Chunk(rows, start, remaining, tokens[1:], hiddens, cells, summed)
 
 
 @torch.no_grad()
@@ -56,9 +64,19 @@ def document_bits(model: CharLM, documents: Ragged) -> np.ndarray:
     """What each document costs to predict. Its first byte is given."""
     nats = np.zeros(len(documents))
     for chunk in read_documents(model, documents):
-        logits = model.output(chunk.hiddens).flatten(0, 1)
+        logits = model.output(chunk.summed).flatten(0, 1)
         losses = F.cross_entropy(
             logits, chunk.following.flatten(), ignore_index=-1, reduction="none"
         )
         nats[chunk.rows] += losses.view(CHUNK, -1).double().sum(0).cpu().numpy()
     return nats / math.log(2)
+
+
+def site_name(model: CharLM, name: str, layer: int) -> str:
+    """The last layer's sites have plain names, and the others' end in their number."""
+    return name if layer == len(model.layers) - 1 else f"{name}.{layer}"
+
+
+def site_parts(model: CharLM, site: str) -> tuple[str, int]:
+    name, _, layer = site.partition(".")
+    return name, int(layer or len(model.layers) - 1)

@@ -1,18 +1,17 @@
-"""A language model over bytes: one layer of LSTM, or of Krause et al.'s multiplicative LSTM."""
+"""A language model over bytes: layers of LSTM, or of Krause et al.'s multiplicative LSTM."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from textnets.kernels import reference
-from textnets.kernels.recurrence import CellWeights, tabulate
 from textnets.kernels.window import Kernel, reference_window, window_paths
 from textnets.models.network import Network
 
-State = tuple[Tensor, Tensor]  # hidden and cell, each (batch, units)
+State = tuple[Tensor, Tensor]  # hidden and cell, each (batch, units of all layers side by side)
 
 
 @dataclass(frozen=True)
@@ -20,6 +19,7 @@ class CharLMSettings:
     kind: Literal["char-lstm", "char-mlstm"]
     num_units: int = field(default=512, metadata={"ge": 1})
     embedding_size: int = field(default=64, metadata={"ge": 1})
+    num_layers: int = field(default=1, metadata={"ge": 1})
 
 
 class Matrix(nn.Module):
@@ -37,35 +37,56 @@ class Matrix(nn.Module):
         return self.weight * (self.gain * self.weight.square().sum(0).clamp(min=1e-12).rsqrt())
 
 
-class CharLM(Network):
+class Layer(nn.Module):
+    def create_weights(self, inputs: int, units: int, multiplicative: bool) -> "Layer":
+        self.multiplicative = multiplicative
+        self.w_x = Matrix(inputs, 4 * units, units**-0.5, multiplicative)
+        self.w_h = Matrix(units, 4 * units, units**-0.5, multiplicative)
+        self.bias = nn.Parameter(torch.zeros(4 * units))
+        if multiplicative:
+            # Both keep their input's variance, so that m starts on the scale of h.
+            self.w_mx = Matrix(inputs, units, (3 / inputs) ** 0.5, normalised=True)
+            self.w_mh = Matrix(units, units, (3 / units) ** 0.5, normalised=True)
+        return self
+
+    def matrices(self) -> tuple[Tensor, ...]:
+        plain = self.w_x(), self.bias, self.w_h()
+        return (*plain, self.w_mx(), self.w_mh()) if self.multiplicative else plain
+
+
+class CharLM(Network, Layer):
+    """It is its own first layer. Each further one, like the output, reads the sum of the hidden
+    states below it."""
+
     def __init__(self, settings: CharLMSettings) -> None:
         super().__init__()
         units, inputs = settings.num_units, settings.embedding_size
         self.num_units = units
-        self.multiplicative = settings.kind == "char-mlstm"
         self.embedding = nn.Parameter(torch.randn(256, inputs))
-        self.w_x = Matrix(inputs, 4 * units, units**-0.5, self.multiplicative)
-        self.w_h = Matrix(units, 4 * units, units**-0.5, self.multiplicative)
-        self.bias = nn.Parameter(torch.zeros(4 * units))
-        if self.multiplicative:
-            # Both keep their input's variance, so that m starts on the scale of h.
-            self.w_mx = Matrix(inputs, units, (3 / inputs) ** 0.5, normalised=True)
-            self.w_mh = Matrix(units, units, (3 / units) ** 0.5, normalised=True)
+        self.create_weights(inputs, units, settings.kind == "char-mlstm")
+        self.upper = nn.ModuleList(
+            Layer().create_weights(units, units, self.multiplicative)
+            for _ in range(settings.num_layers - 1)
+        )
         self.output = nn.Linear(units, 256)
-        self._windows: dict[tuple[object, ...], Kernel] = {}  # the path's, for each shape
+        self._windows: dict[tuple[object, ...], Kernel] = {}  # the path's, by layer and shape
 
-    def matrices(self) -> tuple[Tensor, ...]:
-        plain = self.embedding, self.w_x(), self.bias, self.w_h()
-        return (*plain, self.w_mx(), self.w_mh()) if self.multiplicative else plain
+    @property
+    def layers(self) -> list[Layer]:
+        return [module for module in self.modules() if isinstance(module, Layer)]
+
+    def units_of(self, layer: int) -> slice:
+        """Where a layer lies in a state."""
+        return slice(layer * self.num_units, (layer + 1) * self.num_units)
 
     def hidden_matrices(self) -> list[Tensor]:
-        return [module.weight for module in self.children() if isinstance(module, Matrix)]
+        return [module.weight for module in self.modules() if isinstance(module, Matrix)]
 
-    def cell_weights(self) -> CellWeights:
-        return tabulate(*self.matrices())
+    def rates_beside_muon(self) -> dict[Tensor, float]:
+        return dict.fromkeys(super().rates_beside_muon(), 2.0) | {self.embedding: 0.5}
 
     def initial_state(self, batch: int) -> State:
-        hidden, cell = self.bias.new_zeros(2, batch, self.num_units)
+        hidden, cell = self.bias.new_zeros(2, batch, len(self.layers) * self.num_units)
         return hidden, cell
 
     def paths(self, device: torch.device) -> list[str]:
@@ -74,22 +95,27 @@ class CharLM(Network):
     def use_path(self, path: str) -> None:
         self.path, self._windows = path, {}
 
-    def _window(self, inputs: tuple[Tensor, ...]) -> Kernel:
+    def _window(self, inputs: tuple[Any, ...], key: tuple[object, ...]) -> Kernel:
         if self.path == reference.PATH:
             return reference_window
-        shape = inputs[0].shape, inputs[0].device
-        if shape not in self._windows:
-            builders = window_paths(inputs[0].device, self.multiplicative)
-            self._windows[shape] = builders[self.path or next(iter(builders))](inputs)
-        return self._windows[shape]
+        if key not in self._windows:
+            builders = window_paths(self.device, self.multiplicative)
+            self._windows[key] = builders[self.path or next(iter(builders))](inputs)
+        return self._windows[key]
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return F.cross_entropy(outputs.flatten(0, 1), targets.flatten(), reduction="sum")
 
     def forward(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
         """Logits (time, batch, 256) of the byte after each token, and the state to carry on."""
-        inputs = (tokens, *state, *self.matrices())
-        hiddens, cell = self._window(inputs)(*inputs)
+        below: Tensor = self.embedding
+        ends = []
+        for number, layer in enumerate(self.layers):
+            own = (x[:, self.units_of(number)] for x in state)
+            inputs = (None if number else tokens, *own, below, *layer.matrices())
+            hiddens, cell = self._window(inputs, (number, tokens.shape, tokens.device))(*inputs)
+            below = below + hiddens if number else hiddens
+            ends.append((hiddens[-1].detach(), cell.detach()))
         # Copies, because a CUDA graph writes its next window over these.
-        hidden, cell = (x.detach().to(self.bias.dtype, copy=True) for x in (hiddens[-1], cell))
-        return self.output(hiddens), (hidden, cell)
+        hidden, cell = (torch.cat(x, 1).to(self.bias.dtype) for x in zip(*ends, strict=True))
+        return self.output(below), (hidden, cell)

@@ -10,7 +10,7 @@ import torch
 from textnets.corpus.framing import PREFIX, SUFFIX, frame_cleaned
 from textnets.features.ragged import Ragged, byte_rows
 from textnets.models.byte_words import IS_SPACE, word_bounds
-from textnets.models.lm_inference import CHUNK, read_documents
+from textnets.models.lm_inference import CHUNK, read_documents, site_name, site_parts
 from textnets.models.lm_network import CharLM
 from textnets.models.lm_writer import ByteWriter
 from textnets.models.probeable import Activations, Edit, Features, Pieces, Probeable, Site
@@ -43,15 +43,23 @@ class LanguageModelUnits(Probeable):
     @property
     def sites(self) -> Mapping[str, Site]:
         site = partial(Site, width=self.network.num_units)
-        return {
-            "last_cell": site("the cell state after a text's last byte", pools="cell"),
-            "mean_hidden": site("the hidden state, averaged over a text's bytes", pools="hidden"),
-            "cell": site("the cell state at each byte", per_position=True),
-            "hidden": site("the hidden state at each byte", per_position=True),
-            "word": site(
-                "the hidden state just after each word", per_position=True, preferred=True
-            ),
-        }
+        sites = {}
+        for layer in range(count := len(self.network.layers)):
+            name = partial(site_name, self.network, layer=layer)
+            whose = f"layer {layer}'s" if count > 1 else "the"
+            cell, hidden = f"{whose} cell state", f"{whose} hidden state"
+            sites |= {
+                name("last_cell"): site(f"{cell} after a text's last byte", pools=name("cell")),
+                name("mean_hidden"): site(
+                    f"{hidden}, averaged over a text's bytes", pools=name("hidden")
+                ),
+                name("cell"): site(f"{cell} at each byte", per_position=True),
+                name("hidden"): site(f"{hidden} at each byte", per_position=True),
+                name("word"): site(
+                    f"{hidden} just after each word", per_position=True, preferred=True
+                ),
+            }
+        return sites
 
     def spans(self, text: str) -> np.ndarray:
         starts_character = np.frombuffer(text.encode(), np.uint8) & 0xC0 != 0x80
@@ -60,7 +68,7 @@ class LanguageModelUnits(Probeable):
         return np.concatenate([before, np.stack([ends - 1, ends], 1), after])
 
     def pieces(self, text: str, site: str) -> Pieces:
-        if site != "word":
+        if not site.startswith("word"):
             return Probeable.pieces(self, text, site)
         first, after = word_bounds(np.frombuffer(frame_cleaned(text), np.uint8))
         spans = self.spans(text)
@@ -76,19 +84,20 @@ class LanguageModelUnits(Probeable):
         wanted = {name: site for name, site in self.sites.items() if name in (sites or self.sites)}
         owner = np.arange(len(positions)).repeat(np.array(list(map(len, positions)), int))
         places = {
-            name: _places(framed, positions, name == "word")
+            name: _places(framed, positions, name.startswith("word"))
             for name, site in wanted.items()
             if site.per_position
         }
         found = {name: np.zeros((len(owner), units), np.float32) for name in places}
-        pool = DocumentPool(framed, units)
+        pool = DocumentPool(self.network, framed)
         for chunk in read_documents(self.network, framed):
             pool.add(chunk)
             lane = np.full(len(texts), -1)
             lane[chunk.rows] = np.arange(len(chunk.rows))
             for name, place in places.items():
                 here = (place // CHUNK == chunk.start // CHUNK) & (lane[owner] >= 0)
-                states = chunk.cells if name == "cell" else chunk.hiddens
+                kind, layer = site_parts(self.network, name)
+                states = (chunk.cells if kind == "cell" else chunk.hiddens)[layer]
                 found[name][here] = (
                     states[place[here] - chunk.start, lane[owner[here]]].float().cpu()
                 )
@@ -108,20 +117,31 @@ class LanguageModelUnits(Probeable):
         each = torch.eye(self.network.num_units)
         return self.writer.promoted_by(site, torch.cat([each, -each]))
 
-    def steering(self, site: str) -> "LanguageModelUnits":
-        """Every site has the same units, and each is held by its cell."""
-        return self
+    def steering(self, site: str) -> "LayerSteering":
+        return LayerSteering(self, site_parts(self.network, site)[1])
+
+
+@dataclass(frozen=True)
+class LayerSteering:
+    """All sites of a layer have the same units, and each is held by its cell."""
+
+    units: LanguageModelUnits
+    layer: int
+
+    def _site(self, name: str) -> str:
+        return site_name(self.units.network, name, self.layer)
 
     def clamp_range(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-        everywhere = [np.arange(len(self.spans(text))) for text in texts]
-        states = self.read(texts, everywhere, ["cell", "hidden"]).of_positions
-        return clamp_values(states["cell"], states["hidden"])
+        everywhere = [np.arange(len(self.units.spans(text))) for text in texts]
+        cell, hidden = self._site("cell"), self._site("hidden")
+        states = self.units.read(texts, everywhere, [cell, hidden]).of_positions
+        return clamp_values(states[cell], states[hidden])
 
     def sample(
         self, prompt: str, length: int, temperature: float, seed: int, clamps: np.ndarray
     ) -> list[str]:
-        edit = hold("cell", clamps)
-        return self.writer.write(prompt, length, temperature, seed, len(clamps), edit)
+        edit = hold(self._site("cell"), clamps)
+        return self.units.writer.write(prompt, length, temperature, seed, len(clamps), edit)
 
 
 def _places(framed: Ragged, positions: Sequence[np.ndarray], by_word: bool) -> np.ndarray:

@@ -13,9 +13,10 @@ from torch import Tensor, nn
 from textnets.corpus.framing import PREFIX, frame_cleaned
 from textnets.features.ragged import byte_rows
 from textnets.io.unicode import encodable
+from textnets.kernels.recurrence import tabulate
 from textnets.kernels.reference import cell_step
 from textnets.models.byte_words import ENDS_WORD
-from textnets.models.lm_inference import document_bits
+from textnets.models.lm_inference import document_bits, site_parts
 from textnets.models.lm_network import CharLM
 from textnets.models.probeable import Edit
 
@@ -31,25 +32,29 @@ def draw(logits: Tensor, temperature: float, generator: torch.Generator) -> Tens
 
 class _Stepper:
     def __init__(self, network: CharLM, count: int, edit: Edit | None) -> None:
-        self.network, self.weights = network, network.cell_weights()
-        self.hidden, self.cell = network.initial_state(count)
-        self.site = edit and edit.site
+        self.network, self.first_layer = network, tabulate(network.embedding, *network.matrices())
+        self.matrices = [layer.matrices() for layer in network.layers]
+        layers = (x.split(network.num_units, 1) for x in network.initial_state(count))
+        self.states = list(zip(*layers, strict=True))
+        self.site, self.layer = site_parts(network, edit.site) if edit else ("", 0)
         self.change = lambda x: edit.change(x[:, None])[:, 0] if edit else x
         self.previous = np.zeros(count, int)
 
     def __call__(self, tokens: Tensor) -> Tensor:
         """Reads one byte of each text, and returns the logits of the next."""
-        device = self.hidden.device
-        change_cell = self.change if self.site == "cell" else None
-        hidden, self.cell = cell_step(
-            tokens.to(device), self.hidden, self.cell, self.weights, change_cell
-        )
-        if self.site == "word":
-            ended = torch.from_numpy(ENDS_WORD[self.previous, tokens.numpy()]).to(device)
-            hidden = torch.where(ended[:, None], self.change(hidden), hidden)
-        self.hidden = self.change(hidden) if self.site == "hidden" else hidden
+        device, summed = self.network.device, torch.zeros_like(self.states[0][0])
+        for layer, state in enumerate(self.states):
+            site = self.site if layer == self.layer else ""
+            rows = slice(None) if layer else tokens.to(device)
+            weights = tabulate(summed, *self.matrices[layer]) if layer else self.first_layer
+            hidden, cell = cell_step(rows, *state, weights, self.change if site == "cell" else None)
+            if site == "word":
+                ended = torch.from_numpy(ENDS_WORD[self.previous, tokens.numpy()]).to(device)
+                hidden = torch.where(ended[:, None], self.change(hidden), hidden)
+            hidden = self.change(hidden) if site == "hidden" else hidden
+            self.states[layer], summed = (hidden, cell), summed + hidden
         self.previous = tokens.numpy()
-        return self.network.output(self.hidden)
+        return self.network.output(summed)
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,11 @@ class Network(nn.Module):
         """The weights that Muon trains."""
         return []
 
+    def rates_beside_muon(self) -> dict[Tensor, float]:
+        """The other weights, each with its rate as a multiple of Muon's."""
+        own = set(self.hidden_matrices())
+        return {x: 1.0 for x in self.parameters() if x not in own}
+
     def paths(self, device: torch.device) -> list[str]:
         """The names of the ways to compute a training step there, the default first."""
         return ["stock PyTorch"]

@@ -11,6 +11,7 @@ from textnets.models.network import Network
 from textnets.models.tasks import LABEL_SET, Task
 
 BUDGET_KEYS = ("train.epochs", "train.max_steps", "train.max_bytes")
+WATCHED_FIGURES = ("best_unit_mcc", "all_units_mcc")  # each logged as CONCEPT/FIGURE
 # Unknown to format version 1. A run or model that lacks one was made with the value here.
 LATER_KEYS = {
     "train.metric": None,
@@ -20,6 +21,8 @@ LATER_KEYS = {
     "features.encoder": None,
     "model.solver_bytes": 0,
     "model.svm_cost": 0.5,
+    "model.num_layers": 1,
+    "train.parent": None,
 }
 
 
@@ -47,6 +50,7 @@ class TrainSettings:
     folds: int = field(default=0, metadata={"ge": 0})  # to cross-validate in, if labels are few
     min_gain: float = field(default=0.0, metadata={"ge": 0})  # that `patience` counts as one
     multi_label: bool = False  # follows the corpus
+    parent: str | None = None  # the model whose weights the run starts from
 
 
 @dataclass(frozen=True)
@@ -104,6 +108,12 @@ class Settings:
         figures = self.task.figures
         wanted = self.train.metric or next(iter(figures))
         return f"val_{wanted}" if f"val_{wanted}" in figures else wanted
+
+    @property
+    def watched_concept(self) -> str | None:
+        """The one that the metric is about, if any."""
+        concept, _, figure = self.metric.partition("/")
+        return concept if figure in WATCHED_FIGURES else None
 
     def flat(self) -> dict[str, Any]:
         return {

@@ -83,6 +83,7 @@ class TokenBlock(nn.Module):
 
 class TokenDenseNet(PooledClassifier):
     evidence: Tensor
+    head = ("output.", "ngram_", "encoded.")
 
     def __init__(self, settings: TokenDenseNetSettings, features: Tokens, classes: int) -> None:
         super().__init__(paths=5 + bool(features.encoder_width))
@@ -212,6 +213,10 @@ KINDS = [
             "model.solver_bytes": 64_000_000,
         },
         default_epochs=_epochs,
+        keys_beside_weights=(
+            *(f"model.{name}dropout" for name in ("", "word_", "ngram_")),
+            *("model.label_smoothing", "model.ngram_lr", "model.solver_bytes", "model.svm_cost"),
+        ),
         probeable=PooledUnits,
         doctor_settings={f"model.{name}dropout": 0 for name in ("", "word_", "ngram_")}
         | {"model.solver_bytes": 0, "train.folds": 0},

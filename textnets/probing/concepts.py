@@ -159,7 +159,9 @@ def _matched(matches: Mapping[str, list[Span]], document: Document) -> list[Span
     return matches[document.text]
 
 
-def targets_of(concept: str, documents: Sequence[Document], position_rows: Rows) -> list[Target]:
+def targets_of(
+    concept: str, documents: Sequence[Document], position_rows: Rows, warn: bool = True
+) -> list[Target]:
     rows = Rows.of_documents(documents)
     if concept == "sentiment":
         classes, y = polarity(documents)
@@ -185,6 +187,6 @@ def targets_of(concept: str, documents: Sequence[Document], position_rows: Rows)
             f"Too few examples for {concept}: each side needs {FEWEST[0]} to train on, "
             f"{FEWEST[1]} to validate and {FEWEST[2]} to test. Add data, or raise --max-documents."
         )
-    if rare:
+    if rare and warn:
         logger.warning("Too few examples to probe: %s.", ", ".join(rare))
     return [target for target in targets if target.has_enough]

@@ -4,6 +4,7 @@ import itertools
 import logging
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -118,18 +119,29 @@ class Sampler:
         return [replace(d, split=int(split)) for d, split in zip(documents, splits, strict=True)]
 
 
+def _from_split(
+    corpus: Corpus,
+    sampler: Sampler,
+    split: int,
+    role: int,
+    count: float,
+    taken: Sequence[Document] = (),
+) -> list[Document]:
+    def read() -> Iterator[Document]:
+        for row in itertools.islice(corpus.records(SPLITS[split]), round(count) * ROWS_SEEN):
+            yield Document.of(**row, split=role)
+
+    return sampler.sample(read, round(count), taken)
+
+
+def from_validation(corpus: Corpus, limit: int, sampler: Sampler) -> list[Document]:
+    corpus.require("validation")
+    return _from_split(corpus, sampler, VALIDATION, VALIDATION, limit)
+
+
 def from_corpus(corpus: Corpus, limit: int, sampler: Sampler) -> list[Document]:
     """Only rows that no model of this corpus trained on are scored."""
-
-    def sample(
-        split: int, role: int, count: float, taken: Sequence[Document] = ()
-    ) -> list[Document]:
-        def read() -> Iterator[Document]:
-            for row in itertools.islice(corpus.records(SPLITS[split]), round(count) * ROWS_SEEN):
-                yield Document.of(**row, split=role)
-
-        return sampler.sample(read, round(count), taken)
-
+    sample = partial(_from_split, corpus, sampler)
     held_out = [split for split in (TEST, VALIDATION) if corpus.rows(SPLITS[split])]
     if not corpus.rows("train"):
         documents = sample(held_out[0], TRAIN, limit)

@@ -12,6 +12,11 @@ def _mcc(tp: np.ndarray, fp: np.ndarray, fn: np.ndarray, tn: np.ndarray) -> np.n
     return (tp * tn - fp * fn) / np.maximum(scale, 1e-9)
 
 
+def mcc_of(said: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """For each column."""
+    return _mcc(*((a & b).sum(0, float) for a in (said, ~said) for b in (y == 1, y == 0)))
+
+
 def _by_value(scores: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, ...]:
     """The distinct scores in order, and the weight of positive and of negative rows at each."""
     order = np.argsort(scores, kind="stable")

@@ -12,6 +12,7 @@ from textnets.errors import UserError
 from textnets.models.probeable import (
     Activations,
     Probeable,
+    Steerable,
     choose_site,
     has_positions,
     related_sites,
@@ -33,6 +34,20 @@ RANGE_TEXTS, RANGE_CHARS = 64, 256  # enough to see the range of each unit's sta
 PASSAGES = 2  # for each class
 
 
+def sites_for(model: Probeable, concept: str, site: str | None = None) -> list[str]:
+    """Those that can hold the concept: all of them, or `site` and its twins."""
+    per_position, names = is_per_position(concept), list(model.sites)
+    if per_position and not has_positions(model):
+        raise UserError(
+            f"{concept} is about single bytes or tokens, and this model reads whole "
+            "documents. Probe it for sentiment or label, or probe a language model."
+        )
+    if site:
+        chosen = choose_site(model, site, per_position)
+        names = [chosen] if chosen == site else related_sites(model, site)
+    return [name for name in names if model.sites[name].per_position == per_position]
+
+
 @dataclass
 class Study:
     model: Probeable
@@ -41,18 +56,15 @@ class Study:
     seed: int
     site: str | None = None  # or else validation chooses among them all
     _ngrams: dict[bool, Ngrams] = field(default_factory=dict)  # by `per_position`
-    _steerings: dict[tuple[bool, str], Steering[Any]] = field(default_factory=dict)
+    _steerings: dict[bool, list[tuple[Steerable, Steering[Any]]]] = field(
+        default_factory=lambda: {False: [], True: []}
+    )
 
     def __post_init__(self) -> None:
         """Refuses what cannot be probed, before any long work."""
         by_position = list(filter(is_per_position, self.concepts))
-        if by_position and not has_positions(self.model):
-            raise UserError(
-                f"{by_position[0]} is about single bytes or tokens, and this model reads whole "
-                "documents. Probe it for sentiment or label, or probe a language model."
-            )
-        of_positions = self._sites(True) if by_position else []
-        of_documents = self._sites(False) if len(by_position) < len(self.concepts) else []
+        sites = {is_per_position(c): sites_for(self.model, c, self.site) for c in self.concepts}
+        of_positions, of_documents = sites.get(True, []), sites.get(False, [])
         self.sites = of_documents + of_positions
         self._document_bytes = bytes_for_a_row(self.model, of_documents)
         if (size := self._document_bytes * len(self.documents)) > DOCUMENT_BYTES:
@@ -71,13 +83,6 @@ class Study:
         self.targets = [
             t for c in self.concepts for t in targets_of(c, self.documents, self.position_rows)
         ]
-
-    def _sites(self, per_position: bool) -> list[str]:
-        sites, names = self.model.sites, list(self.model.sites)
-        if self.site:
-            chosen = choose_site(self.model, self.site, per_position)
-            names = [chosen] if chosen == self.site else related_sites(self.model, self.site)
-        return [name for name in names if sites[name].per_position == per_position]
 
     @cached_property
     def _dealt(self) -> list[np.ndarray]:
@@ -107,14 +112,13 @@ class Study:
     def _steering(self, site: str, per_position: bool) -> Steering[Any] | None:
         if (model := self.model.steering(site)) is None:
             return None
-        # Sites that hold the same units share their samples.
-        key = per_position, "" if model is self.model else self.model.sites[site].pools or site
-        if key not in self._steerings:
-            texts = [d.text[:RANGE_CHARS] for d in self.documents[:RANGE_TEXTS]]
-            self._steerings[key] = Steering(
-                model, texts, self._ngrams[per_position].of_texts, self.seed
-            )
-        return self._steerings[key]
+        for known, steering in self._steerings[per_position]:
+            if known == model:  # sites that hold the same units share their samples
+                return steering
+        texts = [d.text[:RANGE_CHARS] for d in self.documents[:RANGE_TEXTS]]
+        steering = Steering(model, texts, self._ngrams[per_position].of_texts, self.seed)
+        self._steerings[per_position].append((model, steering))
+        return steering
 
     def finding(self, target: Target) -> tuple[dict[str, Any], dict[str, Any]]:
         """The finding, and what the report shows beside it."""

@@ -9,6 +9,7 @@ from typing import Any
 
 from textnets.errors import RunError
 from textnets.io.storage import Location, PathLike
+from textnets.models.settings import WATCHED_FIGURES
 from textnets.models.tasks import merit
 from textnets.registry.publishing import register
 from textnets.registry.store import Store
@@ -24,16 +25,33 @@ def _sync(tracker: Tracker, status: str) -> None:
     tracker.sync()
 
 
+def _draw_watched(tracker: Tracker) -> dict[str, str]:
+    validations = [r.metrics for r in tracker.folder.checkpoints.history() if r.validated]
+    concepts = [key.split("/")[0] for key in validations[-1] if key.endswith(WATCHED_FIGURES[0])]
+    if not concepts:
+        return {}
+    from textnets.evaluation.pictures import watch_picture
+
+    picture, file = watch_picture(validations, concepts), tracker.folder.location / "watch.png"
+    file.write_bytes(picture)
+    log_results(tracker.store, tracker.run_id, "watch", {file.name: picture}, {})
+    return {"watch_picture": str(file)}
+
+
 def _register_best(tracker: Tracker) -> dict[str, Any]:
     model = best_model(tracker.folder)
     registered = register(tracker.store, tracker.folder.record()["name"], model, tracker.run_id)
-    return registered | {
-        "kind": model.kind,
-        "corpus": model.info["corpus"]["location"],
-        "test_rows": model.info["corpus"].get("test_rows"),
-        "metrics": model.info["metrics"],
-        "best_step": model.info["step"],
-    }
+    return (
+        registered
+        | _draw_watched(tracker)
+        | {
+            "kind": model.kind,
+            "corpus": model.info["corpus"]["location"],
+            "test_rows": model.info["corpus"].get("test_rows"),
+            "metrics": model.info["metrics"],
+            "best_step": model.info["step"],
+        }
+    )
 
 
 def _leaderboard_row(tracker: Tracker) -> dict[str, Any]:

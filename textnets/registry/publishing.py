@@ -82,6 +82,8 @@ def register(store: Store, name: str, model: bundle.Model, run_id: str) -> dict[
             "source": "@".join(filter(None, [origin["model"], origin["revision"]])),
             "site": origin["site"],
         }
+    if parent := model.info.get("parent"):
+        tags["parent"] = parent
     source = f"{client.get_run(run_id).info.artifact_uri}/{path}"
     version = client.create_model_version(name, source, run_id, tags, description=describe(model))
     stayed = promote_if_better(store, version)

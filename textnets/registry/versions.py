@@ -104,7 +104,7 @@ def list_versions(store: Store, name: str | None) -> list[dict[str, Any]]:
                     "name": model,
                     "version": int(number),
                     "aliases": [alias for alias, held in aliases.items() if held == number],
-                    **{key: tags.get(key) for key in ("kind", "corpus", "metric")},
+                    **{key: tags.get(key) for key in ("kind", "corpus", "metric", "parent")},
                     "score": float(tags["score"]) if "score" in tags else None,
                     "findings": findings_of(version),
                 }

@@ -13,6 +13,7 @@ from textnets.training.learner import GradientLearner, Learner
 from textnets.training.linear_solver import solve
 from textnets.training.loop import FOLDS
 from textnets.training.objectives import LabelObjective
+from textnets.training.parent import Parent
 from textnets.training.plan import Plan
 from textnets.training.worker_group import WorkerGroup
 
@@ -22,24 +23,28 @@ logger = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class ClassifierLearners:
     settings: Settings
-    classes: int
+    labels: list[str]
     training_bytes: int
     group: WorkerGroup
+    parent: Parent | None = None
 
     def objective(
         self, featurizer: Featurizer, rows: Shards[Columns], held_out: Columns | None, plan: Plan
     ) -> LabelObjective:
-        model = self.settings.build(featurizer, self.classes).to(self.group.device)
+        classes = len(self.labels)
+        model = self.settings.build(featurizer, classes).to(self.group.device)
         assert isinstance(model, Classifier)
-        return LabelObjective(model, featurizer, self.classes, rows, held_out, plan, self.group)
+        if self.parent:
+            self.parent.start(model, self.labels)
+        return LabelObjective(model, featurizer, classes, rows, held_out, plan, self.group)
 
     def learner(self, objective: LabelObjective, resuming: bool = False) -> Learner:
         if estimator := self.settings.kind.estimator:
             return EstimatorLearner(objective, estimator, self.settings.model)
-        paths, train = (
-            objective.model.hand_over_linear_paths(self.training_bytes),
-            self.settings.train,
-        )
+        train, paths = self.settings.train, []
+        # A solver starts from nothing, and would throw away what the parent's paths know.
+        if not (self.parent and self.parent.has_head_for(self.labels)):
+            paths = objective.model.hand_over_linear_paths(self.training_bytes)
         if self.group.rank == 0 and not resuming:  # DDP copies the first worker's weights
             solve(paths, objective.shards, self.training_bytes, train.multi_label, train.seed)
         return GradientLearner(objective, objective.plan, self.group)

@@ -10,7 +10,7 @@ from torch import Tensor
 from textnets.corpus.manifest import Corpus
 from textnets.features.cache import FeatureSet, label_column, labelled_rows
 from textnets.features.featurizer import ENCODER_CHARS, FeatureSettings, Featurizer
-from textnets.features.fitting.featurizers import fit_featurizer
+from textnets.features.fitting.featurizers import Inherited, fit_featurizer
 from textnets.features.ragged import Columns, Shards, take_rows
 from textnets.training.objectives import LabelObjective, targets_of
 
@@ -32,6 +32,7 @@ class Folds:
     features: FeatureSet
     settings: FeatureSettings
     count: int
+    inherited: Inherited | None = None
 
     def _rows(self) -> tuple[list[tuple[str, list[str]]], Columns]:
         """In the order of the feature shards."""
@@ -55,7 +56,13 @@ class Folds:
         for fold in np.unique(fold_of):
             kept, held_out = np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold)
             seen = [rows[at] for at in kept]
-            featurizer = fit_featurizer(self.settings, seen, classes, embed if known else None)
+            if self.inherited:
+                featurizer = self.inherited.for_rows(seen, classes)
+                featurizer.embed = lambda wanted: (
+                    embed(wanted) * whole.arrays["encoder_scale"] + whole.arrays["encoder_mean"]
+                )
+            else:
+                featurizer = fit_featurizer(self.settings, seen, classes, embed if known else None)
             labels = label_column([own for _, own in rows], classes)
             columns = featurizer.encode(texts) | {"label": labels}
             training = Shards([len(kept)], [take_rows([(columns, kept)])].__getitem__)

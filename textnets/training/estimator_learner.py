@@ -1,5 +1,6 @@
 """A scikit-learn model as a learner for the one training loop."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -15,6 +16,8 @@ from textnets.training.path_choice import PathChoice
 
 class EstimatorLearner:
     """Where texts have sets of labels, each label has an estimator of its own."""
+
+    guessing_loss = math.inf  # raw margins are not probabilities, so their loss says little
 
     def __init__(
         self, objective: LabelObjective, estimator: Estimator, settings: ModelSettings

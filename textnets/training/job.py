@@ -3,7 +3,7 @@
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 
@@ -18,19 +18,29 @@ from textnets.io.storage import Location
 from textnets.kernels.allocator import keeping_freed_memory
 from textnets.models.dictionary import Dictionary
 from textnets.models.lm_network import CharLM
-from textnets.models.settings import Settings
+from textnets.models.network import Network
+from textnets.models.probeable import Probeable
+from textnets.models.settings import WATCHED_FIGURES, Settings
 from textnets.training.activations import ActivationSet, ensure_activations
 from textnets.training.classifier_learners import ClassifierLearners
 from textnets.training.cross_validation import Folds
 from textnets.training.hardware import describe_hardware
 from textnets.training.learner import GradientLearner, Learner, is_out_of_memory, section
 from textnets.training.loop import Report, fit
-from textnets.training.objectives import LabelObjective, NextByteObjective, Objective
+from textnets.training.objectives import LabelObjective, NextByteObjective, Objective, Validator
+from textnets.training.parent import Parent
 from textnets.training.plan import Plan
 from textnets.training.reconstruction import ReconstructionObjective
 from textnets.training.run_folder import RunFolder, storable
 from textnets.training.source import Source
 from textnets.training.worker_group import WorkerGroup
+
+
+class Watcher(Protocol):
+    def check(self, model: Probeable) -> None:
+        """Refuses a model or a sample that cannot be watched."""
+
+    def figures(self, model: Probeable) -> dict[str, float]: ...
 
 
 @dataclass(frozen=True)
@@ -39,6 +49,8 @@ class Job:
     corpus: Corpus
     features: FeatureSet | None  # None for a language model
     rung_shares: tuple[float, ...] = ()
+    parent: Parent | None = None
+    watcher: Watcher | None = None
 
     @classmethod
     def of(
@@ -49,6 +61,7 @@ class Job:
         mapper: Mapper = map_here,
         rung_shares: tuple[float, ...] = (),
         source: Source | None = None,
+        parent: Parent | None = None,
     ) -> "Job":
         """Computes the features, or the source's units, unless `storage` has them."""
         fraction = settings.train.data_fraction
@@ -56,18 +69,27 @@ class Job:
         if settings.features:
             rows_of = corpus_to_learn(settings, corpus)
             features = ensure_features(
-                storage, rows_of, settings.features, fraction, mapper, source
+                storage,
+                rows_of,
+                settings.features,
+                fraction,
+                mapper,
+                source,
+                parent and parent.features(),
             )
-            return cls(settings, corpus, features, rung_shares)
+            return cls(settings, corpus, features, rung_shares, parent)
         if not source:
-            return cls(settings, corpus, None, rung_shares)
+            job = cls(settings, corpus, None, rung_shares, parent)
+            # Written down, since it follows the budget, and a resumed run may get a larger one.
+            train = replace(settings.train, batch_size=job.plan.batch_size)
+            return replace(job, settings=replace(settings, train=train))
         model: Any = settings.model
         units = ensure_activations(
             storage, corpus, source, model.site, model.max_rows, fraction, mapper
         )
         rows = sum(shard.rows for shard in units.shards("train"))
         sized = model.sized(source.units.sites[model.site].width, rows)
-        return cls(replace(settings, model=sized), corpus, units, rung_shares)
+        return cls(replace(settings, model=sized), corpus, units, rung_shares, parent)
 
     @cached_property
     def _training_size(self) -> tuple[int, int]:
@@ -94,16 +116,22 @@ class Job:
             "features": self.features and self.features.folder.relative_to(storage),
         }
 
+    def _unlabelled_network(self, source: Probeable | None) -> Network:
+        network = self.settings.build(source, 0)
+        if self.parent:
+            self.parent.start(network)
+        return network
+
     def objective(self, group: WorkerGroup) -> Objective:
         settings, plan = self.settings, self.plan
         if self.features is None:
-            model = settings.build(None, 0).to(group.device)
+            model = self._unlabelled_network(None).to(group.device)
             assert isinstance(model, CharLM)
             text = training_bytes(self.corpus, settings.train.data_fraction)
             return NextByteObjective(model, text, validation_bytes(self.corpus), plan, group)
         if isinstance(self.features, ActivationSet):
             source = probeable_of(self.features.source(str(group.device)))
-            model = settings.build(source, 0).to(group.device)
+            model = self._unlabelled_network(source).to(group.device)
             assert isinstance(model, Dictionary)
             return ReconstructionObjective(model, source, self.features, self.corpus, plan, group)
         features, learners = self.features, self._classifier_learners(group)
@@ -112,8 +140,29 @@ class Job:
 
     def _classifier_learners(self, group: WorkerGroup) -> ClassifierLearners:
         assert self.features
-        classes = len(self.features.index["labels"])
-        return ClassifierLearners(self.settings, classes, self._training_size[1], group)
+        labels, size = self.features.index["labels"], self._training_size[1]
+        return ClassifierLearners(self.settings, labels, size, group, self.parent)
+
+    def _watching(self, objective: Objective, group: WorkerGroup) -> Validator:
+        watcher, probeable = self.watcher, self.settings.kind.probeable
+        assert watcher and probeable
+        inputs: Any = None
+        if isinstance(objective, ReconstructionObjective):
+            inputs = objective.source
+        elif isinstance(objective, LabelObjective):
+            inputs = objective.featurizer
+            if self.features and self.settings.source_key:
+                inputs.embed = Source.reopen(self.features.folder, str(group.device)).embed
+        units = probeable(objective.model, inputs, lambda: objective.model)
+        watcher.check(units)
+
+        def figures(network: Network) -> dict[str, float]:
+            network.eval()
+            found = watcher.figures(units) if group.rank == 0 else None
+            network.train()
+            return group.from_first(found)
+
+        return figures
 
     def _learner(self, group: WorkerGroup, resuming: bool = False) -> Learner:
         try:
@@ -123,7 +172,8 @@ class Job:
             settings, learners = self.settings, self._classifier_learners(group)
             assert self.features and settings.features
             if (corpus := corpus_to_learn(settings, self.corpus)).is_pooled:
-                folds = Folds(corpus, self.features, settings.features, settings.train.folds)
+                count, inherited = settings.train.folds, self.parent and self.parent.features()
+                folds = Folds(corpus, self.features, settings.features, count, inherited)
                 learners.cross_validate(objective, folds)
             return learners.learner(objective, resuming)
         except (RuntimeError, MemoryError) as error:
@@ -144,6 +194,8 @@ class Job:
     def run(self, folder: RunFolder, group: WorkerGroup) -> Generator[Report, None, None]:
         """The hardware, the reports that the latest checkpoint holds, and then new ones."""
         learner = self._learner(group, resuming=bool(folder.checkpoints.history()))
+        if self.watcher:
+            learner.objective.validators.append(self._watching(learner.objective, group))
         with keeping_freed_memory():
             yield Report(0, hardware=describe_hardware(group, learner.path))
             yield from self._train(learner, folder, group)
@@ -209,7 +261,11 @@ def best_model(folder: RunFolder) -> Model:
     network = settings.build(inputs_of(featurizer, source), len(labels))
     network.load_state_dict(section("model", tensors))
     scores = {settings.metric: report.metrics[settings.metric]}  # first, so that it is shown first
-    scores |= {key: value for key, value in report.metrics.items() if key.startswith("val_")}
+    scores |= {
+        key: value
+        for key, value in report.metrics.items()
+        if key.startswith("val_") or key.endswith(WATCHED_FIGURES)
+    }
     if featurizer and featurizer.coverage is not None:
         scores["vector_coverage"] = featurizer.coverage
     info = {
@@ -220,4 +276,5 @@ def best_model(folder: RunFolder) -> Model:
         "bytes_seen": round(report.metrics["bytes_seen"]),
         "made_with": {"textnets": __version__, "torch": str(torch.__version__)},
     }
+    origin |= {"parent": settings.train.parent} if settings.train.parent else {}
     return Model(settings, network, featurizer, labels, info | origin, source)

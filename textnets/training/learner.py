@@ -19,6 +19,7 @@ from textnets.training.worker_group import WorkerGroup
 
 class Learner(Protocol):
     path: PathChoice
+    guessing_loss: float
 
     @property
     def objective(self) -> Objective: ...
@@ -53,16 +54,16 @@ def build_optimizer(model: torch.nn.Module, plan: Plan) -> torch.optim.Optimizer
             groups, plan.lr, momentum=0.9, nesterov=True, weight_decay=decay, fused=True
         )
     if plan.settings.optimizer == "muon":
-        matrices = model.hidden_matrices() if isinstance(model, Network) else []
-        if not matrices:
+        if not isinstance(model, Network) or not (matrices := model.hidden_matrices()):
             raise UserError("Only the language models train with muon. Set train.optimizer=adam.")
-        return Muon(groups, plan.lr, decay, matrices)
+        return Muon(matrices, model.rates_beside_muon(), plan.lr, decay)
     return torch.optim.AdamW(groups, plan.lr, weight_decay=decay, fused=True)
 
 
 class GradientLearner:
     def __init__(self, objective: Objective, plan: Plan, group: WorkerGroup) -> None:
         self.objective, self.plan, self.group = objective, plan, group
+        self.guessing_loss = objective.guessing_loss
         self.gradients = Gradients(objective, plan, group)
         with self._naming_out_of_memory():
             self.path = choose_path(self.gradients)

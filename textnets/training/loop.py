@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from statistics import fmean
 from typing import Any
 
 import torch
@@ -16,6 +17,8 @@ from textnets.training.plan import Plan
 from textnets.training.worker_group import WorkerGroup
 
 FOLDS = "val_folds"  # among the figures of a run that is cross-validated
+EXPLODED = 10  # times the loss of guessing, which a run may pass only between two validations
+HOPELESS, LEAST_STEPS = 0.5, 20  # a run of this many steps must not end this far above guessing
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,18 @@ def is_finished(history: Sequence[Report], plan: Plan) -> bool:
     return history[-1].step >= plan.steps or stale >= (plan.settings.patience or math.inf)
 
 
+def divergence(history: Sequence[Report], plan: Plan, guessing: float) -> str | None:
+    """How the latest report shows that training has failed, if it does."""
+    last = history[-1]
+    if not all(map(math.isfinite, last.metrics.values())):
+        return "the loss is no longer a number"
+    loss, limit = last.metrics["loss"], EXPLODED * guessing if last.validated else math.inf
+    if last.step == plan.steps >= LEAST_STEPS:
+        loss = fmean(r.metrics["loss"] for r in history if r.step > plan.steps * 7 / 8)
+        limit = guessing + HOPELESS
+    return f"the loss is {loss:,.1f}, and guessing scores {guessing:.1f}" if loss > limit else None
+
+
 def fit(
     learner: Learner, plan: Plan, group: WorkerGroup, history: Sequence[Report] = ()
 ) -> Iterator[Report]:
@@ -78,12 +93,11 @@ def fit(
         }
         if validating and math.isfinite(loss):
             metrics |= validate(learner.objective)
-        if not all(map(math.isfinite, metrics.values())):
-            raise RunError(
-                f"Training diverged by step {step}: the loss is no longer a number. "
-                f"Lower train.lr (now {plan.lr:g})."
-            )
         history.append(Report(step, metrics, validating))
+        if sign := divergence(history, plan, learner.guessing_loss):
+            raise RunError(
+                f"Training diverged by step {step}: {sign}. Lower train.lr (now {plan.lr:g})."
+            )
         yield history[-1]
         finished = validating and is_finished(history, plan)
         logged, clock = step, time.perf_counter()

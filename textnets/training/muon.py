@@ -1,36 +1,76 @@
-"""Muon (Jordan et al. 2024) for a network's hidden matrices, and AdamW for the rest."""
+"""Muon (Jordan et al. 2024) for a network's hidden matrices, and AdamW for the rest.
 
-from collections.abc import Callable, Iterable, Sequence
+As in NorMuon (Li et al. 2025), each unit's updates are then brought to one size.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-MOMENTUM = 0.95
-QUINTIC, ITERATIONS = (3.4445, -4.7750, 2.0315), 5
-ADAMS_SIZE = 0.2  # the root mean square of Adam's updates, so that both take the same rate
+from textnets.kernels.precision import training_dtype
+
+MOMENTUM, SIZE_MEMORY, ADAMS_BETAS = 0.9, 0.95, (0.9, 0.99)
+QUINTIC = 3.4445, -4.7750, 2.0315
+ITERATIONS = 3  # five learned no more here
+ADAMS_SIZE = 0.2  # the root mean square of Adam's updates, so that both take like rates
+
+
+def _polynomial(gram: Tensor) -> Tensor:
+    a, b, c = QUINTIC
+    factor = torch.addmm(gram, gram, gram, beta=b, alpha=c)
+    factor.diagonal().add_(a)
+    return factor
+
+
+def newton_schulz(wide: Tensor) -> Tensor:
+    for _ in range(ITERATIONS):
+        wide = _polynomial(wide @ wide.T) @ wide
+    return wide
+
+
+def newton_schulz_on_gram(wide: Tensor) -> Tensor:
+    """The same with only two products of full size. It needs float32."""
+    gram = wide @ wide.T
+    whole = factor = _polynomial(gram)
+    for _ in range(ITERATIONS - 1):
+        gram = factor @ gram @ factor
+        factor = _polynomial(gram)
+        whole = factor @ whole
+    return whole @ wide
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:
-    """By Newton-Schulz, in float32: torch's own Muon uses bf16, which many CPUs only emulate."""
+    """torch's own Muon always computes in bf16, which many CPUs only emulate."""
     is_tall = matrix.shape[0] > matrix.shape[1]
     x = (matrix.T if is_tall else matrix) / matrix.norm().clamp(min=1e-7)
-    a, b, c = QUINTIC
-    for _ in range(ITERATIONS):
-        gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
-    return x.T if is_tall else x
+    x = newton_schulz(x.to(training_dtype(x.device))) if x.is_cuda else newton_schulz_on_gram(x)
+    return (x.T if is_tall else x).to(matrix.dtype)
 
 
 class Muon(torch.optim.AdamW):
     def __init__(
-        self, groups: Iterable[dict[str, Any]], lr: float, decay: float, matrices: Sequence[Tensor]
+        self, matrices: Sequence[Tensor], others: Mapping[Tensor, float], lr: float, decay: float
     ) -> None:
-        own = set(matrices)
+        """`matrices` are (in, out), and `others` have their rates as multiples of `lr`."""
         rest = [
-            group | {"params": [p for p in group["params"] if p not in own]} for group in groups
+            {"params": [x], "lr": lr * share, "weight_decay": 0.0} for x, share in others.items()
         ]
-        super().__init__([{"params": list(matrices)}, *rest], lr, weight_decay=decay, fused=True)
+        groups = [{"params": list(matrices)}, *rest]
+        super().__init__(groups, lr, ADAMS_BETAS, weight_decay=decay, fused=True)
+
+    def _update(self, matrix: Tensor) -> Tensor:
+        state, gradient = self.state[matrix], matrix.grad
+        assert gradient is not None
+        if not state:
+            state |= {"momentum": torch.zeros_like(matrix), "size": torch.zeros_like(matrix[0])}
+        state["momentum"].lerp_(gradient, 1 - MOMENTUM)
+        update = orthogonalised(gradient.lerp(state["momentum"], MOMENTUM))  # Nesterov
+        squares = update.square().mean(0)
+        evening = (state["size"].lerp_(squares, 1 - SIZE_MEMORY) + 1e-20).rsqrt()
+        same_norm = (squares.sum() / (squares * evening.square()).sum().clamp(min=1e-20)).sqrt()
+        return update.mul_(evening * same_norm)
 
     @torch.no_grad()
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
@@ -41,8 +81,6 @@ class Muon(torch.optim.AdamW):
         finally:
             self.param_groups = every
         for matrix in first["params"]:
-            momentum = self.state[matrix].setdefault("momentum", torch.zeros_like(matrix))
-            momentum.lerp_(matrix.grad, 1 - MOMENTUM)
-            update = orthogonalised(matrix.grad.lerp(momentum, MOMENTUM))  # Nesterov
+            rate = first["lr"] * ADAMS_SIZE * max(matrix.shape) ** 0.5
             matrix.mul_(1 - first["lr"] * first["weight_decay"])
-            matrix.sub_(update, alpha=first["lr"] * ADAMS_SIZE * max(matrix.shape) ** 0.5)
+            matrix.sub_(self._update(matrix), alpha=rate)

@@ -1,5 +1,6 @@
 """A task on a corpus: each batch's loss, and the validators that give the task's figures."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
@@ -23,6 +24,7 @@ BatchBuilder = Callable[[int, slice], list[Tensor]]
 
 class Objective(Protocol):
     validators: list[Validator]
+    guessing_loss: float  # of a model that gives every answer the same score
 
     @property
     def model(self) -> Network: ...
@@ -53,6 +55,8 @@ def ahead_of_gpu(build: BatchBuilder, device: torch.device) -> BatchBuilder:
 
 
 class NextByteObjective:
+    guessing_loss = math.log(256)
+
     def __init__(
         self,
         model: CharLM,
@@ -127,6 +131,8 @@ class LabelObjective:
         self.shards, self.validation, self.plan, self.group = shards, validation, plan, group
         self.batches = RowBatches(shards, plan.batch_size, plan.settings.seed)
         self.batch = ahead_of_gpu(self._examples, group.device)
+        any_label = self._targets({"label": Ragged.of([np.zeros(1)], np.int32)})
+        self.guessing_loss = float(model.loss(torch.zeros(1, classes, len(model.mix)), any_label))
         self.validators: list[Validator] = [self._task_figures]
 
     def _targets(self, columns: Columns) -> Tensor:

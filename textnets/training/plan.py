@@ -7,6 +7,17 @@ from textnets.models.settings import Settings, TrainSettings
 from textnets.models.tasks import Task
 
 
+def _power_of_two(near: float, least: int, most: int) -> int:
+    return min(max(2 ** round(math.log2(near)), least), most)
+
+
+def _lanes(train: TrainSettings, bytes_in_epochs: float) -> int:
+    """A language model learns most with about as many bytes in a step as there are steps."""
+    limits = train.max_steps, train.max_bytes and math.sqrt(train.max_bytes)
+    step_bytes = min(filter(None, limits), default=math.sqrt(bytes_in_epochs))
+    return _power_of_two(step_bytes / train.seq_length, 16, 512)
+
+
 @dataclass(frozen=True)
 class Plan:
     settings: TrainSettings
@@ -24,17 +35,17 @@ class Plan:
     ) -> "Plan":
         """For a training split of `rows` texts and `size` bytes."""
         train, kind = settings.train, settings.kind
-        batch_size = train.batch_size or 2 ** min(max(round(math.log2(rows / 3) / 2), 4), 10)
-        lr = train.lr or kind.default_lr(settings.model)
+        lr = train.lr or kind.default_lr(settings.model, train.optimizer)
+        epochs = train.epochs or kind.default_epochs(settings.model, rows, size)
         if kind.task.unit == "rows":
-            batch_size = min(batch_size, rows)
+            batch_size = min(train.batch_size or _power_of_two(math.sqrt(rows / 3), 16, 1024), rows)
             bytes_per_step = batch_size * size / rows
             steps_per_epoch = rows / batch_size
         else:
+            batch_size = train.batch_size or _lanes(train, epochs * size)
             bytes_per_step = float(batch_size * train.seq_length)
             steps_per_epoch = size / bytes_per_step
         limits = [train.max_steps, train.max_bytes and train.max_bytes / bytes_per_step]
-        epochs = train.epochs or kind.default_epochs(settings.model, rows, size)
         steps = math.ceil(min(filter(None, limits), default=epochs * steps_per_epoch))
         if kind.estimator and kind.estimator.counts_rows:
             steps = min(steps, math.ceil(steps_per_epoch))
@@ -56,10 +67,18 @@ class Plan:
             factor = 1 - done if self.settings.schedule == "linear" else 1
         return factor * min(1, (steps_done + 1) / max(self.settings.warmup * self.steps, 1))
 
+    @property
+    def _checkpoint_every(self) -> int | None:
+        return self.settings.checkpoint_every or (1000 if self.steps > 8000 else None)
+
+    @property
+    def bytes_between_checkpoints(self) -> float:
+        return min(self._checkpoint_every or self.steps / 8, self.steps) * self.bytes_per_step
+
     def checkpoints_at(self, step: int) -> bool:
         if step == self.steps or step in self.rungs:
             return True
-        if every := self.settings.checkpoint_every or (1000 if self.steps > 8000 else None):
+        if every := self._checkpoint_every:
             return step % every == 0
         return step * 8 // self.steps > (step - 1) * 8 // self.steps
 

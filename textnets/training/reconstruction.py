@@ -29,6 +29,8 @@ def _dense(columns: Columns) -> Tensor:
 
 
 class ReconstructionObjective:
+    guessing_loss = 1.0  # the error is a share of the variance
+
     def __init__(
         self,
         model: Dictionary,
@@ -38,7 +40,7 @@ class ReconstructionObjective:
         plan: Plan,
         group: WorkerGroup,
     ) -> None:
-        self.model, self.plan, self.group = model, plan, group
+        self.model, self.source, self.plan, self.group = model, source, plan, group
         self.writer = source.writer if source.sites[model.site].per_position else None
         records = itertools.islice(corpus.records("validation"), SCORED_TEXTS)
         self.texts = [clean(record["text"])[:SCORED_CHARS] for record in records]

@@ -1,20 +1,20 @@
 """When a run or a sweep may be continued, and what may differ from its first command."""
 
-import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from textnets.errors import UserError
-from textnets.io.storage import Location
 from textnets.models.settings import BUDGET_KEYS, LATER_KEYS
 from textnets.training.job import Job
 from textnets.training.loop import Report, is_finished
 from textnets.training.run_folder import RunFolder, storable
 
-logger = logging.getLogger(__name__)
-
 # Changing these leaves what was learned so far valid.
 FREE_KEYS = ("train.checkpoint_every", "train.micro_batch_size", "train.patience", "train.min_gain")
+# Their defaults follow the budget, or have changed between releases.
+CHOSEN_KEYS = tuple(
+    f"train.{name}" for name in ("optimizer", "batch_size", "seq_length", "lr", "weight_decay")
+)
 
 
 def _refusal(folder: RunFolder, difference: str) -> UserError:
@@ -24,21 +24,12 @@ def _refusal(folder: RunFolder, difference: str) -> UserError:
     )
 
 
-def folder_to_resume(
-    storage: Location,
-    name: str,
-    kind: str,
-    values: Mapping[str, Any],
-    metric: str,
-    corpus_fingerprint: str,
-) -> RunFolder | None:
-    """Budgets are left to the two functions below, which know how far the work has come."""
-    folder = RunFolder.latest(storage, name, kind)
-    if folder is None:
-        logger.info("There is nothing to resume for %s, so it starts from the beginning.", name)
-        return None
+def require_same_work(
+    folder: RunFolder, values: Mapping[str, Any], metric: str, corpus_fingerprint: str
+) -> None:
+    """Budgets are left to the two `reopen` functions, which know how far the work has come."""
     record = folder.record()
-    before = record["values"] | {"train.metric": record["metric"]}
+    before = LATER_KEYS | record["values"] | {"train.metric": record["metric"]}
     differences = [
         f"{key} was {before[key]}, and is now {value}"
         for key, value in (storable(values) | {"train.metric": metric}).items()
@@ -52,14 +43,18 @@ def folder_to_resume(
         )
     if differences:
         raise _refusal(folder, "; ".join(differences))
-    return folder
 
 
-def as_it_began(folder: RunFolder, values: Mapping[str, Any]) -> dict[str, Any]:
-    """Overrides for the settings that did not exist when the run or sweep began."""
+def as_it_began(
+    folder: RunFolder, values: Mapping[str, Any], given: Collection[str]
+) -> dict[str, Any]:
+    """Overrides for the settings that were not `given`, and were chosen otherwise or did not exist
+    when the run or sweep began."""
     before = folder.record()["values"]
-    new = (LATER_KEYS.keys() & values.keys()) - before.keys() - {"train.metric"}
-    return {key: LATER_KEYS[key] for key in new if values[key] != LATER_KEYS[key]}
+    new = (LATER_KEYS.keys() & values.keys()) - before.keys() - {"train.metric", "train.parent"}
+    then = {key: LATER_KEYS[key] for key in new}
+    then |= {key: before[key] for key in CHOSEN_KEYS if key in before and key in values}
+    return {key: value for key, value in then.items() if key not in given and values[key] != value}
 
 
 def reopen_run(folder: RunFolder, job: Job) -> list[Report]:

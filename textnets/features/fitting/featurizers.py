@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -76,6 +77,21 @@ def fit_mean_vectors(settings: FeatureSettings, texts: list[str]) -> MeanVectors
     found = sum(count for word, count in counts.items() if featurizer.find(word) is not None)
     featurizer.coverage = found / max(counts.total(), 1)
     return featurizer
+
+
+@dataclass(frozen=True)
+class Inherited:
+    """The features of the model that a run starts from."""
+
+    featurizer: Featurizer
+    classes: Sequence[str]
+    fingerprint: str
+
+    def for_rows(self, rows: Sequence[tuple[str, Any]], classes: Sequence[str]) -> Featurizer:
+        own = self.featurizer
+        if own.settings.kind == "tokens" and classes != self.classes:
+            return fit_tokens(own.settings, rows, classes, own)
+        return own
 
 
 def fit_featurizer(

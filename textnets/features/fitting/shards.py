@@ -3,6 +3,7 @@
 import logging
 import uuid
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol
 
@@ -16,7 +17,7 @@ from textnets.features.cache import (
     labelled_rows,
 )
 from textnets.features.featurizer import FeatureSettings
-from textnets.features.fitting.featurizers import fit_featurizer, training_sample
+from textnets.features.fitting.featurizers import Inherited, fit_featurizer, training_sample
 from textnets.io.progress import progress_bar
 from textnets.io.storage import Location
 
@@ -78,17 +79,24 @@ def ensure_features(
     fraction: float,
     mapper: Mapper,
     encoder: Encoder | None = None,
+    inherited: Inherited | None = None,
 ) -> FeatureSet:
     labels = class_labels(corpus)
-    cache = cache_folder(
-        storage, corpus, settings, fraction, encoder.fingerprint if encoder else ""
-    )
+    if inherited:  # which holds the vectors, so their file may be gone
+        settings = replace(settings, vectors=None)
+    origin = inherited or encoder
+    cache = cache_folder(storage, corpus, settings, fraction, origin.fingerprint if origin else "")
     if cached := FeatureSet.cached(cache):
         return cached
 
     logger.info("Fitting %s features on the training split.", settings.kind)
     sample = list(training_sample(settings, corpus, fraction))
-    featurizer = fit_featurizer(settings, sample, labels, encoder.model.embed if encoder else None)
+    embed = encoder.model.embed if encoder else None
+    featurizer = (
+        inherited.for_rows(sample, labels)
+        if inherited
+        else fit_featurizer(settings, sample, labels, embed)
+    )
     del sample
     if featurizer.coverage is not None:
         logger.info("The vectors cover %.1f%% of the training words.", 100 * featurizer.coverage)

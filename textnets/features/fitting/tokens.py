@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from textnets.features.featurizer import FeatureSettings
+from textnets.features.featurizer import FeatureSettings, Featurizer
 from textnets.features.fitting.vectors import read_vectors
 from textnets.features.ragged import Ragged
 from textnets.features.text import cased_tokens
@@ -53,12 +53,15 @@ def _commonest_buckets(frequency: np.ndarray, limit: int) -> np.ndarray:
     return np.sort(np.concatenate([of_words, characters])).astype(np.int32)
 
 
-def _ngram_arrays(by_class: Sequence[list[int]], documents: Ragged) -> dict[str, np.ndarray]:
+def _ngram_arrays(
+    by_class: Sequence[list[int]], documents: Ragged, kept: np.ndarray | None
+) -> dict[str, np.ndarray]:
     """`documents` are each text's buckets, and `by_class` the numbers of each class's texts."""
     frequency = np.zeros(ALL_BUCKETS, np.int32)
     for number in range(len(documents)):
         frequency[documents[number]] += 1  # once, however often it occurs
-    kept = _commonest_buckets(frequency, min(MOST_NGRAMS, MOST_NGRAM_WEIGHTS // len(by_class)))
+    if kept is None:
+        kept = _commonest_buckets(frequency, min(MOST_NGRAMS, MOST_NGRAM_WEIGHTS // len(by_class)))
     columns, counts = column_table(kept), np.zeros((len(by_class), 1 + len(kept)), np.float32)
     for count, of_class in zip(counts, by_class, strict=True):
         for number in of_class:
@@ -83,9 +86,15 @@ def _ngram_arrays(by_class: Sequence[list[int]], documents: Ragged) -> dict[str,
 
 
 def fit_tokens(
-    settings: FeatureSettings, rows: Iterable[tuple[str, Sequence[str]]], classes: Sequence[str]
+    settings: FeatureSettings,
+    rows: Iterable[tuple[str, Sequence[str]]],
+    classes: Sequence[str],
+    parent: Featurizer | None = None,
 ) -> Tokens:
-    """`rows` are texts with their labels, and `classes` are in the order of the model's scores."""
+    """`rows` are texts with their labels, and `classes` are in the order of the model's scores.
+
+    A parent's words and n-grams stay, and only what they say of each class is counted anew.
+    """
     counts: Counter[str] = Counter()
     by_class: dict[str, list[int]] = {name: [] for name in classes}
     buckets, ends = array("i"), [0]  # one block, which goes back to the system afterwards
@@ -97,8 +106,11 @@ def fit_tokens(
         buckets.frombytes(ngram_buckets(document)[0].tobytes())
         ends.append(len(buckets))
     documents = Ragged(np.frombuffer(buckets, np.int32), np.array(ends))
+    if parent:
+        arrays = _ngram_arrays(list(by_class.values()), documents, parent.arrays["buckets"])
+        return Tokens(settings, parent.vocabulary, parent.arrays | arrays, parent.coverage)
     vocabulary = [token for token, count in counts.most_common(MOST_TOKENS) if count >= 2]
-    arrays, coverage = _ngram_arrays(list(by_class.values()), documents), None
+    arrays, coverage = _ngram_arrays(list(by_class.values()), documents, None), None
     if settings.vectors:
         arrays["vectors"], coverage = _initial_vectors(settings, vocabulary, counts)
     return Tokens(settings, vocabulary, arrays, coverage)

@@ -1,0 +1,79 @@
+"""Starting from another model's weights."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from textnets import bundle
+from textnets.errors import UserError
+from textnets.features.fitting.featurizers import Inherited
+from textnets.io.storage import Location
+from textnets.models.classifier import Classifier
+from textnets.models.network import Network
+from textnets.models.settings import Settings
+from textnets.models.unit_classifier import UnitClassifier
+from textnets.training.source import Source
+
+PARENTS = "parents"
+
+
+def inherited(parent: Source, wanted: Settings, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that the parent's weights fix. `given` are those that the user set."""
+    own = parent.model._settings
+    if own.kind.estimator or not own.kind.trainable:
+        raise UserError(
+            f"{parent.name} is no network of ours, so training cannot go on from it. Drop --from; "
+            "to build on a Hugging Face model, name it in features.encoder or model.source."
+        )
+    if own.kind is not wanted.kind:
+        raise UserError(
+            f"{parent.name} is a {own.kind.name}, and cannot go on as a {wanted.kind.name}. "
+            f"Train the recipe {own.kind.name}, or drop --from."
+        )
+    fixed = {
+        key: value
+        for key, value in own.flat().items()
+        if not key.startswith("train.") and key not in own.kind.keys_beside_weights
+    }
+    for key in fixed.keys() & given.keys():
+        if wanted.flat()[key] != fixed[key]:
+            raise UserError(
+                f"{key} is {fixed[key]} in {parent.name}, whose weights depend on it. "
+                f"Leave out {key}, or drop --from."
+            )
+    return fixed | {"train.parent": parent.name}
+
+
+@dataclass(frozen=True)
+class Parent:
+    """A copy in the storage, so that workers need no registry."""
+
+    folder: Location
+    labels: list[str] | None  # None if its head is for another task
+
+    @classmethod
+    def saved(cls, parent: Source, settings: Settings, storage: Location) -> "Parent":
+        folder, model = storage / PARENTS / parent.fingerprint, parent.model
+        if not (folder / "source" / bundle.DESCRIPTION).is_file():
+            parent.save(folder)
+        return cls(
+            folder, model.labels if model.multi_label == settings.train.multi_label else None
+        )
+
+    def has_head_for(self, labels: list[str]) -> bool:
+        return labels == self.labels
+
+    def features(self) -> Inherited:
+        model = Source.reopen(self.folder)
+        assert model._featurizer
+        return Inherited(model._featurizer, model.labels, self.folder.name)
+
+    def start(self, network: Network, labels: Sequence[str] = ()) -> None:
+        """Gives `network` all the weights that still apply."""
+        trained = Source.reopen(self.folder)._network
+        weights = (trained.reader if isinstance(trained, UnitClassifier) else trained).state_dict()
+        if isinstance(network, Classifier):
+            calibration = (name for name, _ in trained.named_buffers(recurse=False))
+            left = (*calibration, *(() if self.has_head_for(list(labels)) else network.head))
+            weights = {name: x for name, x in weights.items() if not name.startswith(left)}
+        network.load_state_dict(network.state_dict() | weights)
