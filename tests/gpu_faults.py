@@ -16,13 +16,16 @@ def emulate_cuda_graph(kernel, buffers):
         def forward(ctx, *inputs):
             ctx.inputs = [x.detach().requires_grad_(x.requires_grad) for x in inputs]
             with torch.enable_grad():
-                ctx.hiddens, cell = kernel(*ctx.inputs)
-            return ctx.hiddens.detach(), cell.detach()
+                outputs = kernel(*ctx.inputs)
+            ctx.output = outputs if torch.is_tensor(outputs) else outputs[0]
+            return (
+                outputs.detach() if torch.is_tensor(outputs) else tuple(x.detach() for x in outputs)
+            )
 
         @staticmethod
-        def backward(ctx, gradient, _):
+        def backward(ctx, gradient, *_):
             wanted = [x for x in ctx.inputs if x.requires_grad]
-            found = torch.autograd.grad(ctx.hiddens, wanted, gradient)
+            found = torch.autograd.grad(ctx.output, wanted, gradient)
             filled = (b.copy_(x).detach() for b, x in zip(gradient_buffers, found, strict=True))
             return tuple(next(filled) if x.requires_grad else None for x in ctx.inputs)
 

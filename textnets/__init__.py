@@ -3,6 +3,7 @@
 The public interface is the names in `__all__`. Every submodule is private.
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,12 @@ if TYPE_CHECKING:
     from textnets.api.probe import probe
     from textnets.api.train import train
     from textnets.api.tune import tune
+
+# Idle threads spin before they sleep. At the libraries' defaults they spin for so long that one
+# busy core slows a step twentyfold. Each library reads its setting once, when it is imported.
+if "OMP_WAIT_POLICY" not in os.environ:
+    os.environ.setdefault("GOMP_SPINCOUNT", "2000")
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
 
 __version__ = "0.1.0"
 __all__ = [

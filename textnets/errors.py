@@ -4,12 +4,24 @@ import difflib
 import re
 from collections.abc import Iterable
 
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\ud800-\udfff]")
 
-class UserError(Exception):
+
+def printable(text: str) -> str:
+    """A user's text must not be able to send commands to the terminal."""
+    return _UNPRINTABLE.sub("\ufffd", text)
+
+
+class _Message(Exception):
+    def __str__(self) -> str:
+        return printable(super().__str__())
+
+
+class UserError(_Message):
     """A mistake in the user's input. The message names the cause and the remedy."""
 
 
-class RunError(Exception):
+class RunError(_Message):
     """A failure that is not the user's mistake, but has a known cause and remedy."""
 
 

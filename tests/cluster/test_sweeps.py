@@ -3,8 +3,10 @@ import pytest
 import ray
 
 import textnets
-from tests.support import wait_for
+from tests.support import SMALL_LM, wait_for
+from textnets.io.storage import storage_root
 from textnets.registry.store import Store
+from textnets.training.run_folder import RunFolder
 
 STATUSES = {"finished": "FINISHED", "stopped": "KILLED", "failed": "FAILED"}
 
@@ -76,3 +78,28 @@ def test_trials_that_diverge_or_run_out_of_memory_do_not_end_the_sweep(corpus, m
         assert (trial["status"] != "failed") == sound
     errors = " ".join(trial["error"] or "" for trial in trials)
     assert trials[0]["score"] and "diverged" in errors and "Out of memory" in errors
+
+
+def test_a_failed_trial_is_still_failed_when_the_sweep_is_resumed(corpus, monkeypatch):
+    def sweep(samples):
+        settings = SMALL_LM | {"train.max_steps": 8, "num_samples": samples}
+        return textnets.tune("char_lstm", corpus, "replayed", settings=settings, resume=True)
+
+    sweep(1)
+    (trial,) = RunFolder.latest(storage_root(None), "replayed", "sweep").trials()
+    trial.update(status="failed", error="It diverged after its checkpoints.")
+    studies, create = [], optuna.create_study
+    monkeypatch.setattr(
+        optuna, "create_study", lambda **o: studies.append(create(**o)) or studies[0]
+    )
+    assert [trial["status"] for trial in sweep(2)["trials"]][-1] == "failed"
+    assert [trial.state.name for trial in studies[0].trials] == ["FAIL", "COMPLETE"]
+
+
+def test_a_sweep_for_the_best_unit_from_a_parent(corpus, language_model):
+    settings = {"num_samples": 2, "train.max_bytes": 40_000}
+    result = textnets.tune("sentiment_unit", corpus, "unit", settings=settings, from_model="lm/1")
+    assert all(list(trial["settings"]) == ["train.seq_length"] for trial in result["trials"])
+    best = max(trial["score"] for trial in result["trials"])
+    assert result["metrics"]["sentiment/best_unit_mcc"] == best
+    assert textnets.load("unit").info["parent"] == "models:/lm/1"

@@ -3,6 +3,9 @@ import pytest
 from gensim.models import KeyedVectors
 from sklearn.feature_extraction.text import TfidfVectorizer
 
+import textnets
+from tests.io.test_everyday_exports import FAULTS
+from tests.support import trained_here
 from textnets.corpus.synthetic import synthetic_reviews
 from textnets.errors import UserError
 from textnets.features.featurizer import FeatureSettings
@@ -103,3 +106,52 @@ def test_an_ngram_counts_for_more_if_it_is_early_or_tells_the_classes_apart():
     assert weight("cat", "pen cat") > 2 * weight("pen", "pen cat")
     text = "cat" + " x" * 19 + " dog"
     assert weight("cat", text) / weight("dog", text) == pytest.approx(2.5 / (1 + 1.5 / np.e))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("खाना अच्छा था", ["खाना", "अच्छा", "था"]),
+        ("ดีมาก", ["ดีมาก", "ดีม", "มา", "าก"]),
+        ("Cafe\u0301 ☕\ufe0f👍🏽👩‍👧🇳🇱 a", ["café", "☕", "👍🏽", "👩‍👧", "🇳🇱"]),
+    ],
+)
+def test_terms_in_any_script(text, expected):
+    assert terms(text) == expected
+
+
+def test_a_stored_featurizer_keeps_its_tokeniser():
+    texts = ["खाना हम", "बहुत 👍"]
+    for version, vocabulary in ((1, ["बह", "हम"]), (2, ["खाना", "बहुत", "हम", "👍"])):
+        featurizer = fit_tfidf(FeatureSettings(max_df=1, tokeniser=version), texts)
+        assert featurizer.vocabulary == vocabulary and dense(featurizer, texts).any(1).all()
+        assert (b"tokeniser" in featurizer.files()["features.json"]) == (version > 1)
+
+
+@pytest.mark.parametrize("name", ["hi.csv", "emoji.csv"])
+def test_keywords_separate_the_classes_in_any_script(name, tmp_path):
+    corpus = textnets.prepare(FAULTS / name, tmp_path)["corpus"]
+    assert textnets.evaluate(trained_here("svm", corpus, {})[0], corpus)["accuracy"] > 0.97
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ((FAULTS / "v.short.txt").read_text(), "line 3: 'parcel' has 2 numbers, and should have 3"),
+        ((FAULTS / "v.one.txt").read_text(), "line 3: 'parcel' has 1 numbers"),
+        ("2 3\nfirst 1\nb 1 2 3\n", "line 2: 'first' has 1 numbers"),
+        ("a 1 2\n\nb 1 2 3\nc 1 2\n", "line 3: 'b' has 3 numbers"),
+        ("a 1 2\nb 1 nan\n", "line 2: 'b' has a value that is not a finite"),
+        ("3 2\na 1 2\n", "has 1 words, and its first line promises 3"),
+    ],
+    ids=range(6),
+)
+def test_a_bad_row_of_vectors_is_named(content, message, tmp_path):
+    (tmp_path / "v").write_text(content)
+    with pytest.raises(UserError, match=message):
+        read_vectors(Location.of(tmp_path / "v"), 100)
+
+
+def test_a_word_may_hold_spaces():
+    words, vectors = read_vectors(Location.of(FAULTS / "v.spaceword.glove.txt"), 100)
+    assert (words[1], vectors[1].tolist()) == (". . .", [1, 0, 4])

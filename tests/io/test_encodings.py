@@ -5,9 +5,9 @@ import pytest
 from textnets.api.inspect import inspect
 from textnets.corpus.inputs import plan_reading
 from textnets.errors import UserError
-from textnets.io.readers.examples import Tally
 from textnets.io.readers.options import ReadOptions
 from textnets.io.readers.sources import Source
+from textnets.io.readers.tally import Tally
 from textnets.io.readers.treebanks import read_conllu
 from textnets.io.storage import Location
 

@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 from textnets.api.inspect import inspect
 from textnets.corpus.inputs import plan_reading
 from textnets.errors import UserError
-from textnets.io.readers.columns import parse_rating
-from textnets.io.readers.examples import Tally
 from textnets.io.readers.options import MAX_RECORD_CHARS, ReadOptions
+from textnets.io.readers.ratings import parse_rating
+from textnets.io.readers.tally import Tally
 
 ROWS = [
     ("Crème brûlée, and it’s good", "01", 5.0),
@@ -210,14 +210,13 @@ def test_bad_rows_are_counted_by_reason(file):
     lines += ['{"text": "x", "deep": ' + "[" * depth + "]" * depth + "}" for depth in (150, 50_000)]
     lines += ["{'text': __import__('os').getcwd()}"]
     rows, skipped = read(file("a.jsonl", "\n".join(lines)))
-    assert len(rows) == 3
+    assert rows[3:] == [("x", "a", None)] and len(rows) == 4
     assert skipped == {
         "blank text": 1,
         "invalid JSON": 2,
         "not a JSON object": 1,
         "missing label": 1,
         "text is not a string": 1,
-        "rating is not a number": 1,
         "nested more than 100 deep": 2,
     }
 

@@ -67,7 +67,9 @@ def test_every_method_reads_a_table(classifier, language_model):
         np.testing.assert_array_equal(method(frame), method(TEXTS))
 
     rows = textnets.predict(topics, frame)["predictions"]
-    expected = zip(FORMS["records"], topics.predict(TEXTS), strict=True)
+    answers = topics.predict(TEXTS)
+    answers[1] = {"prediction": None, "score": None, "error": "line 2: blank text"}
+    expected = zip(FORMS["records"], answers, strict=True)
     assert rows == [record | answer for record, answer in expected]
     rows = textnets.embed("lm", FORMS["polars"], texts=TEXTS[:1])["embeddings"]
     found = [row["embedding"] for row in rows]

@@ -4,10 +4,17 @@ import torch
 from tests.gpu_faults import emulate_cuda_graph, emulate_cudnn_under_autocast, plant_paths
 from tests.support import same_tensors
 from tests.training.test_loop import set_up
+from textnets.bench.timing import random_objective
+from textnets.config.recipes import load_settings
 from textnets.kernels import window
+from textnets.kernels.cuda_graphs import graphed
 from textnets.kernels.vendor_lstm import vendor_lstm
-from textnets.kernels.window import graphed, portable_window
+from textnets.kernels.window import portable_window
+from textnets.models.densenet import GRAPH
+from textnets.training.gradients import Gradients
 from textnets.training.path_choice import fastest_correct_path
+from textnets.training.plan import Plan
+from textnets.training.worker_group import WorkerGroup
 
 DEFAULT = "hand-written backward"
 
@@ -70,3 +77,23 @@ def test_the_check_leaves_no_trace_in_the_run():
     fastest_correct_path(checked.gradients)
     assert checked.step(0) == plain.step(0)
     assert same_tensors(checked.state(), plain.state())
+
+
+@pytest.mark.parametrize(
+    ("recipe", "values"),
+    [
+        ("densenet", {"model.blocks": 2, "model.layers": 2, "features.max_features": 32}),
+        ("char-mlstm", {"model.num_units": 8, "model.num_layers": 3, "train.seq_length": 4}),
+    ],
+)
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_graphs_pass_the_start_up_check(recipe, values, device, monkeypatch):
+    settings = load_settings(recipe, values | {"train.batch_size": 8, "train.micro_batch_size": 4})
+    plan, group = Plan.of(settings, 100, 10_000), WorkerGroup(torch.device(device))
+    objective = random_objective(settings, plan, group)
+    if device == "cpu":
+        monkeypatch.setattr(torch.cuda, "make_graphed_callables", emulate_cuda_graph)
+        plant_paths(monkeypatch, **{GRAPH: lambda inputs: graphed(portable_window, inputs)})
+        default = objective.model.paths(group.device)[0]
+        monkeypatch.setattr(objective.model, "paths", lambda _: [default, GRAPH])
+    assert fastest_correct_path(Gradients(objective, plan, group)).rejected == {}

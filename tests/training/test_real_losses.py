@@ -9,8 +9,8 @@ from textnets.corpus.framing import frame
 from textnets.corpus.inputs import plan_reading
 from textnets.features.featurizer import FeatureSettings
 from textnets.features.fitting.featurizers import fit_mean_vectors
-from textnets.io.readers.examples import Tally
 from textnets.io.readers.options import ReadOptions
+from textnets.io.readers.tally import Tally
 from textnets.models.densenet import DenseNet, DenseNetSettings
 from textnets.models.lm_network import CharLM, CharLMSettings
 

@@ -45,8 +45,7 @@ def _as_corpus(data: Any, options: ReadOptions, labelled: bool) -> Iterator[tupl
         corpus = make_corpus([(TEST, reading) for reading in readings], job)
         yield corpus, ", ".join(map(str, paths)) or "a table"
     finally:
-        if scratch.is_folder():
-            scratch.filesystem.delete_dir(scratch.path)
+        scratch.delete_folder()
 
 
 def _scorer(corpus: Corpus, as_sets: bool, model: Model) -> Callable[[tuple[Shard, int]], Any]:
@@ -81,7 +80,7 @@ def _log(
     is_own = opened.model.info.get("corpus", {}).get("fingerprint") == corpus.fingerprint
     prefix = split if is_own else f"{split}_{corpus.fingerprint}"
     metrics = {f"{prefix}_{k}": value for k, value in scores.items() if isinstance(value, float)}
-    with store.explaining_failure("Run the command again when the store is back."):
+    with store.explaining_failure():
         folder = f"evaluation/version-{version.version}/{prefix}"
         log_results(store, str(version.run_id), folder, files, metrics)
 

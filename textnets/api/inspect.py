@@ -8,8 +8,8 @@ from textnets.api.prepare import summarise_corpus
 from textnets.corpus.inputs import Paths, as_paths, plan_reading
 from textnets.corpus.manifest import Corpus
 from textnets.corpus.shards import holds_shards
-from textnets.io.readers.examples import Tally
 from textnets.io.readers.options import ReadOptions
+from textnets.io.readers.tally import Tally
 from textnets.io.storage import Location, PathLike
 
 SAMPLE_ROWS = 5
@@ -46,10 +46,11 @@ def _inspect_files(paths: list[PathLike], options: ReadOptions) -> dict[str, Any
     sample = [example._asdict() for example in itertools.islice(examples, SAMPLE_ROWS)]
     for _ in examples:
         pass
-    tally.check(options.max_malformed)
+    tally.check(readings, options.max_malformed)
     return {
         "rows": tally.kept.total(),
         "skipped": dict(tally.skipped),
+        "without_rating": tally.without_rating(readings),
         "labels": dict(sorted(tally.labels.items())),
         "sample": sample,
         "files": [reading.describe() for reading in readings],

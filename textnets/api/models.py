@@ -10,7 +10,8 @@ from textnets.registry.versions import list_versions, move_alias, previous_holde
 
 
 def list_models(name: str | None = None) -> dict[str, Any]:
-    return {"models": list_versions(Store.open(), name)}
+    with (store := Store.open()).explaining_failure():
+        return {"models": list_versions(store, name)}
 
 
 def promote(model: str, alias: str, rollback: bool) -> dict[str, Any]:
@@ -20,10 +21,11 @@ def promote(model: str, alias: str, rollback: bool) -> dict[str, Any]:
         raise UserError(
             "Give either a version, as in `promote NAME/3`, or `promote NAME --rollback`."
         )
-    if rollback:
-        model = f"{model}/{previous_holder(store, model.removeprefix('models:/'), alias)}"
-    version = resolve(store, model)
-    before = move_alias(store, version.name, alias, str(version.version))
+    with store.explaining_failure():
+        if rollback:
+            model = f"{model}/{previous_holder(store, model.removeprefix('models:/'), alias)}"
+        version = resolve(store, model)
+        before = move_alias(store, version.name, alias, str(version.version))
     return {
         "model": f"models:/{version.name}/{version.version}",
         "alias": alias,

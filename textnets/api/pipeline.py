@@ -1,7 +1,9 @@
 """The stages in a row: small for the demo, and full size for a cluster."""
 
+import hashlib
 import json
 import logging
+import uuid
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,7 +16,7 @@ from textnets.cluster.connection import connect
 from textnets.cluster.workers import Workers
 from textnets.config.recipes import keys_of, load_settings
 from textnets.config.spaces import load_space
-from textnets.corpus.inputs import plan_reading
+from textnets.corpus.inputs import find_sources, plan_reading
 from textnets.corpus.manifest import MANIFEST, Corpus, is_corpus
 from textnets.corpus.synthetic import synthetic_reviews
 from textnets.errors import UserError
@@ -134,19 +136,37 @@ def _share_out(settings: Mapping[str, Any], spaces: Sequence[PathLike]) -> list[
     return shares
 
 
+def _stamp(inputs: Sequence[PathLike], read_options: Mapping[str, Any]) -> str:
+    """Changes when an input, or how it is read, may have."""
+    facts: list[Any] = [sorted(read_options.items())]
+    for source in find_sources(inputs):
+        for file in {s.location: 0 for s in (source, source.labels) if s}:
+            facts.append([str(file), file.usage(), file.is_file() and file.digest_of_ends()])
+    return hashlib.sha256(repr(facts).encode()).hexdigest()
+
+
 def _prepared(
     inputs: Sequence[PathLike], data: Location, read_options: Mapping[str, Any]
 ) -> dict[str, Any]:
+    stamp, stamp_file = _stamp(inputs, read_options).encode(), data.parent / "inputs.sha256"
     if not is_corpus(data):
-        return prepare(inputs, data, **read_options)
-    corpus = Corpus.open(data)
-    now = [reading.describe() for reading in plan_reading(inputs, ReadOptions(**read_options))]
-    # Releases name a detected encoding differently.
-    ignored = {"encoding": None}
-    if [file | ignored for file in corpus.manifest["files"]] != [file | ignored for file in now]:
-        raise UserError(f"{data} was prepared from other files or columns. Choose another --out.")
-    logger.info("The corpus is already prepared.")
-    return summarise_corpus(corpus)
+        prepare(inputs, data, **read_options)
+    elif stamp_file.is_file() and stamp_file.read_bytes() == stamp:
+        logger.info("The corpus is already prepared.")
+    else:
+        logger.info("The inputs may have changed, so they are read again.")
+        scratch = data.parent / f".corpus-{uuid.uuid4().hex[:8]}"
+        try:
+            fingerprint = prepare(inputs, scratch, **read_options)["fingerprint"]
+        finally:
+            scratch.delete_folder()
+        if fingerprint != Corpus.open(data).fingerprint:
+            raise UserError(
+                f"{data} was prepared from other files or columns, or the files have changed "
+                "since. Choose another --out and --name."
+            )
+    stamp_file.write_bytes(stamp)
+    return summarise_corpus(Corpus.open(data))
 
 
 def _probed(model: str, data: Location, out: Location, concepts: list[str]) -> dict[str, Any]:

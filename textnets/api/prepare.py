@@ -1,11 +1,12 @@
 """Preparing a corpus."""
 
 import logging
+from functools import partial
 from typing import Any
 
 from textnets.cluster.corpus_writing import make_corpus
-from textnets.corpus.inputs import listed_inputs, plan_reading, published_split
-from textnets.corpus.manifest import Corpus, claim
+from textnets.corpus.inputs import listed_inputs, plan_reading, published_split, require_apart
+from textnets.corpus.manifest import Corpus, claim, is_part_of
 from textnets.corpus.preparing import Preparation
 from textnets.corpus.shards import SPLITS
 from textnets.corpus.splitting import BY_HASH, TEST, VALIDATION
@@ -70,7 +71,8 @@ def prepare(
 
     `test_fraction` is 0.4, or 0 when `test` gives a published split. `read_options` are the
     command's column options: `text_column`, `label_column`, `rating_column`, `label_from_filename`,
-    `multi_label`, `label_separator`, `header`, `delimiter`, `encoding` and `max_malformed`.
+    `multi_label`, `label_separator`, `header`, `sheet`, `delimiter`, `encoding` and
+    `max_malformed`.
     """
     options, folder = ReadOptions(**read_options), Location.of(out)
     if test_fraction is not None and not 0 <= test_fraction < 1:
@@ -94,6 +96,7 @@ def prepare(
     if is_free and len(readings) == 1 and (parts := published_split(readings[0])):
         logger.info("Keeping the published split. --test-fraction makes a new one.")
         readings, held_out = [parts[0]], [*held_out, (TEST, parts[1])]
+    require_apart([*readings, *(reading for _, reading in held_out)], partial(is_part_of, folder))
     claim(folder, overwrite)
 
     splits = dict(held_out)

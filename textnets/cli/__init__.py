@@ -13,7 +13,13 @@ from typing import Annotated
 import typer
 
 from textnets import __version__
-from textnets.cli import data_commands, model_commands, registry_commands, train_commands
+from textnets.cli import (
+    data_commands,
+    model_commands,
+    registry_commands,
+    storage_commands,
+    train_commands,
+)
 from textnets.errors import RunError, UserError, redact
 
 app = typer.Typer(
@@ -26,6 +32,7 @@ app = typer.Typer(
 for group in (data_commands, train_commands, model_commands):
     app.add_typer(group.app)
 app.add_typer(registry_commands.app, name="models")
+app.add_typer(storage_commands.app, name="storage")
 
 
 def _show_version(asked: bool) -> None:
@@ -58,4 +65,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except OSError as error:
         if error.errno != errno.ENOSPC:
             raise
-        sys.exit(f"Error: the disk is full ({error}). Free some space, and run the command again.")
+        sys.exit(
+            f"Error: the disk is full ({error}). "
+            "`textnets storage prune` lists what can be deleted; then run the command again."
+        )

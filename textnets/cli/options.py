@@ -13,6 +13,8 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+from textnets.errors import printable
+
 Result = dict[str, Any]
 
 Model = Annotated[
@@ -59,24 +61,15 @@ Storage = Annotated[
 ]
 
 
-def _column(role: str) -> Any:
-    return Annotated[
-        str | None, Option(metavar="NAME|INDEX", help=f"The {role}'s column, if not found unaided.")
-    ]
+def _column(role: str, repeated: str = "") -> Any:
+    about = f"The {role}'s column, if not found unaided. {repeated}"
+    option = Option(metavar="NAME|INDEX", help=about)
+    return Annotated[list[str] | None, option] if repeated else Annotated[str | None, option]
 
 
 _READ_OPTIONS = {
-    "text_column": (_column("text"), None),
-    "label_column": (
-        Annotated[
-            list[str] | None,
-            Option(
-                metavar="NAME|INDEX",
-                help="The label's column, if not found unaided. Repeat it for columns of 0 or 1.",
-            ),
-        ],
-        None,
-    ),
+    "text_column": (_column("text", "Repeat it to join columns."), None),
+    "label_column": (_column("label", "Repeat it for columns of 0 or 1."), None),
     "multi_label": (
         Annotated[bool, Option("--multi-label", help="Each text has a set of labels.")],
         False,
@@ -94,6 +87,13 @@ _READ_OPTIONS = {
     ),
     "header": (
         Annotated[bool | None, Option(help="Whether a table has a header. Default: detected.")],
+        None,
+    ),
+    "sheet": (
+        Annotated[
+            str | None,
+            Option(metavar="NAME|INDEX", help="Of a workbook. Default: the one with most data."),
+        ],
         None,
     ),
     "delimiter": (
@@ -131,7 +131,7 @@ class _StderrHandler(logging.Handler):
         from textnets.io.progress import console
 
         warning = record.levelno >= logging.WARNING
-        text = f"{'Warning: ' * warning}{record.getMessage()}"
+        text = f"{'Warning: ' * warning}{printable(record.getMessage())}"
         console.print(
             text, style="yellow" if warning else None, markup=False, highlight=False, soft_wrap=True
         )

@@ -1,12 +1,12 @@
 """Each command's result for a person: a short table, and the command to run next."""
 
-import re
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from textnets.cli.options import Result
+from textnets.errors import printable
 
 MOST_ROWS = 24
 EVALUATION_DETAILS = (
@@ -20,7 +20,6 @@ EVALUATION_DETAILS = (
     "page",
 )
 REJECTED = ("not found", "too little data")
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def _cell(value: Any) -> str:
@@ -30,8 +29,7 @@ def _cell(value: Any) -> str:
         return ", ".join(map(_cell, value))
     if isinstance(value, float):
         return f"{value:.4g}"
-    # A user's text must not be able to send commands to the terminal.
-    return "" if value is None else _UNPRINTABLE.sub("\ufffd", str(value))
+    return "" if value is None else printable(str(value))
 
 
 def _short(text: Any, length: int = 60) -> str:
@@ -68,7 +66,7 @@ def _facts(facts: Mapping[str, Any]) -> None:
 
 
 def _next(*commands: str) -> None:
-    print("Next:", *(f"  textnets {command}" for command in commands), sep="\n")
+    print("Next:", *(f"  textnets {printable(command)}" for command in commands), sep="\n")
 
 
 def _labels(result: Result) -> None:
@@ -99,6 +97,7 @@ def inspected(result: Result) -> None:
             "delimiter": delimiter,
             "rows": result["rows"],
             "skipped": result["skipped"],
+            "without_rating": result["without_rating"] or None,
         }
     )
     _labels(result)
@@ -196,7 +195,7 @@ def predicted(result: Result) -> None:
         else row
         for row in result["predictions"]
     ]
-    own = ("prediction", "score", "explanation")
+    own = ("prediction", "score", "explanation", "error")
     added = list(dict.fromkeys(key for row in rows for key in row if key.startswith(own)))
 
     def longest(row: Mapping[str, Any]) -> str:
@@ -356,3 +355,26 @@ def promoted(result: Result) -> None:
 
 def served(result: Result) -> None:
     print(f"The tracking server has its own UI: {result['address']}")
+
+
+def _size(count: int) -> str:
+    from rich.filesize import decimal
+
+    return decimal(count)
+
+
+def measured(result: Result) -> None:
+    _facts({"storage": result["storage"]} | {k: _size(v) for k, v in result["bytes"].items()})
+    rows = ([x["folder"], _size(x["bytes"]), x["kept_because"]] for x in result["items"])
+    _table(["folder", "size", "kept because"], rows)
+    _next("storage prune")
+
+
+def pruned(result: Result) -> None:
+    if not result["items"]:
+        return print("Everything is still needed. `textnets storage usage` says why.")
+    _table(["folder", "size"], ([x["folder"], _size(x["bytes"])] for x in result["items"]), None)
+    size, where = _size(result["bytes"]), _cell(result["storage"])
+    return print(
+        f"Freed {size} in {where}." if result["deleted"] else f"To free these {size}, add --yes."
+    )

@@ -91,7 +91,11 @@ def train(
 @command(app, show.trained)
 def tune(
     space: Annotated[
-        str, Argument(help="A YAML file, or one of char_lstm, densenet, token_densenet.")
+        str,
+        Argument(
+            help="A YAML file, or one of char_lstm, sentiment_unit, densenet, "
+            "token_densenet, dictionary."
+        ),
     ],
     data: Data,
     name: Name,

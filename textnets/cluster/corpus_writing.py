@@ -1,7 +1,7 @@
 """Writing a corpus in this process if its input is small, and on Ray Data otherwise."""
 
 from textnets.cluster.routing import SMALL_CORPUS_BYTES, cluster_is_named
-from textnets.corpus.inputs import in_memory, size_up_to
+from textnets.corpus.inputs import in_memory, require_modest, size_up_to
 from textnets.corpus.manifest import Corpus
 from textnets.corpus.preparing import Preparation, corpus_here, write_corpus
 from textnets.io.readers.examples import Reading
@@ -10,6 +10,7 @@ from textnets.io.readers.examples import Reading
 def make_corpus(readings: list[tuple[int, Reading]], job: Preparation) -> Corpus:
     """`readings` pairs each file with its published split."""
     files = [reading for _, reading in readings]
+    require_modest(files)
     if in_memory(files) or (
         not cluster_is_named() and size_up_to(files, SMALL_CORPUS_BYTES) <= SMALL_CORPUS_BYTES
     ):

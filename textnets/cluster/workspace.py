@@ -86,7 +86,8 @@ class Workspace:
             class_labels(learned)
         if settings.features and not parent:
             cache_folder(root, corpus, settings.features, 1)  # finds a missing file of vectors
-        workspace = cls(corpus, root, Store.open(), parent and Parent.saved(parent, settings, root))
+        saved = Parent.saved(parent, settings, root) if parent else None
+        workspace = cls(corpus, root, Store.open(), saved)
         if parent and parent.model._source:  # its own copy, since the name may mean another by now
             read = settings.flat()[settings.source_key or ""]
             workspace._sources[read] = Source(read, parent.model._source)

@@ -14,6 +14,7 @@ import yaml
 from textnets.corpus.manifest import Corpus
 from textnets.errors import UserError, suggest
 from textnets.features.featurizer import FeatureSettings
+from textnets.features.text import LATEST_TOKENISER
 from textnets.io.storage import Location, PathLike
 from textnets.models.kinds import Kind, recipes
 from textnets.models.settings import BUDGET_KEYS, WATCHED_FIGURES, Settings, TrainSettings
@@ -92,7 +93,9 @@ def with_defaults(values: Values) -> Values:
         found = f"There is no recipe {name}" if name else "The file has no line `recipe: NAME`"
         raise UserError(f"{found}. {suggest(str(name), recipe_names())}")
     kind = recipe_names()[name]
-    defaults = {"model.kind": kind.name} | ({"features.kind": kind.reads[0]} if kind.reads else {})
+    defaults: Values = {"model.kind": kind.name}
+    if kind.reads:
+        defaults |= {"features.kind": kind.reads[0], "features.tokeniser": LATEST_TOKENISER}
     own = {key: value for key, value in values.items() if key not in ("recipe", "model.kind")}
     if own.get("features.encoder") and "encoder" in kind.reads:
         defaults["features.kind"] = "encoder"

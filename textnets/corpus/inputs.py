@@ -1,9 +1,10 @@
 """The data that the user's paths stand for: files, folders, globs, archives and other corpora."""
 
 import fnmatch
+import logging
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import compress
 from pathlib import PurePosixPath
@@ -12,16 +13,26 @@ from typing import Any
 from textnets.corpus.manifest import Corpus
 from textnets.corpus.shards import SPLITS, holds_shards
 from textnets.errors import UserError
-from textnets.io.readers.examples import Reading, readings_of, record_size
+from textnets.io.readers.examples import Reading, record_size
 from textnets.io.readers.options import ReadOptions
+from textnets.io.readers.planning import readings_of
 from textnets.io.readers.records import raw_records
 from textnets.io.readers.sources import Source, open_archive
 from textnets.io.storage import Location, PathLike
 from textnets.io.tables import is_table
 
+logger = logging.getLogger(__name__)
+
 Paths = PathLike | Iterable[PathLike]
 Input = PathLike | Source
-_NOT_DATA = re.compile(r"(^|/)(\.|__MACOSX/|~\$|(readme|licen[cs]e)(\.\w+)?$)", re.IGNORECASE)
+_NOT_DATA = re.compile(
+    r"(^|/)(\.|__MACOSX/|~\$|(readme|licen[cs]e)(\.\w+)?$|(desktop\.ini|thumbs\.db|icon\r)$)"
+    r"|(^|/)dataset_infos?\.json$",
+    re.IGNORECASE,
+)
+_ONE_TEXT = re.compile(r"|\.txt|\.\d+")  # the suffix of such a file
+MOST_UNPACKED_BYTES = 200_000_000  # of a tiny file
+MOST_STRAYS = 0.2  # of the files in a folder for each class
 _GLOB = re.compile(r"[*?\[]")
 
 
@@ -41,21 +52,28 @@ def _glob(pattern: Location) -> list[Location]:
     return [file for file in root.files() if matches(file.relative_to(root).split("/"), wanted)]
 
 
+def _leave_out(container: Location, names: Sequence[str], level: int = logging.INFO) -> None:
+    if names:
+        shown = ", ".join(map(repr, names[:5])) + f" and {len(names) - 5} more" * (len(names) > 5)
+        logger.log(level, "Leaving out of %s: %s.", container, shown)
+
+
 def _collection(container: Location, named: dict[str, Source]) -> list[Source]:
     """What a folder or an archive holds: texts with labels from its layout, or else data files."""
+    _leave_out(container, [name for name in named if _NOT_DATA.search(name)])
     named = {name: source for name, source in named.items() if not _NOT_DATA.search(name)}
-    if index := next((name for name in named if PurePosixPath(name).name == "cats.txt"), None):
-        return [Source(container, documents=tuple(_listed_documents(index, named)))]
-    nested = {PurePosixPath(name): source for name, source in named.items() if "/" in name}
-    one_text_each = all(re.fullmatch(r"|\.txt|\.\d+", source.suffix) for source in nested.values())
-    if one_text_each and len({name.parent.name for name in nested}) > 1:
-        if len(nested) < len(named):
-            stray = next(name for name in named if "/" not in name)
+    for index in (name for name in named if PurePosixPath(name).name == "cats.txt"):
+        if listed := _listed_documents(index, named):
+            return [Source(container, documents=listed)]
+    texts = {n: s for n, s in named.items() if "/" in n and _ONE_TEXT.fullmatch(s.suffix)}
+    if len({PurePosixPath(name).parent.name for name in texts}) > 1:
+        if len(strays := [name for name in named if name not in texts]) > MOST_STRAYS * len(named):
             raise UserError(
-                f"{container} has a folder for each class, and also {stray}, which is in none of "
-                "them. Move that file, or name the files to read."
+                f"{container} has a folder of texts for each class, and also {strays[0]}, which is "
+                "no such text. Move that file, or name the files to read."
             )
-        documents = tuple((source, name.parent.name) for name, source in nested.items())
+        _leave_out(container, strays, logging.WARNING)
+        documents = tuple((s, PurePosixPath(name).parent.name) for name, s in texts.items())
         return [Source(container, documents=documents)]
     return [
         found
@@ -64,15 +82,19 @@ def _collection(container: Location, named: dict[str, Source]) -> list[Source]:
     ]
 
 
-def _listed_documents(index: str, named: dict[str, Source]) -> Iterator[tuple[Source, str]]:
-    """NLTK's layout: each line of cats.txt has a document's path, then its labels."""
+def _listed_documents(index: str, named: dict[str, Source]) -> tuple[tuple[Source, str], ...]:
+    """NLTK's layout: each line of cats.txt has a document's path, then its labels.
+
+    There are none if the file is about cats.
+    """
     with named[index].open() as file:
-        lines = file.read().decode("latin-1").splitlines()
-    for path, *labels in filter(None, map(str.split, lines)):
-        document = named.get(str(PurePosixPath(index).parent / path))
-        if document is None:
-            raise UserError(f"{named[index]} lists {path}, which is missing. Unpack the set again.")
-        yield from ((document, label) for label in dict.fromkeys(labels))
+        lines = list(filter(None, map(str.split, file.read().decode("latin-1").splitlines())))
+    documents = [named.get(str(PurePosixPath(index).parent / path)) for path, *_ in lines]
+    if any(documents) and None in documents:
+        missing = lines[documents.index(None)][0]
+        raise UserError(f"{named[index]} lists {missing}, which is missing. Unpack the set again.")
+    listed = zip(documents, lines, strict=True)
+    return tuple((d, label) for d, line in listed if d for label in dict.fromkeys(line[1:]))
 
 
 def _expand(location: Location) -> list[Source]:
@@ -162,3 +184,23 @@ def size_up_to(readings: Iterable[Reading], limit: int) -> int:
             if (size := size + record_size(raw)) > limit:
                 return size
     return size
+
+
+def require_apart(readings: Iterable[Reading], is_output: Callable[[Location], bool]) -> None:
+    for source in (reading.layout.source for reading in readings):
+        for part in (source, source.labels, *(document for document, _ in source.documents)):
+            if part and not part.content and is_output(part.location):
+                raise UserError(
+                    f"{part.location} is an input, and would be written over. Choose another --out."
+                )
+
+
+def require_modest(readings: Iterable[Reading]) -> None:
+    """The copies of a text must be in memory together, so a tiny file could exhaust it."""
+    for reading in readings:
+        is_tiny = reading.layout.source.stored_bytes() < MOST_UNPACKED_BYTES / 1000
+        if is_tiny and size_up_to([reading], MOST_UNPACKED_BYTES) > MOST_UNPACKED_BYTES:
+            raise UserError(
+                f"{reading.name} unpacks to over a thousand times its size, and more than "
+                f"{MOST_UNPACKED_BYTES // 10**6} MB. Remove the rows that it repeats."
+            )

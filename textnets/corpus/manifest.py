@@ -26,6 +26,13 @@ def is_corpus(location: Location) -> bool:
         return False
 
 
+def is_part_of(folder: Location, file: Location) -> bool:
+    """Whether a corpus in `folder` would replace the file."""
+    is_ours = SHARD_FILE.fullmatch(f"{file.parent.name}/{file.name}")
+    parent = file.parent.parent if is_ours else file.parent
+    return bool(is_ours or file.name in (MANIFEST, SKIPPED)) and parent.is_same_as(folder)
+
+
 def claim(folder: Location, overwrite: bool) -> None:
     if (folder / MANIFEST).is_file() and not is_corpus(folder):
         raise UserError(

@@ -17,8 +17,10 @@ from textnets.corpus.shards import SCHEMA, SPLITS, Shard, fingerprint_of, write_
 from textnets.corpus.splitting import BY_HASH, VALIDATION, SplitRule, place_rows, text_hash
 from textnets.io.progress import progress_bar
 from textnets.io.readers.columns import MULTI_LABEL_HINT
-from textnets.io.readers.examples import LabelSetExample, Reading, Tally
+from textnets.io.readers.examples import LabelSetExample, Reading
+from textnets.io.readers.label_sets import warn_of_lookalikes
 from textnets.io.readers.records import Raw
+from textnets.io.readers.tally import Tally
 from textnets.io.storage import Location
 
 logger = logging.getLogger(__name__)
@@ -85,7 +87,7 @@ def summarise(table: pa.Table) -> Summary:
     sized = table.append_column("bytes", pc.binary_length(table["text"])).drop_columns("text")
     groups = sized.filter(kept).group_by(["given", "file", "label"], use_threads=False)
     skipped = sized.filter(pc.invert(kept)).select(["file", "line", "reason"])
-    return groups.aggregate([("bytes", "sum"), ("bytes", "count")]), skipped
+    return groups.aggregate([("bytes", "sum"), ("bytes", "count"), ("rating", "count")]), skipped
 
 
 def kept_rows(table: pa.Table, job: Preparation) -> pa.Table:
@@ -124,7 +126,9 @@ class _Survey:
 
     def add(self, groups: pa.Table, skipped: pa.Table) -> None:
         for group in groups.to_pylist():
-            self.tally.keep(group["file"], group["label"], group["bytes_count"])
+            self.tally.keep(
+                group["file"], group["label"], group["bytes_count"], group["rating_count"]
+            )
             self.rows[group["given"]] += group["bytes_count"]
             self.sizes[group["given"]] += group["bytes_sum"]
         for row in skipped.to_pylist():
@@ -194,8 +198,10 @@ def write_corpus(
         survey = _Survey(skipped)
         for summary in parsed.summaries():
             survey.add(*summary)
-        survey.tally.check(job.max_malformed)
+        survey.tally.check(readings, job.max_malformed)
         manifest = _shuffle_and_write(parsed, survey, job)
+        if job.multi_label:
+            warn_of_lookalikes(manifest["labels"])
         manifest["files"] = [reading.describe() for reading in readings]
         skipped.seek(0)
         publish(job.out, manifest, skipped)

@@ -36,21 +36,25 @@ class Shard:
     bytes: int  # as the language model reads them
 
 
-def read_table(location: Location, columns: list[str] | None = None) -> pa.Table:
+def read_table(location: Location, remedy: str = "Run `textnets prepare` again") -> pa.Table:
+    content = pa.BufferReader(location.read_bytes() if location.is_file() else b"")
     try:
-        return pq.ParquetFile(pa.BufferReader(location.read_bytes())).read(
-            columns, use_threads=False
-        )
-    except (FileNotFoundError, pa.ArrowInvalid) as error:
-        raise UserError(
-            f"{location} is missing or damaged. Run `textnets prepare` again."
-        ) from error
+        table = pq.ParquetFile(content, page_checksum_verification=True).read(use_threads=False)
+        table.validate(full=True)  # for shards from before they had checksums
+    except (OSError, pa.ArrowException, UnicodeError) as error:
+        raise UserError(f"{location} is missing or damaged. {remedy}.") from error
+    return table
 
 
 def write_table(location: Location, table: pa.Table) -> None:
     buffer = pa.BufferOutputStream()
     pq.write_table(
-        table, buffer, compression="zstd", write_statistics=False, use_dictionary=["label"]
+        table,
+        buffer,
+        compression="zstd",
+        write_statistics=False,
+        use_dictionary=["label"],
+        write_page_checksum=True,
     )
     location.write_bytes(buffer.getvalue())
 

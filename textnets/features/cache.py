@@ -42,15 +42,10 @@ def labelled_rows(corpus: Corpus, shard: Shard, rows: int) -> list[tuple[str, li
 
 
 def _vectors_digest(path: str) -> str:
-    """Of the size and both ends, since the file may hold gigabytes."""
     location = Location.of(path)
     if not location.is_file():
         raise UserError(f"features.vectors is {location}, which does not exist. Check the path.")
-    with location.open() as file:
-        size, part = file.size(), min(file.size(), 2**22)
-        return hashlib.sha256(
-            file.read_at(part, 0) + file.read_at(part, size - part)
-        ).hexdigest() + str(size)
+    return location.digest_of_ends()
 
 
 def cache_folder(
@@ -100,7 +95,9 @@ class FeatureSet:
         return [Shard(**shard) for shard in self.index["shards"] if shard["file"].startswith(split)]
 
     def _load(self, shard: Shard) -> Columns:
-        return _columns(read_table(self.folder / shard.file))
+        return _columns(
+            read_table(self.folder / shard.file, f"Delete {self.folder}, and run again")
+        )
 
     def training_rows(self) -> Shards[Columns]:
         shards = self.shards("train")

@@ -15,7 +15,8 @@ class Tfidf(Featurizer):
     def encode(self, texts: Sequence[str]) -> Columns:
         columns, weights = [], []
         for text in texts:
-            found = [self.index[term] for term in terms(text) if term in self.index]
+            own = terms(text, self.settings.tokeniser)
+            found = [self.index[term] for term in own if term in self.index]
             column, count = np.unique(np.array(found, np.int32), return_counts=True)
             if self.settings.formula == "thesis":
                 weight = np.log1p(count) * self.arrays["idf"][column]
@@ -45,7 +46,7 @@ class MeanVectors(Featurizer):
 
     def _mean(self, text: str) -> np.ndarray:
         rows, shares, count = [], [], 0
-        for word in words(text):
+        for word in words(text, self.settings.tokeniser):
             row = self.find(word)
             # An unknown word stands for the mean of its characters.
             parts = [row] if row is not None else [c for c in map(self.find, word) if c is not None]

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from textnets.features.ragged import Columns, Ragged
+from textnets.features.text import LATEST_TOKENISER
 
 FILES = ("features.safetensors", "features.json")
 ENCODER_CHARS = 2048  # of a text, which is about as much as most encoders were trained on
@@ -29,10 +30,12 @@ class FeatureSettings:
     max_tokens: int = field(default=512, metadata={"ge": 1})
     fit_bytes: int = field(default=48_000_000, metadata={"ge": 1})
     encoder: str | None = None
+    tokeniser: int = field(default=1, metadata={"ge": 1, "le": LATEST_TOKENISER})  # its version
 
     def to_dict(self) -> dict[str, Any]:
-        """Without an unset encoder, so that caches and runs from before that setting match."""
-        return {k: v for k, v in asdict(self).items() if v is not None or k != "encoder"}
+        """Without later settings at their old values, so that older caches and runs match."""
+        old = ("encoder", None), ("tokeniser", 1)
+        return dict(item for item in asdict(self).items() if item not in old)
 
 
 class Featurizer(ABC):

@@ -90,7 +90,7 @@ class Tokens(Featurizer):
 
     def encode(self, texts: Sequence[str]) -> Columns:
         ids, columns, weights = [], [], []
-        for document in map(cased_tokens, texts):
+        for document in (cased_tokens(text, self.settings.tokeniser) for text in texts):
             kept = map(str.lower, document[: self.settings.max_tokens])
             found = [self.index.get(token, UNKNOWN - FIRST_WORD) + FIRST_WORD for token in kept]
             ids.append(np.array([*found, GAP]))

@@ -1,5 +1,6 @@
 """Files and folders by path or URI, on any filesystem that pyarrow knows."""
 
+import hashlib
 import json
 import os
 import posixpath
@@ -133,6 +134,17 @@ class Location:
     def relative_to(self, folder: "Location") -> str:
         return posixpath.relpath(f"/{self.path}", f"/{folder.path}")
 
+    def is_same_as(self, other: "Location") -> bool:
+        """Also through a link."""
+        if (
+            self.is_local
+            and other.is_local
+            and Path(self.path).exists()
+            and Path(other.path).exists()
+        ):
+            return Path(self.path).samefile(other.path)
+        return (self.origin, self.path) == (other.origin, other.path)
+
     def is_inside(self, folder: str | Path) -> bool:
         return self.is_local and Path(self.path).is_relative_to(folder)
 
@@ -142,6 +154,23 @@ class Location:
     def read_bytes(self) -> bytes:
         with self.open() as file:
             return file.read()
+
+    def digest_of_ends(self) -> str:
+        """And of the size, since the file may hold gigabytes."""
+        with self.open() as file:
+            size, part = file.size(), min(file.size(), 2**22)
+            ends = file.read_at(part, 0) + file.read_at(part, size - part)
+        return hashlib.sha256(ends).hexdigest() + str(size)
+
+    def usage(self) -> tuple[int, float]:
+        """The bytes in this file or folder, and when any was last written."""
+        own, below = (
+            self.filesystem.get_file_info(self.path),
+            fs.FileSelector(self.path, True, True),
+        )
+        found = [own] if own.is_file else self.filesystem.get_file_info(below)
+        files = [info for info in found if info.is_file]
+        return sum(f.size for f in files), max(((f.mtime_ns or 0) / 1e9 for f in files), default=0)
 
     def read_json(self) -> Any:
         return json.loads(self.read_bytes())
@@ -186,6 +215,10 @@ class Location:
     def delete(self) -> None:
         if self.is_file():
             self.filesystem.delete_file(self.path)
+
+    def delete_folder(self) -> None:
+        if self.is_folder():
+            self.filesystem.delete_dir(self.path)
 
     @contextmanager
     def _naming_write_errors(self) -> Iterator[None]:

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from textnets.errors import UserError, suggest
-from textnets.io.readers.columns import find_text_column, is_text_name
+from textnets.io.readers.columns import find_text_column
+from textnets.io.readers.names import is_text_name
 
 SAMPLE_ROWS = 500
 Texts = Any

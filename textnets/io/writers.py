@@ -10,6 +10,7 @@ import pickle
 import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -17,6 +18,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from textnets.errors import UserError
+from textnets.io.readers.parquet import Times
 from textnets.io.storage import Location
 from textnets.io.unicode import encodable
 
@@ -64,12 +66,17 @@ def _write_json_lines(file: BinaryIO, _: Columns, batches: Iterator[Rows]) -> No
         file.write(lines.encode(errors="backslashreplace"))
 
 
+def _for_arrow(rows: Rows, name: str) -> list[Any]:
+    values = (row.get(name) for row in rows)
+    return [value.scalar if isinstance(value, Times) else value for value in values]
+
+
 def _write_parquet(file: BinaryIO, columns: Columns, batches: Iterator[Rows]) -> None:
     schema = pa.schema((encodable(name), type_ or pa.string()) for name, type_ in columns.items())
     with pq.ParquetWriter(file, schema, compression="zstd") as writer:
         for rows in batches:
             values = [
-                [row.get(name) if type_ else _as_text(row.get(name)) for row in rows]
+                _for_arrow(rows, name) if type_ else [_as_text(row.get(name)) for row in rows]
                 for name, type_ in columns.items()
             ]
             writer.write_table(pa.table(values, schema=schema))
@@ -89,12 +96,20 @@ def writer_for(out: Location) -> Callable[[BinaryIO, Columns, Iterator[Rows]], N
     raise UserError(f"Cannot tell the format of {out}. End its name with {', '.join(_WRITERS)}.")
 
 
-def _widen(columns: Columns, rows: Rows) -> None:
+def _type_of(values: list[Any], given: pa.DataType | None) -> pa.DataType:
+    """The input's own, if the values are still those."""
+    with suppress(pa.ArrowException, OverflowError, TypeError):
+        if given is not None:
+            return pa.array(values, given).type
+    return pa.array(values).type
+
+
+def _widen(columns: Columns, rows: Rows, given: Columns) -> None:
     for name in dict.fromkeys(name for row in rows for name in row):
         if (known := columns.get(name, pa.null())) is None:
             continue
         try:
-            types = known, pa.array([row.get(name) for row in rows]).type
+            types = known, _type_of(_for_arrow(rows, name), given.get(name))
             both = pa.unify_schemas(
                 [pa.schema({"x": t}) for t in types], promote_options="permissive"
             )
@@ -104,17 +119,24 @@ def _widen(columns: Columns, rows: Rows) -> None:
             columns[name] = None
 
 
-def write_rows(out: Location, batches: Iterable[Rows], last: Callable[[str], bool]) -> int:
+def write_rows(
+    out: Location,
+    batches: Iterable[Rows],
+    last: Callable[[str], object],
+    types: Columns | None = None,
+) -> int:
     """Returns the number of rows. Columns for which `last` holds come after the others."""
     columns: Columns = {}
     sizes = []
     with tempfile.TemporaryFile() as scratch:
         for rows in batches:
-            _widen(columns, rows)
+            _widen(columns, rows, types or {})
             pickle.dump(rows, scratch)
             sizes.append(len(rows))
         scratch.seek(0)
-        ordered = {name: columns[name] for name in sorted(columns, key=last)}
+        ordered = {
+            name: columns[name] for name in sorted(columns, key=lambda name: bool(last(name)))
+        }
         with out.writing() as file:
             writer_for(out)(file, ordered, (pickle.load(scratch) for _ in sizes))
     return sum(sizes)

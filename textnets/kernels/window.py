@@ -8,7 +8,7 @@ window's inputs.
 from collections.abc import Callable
 from functools import partial
 from types import ModuleType
-from typing import Any, cast
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -16,6 +16,7 @@ from torch import Tensor
 
 from textnets.kernels import gates as portable_gates
 from textnets.kernels import reference
+from textnets.kernels.cuda_graphs import graphed
 from textnets.kernels.recurrence import recur, tabulate
 from textnets.kernels.vendor_lstm import vendor_lstm
 
@@ -51,26 +52,6 @@ def vendor_window(
     weights = [reorder(w_x.T), reorder(w_h.T), reorder(bias), torch.zeros_like(bias)]
     x = inputs if tokens is None else F.embedding(tokens, inputs)
     return vendor_lstm(x, hidden, cell, weights)
-
-
-def _with_own_gradient(x: Tensor) -> Tensor:
-    """A graph returns gradients in buffers that its next replay overwrites. Uncopied, `.grad`
-    becomes that buffer, and two micro-batches add up to twice the second."""
-    if x.requires_grad:
-        x = x.view_as(x)
-        x.register_hook(torch.clone)
-    return x
-
-
-def graphed(kernel: Kernel, inputs: tuple[Any, ...]) -> Kernel:
-    if inputs[0] is None:  # a graph takes only tensors
-        of_tensors = graphed(partial(kernel, None), inputs[1:])
-        return lambda _tokens, *given: of_tensors(*given)
-    # The graph holds only the recurrence, so DDP's hooks fire outside it as usual. It keeps its
-    # sample inputs as buffers, so it needs copies of its own.
-    buffers = tuple(x.detach().clone().requires_grad_(x.requires_grad) for x in inputs)
-    replay = cast(Kernel, torch.cuda.make_graphed_callables(kernel, buffers))
-    return lambda *given: replay(*map(_with_own_gradient, given))
 
 
 def _fused_and_graphed(inputs: tuple[Any, ...]) -> Kernel:

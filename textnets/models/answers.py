@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from textnets.features.text import cased_tokens
+from textnets.features.text import cased_tokens, composed
 from textnets.models.classifier import Classifier
 
 WORDS_TRIED, WORDS_SHOWN = 200, 5
@@ -36,6 +36,7 @@ def answers(
 
 def without_words(text: str, words: Sequence[str]) -> str:
     """Every occurrence goes, in any case. Some scripts have no spaces around a word."""
+    text = composed(text)
     lowered = {word.lower() for word in words}
     whole = re.compile("|".join(map(re.escape, sorted(set(cased_tokens(text)), key=len)[::-1])))
     return whole.sub(lambda match: "" if match[0].lower() in lowered else match[0], text)

@@ -5,13 +5,18 @@ from textnets.models.lm_network import CharLM, CharLMSettings
 from textnets.models.lm_units import LanguageModelUnits
 from textnets.models.tasks import NEXT_BYTE
 
-PAPERS_TRAINING = {"train.optimizer": "adam", "train.batch_size": 64, "train.seq_length": 128}
+PAPERS_TRAINING = {
+    "train.optimizer": "adam",
+    "train.batch_size": 64,
+    "train.seq_length": 128,
+    "train.weight_decay": 0.0,
+}
 
 
 def _rate_for_width(settings: CharLMSettings, optimizer: str) -> float:
     narrowness = 128 / settings.num_units
     if optimizer == "muon":
-        return min(0.02 * narrowness**0.5, 0.03)
+        return 0.02 * min(4 * narrowness, 1) ** 0.5  # measured up to 512 units, where it is level
     return min(5e-3 * narrowness ** (2 / 3), 1e-2)  # Radford et al.'s 5e-4 at 4096 units
 
 
@@ -25,6 +30,7 @@ KINDS = [
         recipe={  # the batch size follows from the budget
             "train.optimizer": "muon",
             "train.seq_length": 64,
+            "train.weight_decay": 0.03,
             "train.epochs": 1,
             "train.clip_norm": 1.0,
         },

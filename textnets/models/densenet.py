@@ -1,6 +1,7 @@
 """The DenseNet of Glaser 2018. It convolves along one document vector, not along words."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 
 from textnets.errors import UserError
 from textnets.kernels import reference
+from textnets.kernels.cuda_graphs import graphed_module
 from textnets.kernels.dense_block import Layer, dense_block
 from textnets.kernels.wide_conv import wide_conv
 from textnets.models.kinds import Kind
@@ -17,6 +19,7 @@ from textnets.models.pooled import PooledClassifier, PooledUnits
 from textnets.models.tasks import LABEL
 
 STEM_CHANNELS = 12
+GRAPH = "fused dense blocks in a CUDA graph"
 
 
 @dataclass(frozen=True)
@@ -105,19 +108,25 @@ class DenseNet(PooledClassifier):
             last = index == settings.blocks - 1
             self.stages.append(block).append(ScaleShift(channels) if last else Transition(channels))
         self.output = nn.Linear(channels, classes)
+        self._graphs: dict[torch.Size, Callable[[Tensor], Tensor]] = {}
 
     def paths(self, device: torch.device) -> list[str]:
-        return ["fused dense blocks"]
+        return ["fused dense blocks", GRAPH] if device.type == "cuda" else ["fused dense blocks"]
 
     def use_path(self, path: str) -> None:
-        self.path = path
+        self.path, self._graphs = path, {}
         for block in (stage for stage in self.stages if isinstance(stage, DenseBlock)):
             block.kernel = reference.dense_block if path == reference.PATH else dense_block
 
     def units(self, *inputs: Tensor) -> Tensor:
         signal = inputs[0].T[..., None]  # (length, batch, 1)
         convolve = reference.wide_conv if self.path == reference.PATH else wide_conv
-        return self.stages(convolve(signal, self.stem)).mean(0)
+        x = convolve(signal, self.stem)
+        if self.path != GRAPH or not self.training:
+            return self.stages(x).mean(0)
+        if x.shape not in self._graphs:
+            self._graphs[x.shape] = graphed_module(self.stages, x)
+        return self._graphs[x.shape](x).mean(0)
 
     def forward(self, vectors: Tensor) -> Tensor:
         return self.output(self.units(vectors))[..., None]

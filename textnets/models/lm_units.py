@@ -43,7 +43,7 @@ class LanguageModelUnits(Probeable):
     @property
     def sites(self) -> Mapping[str, Site]:
         site = partial(Site, width=self.network.num_units)
-        sites = {}
+        sites: dict[str, Site] = {}
         for layer in range(count := len(self.network.layers)):
             name = partial(site_name, self.network, layer=layer)
             whose = f"layer {layer}'s" if count > 1 else "the"

@@ -43,11 +43,12 @@ class _Stepper:
     def __call__(self, tokens: Tensor) -> Tensor:
         """Reads one byte of each text, and returns the logits of the next."""
         device, summed = self.network.device, torch.zeros_like(self.states[0][0])
-        for layer, state in enumerate(self.states):
+        for layer, (hidden, cell) in enumerate(self.states):
             site = self.site if layer == self.layer else ""
             rows = slice(None) if layer else tokens.to(device)
             weights = tabulate(summed, *self.matrices[layer]) if layer else self.first_layer
-            hidden, cell = cell_step(rows, *state, weights, self.change if site == "cell" else None)
+            change_cell = self.change if site == "cell" else None
+            hidden, cell = cell_step(rows, hidden, cell, weights, change_cell)
             if site == "word":
                 ended = torch.from_numpy(ENDS_WORD[self.previous, tokens.numpy()]).to(device)
                 hidden = torch.where(ended[:, None], self.change(hidden), hidden)

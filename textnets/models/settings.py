@@ -19,6 +19,7 @@ LATER_KEYS = {
     "train.min_gain": 0.0,
     "train.multi_label": False,
     "features.encoder": None,
+    "features.tokeniser": 1,
     "model.solver_bytes": 0,
     "model.svm_cost": 0.5,
     "model.num_layers": 1,

@@ -11,7 +11,7 @@ import numpy as np
 import regex
 
 from textnets.errors import UserError, suggest
-from textnets.io.readers.columns import parse_rating
+from textnets.io.readers.ratings import parse_rating
 from textnets.probing.documents import Document, Span
 from textnets.probing.rows import Rows, by_document
 

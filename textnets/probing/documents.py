@@ -14,9 +14,11 @@ from textnets.corpus.manifest import Corpus
 from textnets.corpus.shards import SPLITS
 from textnets.corpus.splitting import TEST, TRAIN, VALIDATION, SplitRule, text_hash
 from textnets.errors import UserError
-from textnets.io.readers.examples import Reading, Tally, readings_of
+from textnets.io.readers.examples import Reading
 from textnets.io.readers.options import ReadOptions
+from textnets.io.readers.planning import readings_of
 from textnets.io.readers.sources import Source
+from textnets.io.readers.tally import Tally
 from textnets.io.readers.treebanks import Pieces, read_conllu
 from textnets.io.storage import PathLike
 
@@ -205,5 +207,5 @@ def from_files(
             yield from (Document.of(**row._asdict()) for row in reading.examples(tallies[-1]))
 
     documents = sampler.sample(read, limit)
-    tallies[0].check(options.max_malformed, need_rows=not treebanks)
+    tallies[0].check(readings, options.max_malformed, need_rows=not treebanks)
     return sampler.split(documents, TEST_SHARE, VALIDATION_SHARE)

@@ -113,7 +113,8 @@ class Watch:
             rows.positions_by_document(len(self.documents)) if len(rows.document) else (),
             {site for sites, _ in questions.values() for site in sites},
         )
-        units, figures = found.of_documents | found.of_positions, {}
+        units = found.of_documents | found.of_positions
+        figures: dict[str, float] = {}
         for name, (sites, targets) in questions.items():
             y = np.stack([target.y for target in targets], 1)
             known = (y != NEITHER).all(1)

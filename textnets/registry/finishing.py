@@ -12,7 +12,7 @@ from textnets.io.storage import Location, PathLike
 from textnets.models.settings import WATCHED_FIGURES
 from textnets.models.tasks import merit
 from textnets.registry.publishing import register
-from textnets.registry.store import Store
+from textnets.registry.store import Store, tolerating
 from textnets.registry.tracking import Tracker, log_results
 from textnets.training.job import best_model
 from textnets.training.loop import best_report
@@ -95,10 +95,24 @@ def _finish_sweep(sweep: Tracker, known: Mapping[int, Tracker]) -> dict[str, Any
     return _register_best(trackers[scored[0]["trial"]]) | {"trials": ranked}
 
 
+def _is_known(tracker: Tracker, record: Mapping[str, Any]) -> bool:
+    """A damaged store may have been replaced by a new one at the same address."""
+    with (
+        tracker.store.explaining_failure(),
+        tolerating("RESOURCE_DOES_NOT_EXIST"),
+    ):
+        return bool(tracker.store.client.get_run(record["result"]["run_id"]))
+    return False
+
+
 def finish(tracker: Tracker, trials: Mapping[int, Tracker] | None = None) -> dict[str, Any]:
     """Done twice, it returns the first result."""
     record = tracker.folder.record()
-    if record.get("result") and record.get("store") == str(tracker.store):
+    if (
+        record.get("result")
+        and record.get("store") == str(tracker.store)
+        and _is_known(tracker, record)
+    ):
         return record["result"]
     remedy = (
         "The checkpoints are safe. When the store is back, finish with:\n"

@@ -43,7 +43,8 @@ def open_model(reference: PathLike | bundle.Model) -> NamedModel:
     from textnets.registry.versions import fetch_files, findings_of, resolve
 
     store = Store.open()
-    version = resolve(store, text)
+    with store.explaining_failure():
+        version = resolve(store, text)
     name = f"models:/{version.name}/{version.version}"
     model = bundle.from_files(fetch_files(store, version).__getitem__, name)
     model.info["findings"] = findings_of(version)

@@ -96,7 +96,7 @@ def register(store: Store, name: str, model: bundle.Model, run_id: str) -> dict[
 
 def register_alone(store: Store, name: str, model: bundle.Model, origin: str) -> dict[str, Any]:
     """For a model that no training run made."""
-    with store.explaining_failure("Run the command again when the store is back."):
+    with store.explaining_failure():
         run_id = store.client.create_run(store.experiment(name), run_name=origin).info.run_id
         store.client.set_terminated(run_id)
         return register(store, name, model, run_id) | {"run_id": run_id}

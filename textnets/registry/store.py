@@ -3,8 +3,9 @@
 import logging
 import os
 import re
+import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,11 +13,14 @@ from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 from mlflow.telemetry import set_telemetry_client
+from sqlalchemy.exc import SQLAlchemyError
 
 from textnets.errors import RunError, UserError, redact
 from textnets.io.storage import Location, home, require_durable
 
 _SQLITE = "sqlite:///"
+STORE_ERRORS = (MlflowException, OSError, SQLAlchemyError, sqlite3.Error)
+_CHECK = "Start the server, or check MLFLOW_TRACKING_URI and TEXTNETS_HOME."
 
 
 def tracking_uri() -> str:
@@ -43,6 +47,17 @@ def _configure_mlflow() -> None:
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
 
 
+def _advice(error: Exception) -> str:
+    if re.search("malformed|not a database", str(error)):
+        return (
+            "The file is damaged. Restore a copy; or move it away, and register each model again "
+            "with `textnets models register RUN_FOLDER`. "
+        )
+    if re.search("disk is full|No space left|disk I/O error", str(error)):
+        return "Its disk seems full. `textnets storage prune` lists what can be deleted. "
+    return ""
+
+
 @dataclass(frozen=True)
 class Store:
     uri: str
@@ -62,12 +77,14 @@ class Store:
             file.parent.mkdir(parents=True, exist_ok=True)
             # Processes that create the tables at the same time break each other.
             with FileLock(f"{file}.lock"):
+                with closing(sqlite3.connect(file, timeout=60)) as database:  # MLflow would retry
+                    database.execute("select count(*) from sqlite_master")
                 return cls._connect(uri)
-        except (MlflowException, OSError) as error:
+        except STORE_ERRORS as error:
             raise UserError(
                 redact(
-                    f"Cannot use the MLflow store at {uri}: {str(error)[:300]} Start the server, "
-                    "or check MLFLOW_TRACKING_URI and TEXTNETS_HOME."
+                    f"Cannot use the MLflow store at {uri}: {str(error)[:300]}\n"
+                    + (_advice(error) or _CHECK)
                 )
             ) from None
 
@@ -97,12 +114,16 @@ class Store:
         return experiment.experiment_id
 
     @contextmanager
-    def explaining_failure(self, remedy: str) -> Iterator[None]:
+    def explaining_failure(
+        self, remedy: str = "Run the command again when the store is back."
+    ) -> Iterator[None]:
         """Turns a failure of the store into a message that says what to do next."""
         try:
             yield
-        except (MlflowException, OSError) as error:
-            message = f"The MLflow store at {self} failed: {str(error)[:200]}\n{remedy}"
+        except STORE_ERRORS as error:
+            message = (
+                f"The MLflow store at {self} failed: {str(error)[:200]}\n{_advice(error)}{remedy}"
+            )
             raise RunError(redact(message)) from None
 
 

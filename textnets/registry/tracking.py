@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from mlflow.entities import Metric, Param, RunTag
-from mlflow.exceptions import MlflowException
 
-from textnets.registry.store import Store
+from textnets.registry.store import STORE_ERRORS, Store
 from textnets.training.hardware import FACTS
 from textnets.training.loop import Report
 from textnets.training.run_folder import RunFolder
@@ -93,7 +92,7 @@ class Tracker:
     def _try_sync(self) -> bool:
         try:
             self.sync()
-        except (MlflowException, OSError):
+        except STORE_ERRORS:
             return False
         return True
 

@@ -46,7 +46,10 @@ class ActivationSet(FeatureSet):
         return Source.reopen(self.folder, device)
 
     def _load(self, shard: Shard) -> Columns:
-        rows = safetensors.numpy.load((self.folder / shard.file).read_bytes())["units"]
+        try:
+            rows = safetensors.numpy.load((self.folder / shard.file).read_bytes())["units"]
+        except (FileNotFoundError, safetensors.SafetensorError) as error:
+            raise UserError(f"{self.folder} is damaged. Delete it, and run again.") from error
         return {"units": Ragged(rows.ravel(), np.arange(len(rows) + 1) * rows[0].size)}
 
 

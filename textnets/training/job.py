@@ -75,7 +75,7 @@ class Job:
                 fraction,
                 mapper,
                 source,
-                parent and parent.features(),
+                parent.features() if parent else None,
             )
             return cls(settings, corpus, features, rung_shares, parent)
         if not source:
@@ -114,6 +114,7 @@ class Job:
             "steps": self.plan.steps,
             "corpus": describe_corpus(self.corpus),
             "features": self.features and self.features.folder.relative_to(storage),
+            "parent": self.parent and self.parent.folder.relative_to(storage),
         }
 
     def _unlabelled_network(self, source: Probeable | None) -> Network:
@@ -172,7 +173,8 @@ class Job:
             settings, learners = self.settings, self._classifier_learners(group)
             assert self.features and settings.features
             if (corpus := corpus_to_learn(settings, self.corpus)).is_pooled:
-                count, inherited = settings.train.folds, self.parent and self.parent.features()
+                count = settings.train.folds
+                inherited = self.parent.features() if self.parent else None
                 folds = Folds(corpus, self.features, settings.features, count, inherited)
                 learners.cross_validate(objective, folds)
             return learners.learner(objective, resuming)

@@ -57,7 +57,7 @@ class Muon(torch.optim.AdamW):
         rest = [
             {"params": [x], "lr": lr * share, "weight_decay": 0.0} for x, share in others.items()
         ]
-        groups = [{"params": list(matrices)}, *rest]
+        groups: list[dict[str, Any]] = [{"params": list(matrices)}, *rest]
         super().__init__(groups, lr, ADAMS_BETAS, weight_decay=decay, fused=True)
 
     def _update(self, matrix: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -52,12 +53,19 @@ def fit_tfidf(settings: FeatureSettings, texts: list[str]) -> Tfidf:
 
     try:
         vocabulary, counts = count_commonest(
-            texts, settings.max_features, analyzer=terms, max_df=settings.max_df
+            texts,
+            settings.max_features,
+            analyzer=partial(terms, tokeniser=settings.tokeniser),
+            max_df=settings.max_df,
         )
     except ValueError as error:
         raise UserError(
-            f"TF-IDF found no words to keep in {len(texts)} training texts ({error}). "
-            "Use more text, or raise features.max_df."
+            f"TF-IDF found no words to keep in {len(texts)} training texts. "
+            + (
+                "Each is in too many of them, so raise features.max_df to 1."
+                if any(terms(text, settings.tokeniser) for text in texts)
+                else "Train token-densenet, which also reads single characters and punctuation."
+            )
         ) from error
     if settings.formula == "thesis":
         idf = np.log(len(texts) / (1 + counts.getnnz(axis=0)))
@@ -67,13 +75,14 @@ def fit_tfidf(settings: FeatureSettings, texts: list[str]) -> Tfidf:
 
 
 def fit_mean_vectors(settings: FeatureSettings, texts: list[str]) -> MeanVectors:
+    split = partial(words, tokeniser=settings.tokeniser)
     if settings.vectors:
         vocabulary, vectors = read_vectors(Location.of(settings.vectors), settings.max_words)
     else:
-        documents = [[sys.intern(word) for word in words(text.lower())] for text in texts]
+        documents = [[sys.intern(word) for word in split(text.lower())] for text in texts]
         vocabulary, vectors = train_vectors(documents, 300, settings.max_words)
     featurizer = MeanVectors(settings, vocabulary, {"vectors": vectors})
-    counts = Counter(word for text in texts for word in words(text))
+    counts = Counter(word for text in texts for word in split(text))
     found = sum(count for word, count in counts.items() if featurizer.find(word) is not None)
     featurizer.coverage = found / max(counts.total(), 1)
     return featurizer

@@ -99,7 +99,7 @@ def fit_tokens(
     by_class: dict[str, list[int]] = {name: [] for name in classes}
     buckets, ends = array("i"), [0]  # one block, which goes back to the system afterwards
     for text, labels in rows:
-        document = cased_tokens(text)
+        document = cased_tokens(text, settings.tokeniser)
         counts.update(map(str.lower, document))
         for label in labels:
             by_class[label].append(len(ends) - 1)

@@ -8,11 +8,11 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from textnets.errors import UserError
+from textnets.features.fitting.vector_lines import header_of, is_number, read_vector_lines
 from textnets.io.readers.sources import Source
 from textnets.io.storage import Location
 
@@ -33,27 +33,29 @@ def _local_copy(location: Location) -> Iterator[str]:
         yield str(path)
 
 
-def _load(path: str, head: bytes, limit: int) -> Any:
+def _through_gensim(location: Location, is_pickle: bool, limit: int) -> Vectors:
     from gensim.models import KeyedVectors
     from gensim.utils import SaveLoad
 
-    if head.startswith(pickle.PROTO):
-        logger.warning("%s is a gensim model, which is a pickle: use only files you trust.", path)
-        model = SaveLoad.load(path)
-        return getattr(model, "wv", model)
+    with _local_copy(location) as path:
+        if is_pickle:
+            logger.warning(
+                "%s is a gensim model, which is a pickle: use only files you trust.", path
+            )
+            loaded = getattr(model := SaveLoad.load(path), "wv", model)
+        else:
+            loaded = KeyedVectors.load_word2vec_format(
+                path, binary=True, limit=limit, unicode_errors="replace"
+            )
+        words = [word for word in loaded.index_to_key[:limit] if word is not None]
+        return words, np.asarray(loaded.vectors[: len(words)], np.float32)
+
+
+def _is_binary(head: bytes) -> bool:
     first, second, *_ = (*head.split(b"\n", 2), b"")
-    has_header = len(first.split()) == 2 and all(map(bytes.isdigit, first.split()))
-    is_text = (
-        not b"".join(second.split()[1:]).translate(None, b"0123456789+-.eE")
-        and len(second.split()) > 1
-    )
-    return KeyedVectors.load_word2vec_format(
-        path,
-        binary=has_header and not is_text,
-        no_header=not has_header,
-        limit=limit,
-        unicode_errors="replace",
-    )
+    numbers = second.split()[1:]
+    is_text = b"\0" not in head and sum(map(is_number, numbers)) >= len(numbers) / 2
+    return bool(header_of(first.split())) and not is_text
 
 
 def read_vectors(location: Location, limit: int) -> Vectors:
@@ -61,17 +63,21 @@ def read_vectors(location: Location, limit: int) -> Vectors:
     with Source(location).open() as file:
         head = file.read(2**16)
     try:
-        with _local_copy(location) as path:
-            loaded = _load(path, head, limit)
-            words = [word for word in loaded.index_to_key[:limit] if word is not None]
-            vectors = np.asarray(loaded.vectors[: len(words)], np.float32)
+        if (is_pickle := head.startswith(pickle.PROTO)) or _is_binary(head):
+            words, vectors = _through_gensim(location, is_pickle, limit)
+        else:
+            words, vectors = read_vector_lines(Source(location), limit)
         if not vectors.size:
             raise ValueError("it holds none")
+        for row in np.flatnonzero(~np.isfinite(vectors).all(1)):
+            raise ValueError(f"word {row + 1}, {words[row]!r}, has a value that is not finite")
     except (ValueError, EOFError, AttributeError, TypeError, OSError, pickle.PickleError) as error:
         raise UserError(
             f"Cannot read word vectors from {location}: {error}. "
             "Give features.vectors a word2vec file, a GloVe file or a gensim model."
         ) from error
+    if garbled := sum("\ufffd" in word for word in words):
+        logger.warning("%d word(s) of %s are not UTF-8, and will match no text.", garbled, location)
     return words, vectors
 
 

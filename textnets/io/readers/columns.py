@@ -1,45 +1,39 @@
 """Which column is the text, which the label and which the rating."""
 
-import math
 import re
-import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cache
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from textnets.errors import UserError
+from textnets.io.readers.annotations import Tool
 from textnets.io.readers.label_sets import find_separator, flag_of, look_like_sets
+from textnets.io.readers.names import (
+    LABEL_NAMES,
+    LABEL_SET_NAMES,
+    RATING_NAMES,
+    TEXT_NAMES,
+    is_identifier,
+    is_text_name,
+    plain,
+)
 from textnets.io.readers.options import ReadOptions
+from textnets.io.readers.ratings import parse_rating
 
 if TYPE_CHECKING:
     from textnets.io.readers.sources import Source
 
-# In order of preference, lower case, without spaces or underscores.
-TEXT_NAMES = (
-    *("reviewtext", "reviewbody", "text", "verifiedreviews", "review", "reviews", "sentence"),
-    *("content", "body", "comment", "comments", "commenttext", "message", "tweet", "document"),
-)
-WEAK_TEXT_NAMES = ["title", "headline", "description", "question", "summary"]
-LABEL_NAMES = (
-    *("label", "labels", "class", "category", "productcategory", "sentiment", "polarity"),
-    *("tag", "topic", "target", "intent", "feedback"),
-)
-LABEL_SET_NAMES = ("textlabels", "labels", "tags", "topics", "categories", "classes")
 MULTI_LABEL_HINT = "Texts seem to have several labels each. To learn them all, add --multi-label."
-RATING_NAMES = ["overall", "rating", "starrating", "stars", "score"]
-NO_RATING = ("", "na", "n/a", "nan", "null", "none")
-_RATING = re.compile(
-    r"([-+]?\d{1,9}(?:[.,]\d+)?(?:e[-+]?0?\d)?)(?:\s*/\s*\d+|(?: out of \d+)? stars?)?", re.I
-)
-_IDENTIFIER = re.compile(r"(?i)(.*[ _])?(id|index|date|time)|unnamed_\d+")
+NO_RATING = ("", "-", "na", "n/a", "nan", "null", "none")
+MOST_DOTS = 3  # in the path of a nested field that is found unaided
 _AMAZON_FILE = re.compile(r"(?:reviews_)?(.+?)(?:_(?:5|10))?")
 
 
 @dataclass(frozen=True)
 class Roles:
-    text: str
+    texts: tuple[str, ...]  # joined
     label: str | None = None
     rating: str | None = None
     fixed_label: str | None = None  # from the file's name
@@ -47,44 +41,44 @@ class Roles:
     multi_label: bool = False
     separator: str | None = None  # between the labels in one cell
     flags: tuple[str, ...] = ()  # columns of 0 or 1, each named after its label
+    tool: Tool | None = None
+    is_text_named: bool = False  # by the user
 
 
-def _plain(name: str) -> str:
-    return re.sub(r"[\s_-]", "", name).casefold()
+def value_at(fields: dict[str, Any], path: str | None) -> Any:
+    """A field by its name, or else a nested one by a dotted path. None if there is none."""
+    if path is None or path in fields:
+        return fields.get(path or "")
+    value: Any = fields
+    for key in path.split("."):
+        if isinstance(value, list):
+            value = value[int(key)] if key.isdecimal() and int(key) < len(value) else None
+        else:
+            value = value.get(key) if isinstance(value, dict) else None
+    return value
 
 
-_KNOWN = {*TEXT_NAMES, *WEAK_TEXT_NAMES, *LABEL_NAMES, *RATING_NAMES, "id"}
-
-
-def is_known_name(name: str) -> bool:
-    return _plain(name) in _KNOWN
-
-
-def is_text_name(name: str) -> bool:
-    return _plain(name) in (*TEXT_NAMES, *WEAK_TEXT_NAMES)
-
-
-def parse_rating(value: Any) -> float | None:
-    if isinstance(value, int | float):
-        return float(value) if abs(value) < 1e9 and math.isfinite(value) else None
-    text = str(value).strip()
-    return _parse_spelt_rating(text) if len(text) < 40 else None
-
-
-@lru_cache(maxsize=256)
-def _parse_spelt_rating(text: str) -> float | None:
-    match = _RATING.fullmatch(unicodedata.normalize("NFKC", text))  # full-width digits too
-    return float(match[1].replace(",", ".")) if match else None
+def _nested_names(fields: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    for key, value in fields.items():
+        if not isinstance(value, dict):
+            yield from [f"{prefix}{key}"] * bool(prefix)
+        elif prefix.count(".") < MOST_DOTS:
+            yield from _nested_names(value, f"{prefix}{key}.")
 
 
 class _Sample:
     def __init__(
         self, source: object, names: Sequence[str], rows: Sequence[dict[str, Any]]
     ) -> None:
-        self.source, self.rows = source, len(rows)
-        self.values = {
-            name: [row[name] for row in rows if row.get(name) not in (None, "")] for name in names
-        }
+        self.source, self.rows, self.records, self.names = source, len(rows), rows, list(names)
+        found = dict.fromkeys(name for row in rows[:100] for name in _nested_names(row))
+        self.nested = [name for name in found if name not in names][:200]
+        self.values = {name: self._filled(name) for name in (*names, *self.nested)}
+        self.length = cache(self._length)
+
+    def _filled(self, name: str) -> list[Any]:
+        values = (value_at(row, name) for row in self.records)
+        return [x for x in values if (x.strip() if isinstance(x, str) else x is not None)]
 
     def refusal(self, cause: str, remedy: str) -> UserError:
         found = ", ".join(
@@ -97,19 +91,36 @@ class _Sample:
         if wanted is None:
             return None
         names, wanted = list(self.values), str(wanted)
-        alike = [name for name in names if _plain(name) == _plain(wanted)]
+        alike = [name for name in names if plain(name) == plain(wanted)]
         if wanted in names or alike:
             return wanted if wanted in names else alike[0]
         if wanted.isdecimal() and int(wanted) < len(names):
             return names[int(wanted)]
+        if values := self._filled(wanted):
+            self.values[wanted] = values
+            return wanted
         raise self.refusal(
             f"has no column {wanted}", f"Give {option} one of these names or numbers"
         )
 
-    def named(self, known: Sequence[str], among: Sequence[str]) -> str | None:
-        return next((name for usual in known for name in among if _plain(name) == usual), None)
+    def is_sparse(self, name: str) -> bool:
+        return len(self.values[name]) < self.rows / 2
 
-    def length(self, name: str) -> float:
+    def named(self, known: Sequence[str], among: Sequence[str]) -> str | None:
+        """A nested or mostly empty one only for want of another."""
+
+        def own_name(name: str) -> str:
+            return plain(name.rpartition(".")[2] if name in self.nested else name)
+
+        found = [name for usual in known for name in among if own_name(name) == usual]
+        return min(found, key=lambda n: (self.is_sparse(n), n in self.nested), default=None)
+
+    def is_prose(self, name: str) -> bool:
+        texts = [value for value in self.values[name][:500] if isinstance(value, str)]
+        wordy = sum(text.count(" ") > 1 or not text.isascii() for text in texts)
+        return not self.is_sparse(name) and (is_text_name(name) or wordy > len(texts) / 2)
+
+    def _length(self, name: str) -> float:
         """The mean length of a column's texts."""
         texts = [
             len(v) for v in self.values[name] if isinstance(v, str) and parse_rating(v) is None
@@ -125,7 +136,7 @@ class _Sample:
 
     def is_categorical(self, name: str) -> bool:
         values = self.values[name]
-        if len(values) <= self.rows / 2 or self.length(name) > 40 or _IDENTIFIER.fullmatch(name):
+        if len(values) <= self.rows / 2 or self.length(name) > 40 or is_identifier(name):
             return False
         if not all(isinstance(value, str | int | float) for value in values):
             return False
@@ -134,6 +145,8 @@ class _Sample:
 
 def _find_text(sample: _Sample, free: list[str]) -> str:
     names = sample.values.keys()
+    parents = {name.partition(".")[0] for name in sample.nested}
+    free = [name for name in free if name not in parents] or free
     if (
         names & {"asin", "parent_asin"}
         and "overall" not in names
@@ -146,28 +159,34 @@ def _find_text(sample: _Sample, free: list[str]) -> str:
     by_length = sorted(free, key=sample.length, reverse=True)
     # A column called "review" may hold a review's id or its stars.
     wordy = [name for name in free if not sample.values[name] or not sample.is_numeric(name)]
-    if name := sample.named(TEXT_NAMES, wordy) or sample.named(["text"], free):
-        return name
+    named = sample.named(TEXT_NAMES, wordy) or sample.named(["text"], free)
+    if named and not sample.is_sparse(named):
+        return named
     unclaimed = [
-        name for name in by_length if _plain(name) not in LABEL_NAMES or sample.length(name) > 20
+        name for name in by_length if plain(name) not in LABEL_NAMES or sample.length(name) > 20
     ]
+    prose = [name for name in unclaimed if sample.is_prose(name) and not is_identifier(name)]
+    if named and not prose:
+        return named
+    unclaimed = prose if named else unclaimed
     first, second = [*map(sample.length, unclaimed), 0, 0][:2]
-    if len(free) == 1 or first > 2 * second:
+    if len(free) == 1 or first > 2 * second or (len(prose) == 1 and prose == unclaimed[:1]):
         return (unclaimed or free)[0]
     raise sample.refusal("has no column that is clearly the text", "Choose with --text-column")
 
 
-def _guess_label(sample: _Sample, free: list[str], text: str, named_columns: bool) -> Roles:
+def _guess_label(sample: _Sample, free: list[str], roles: Roles) -> Roles:
     candidates = [name for name in free if sample.is_categorical(name)]
     if len(candidates) == 1:
-        return Roles(text, candidates[0], notes=(f"Taking column {candidates[0]} as the label.",))
-    if candidates and not named_columns:
+        return replace(roles, label=candidates[0])
+    if candidates and sample.names[0] == "0":
         raise sample.refusal(
             f"has several columns that could be the label ({', '.join(candidates)})",
             "Choose with --label-column",
         )
-    note = f"Reading no label. To use one of {', '.join(candidates or free)}, pass --label-column."
-    return Roles(text, notes=(note,) if free else ())
+    others = ", ".join(map(repr, candidates or [n for n in free if not is_identifier(n)]))
+    note = f"Reading no label. To use one of {others}, pass --label-column."
+    return replace(roles, notes=(note,) if others else ())
 
 
 def find_text_column(source: str, names: Sequence[str], rows: Sequence[dict[str, Any]]) -> str:
@@ -180,34 +199,47 @@ def find_roles(
     rows: Sequence[dict[str, Any]],
     options: ReadOptions,
     text_only: bool,
+    tool: Tool | None = None,
 ) -> Roles:
     sample = _Sample(source, names, rows)
-    text = sample.chosen(options.text_column, "--text-column")
+    texts = tuple(str(sample.chosen(column, "--text-column")) for column in options.text_columns)
     labels = [str(sample.chosen(column, "--label-column")) for column in options.label_columns]
     rating = sample.chosen(options.rating_column, "--rating-column")
-    text = text or _find_text(sample, [name for name in names if name not in (*labels, rating)])
+    of_tool = [name for name in (tool.label_fields if tool else ()) if name in sample.values]
+    others = [name for name in sample.values if name not in (*labels, rating, *of_tool)]
+    found = Roles(texts or (_find_text(sample, others),), tool=tool, is_text_named=bool(texts))
     if text_only:
-        return Roles(text)
-    if text in (*labels, rating):
+        return found
+    for text in {*found.texts} & {*labels, rating}:
         raise sample.refusal(
             f"cannot use column {text} both as the text and to label it", "Choose another"
         )
+    if of_tool and not (labels or options.label_from_filename):
+        labels = [sample.named(LABEL_NAMES, of_tool) or of_tool[0]]
+        if len(of_tool) > 1 and not sample.named(LABEL_NAMES, of_tool):
+            raise sample.refusal(
+                f"has several kinds of label ({', '.join(of_tool)})", "Choose with --label-column"
+            )
 
-    free = [name for name in names if name not in (text, rating) and sample.values[name]]
+    free = [n for n, values in sample.values.items() if n not in (*found.texts, rating) and values]
     rating = rating or sample.named(
         RATING_NAMES, [name for name in free if sample.is_numeric(name)]
     )
     of_sets = sample.named(LABEL_SET_NAMES, free)
-    flags = labels or [n for n in free if sample.is_flag(n) and not _IDENTIFIER.fullmatch(n)]
+    flags = labels or [n for n in free if n in names and sample.is_flag(n) and not is_identifier(n)]
     has_flags = len(flags) > 1 and bool(labels or not (of_sets or sample.named(LABEL_NAMES, free)))
     if options.multi_label and not options.label_from_filename:
         if has_flags:
             note = f"Taking the columns {', '.join(flags)} as labels of 0 or 1."
-            return Roles(text, None, rating, None, (note,), multi_label=True, flags=tuple(flags))
+            return replace(found, rating=rating, notes=(note,), multi_label=True, flags=(*flags,))
         labels = labels or ([of_sets] if of_sets else [])
 
     roles = _with_label(
-        sample, source.stem, Roles(text, labels[-1] if labels else None, rating), free, options
+        sample,
+        source.stem,
+        replace(found, label=labels[-1] if labels else None, rating=rating),
+        free,
+        options,
     )
     values = sample.values.get(roles.label or of_sets or "", [])
     if not options.multi_label:
@@ -226,14 +258,19 @@ def find_roles(
 def _with_label(
     sample: _Sample, file_stem: str, roles: Roles, free: list[str], options: ReadOptions
 ) -> Roles:
-    text, label, rating, names = roles.text, roles.label, roles.rating, list(sample.values)
-    is_amazon = text == "reviewText" or (text == "text" and "parent_asin" in names)
-    if not options.label_from_filename:
-        label = label or sample.named(LABEL_NAMES, [n for n in free if sample.length(n) < 80])
+    text, label = roles.texts[-1], roles.label
+    is_amazon = text == "reviewText" or (text == "text" and "parent_asin" in sample.names)
+    flat = [name for name in free if name in sample.names]
+    if not options.label_from_filename and not label:
+        short = [name for name in (flat if is_amazon else free) if sample.length(name) < 80]
+        label = sample.named(LABEL_NAMES, short)
+        if label and sample.is_sparse(label) and not is_amazon:
+            others = ", ".join(name for name in flat if sample.is_categorical(name))
+            note = f"{label} is mostly empty. To use {others} instead, pass --label-column."
+            roles = replace(roles, notes=(note,) * bool(others))
     if label is None and (options.label_from_filename or is_amazon):
         category = _AMAZON_FILE.fullmatch(file_stem)
-        from_name = category[1] if category and is_amazon else file_stem
-        return Roles(text, None, rating, from_name)
-    if label is not None or rating is not None:
-        return Roles(text, label, rating)
-    return _guess_label(sample, free, text, named_columns=names[0] != "0")
+        return replace(roles, fixed_label=category[1] if category and is_amazon else file_stem)
+    if label is not None or roles.rating is not None:
+        return replace(roles, label=label)
+    return _guess_label(sample, flat, roles)

@@ -87,12 +87,12 @@ def announce(source: Source, encoding: str) -> None:
 
 
 @contextmanager
-def open_text(source: Source, encoding: str) -> Iterator[IO[str]]:
-    """Every kind of line ending reads as a line feed, and no other character ends a line."""
+def open_text(source: Source, encoding: str, newline: str | None = None) -> Iterator[IO[str]]:
+    """Every kind of line ending reads as a line feed, unless `newline` is "", which keeps them."""
     codec = "utf-8-sig" if is_utf8(encoding) else encoding
     with source.open() as file:
         try:
-            yield io.TextIOWrapper(file, codec, "textnets.mark")
+            yield io.TextIOWrapper(file, codec, "textnets.mark", newline)
         except UnicodeError as error:  # UTF-16 without its byte-order mark
             raise UserError(
                 f"{source} is not valid {encoding} ({error}). Name its encoding with --encoding."
@@ -103,7 +103,7 @@ def numbered_lines(source: Source, file: IO[str]) -> Iterator[tuple[int, str]]:
     for number, line in enumerate(iter(lambda: file.readline(MAX_RECORD_CHARS + 1), ""), 1):
         if len(line) > MAX_RECORD_CHARS:
             raise too_large(f"{source}, line {number}")
-        yield number, line
+        yield number, line.removeprefix("\ufeff")  # where files were joined
 
 
 def read_head(source: Source, encoding: str) -> str:

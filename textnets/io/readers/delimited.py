@@ -34,7 +34,7 @@ class Dialect:
             return None
 
     def split(self, line: str) -> list[str]:
-        return line.removesuffix("\n").split(self.delimiter)
+        return line.rstrip("\r\n").split(self.delimiter)
 
 
 ONE_COLUMN = Dialect("\x1f")
@@ -88,7 +88,7 @@ class RowReader:
         literal = self.dialect.split(line)
         if self._fits(literal):
             return literal
-        return self.dialect.parse([line.removesuffix("\n")], strict=False) or literal
+        return self.dialect.parse([line.rstrip("\r\n")], strict=False) or literal
 
     def _are_whole_rows(self, line: str, further: list[tuple[int, str]]) -> bool:
         """Two stray quotes in a TSV can look like one text that spans the rows between them."""

@@ -1,29 +1,22 @@
 """Files to examples. Every record that is read is either kept, or skipped for a stated reason."""
 
-import itertools
 import json
-import logging
 import math
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from textnets.errors import UserError
-from textnets.io.readers.columns import NO_RATING, Roles, find_roles, parse_rating
-from textnets.io.readers.decoding import announce
+from textnets.io.readers.columns import Roles, value_at
 from textnets.io.readers.json_records import Malformed
-from textnets.io.readers.label_sets import flag_of, split_labels
-from textnets.io.readers.layout import SAMPLE_ROWS, find_layout
-from textnets.io.readers.options import FEW_MALFORMED, MAX_RECORD_CHARS, ReadOptions, too_large
+from textnets.io.readers.label_sets import flag_of, one_label_or_list, split_labels
+from textnets.io.readers.options import MAX_RECORD_CHARS, too_large
+from textnets.io.readers.parquet import Times
+from textnets.io.readers.ratings import parse_rating
 from textnets.io.readers.records import Fields, Layout, Raw, fields_of, raw_records
-from textnets.io.readers.sources import Source
+from textnets.io.readers.tally import BLANK, SEVERAL, UNLABELLED, Tally
 from textnets.io.unicode import encodable
 
-logger = logging.getLogger(__name__)
-
-BLANK, UNLABELLED = "blank text", "missing label"  # whole rows; every other reason is malformed
-CHUNK_CHARS, SAMPLE_CHARS = 2**22, 2**19
+CHUNK_CHARS = 2**22
 
 
 class Example(NamedTuple):
@@ -50,16 +43,27 @@ class Reading:
     def name(self) -> str:
         return str(self.layout.source)
 
+    @property
+    def text_is_guessed(self) -> bool:
+        """From among several columns."""
+        is_lines = self.layout.format in ("text", "documents") or len(self.layout.names) == 1
+        return not (self.roles.is_text_named or is_lines)
+
     def describe(self) -> dict[str, Any]:
         layout, roles, dialect = self.layout, self.roles, self.layout.dialect
         of_sets = {"label_columns": list(roles.flags), "label_separator": roles.separator}
         return {
             "file": self.name,
             "format": layout.format,
+            **(
+                {"sheet" if layout.format == "xlsx" else "records": layout.part}
+                if layout.part
+                else {}
+            ),
             "encoding": ", ".join(layout.encodings) or None,
             "delimiter": dialect.delimiter if dialect and len(layout.names) > 1 else None,
             "header": layout.has_header,
-            "text_column": roles.text,
+            "text_column": roles.texts[0] if len(roles.texts) == 1 else list(roles.texts),
             "label_column": roles.label,
             "label_from_filename": roles.fixed_label,
             "rating_column": roles.rating,
@@ -79,12 +83,14 @@ class Reading:
             yield chunk
 
     def text_of(self, fields: Fields) -> str | Malformed:
-        text = fields.get(self.roles.text)
-        if text is None and self.layout.names and self.roles.text not in fields:
-            return Malformed("too few fields")
-        if isinstance(text, dict | list | tuple | bytes):
-            return Malformed("text is not a string")
-        text = _as_typed(text)
+        parts = []
+        for name in self.roles.texts:
+            if name not in fields and name in self.layout.names:
+                return Malformed("too few fields")
+            if isinstance(part := value_at(fields, name), dict | list | tuple | bytes):
+                return Malformed("text is not a string")
+            parts.append(_as_typed(part))
+        text = "\n".join(filter(None, parts))
         if len(text) > MAX_RECORD_CHARS:
             raise too_large(self.name)
         return text.replace("\r\n", "\n") if "\r" in text else text
@@ -93,12 +99,12 @@ class Reading:
         """Or the reason to skip the record. An empty cell is a text with none of the labels."""
         roles = self.roles
         if roles.flags:
-            flags = {name: flag_of(fields.get(name)) for name in roles.flags}
+            flags = {name: flag_of(value_at(fields, name)) for name in roles.flags}
             wanted = sorted(name for name, flag in flags.items() if flag)
             return "a label is neither 0 nor 1" if None in flags.values() else wanted
         if not roles.label:
             return [roles.fixed_label] if roles.fixed_label else UNLABELLED
-        if (cell := fields.get(roles.label)) is None:
+        if (cell := value_at(fields, roles.label)) is None:
             return UNLABELLED
         labels = split_labels(cell, roles.separator)
         if any(isinstance(label, dict | list | tuple) for label in labels):
@@ -107,8 +113,10 @@ class Reading:
 
     def example(self, content: Any) -> Example | LabelSetExample | str:
         """The example, or the reason to skip this record."""
-        fields = fields_of(self.layout, content)
-        if isinstance(fields, Malformed):
+        fields: Fields | str = fields_of(self.layout, content)
+        if self.roles.tool and isinstance(fields, dict):
+            fields = self.roles.tool.plain(fields)
+        if isinstance(fields, str):
             return fields
         text, roles = self.text_of(fields), self.roles
         if isinstance(text, Malformed) or not text:
@@ -116,29 +124,28 @@ class Reading:
         needed = {roles.label, roles.rating, *roles.flags}
         if len(fields) < len(self.layout.names) and needed - {None, *fields}:
             return "too few fields"
-        label, rating = roles.fixed_label, None
+        label = roles.fixed_label
+        rating = parse_rating(value_at(fields, roles.rating)) if roles.rating else None
         if roles.label and not roles.multi_label:
-            if isinstance(fields.get(roles.label), dict | list | tuple):
-                is_fasttext = self.layout.format == "fasttext"
-                return "several labels" if is_fasttext else "label is not a single value"
-            if not (label := _as_typed(fields.get(roles.label))):
+            if isinstance(
+                cell := one_label_or_list(value_at(fields, roles.label)), dict | list | tuple
+            ):
+                is_flat = not isinstance(cell, dict) and all(isinstance(x, str | int) for x in cell)
+                return SEVERAL if is_flat else "label is not a single value"
+            if not (label := _as_typed(cell)):
                 return UNLABELLED
-        if roles.rating and _as_typed(fields.get(roles.rating)).lower() not in NO_RATING:
-            rating = parse_rating(fields[roles.rating])
-            if rating is None:
-                return "rating is not a number"
         if not roles.multi_label:
             return Example(text, label, rating)
         labels = self._label_set(fields)
         return labels if isinstance(labels, str) else LabelSetExample(text, None, rating, labels)
 
-    def examples(self, tally: "Tally") -> Iterator[Example | LabelSetExample]:
+    def examples(self, tally: Tally) -> Iterator[Example | LabelSetExample]:
         for line, content in raw_records(self.layout):
             found = self.example(content)
             if isinstance(found, str):
                 tally.skip(self.name, line, found)
                 continue
-            tally.keep(self.name, found.label)
+            tally.keep(self.name, found.label, rated=found.rating is not None)
             tally.labels.update(found.text_labels if isinstance(found, LabelSetExample) else ())
             yield found
 
@@ -147,7 +154,7 @@ def record_size(raw: Raw) -> int:
     """Roughly, in characters."""
     content = raw[1]
     if isinstance(content, dict):
-        return 100 + sum(len(str(value)) for value in content.values())
+        return 100 + sum(len(str(x)) for x in content.values() if not isinstance(x, Times))
     return 100 + (len(content) if isinstance(content, str) else sum(map(len, content)))
 
 
@@ -157,74 +164,3 @@ def _as_typed(value: Any) -> str:
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     return json.dumps(value) if isinstance(value, bool) else str(value)
-
-
-def readings_of(
-    sources: Iterable[Source], options: ReadOptions, text_only: bool = False
-) -> list[Reading]:
-    """Looks at the start of every file, so that a mistake is reported before any long work."""
-    readings = []
-    for source in sources:
-        layout = find_layout(source, options)
-        for encoding in layout.encodings:
-            announce(source, encoding)
-        first = next(Reading(layout, Roles("")).chunks(SAMPLE_CHARS), [])[:SAMPLE_ROWS]
-        parsed = [fields_of(layout, content) for _, content in first]
-        rows = [fields for fields in parsed if isinstance(fields, dict)]
-        if parsed and not rows:
-            raise UserError(
-                f"{source}, line {first[0][0]}: {parsed[0]}, and no record near it can be read "
-                f"as {layout.format} either. Check the file's format and --encoding."
-            )
-        names = layout.names or tuple(dict.fromkeys(itertools.chain.from_iterable(rows)))
-        roles = find_roles(source, names, rows, options, text_only) if rows else Roles("text")
-        readings.append(Reading(layout, roles))
-    for note in dict.fromkeys(note for reading in readings for note in reading.roles.notes):
-        logger.info(note)
-    return readings
-
-
-@dataclass
-class Tally:
-    kept: Counter[str] = field(default_factory=Counter)  # by file
-    labels: Counter[str] = field(default_factory=Counter)
-    skipped: Counter[str] = field(default_factory=Counter)  # by reason
-    malformed: Counter[str] = field(default_factory=Counter)  # by file
-    read: Counter[str] = field(default_factory=Counter)  # by file
-    first_malformed: dict[str, tuple[int, str]] = field(default_factory=dict)
-
-    def keep(self, file: str, label: str | None, count: int = 1) -> None:
-        self.kept[file] += count
-        self.read[file] += count
-        if label is not None:
-            self.labels[label] += count
-
-    def skip(self, file: str, line: int, reason: str) -> None:
-        self.skipped[str(reason)] += 1
-        self.read[file] += 1
-        if reason not in (BLANK, UNLABELLED):
-            self.malformed[file] += 1
-            self.first_malformed.setdefault(file, (line, reason))
-
-    def check(self, max_malformed: float, need_rows: bool = True) -> None:
-        for file, count in self.malformed.items():
-            line, reason = self.first_malformed[file]
-            found = f"{count:,} of {self.read[file]:,} rows of {file} are malformed"
-            if count > max(max_malformed * self.read[file], FEW_MALFORMED):
-                raise UserError(
-                    f"{found}, first at line {line} ({reason}). The limit is {max_malformed:.0%}. "
-                    "Check --encoding, --delimiter and the column options, or raise "
-                    "--max-malformed."
-                )
-            logger.warning("%s, first at line %d (%s).", found, line, reason)
-        if need_rows and not self.kept:
-            reasons = ", ".join(f"{count} with {reason}" for reason, count in self.skipped.items())
-            raise UserError(
-                f"The input has no usable rows ({reasons or 'it is empty'}). "
-                "Check the file and --text-column."
-            )
-        spellings = defaultdict(list)
-        for label in sorted(self.labels):
-            spellings[label.casefold()].append(label)
-        for alike in (labels for labels in spellings.values() if len(labels) > 1):
-            logger.warning("Labels differ only by case, and stay apart: %s", ", ".join(alike))

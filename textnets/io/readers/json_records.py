@@ -1,6 +1,7 @@
 """JSON lines, Amazon's Python-literal lines, and JSON arrays of any length."""
 
 import ast
+import itertools
 import json
 import re
 import warnings
@@ -25,9 +26,15 @@ _DECODER = json.JSONDecoder(strict=False)
 class Malformed(str):
     """In place of a record that cannot be read: the reason."""
 
+    raw = ""  # the record as written, for an output that must lose nothing
+
+    def of(self, raw: str) -> "Malformed":
+        self.raw = raw
+        return self
+
 
 def undecodable(text: str, encoding: str | None) -> Malformed | None:
-    return Malformed(f"invalid {encoding}") if UNDECODED in text else None
+    return Malformed(f"invalid {encoding}").of(text) if UNDECODED in text else None
 
 
 def _too_deep(value: Any) -> bool:
@@ -42,11 +49,17 @@ def _too_deep(value: Any) -> bool:
     return bool(level)
 
 
-def _as_record(value: Any, text: str) -> dict[str, Any] | Malformed:
+def as_record(value: Any, text: str, encoding: str | None = None) -> dict[str, Any] | Malformed:
+    """`text` is the value as it was written."""
+    if damage := undecodable(text, encoding):
+        return damage
+    if isinstance(value, list) and len(value) > 1:  # a row, or spaCy's text and annotations
+        cells = (x.items() if isinstance(x, dict) else [(str(at), x)] for at, x in enumerate(value))
+        value = dict(itertools.chain.from_iterable(cells))
     if not isinstance(value, dict):
-        return Malformed("not a JSON object")
+        return Malformed("not a JSON object").of(text)
     if text.count("[") + text.count("{") > MAX_NESTING and _too_deep(value):
-        return Malformed(TOO_DEEP)
+        return Malformed(TOO_DEEP).of(text)
     return value
 
 
@@ -61,9 +74,9 @@ def _literal(line: str) -> Any:
 def parse_line(line: str) -> dict[str, Any] | Malformed:
     try:
         try:
-            return _as_record(_DECODER.decode(line.rstrip(", \n")), line)
+            return as_record(_DECODER.decode(line.rstrip(", \n")), line)
         except ValueError:
-            return _as_record(_literal(line.strip()), line)
+            return as_record(_literal(line.strip()), line)
     except (RecursionError, MemoryError):
         return Malformed(TOO_DEEP)
     except (ValueError, SyntaxError, TypeError, AttributeError):
@@ -101,5 +114,5 @@ def stream_values(
                 "object per line, so that a bad record can be skipped."
             ) from None
         text = buffer[at:end]
-        yield line, undecodable(text, encoding) or _as_record(value, text)
+        yield line, as_record(value, text, encoding)
         line, at = line + buffer.count("\n", at, end), end

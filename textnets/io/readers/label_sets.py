@@ -1,9 +1,14 @@
 """A text's several labels, in the forms that people store them."""
 
 import ast
+import logging
 import re
+import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
+
+logger = logging.getLogger(__name__)
 
 SEPARATORS = "|;,"  # a label is likelier to hold a later one
 _FLAGS = {"1": True, "1.0": True, "true": True, "yes": True}
@@ -17,6 +22,10 @@ def flag_of(value: Any) -> bool | None:
 
 def as_list(value: Any) -> Sequence[Any] | None:
     """A list, also one that JSON or pandas wrote into a cell. None for any other value."""
+    if isinstance(value, dict):
+        if all(isinstance(score, int | float) for score in value.values()):  # spaCy's `cats`
+            return [label for label, score in value.items() if score >= 0.5]
+        value = value.get("choices")  # Label Studio's
     if isinstance(value, str) and len(value) < 10_000 and re.fullmatch(r"(?s)\s*\[.*\]\s*", value):
         try:  # NumPy leaves out the commas, and Python would then join the strings
             value = ast.literal_eval(re.sub(r"(?<=[^,\[\s]')\s+(?=')", ",", value.strip()))
@@ -46,3 +55,30 @@ def look_like_sets(values: Sequence[Any]) -> bool:
     separator, alone = find_separator(values), {str(value).strip() for value in values}
     joined = (value for value in alone if separator and separator in value)
     return any(part.strip() in alone for value in joined for part in value.split(separator))
+
+
+def one_label_or_list(value: Any) -> Any:
+    """A list of one is that one. A label in brackets, without quotes, is not a list."""
+    if isinstance(value, str) and not value.startswith(("['", '["', "[]")):
+        return value
+    listed = as_list(value)
+    return value if listed is None else listed if len(listed) > 1 else next(iter(listed), None)
+
+
+def _look(label: str) -> str | float:
+    visible = (c for c in unicodedata.normalize("NFKC", label) if unicodedata.category(c) != "Cf")
+    text = " ".join("".join(visible).replace("\ufe0f", "").casefold().split())
+    return float(text) if re.fullmatch(r"[-+]?\d{1,15}(\.0*)?", text) else text
+
+
+def warn_of_lookalikes(labels: Iterable[str]) -> None:
+    spellings = defaultdict(list)
+    for label in sorted(labels):
+        spellings[_look(label)].append(label)
+    for alike in (labels for labels in spellings.values() if len(labels) > 1):
+        shown = repr if len({label.casefold() for label in alike}) == 1 else ascii
+        logger.warning(
+            "The labels %s differ only by case, Unicode form, invisible characters or how a number "
+            "is written, and stay apart. If they are one, spell them alike.",
+            " and ".join(map(shown, alike)),
+        )

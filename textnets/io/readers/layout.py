@@ -1,24 +1,29 @@
 """Working out how a source is stored, from its name and its first lines."""
 
 import itertools
+import logging
 import re
 from collections import Counter
 from dataclasses import replace
 
 from textnets.errors import UserError
-from textnets.io.readers.columns import is_known_name, parse_rating
 from textnets.io.readers.decoding import UNDECODED, detect_encoding, detect_encodings, read_head
-from textnets.io.readers.delimited import ONE_COLUMN, Dialect, Row, best_fit
+from textnets.io.readers.delimited import ONE_COLUMN, Dialect, best_fit
+from textnets.io.readers.headers import find_header
 from textnets.io.readers.json_records import parse_line
+from textnets.io.readers.json_tables import json_tables
+from textnets.io.readers.names import is_known_name
 from textnets.io.readers.options import ReadOptions
-from textnets.io.readers.records import Layout, raw_records
+from textnets.io.readers.parquet import class_names, parquet_schema
+from textnets.io.readers.records import Layout, raw_records, row_key
 from textnets.io.readers.sources import Source
+from textnets.io.readers.workbooks import choose_sheet
+
+logger = logging.getLogger(__name__)
 
 SAMPLE_ROWS = 500
-MOST_TITLE_ROWS = 10
 _TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
-_NAME = re.compile(r"[^\W\d][\w.#/()-]*( [\w#/()-]+){0,2}")
 
 
 def find_layout(source: Source, options: ReadOptions) -> Layout:
@@ -27,9 +32,11 @@ def find_layout(source: Source, options: ReadOptions) -> Layout:
     with source.open() as file:
         is_parquet = file.read(4) == b"PAR1"
     if is_parquet:
-        return Layout(source, "parquet")
+        return Layout(source, "parquet", class_names=class_names(parquet_schema(source)))
     if source.suffix in (".xlsx", ".xlsm"):
-        return _with_header(Layout(source, "xlsx"), options)
+        return _with_header(
+            Layout(source, "xlsx", part=choose_sheet(source, options.sheet)), options
+        )
     if source.suffix == ".conllu":
         raise UserError(f"{source} is a treebank. Give it to `textnets probe --concept pos`.")
     if source.labels:
@@ -39,7 +46,11 @@ def find_layout(source: Source, options: ReadOptions) -> Layout:
     lines = [line for line in head.split("\n") if line.strip()][:20]
     if not lines:
         return Layout(source, "text", encoding)
-    objects = sum(isinstance(parse_line(line), dict) for line in lines)
+    are_objects = [isinstance(parse_line(line), dict) for line in lines]
+    objects, is_one_value = sum(are_objects), len(lines) == 1 or not are_objects[0]
+    may_wrap = re.match(r'\s*(\{\s*"|\[\s*\[\s*["\d])', head) and is_one_value
+    if may_wrap and (table := _as_json_table(source, encoding)):
+        return table
     opens_array = re.match(r"\s*\[\s*[{\]\[]", head)
     if not opens_array and objects > (0 if source.suffix in _JSON_SUFFIXES else len(lines) / 2):
         return Layout(source, "json lines", encoding)
@@ -75,46 +86,18 @@ def _dialect(source: Source, head: str, first_line: str, options: ReadOptions) -
     return fit.dialect if fit.share >= 0.8 and (delimiter == "\t" or not in_prose) else None
 
 
-def _filled(cells: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in cells)
-
-
-def _is_header(cells: list[str], below: list[list[str]], options: ReadOptions) -> bool:
-    chosen = (options.text_column, *options.label_columns, options.rating_column)
-    asked_for = {name.casefold() for name in chosen if isinstance(name, str) and not name.isdigit()}
-    named = odd_one_out = False
-    for at, cell in enumerate(map(str.strip, cells)):
-        column = [row[at].strip() for row in below if at < len(row) and row[at].strip()]
-        if cell and column.count(cell) <= len(column) // 100:
-            named |= is_known_name(cell) or cell.casefold() in asked_for
-            numeric = all(parse_rating(value) is not None for value in column)
-            odd_one_out |= bool(column) and (numeric or len(set(column)) <= len(column) / 2)
-    if named:
-        return all(len(cell) < 80 for cell in cells)
-    return odd_one_out and all(_NAME.fullmatch(cell.strip()) for cell in cells if cell.strip())
-
-
-def _header_index(rows: list[Row], options: ReadOptions) -> int | None:
-    """Rows above a header are its title, and have fewer cells filled than the data has."""
-    if options.header is False:
-        return None
-    usual = Counter(_filled(cells) for _, cells in rows).most_common(1)[0][0]
-    for at, (_, cells) in enumerate(rows[:MOST_TITLE_ROWS]):
-        if _filled(cells) < min(usual, 2) and not (len(cells) > 1 and is_known_name(cells[-1])):
-            continue
-        if options.header or _is_header(cells, [row for _, row in rows[at + 1 :]], options):
-            return at
-        if _filled(cells) >= usual:
-            break
-    return None
-
-
 def _with_header(layout: Layout, options: ReadOptions) -> Layout:
     rows = list(itertools.islice(raw_records(layout), SAMPLE_ROWS))
     if not rows:
         return replace(layout, names=("0",))
-    at = _header_index(rows, options)
+    at, is_in_doubt = find_header([cells for _, cells in rows], options)
     if at is None:
+        if is_in_doubt:
+            logger.warning(
+                "Line %d of %s is unlike the rest, and is read as data. If it is a header, pass "
+                "--header; if not, --no-header.",
+                *(rows[0][0], layout.source),
+            )
         widths = Counter(len(cells) for _, cells in rows)
         width = max(widths) if layout.format == "xlsx" else widths.most_common(1)[0][0]
         return replace(layout, names=tuple(map(str, range(width))))
@@ -127,5 +110,17 @@ def _with_header(layout: Layout, options: ReadOptions) -> Layout:
     names: list[str] = []
     for place, name in enumerate(map(str.strip, cells)):
         names.append(f"{name}_{place}" if name in names else name or f"unnamed_{place}")
-    first_line = line + 1 + sum(cell.count("\n") for cell in cells) * (layout.format != "xlsx")
-    return replace(layout, names=tuple(names), has_header=True, first_line=first_line)
+    above = frozenset(row_key(cells) for _, cells in rows[: at + 1])
+    return replace(layout, names=tuple(names), has_header=True, first_line=line + 1, above=above)
+
+
+def _as_json_table(source: Source, encoding: str) -> Layout | None:
+    if not (tables := json_tables(source, encoding)):
+        return None
+    if others := [repr(path) for path, _ in tables[1:]]:
+        logger.warning(
+            "Taking the records in %r of %s, and leaving out those in %s. To read these, save "
+            "them as a file of their own.",
+            *(tables[0][0], source, ", ".join(others)),
+        )
+    return Layout(source, "json table", encoding, part=tables[0][0] or None)

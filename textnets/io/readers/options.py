@@ -1,5 +1,6 @@
 """What a user can say about how to read files, and the limits that apply regardless."""
 
+import codecs
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,15 +9,26 @@ from textnets.errors import UserError
 MAX_RECORD_CHARS = 16_000_000
 MAX_LITERAL_CHARS = 2_000_000  # parsing a Python literal takes hundreds of times its size
 MAX_NESTING = 100
-MAX_WORKBOOK_BYTES = 500_000_000  # unpacked; a workbook's strings must all be held in memory
+MAX_WHOLE_BYTES = 500_000_000  # of a workbook unpacked, or a JSON object: all is held in memory
 MAX_MALFORMED = 0.1
 FEW_MALFORMED = 5  # this many bad rows never fail a file, however short it is
+Columns = str | int | Sequence[str | int] | None
+_FOR_PROGRAMS = (
+    "idna",
+    "punycode",
+    "unicode-escape",
+    "raw-unicode-escape",
+)  # codecs, not for files
+
+
+def _listed(given: Columns) -> list[str | int]:
+    return [given] if isinstance(given, str | int) else list(given or ())
 
 
 @dataclass(frozen=True)
 class ReadOptions:
-    text_column: str | int | None = None
-    label_column: str | int | Sequence[str | int] | None = None  # several hold 0 or 1 each
+    text_column: Columns = None  # several are joined
+    label_column: Columns = None  # several hold 0 or 1 each
     rating_column: str | int | None = None
     label_from_filename: bool = False
     header: bool | None = None
@@ -25,11 +37,15 @@ class ReadOptions:
     max_malformed: float = MAX_MALFORMED
     multi_label: bool = False
     label_separator: str | None = None
+    sheet: str | int | None = None
+
+    @property
+    def text_columns(self) -> list[str | int]:
+        return _listed(self.text_column)
 
     @property
     def label_columns(self) -> list[str | int]:
-        given = self.label_column
-        return [given] if isinstance(given, str | int) else list(given or ())
+        return _listed(self.label_column)
 
     def __post_init__(self) -> None:
         if self.label_separator is not None and not (self.multi_label and self.label_separator):
@@ -42,7 +58,9 @@ class ReadOptions:
             raise UserError(f"--delimiter takes one character or 'tab', not {self.delimiter!r}.")
         try:
             "".encode(self.encoding or "utf-8")
-        except (LookupError, UnicodeError):
+            if codecs.lookup(self.encoding or "utf-8").name in _FOR_PROGRAMS:
+                raise LookupError
+        except (LookupError, ValueError):
             raise UserError(
                 f"There is no encoding called {self.encoding}. Try utf-8, cp1252 or utf-16."
             ) from None

@@ -4,23 +4,23 @@ The two steps are apart because only the first must run in order: the raw record
 can go to many workers for the second.
 """
 
-import io
 import itertools
 import re
-import zipfile
 from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
-
-import pyarrow.parquet as pq
 
 from textnets.errors import UserError
 from textnets.io.readers.decoding import numbered_lines, open_text
 from textnets.io.readers.delimited import Dialect, RowReader
 from textnets.io.readers.json_records import Malformed, parse_line, stream_values, undecodable
-from textnets.io.readers.options import MAX_RECORD_CHARS, MAX_WORKBOOK_BYTES, too_large
+from textnets.io.readers.json_tables import table_records
+from textnets.io.readers.options import MAX_RECORD_CHARS, too_large
+from textnets.io.readers.parquet import parquet_rows
 from textnets.io.readers.sources import Source
+from textnets.io.readers.workbooks import sheet_rows
+from textnets.io.unicode import encodable
 
 Raw = tuple[int, Any]  # the line or row on which a record starts, and its content
 Fields = dict[str, Any]
@@ -38,6 +38,9 @@ class Layout:
     names: tuple[str, ...] = ()  # of a table's columns
     has_header: bool = False
     first_line: int = 1  # of a table's data, below any title and header
+    above: frozenset[str] = frozenset()  # the title and header rows, which may come again
+    part: str | None = None  # the sheet, or where in a JSON object the records are
+    class_names: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by column
     part_encodings: tuple[str, ...] = ()  # of each document, or of the titles and the labels
 
     @property
@@ -47,8 +50,8 @@ class Layout:
         return [encoding for encoding, _ in counts.most_common()]
 
 
-def _lines(layout: Layout) -> Iterator[Raw]:
-    with open_text(layout.source, layout.encoding or "utf-8") as file:
+def _lines(layout: Layout, newline: str | None = None) -> Iterator[Raw]:
+    with open_text(layout.source, layout.encoding or "utf-8", newline) as file:
         yield from numbered_lines(layout.source, file)
 
 
@@ -94,48 +97,34 @@ def _json(layout: Layout) -> Iterator[Raw]:
         yield from stream_values(layout.source, file, layout.encoding)
 
 
+def row_key(cells: Sequence[str]) -> str:
+    return "\t".join(map(str.strip, cells)).rstrip().casefold()
+
+
 def _table_rows(layout: Layout, rows: Iterator[Raw]) -> Iterator[Raw]:
     # An empty row is nothing, unless the table has one column: then it is a blank text.
     keep_empty = len(layout.names) == 1
-    for row in rows:
-        if row[0] >= layout.first_line and (keep_empty or any(map(str.strip, row[1]))):
-            yield row
+    starts = {key.partition("\t")[0] for key in layout.above}
+    for line, cells in rows:
+        if line < layout.first_line or not (keep_empty or any(map(str.strip, cells))):
+            continue
+        if not (starts and row_key(cells[:1]) in starts and row_key(cells) in layout.above):
+            yield line, cells
 
 
 def _delimited(layout: Layout) -> Iterator[Raw]:
     assert layout.dialect
     width = len(layout.names) or None
-    return _table_rows(layout, iter(RowReader(_lines(layout), layout.dialect, width)))
+    return _table_rows(layout, iter(RowReader(_lines(layout, newline=""), layout.dialect, width)))
 
 
 def _sheet(layout: Layout) -> Iterator[Raw]:
-    import openpyxl
-
-    with layout.source.open() as file:
-        content = io.BytesIO(file.read(MAX_WORKBOOK_BYTES))
-        if sum(part.file_size for part in zipfile.ZipFile(content).infolist()) > MAX_WORKBOOK_BYTES:
-            raise UserError(
-                f"{layout.source} unpacks to more than the limit of {MAX_WORKBOOK_BYTES:,} bytes "
-                "for a workbook. Save it as CSV."
-            )
-    try:
-        sheets = openpyxl.load_workbook(content, read_only=True, data_only=True).worksheets
-        for sheet in sheets:
-            sheet.reset_dimensions()  # some programs write wrong ones
-        # A cover sheet or a legend is shorter than the data.
-        sheet = max(sheets, key=lambda s: len(list(itertools.islice(s.values, 200))))
-        for number, cells in enumerate(sheet.values, 1):
-            yield number, ["" if cell is None else str(cell) for cell in cells]
-    except (KeyError, ValueError, SyntaxError, OSError) as error:
-        raise UserError(
-            f"{layout.source} is not a whole workbook ({error}). Save it again."
-        ) from error
+    assert layout.part is not None
+    return _table_rows(layout, sheet_rows(layout.source, layout.part))
 
 
-def _parquet(layout: Layout) -> Iterator[Raw]:
-    with layout.source.open() as file:
-        batches = pq.ParquetFile(file, buffer_size=2**20, pre_buffer=False).iter_batches(256)
-        yield from enumerate((row for batch in batches for row in batch.to_pylist()), 1)
+def _json_table(layout: Layout) -> Iterator[Raw]:
+    return enumerate(table_records(layout.source, layout.encoding or "utf-8"), 1)
 
 
 _READERS: dict[str, Callable[[Layout], Iterator[Raw]]] = {
@@ -144,10 +133,11 @@ _READERS: dict[str, Callable[[Layout], Iterator[Raw]]] = {
     "fasttext": _filled_lines,
     "json": _json,
     "json lines": _filled_lines,
-    "parquet": _parquet,
+    "json table": _json_table,
+    "parquet": lambda layout: enumerate(parquet_rows(layout.source), 1),
     "text": _plain,
     "titles and labels": _paired,
-    "xlsx": lambda layout: _table_rows(layout, _sheet(layout)),
+    "xlsx": _sheet,
 }
 
 
@@ -163,22 +153,28 @@ def _fasttext_fields(line: str) -> Fields | Malformed:
     return {"label": labels if len(labels) > 1 else labels[0], "text": match[2].removesuffix("\n")}
 
 
+def named_cells(layout: Layout, cells: list[str]) -> Fields:
+    """With those beyond the header that hold anything."""
+    fields, width = dict(zip(layout.names, cells, strict=False)), len(layout.names)
+    if len(cells) > width:
+        fields |= {f"unnamed_{at}": x for at, x in enumerate(cells[width:], width) if x.strip()}
+    return fields
+
+
 def _table_fields(layout: Layout, cells: list[str]) -> Fields | Malformed:
     if damage := undecodable("".join(cells), layout.encoding):
         return damage
-    width = len(layout.names)
-    if len(cells) > width and any(map(str.strip, cells[width:])):
-        return Malformed("too many fields")
-    if (
-        layout.has_header
-        and width > 1
-        and cells[-1] == layout.names[-1]
-        and (*cells,) == layout.names
-    ):
-        return Malformed("repeated header")
-    fields = dict(zip(layout.names, cells, strict=False))
-    # A sheet leaves out the empty cells at the end of a row.
-    return dict.fromkeys(layout.names, "") | fields if layout.format == "xlsx" else fields
+    fields = named_cells(layout, cells)
+    if layout.format == "xlsx":  # no cell can slip: more are notes, and fewer are empty
+        return dict.fromkeys(layout.names, "") | fields
+    return Malformed("too many fields") if len(fields) > len(layout.names) else fields
+
+
+def remains_of(layout: Layout, content: Any) -> Fields:
+    """All that a malformed record holds."""
+    if isinstance(content, list):
+        return {name: encodable(cell) for name, cell in named_cells(layout, content).items()}
+    return {"raw": encodable(getattr(content, "raw", content)).rstrip("\n")}
 
 
 def fields_of(layout: Layout, content: Any) -> Fields | Malformed:

@@ -1,0 +1,115 @@
+"""Which of a table's first rows is its header. Rows above that are a title."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from textnets.io.readers.names import is_known_name, is_strong_name
+from textnets.io.readers.options import ReadOptions
+from textnets.io.readers.ratings import parse_rating
+
+MOST_TITLE_ROWS = 20
+_NAME = re.compile(r"[^\W\d][\w.#/()-]*( [\w#/()-]+){0,2}")
+_NOT_A_VALUE = re.compile(r"(?i)\W*|n/?a|nan|null|none")
+_QUESTION = re.compile(r"(?s).*[?:\uff1f\]]\s*(\*|\(.*\))?")
+Rows = Sequence[Sequence[str]]
+
+
+def _filled(cells: Sequence[str]) -> int:
+    return sum(map(bool, cells))
+
+
+def _has_digits(value: str) -> bool:
+    """Like a number, a date or a time."""
+    return parse_rating(value) is not None or sum(map(str.isdigit, value)) > len(value) / 2
+
+
+class _Evidence(NamedTuple):
+    """For a row being the header, judged by the columns below it. The weightiest comes first."""
+
+    names: int  # usual ones, or those asked for
+    unlike: int  # cells of another type than their column
+    new: int  # cells whose column otherwise repeats its values
+    fitting: int  # cells that are like their column
+
+
+def _evidence(cells: Sequence[str], below: Rows, asked_for: set[str]) -> _Evidence:
+    names = unlike = new = fitting = 0
+    below = [row for row in below if [*map(str.casefold, row)] != [*map(str.casefold, cells)]]
+    for at, cell in enumerate(cells):
+        column = Counter(row[at] for row in below if at < len(row) and row[at])
+        if not cell:
+            continue
+        if column[cell] > column.total() // 100:
+            fitting += 1
+            continue
+        names += 2 if is_strong_name(cell) or cell.casefold() in asked_for else is_known_name(cell)
+        if not column:
+            continue
+        if sum(n for value, n in column.items() if _has_digits(value)) > 0.8 * column.total():
+            fitting += _has_digits(cell)
+            unlike += not _has_digits(cell) and not _NOT_A_VALUE.fullmatch(cell)
+        else:
+            new += len(column) <= column.total() / 2
+    return _Evidence(names, unlike, new, fitting)
+
+
+def _reads_as_names(cells: Sequence[str], evidence: _Evidence) -> bool:
+    filled = list(filter(None, cells))
+    if evidence.names:  # one alone, beside a long text, is a rare label
+        return evidence.names > 2 or evidence.unlike > 0 or max(map(len, filled)) < 80
+    if evidence.fitting or not evidence.unlike + evidence.new:
+        return False
+    questions = sum(bool(_QUESTION.fullmatch(cell)) for cell in filled)
+    plain = sum(bool(_NAME.fullmatch(cell)) for cell in filled)
+    return (
+        bool(evidence.unlike)
+        or plain == len(filled)
+        or questions > 1
+        or (questions + plain == len(filled) and not any(map(str.islower, filled)))
+    )
+
+
+def find_header(rows: Rows, options: ReadOptions) -> tuple[int | None, bool]:
+    """Its place among `rows`; and if there is none, whether the first row might yet be one."""
+    if options.header is False:
+        return None, False
+    rows = [[cell.strip() for cell in row] for row in rows]
+    chosen = (*options.text_columns, *options.label_columns, options.rating_column)
+    asked_for = {name.casefold() for name in chosen if isinstance(name, str) and not name.isdigit()}
+    usual = Counter(map(_filled, rows)).most_common(1)[0][0]
+    wide, candidates = [], []
+    for at, cells in enumerate(rows[:MOST_TITLE_ROWS]):
+        if _filled(cells) < min(usual, 2) and not (len(cells) > 1 and is_known_name(cells[-1])):
+            continue
+        evidence = _evidence(cells, rows[at + 1 :], asked_for)
+        if _filled(cells) >= usual:
+            wide.append((at, evidence))
+        if _reads_as_names(cells, evidence):
+            candidates.append(((_filled(cells) >= usual, evidence.names), at))
+        elif _filled(cells) >= usual and (usual == 1 or _is_data(rows[at + 1 :], evidence)):
+            break
+    if candidates:
+        best = max(rank for rank, _ in candidates)
+        tied = [at for rank, at in candidates if rank == best]
+        # Usual names that come again are the header repeated. Of other rows, titles come first.
+        return tied[0] if best[1] else _last_unlike_data(rows, tied), False
+    if options.header:
+        return wide[0][0] if wide else 0, False
+    first = wide[0][1] if wide else None
+    return None, bool(first and first.new and not first.fitting)
+
+
+def _is_data(below: Rows, evidence: _Evidence) -> bool:
+    """A title of two cells can pass for a row, but not with usual names close below it."""
+    named_below = any(sum(map(is_known_name, row)) > 1 for row in below[:MOST_TITLE_ROWS])
+    return not named_below and (bool(evidence.fitting) or not evidence.new + evidence.unlike)
+
+
+def _last_unlike_data(rows: Rows, places: Sequence[int]) -> int:
+    """A later one must be far shorter or longer than the data, or it may have a rare label."""
+    sizes = sorted(len("".join(row)) for row in rows[places[-1] + 1 :]) or [0]
+    low, high = sizes[len(sizes) // 10] / 2, sizes[-1]
+    unlike = (at for at in reversed(places) if not low <= len("".join(rows[at])) <= high)
+    return next(unlike, places[0])

@@ -1,0 +1,104 @@
+"""Deciding how each file is read, and saying so."""
+
+import itertools
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from textnets.errors import UserError
+from textnets.io.readers.annotations import find_tool
+from textnets.io.readers.columns import Roles, find_roles, value_at
+from textnets.io.readers.decoding import announce
+from textnets.io.readers.examples import Reading
+from textnets.io.readers.layout import SAMPLE_ROWS, find_layout
+from textnets.io.readers.names import is_known_name
+from textnets.io.readers.options import ReadOptions
+from textnets.io.readers.records import Fields, Layout, fields_of
+from textnets.io.readers.sources import Source
+
+logger = logging.getLogger(__name__)
+
+SAMPLE_CHARS = 2**19
+FURTHER_CHARS = 2**25  # in all files together, where their first rows leave a column in doubt
+_UNIFORM = ("text", "documents", "fasttext", "titles and labels")  # their fields are our own
+
+
+def _first_rows(layout: Layout, chars: int, count: int | None) -> list[Fields]:
+    first = next(Reading(layout, Roles(())).chunks(chars), [])[:count]
+    parsed = [fields_of(layout, content) for _, content in first]
+    rows = [fields for fields in parsed if isinstance(fields, dict)]
+    if parsed and not rows:
+        raise UserError(
+            f"{layout.source}, line {first[0][0]}: {parsed[0]}, and no record near it can be read "
+            f"as {layout.format} either. Check the file's format and --encoding."
+        )
+    return rows
+
+
+def _roles(layout: Layout, rows: list[Fields], options: ReadOptions, text_only: bool) -> Roles:
+    if not rows:
+        return Roles(("text",))
+    if tool := None if text_only else find_tool(rows, layout.class_names):
+        rows = [plain for plain in map(tool.plain, rows) if isinstance(plain, dict)] or rows
+    names = layout.names or tuple(dict.fromkeys(itertools.chain.from_iterable(rows)))
+    return find_roles(layout.source, names, rows, options, text_only, tool)
+
+
+def _is_settled(layout: Layout, rows: list[Fields], roles: Roles, text_only: bool) -> bool:
+    """Not while a column with a usual name has been mostly empty, or a label may yet appear."""
+    usual = {name for row in rows for name in row if is_known_name(name)}
+    is_sparse = (sum(value_at(r, n) in (None, "") for r in rows) > len(rows) / 2 for n in usual)
+    has_label = text_only or roles.label or roles.fixed_label or roles.flags or layout.names
+    return layout.format in _UNIFORM or (bool(has_label) and not any(is_sparse))
+
+
+def _reading(layout: Layout, options: ReadOptions, text_only: bool, further: int) -> Reading:
+    rows = _first_rows(layout, SAMPLE_CHARS, SAMPLE_ROWS)
+    with suppress(UserError):  # more rows may settle it, and otherwise it is raised again
+        roles = _roles(layout, rows, options, text_only)
+        if _is_settled(layout, rows, roles, text_only):
+            return Reading(layout, roles)
+    rows = _first_rows(layout, max(further, SAMPLE_CHARS), None)
+    return Reading(layout, _roles(layout, rows, options, text_only))
+
+
+def _choices(reading: Reading) -> str:
+    layout, roles = reading.layout, reading.roles
+    facts = [f"{roles.tool.name}'s {layout.format}" if roles.tool else layout.format]
+    facts += layout.encodings
+    if layout.part:
+        facts.append(f"the {'sheet' if layout.format == 'xlsx' else 'records in'} {layout.part!r}")
+    if layout.names:
+        facts.append(
+            f"header on line {layout.first_line - 1}" if layout.has_header else "no header"
+        )
+    if layout.format not in _UNIFORM:
+        columns = {"text": roles.texts, "label": [roles.label], "rating": [roles.rating]}
+        facts += [f"{role} in {' and '.join(map(repr, c))}" for role, c in columns.items() if c[0]]
+    return ", ".join(facts + ["labelled by the file's name"] * bool(roles.fixed_label))
+
+
+def _announce(readings: Iterable[Reading]) -> None:
+    alike = defaultdict(list)
+    for reading in readings:
+        alike[_choices(reading)].append(reading.layout.source.location.name)
+    for choices, names in alike.items():
+        more = f" and {len(names) - 1} more" * (len(names) > 1)
+        logger.info("%s%s: %s.", names[0], more, choices)
+    for note in dict.fromkeys(note for reading in readings for note in reading.roles.notes):
+        logger.info(note)
+
+
+def readings_of(
+    sources: Sequence[Source], options: ReadOptions, text_only: bool = False
+) -> list[Reading]:
+    """Looks at the start of every file, so that a mistake is reported before any long work."""
+    readings = []
+    for source in sources:
+        layout = find_layout(source, options)
+        for encoding in layout.encodings:
+            announce(source, encoding)
+        readings.append(_reading(layout, options, text_only, FURTHER_CHARS // len(sources)))
+    _announce(readings)
+    return readings

@@ -1,0 +1,95 @@
+"""What became of each row that was read, and when so many were skipped that it is an error."""
+
+import logging
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from textnets.errors import UserError
+from textnets.io.readers.annotations import DISPUTED, IGNORED, REJECTED
+from textnets.io.readers.label_sets import warn_of_lookalikes
+from textnets.io.readers.options import FEW_MALFORMED
+
+if TYPE_CHECKING:
+    from textnets.io.readers.examples import Reading
+
+logger = logging.getLogger(__name__)
+
+BLANK, UNLABELLED, SEVERAL = "blank text", "missing label", "several labels"
+WELL_FORMED = (BLANK, UNLABELLED, REJECTED, IGNORED, DISPUTED)  # any other reason is malformed
+
+
+@dataclass
+class Tally:
+    kept: Counter[str] = field(default_factory=Counter)  # by file
+    labels: Counter[str] = field(default_factory=Counter)
+    skipped: Counter[str] = field(default_factory=Counter)  # by reason
+    malformed: Counter[str] = field(default_factory=Counter)  # by file, as are the rest
+    blank: Counter[str] = field(default_factory=Counter)
+    rated: Counter[str] = field(default_factory=Counter)
+    read: Counter[str] = field(default_factory=Counter)
+    first_malformed: dict[str, tuple[int, str]] = field(default_factory=dict)
+
+    def keep(self, file: str, label: str | None, count: int = 1, rated: int = 0) -> None:
+        self.kept[file] += count
+        self.read[file] += count
+        self.rated[file] += rated
+        if label is not None:
+            self.labels[label] += count
+
+    def skip(self, file: str, line: int, reason: str) -> None:
+        self.skipped[str(reason)] += 1
+        self.read[file] += 1
+        self.blank[file] += reason == BLANK
+        if reason not in WELL_FORMED:
+            self.malformed[file] += 1
+            self.first_malformed.setdefault(file, (line, reason))
+
+    def without_rating(self, readings: Collection["Reading"]) -> int:
+        return sum(self.kept[r.name] - self.rated[r.name] for r in readings if r.roles.rating)
+
+    def check_malformed(self, max_malformed: float) -> None:
+        for file, count in self.malformed.items():
+            line, reason = self.first_malformed[file]
+            found = f"{count:,} of {self.read[file]:,} rows of {file} are malformed"
+            if count > max(max_malformed * self.read[file], FEW_MALFORMED):
+                remedy = "Check --encoding, --delimiter and the column options"
+                raise UserError(
+                    f"{found}, first at line {line} ({reason}). The limit is {max_malformed:.0%}. "
+                    f"{'Add --multi-label' if reason == SEVERAL else remedy}, or raise "
+                    "--max-malformed."
+                )
+            logger.warning("%s, first at line %d (%s).", found, line, reason)
+
+    def check(
+        self, readings: Collection["Reading"], max_malformed: float, need_rows: bool = True
+    ) -> None:
+        """Also says what was left out."""
+        self.check_malformed(max_malformed)
+        reasons = ", ".join(f"{count:,} ({reason})" for reason, count in self.skipped.items())
+        if need_rows and not self.kept:
+            raise UserError(
+                f"The input has no usable rows: {reasons or 'it is empty'}. "
+                "Check the file, --text-column and --label-column."
+            )
+        for reading in (r for r in readings if r.text_is_guessed):
+            blank, read = self.blank[reading.name], self.read[reading.name]
+            if blank > max(read / 2, FEW_MALFORMED):
+                raise UserError(
+                    f"{blank:,} of {read:,} rows of {reading.name} have nothing in the column "
+                    f"{reading.roles.texts[0]}. Name the text's column with --text-column, even "
+                    "if it is this one."
+                )
+        if reasons:
+            most = self.skipped.total() > self.kept.total()
+            logger.log(
+                logging.WARNING if most else logging.INFO,
+                "Leaving out %s of %s rows: %s.%s",
+                *(f"{self.skipped.total():,}", f"{self.read.total():,}", reasons),
+                " To keep texts that have no label, pass --label-from-filename."
+                * (self.skipped[UNLABELLED] > self.kept.total()),
+            )
+        if unrated := self.without_rating(readings):
+            logger.info("%d rows have no number as their rating, and stay without one.", unrated)
+        warn_of_lookalikes(self.labels)
