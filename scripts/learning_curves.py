@@ -1,59 +1,67 @@
 """Does the thesis's DenseNet gain more from more data than an SVM on the same word vectors?
 
-python scripts/learning_curves.py CORPUS VECTORS SCRATCH
+python scripts/learning_curves.py CORPUS VECTORS SCRATCH [svm | densenet]
 """
 
 import sys
 from dataclasses import replace
 
+import numpy as np
 import torch
+from sklearn.svm import LinearSVC
 
 from textnets.config.recipes import load_settings
 from textnets.corpus.manifest import Corpus
 from textnets.evaluation.outcomes import outcomes_of
+from textnets.features.ragged import Columns, take_rows
 from textnets.io.storage import Location
 from textnets.training.job import Job, best_model
 from textnets.training.run_folder import RunFolder
 from textnets.training.worker_group import WorkerGroup
 
-FRACTIONS, TEST_ROWS, BATCH = (0.03, 0.1, 0.3, 1), 10_000, 64
-UNTIL_NO_GAIN = {"train.epochs": 500, "train.patience": 3, "train.min_gain": 0.003}
-RECIPES = {
-    "svm": {},
-    "densenet": {
-        **{"model.blocks": 3, "model.layers": 2, "model.growth_rate": 12},
-        **{"train.optimizer": "adam", "train.lr": 3e-3, "train.schedule": "constant"},
-    },
+FRACTIONS, TEST_ROWS, BATCH, COSTS = (0.03, 0.1, 0.3, 1), 10_000, 64, (0.1, 1)
+SMALL_DENSENET = {
+    **{"features.kind": "word2vec", "model.blocks": 3, "model.layers": 2, "model.growth_rate": 12},
+    **{"train.optimizer": "adam", "train.lr": 3e-3, "train.schedule": "constant"},
+    **{"train.batch_size": BATCH, "train.epochs": 500, "train.patience": 3, "train.min_gain": 3e-3},
 }
 
 
-def train(job: Job, folder: RunFolder) -> int:
-    return list(job.run(folder, WorkerGroup(torch.device("cpu"))))[-1].step
+def densenet(job: Job, tests: list[dict], scratch: Location) -> float:
+    """Until validation stops gaining, and then a fifth further as the rate falls to zero."""
+    folder = RunFolder.new(scratch, "densenet", kind="train", **job.record(scratch))
+    steps = list(job.run(folder, group := WorkerGroup(torch.device("cpu"))))[-1].step
+    falling = replace(
+        job.settings.train, schedule="linear", patience=None, max_steps=steps * 6 // 5
+    )
+    list(replace(job, settings=replace(job.settings, train=falling)).run(folder, group))
+    return np.mean([outcome.is_right for outcome in outcomes_of(best_model(folder), tests)])
 
 
-def main(corpus: Corpus, vectors: str, scratch: Location) -> None:
+def svm(job: Job, tests: list[dict], _scratch: Location) -> float:
+    """Solved exactly. The `svm` recipe's steps are too noisy to tell when it has stopped gaining."""
+    featurizer, shards = job.features.featurizer(), job.features.training_rows()
+
+    def arrays(columns: Columns) -> tuple[np.ndarray, np.ndarray]:
+        return featurizer.tensors(columns)[0].numpy(), columns["label"].values
+
+    training = arrays(take_rows([(shards.load(n), range(k)) for n, k in enumerate(shards.sizes)]))
+    fits = (LinearSVC(C=cost, tol=1e-3).fit(*training) for cost in COSTS)
+    best = max(fits, key=lambda fit: fit.score(*arrays(job.features.validation_rows())))
+    said = best.predict(featurizer.tensors(featurizer.encode([row["text"] for row in tests]))[0])
+    return np.mean(np.array(job.features.index["labels"])[said] == [row["label"] for row in tests])
+
+
+def main(corpus: Corpus, vectors: str, scratch: Location, names: list[str]) -> None:
     tests = [row for batch in corpus.record_batches("test", TEST_ROWS) for row in batch]
     for fraction in FRACTIONS:
         rows = round(fraction * corpus.rows("train"))
-        shared = UNTIL_NO_GAIN | {
-            "features.kind": "word2vec",
-            "features.vectors": vectors,
-            "train.data_fraction": fraction,
-            "train.batch_size": BATCH,
-            "train.checkpoint_every": min(max(rows // BATCH, 100), 500),
-        }
-        for name, own in RECIPES.items():
-            job = Job.of(settings := load_settings(name, shared | own), corpus, scratch)
-            folder = RunFolder.new(scratch, name, kind="train", **job.record(scratch))
-            steps = train(job, folder)
-            if name == "densenet":  # and then a little further, as the rate falls to zero
-                end = {"schedule": "linear", "patience": None, "max_steps": steps * 6 // 5}
-                falling = replace(settings, train=replace(settings.train, **end))
-                steps = train(replace(job, settings=falling), folder)
-            outcomes = outcomes_of(best_model(folder), tests)
-            accuracy = sum(outcome.is_right for outcome in outcomes) / len(outcomes)
-            print(f"{rows:7,} rows  {name:8}  {steps * BATCH / rows:5.1f} passes  {accuracy:.3f}")
+        values = SMALL_DENSENET | {"features.vectors": vectors, "train.data_fraction": fraction}
+        values["train.checkpoint_every"] = min(max(rows // BATCH, 100), 500)
+        job = Job.of(load_settings("densenet", values), corpus, scratch)
+        for learn in (f for f in (svm, densenet) if f.__name__ in names or not names):
+            print(f"{rows:7,} rows  {learn.__name__:8}  {learn(job, tests, scratch):.3f}")
 
 
 if __name__ == "__main__":
-    main(Corpus.open(sys.argv[1]), sys.argv[2], Location.of(sys.argv[3]))
+    main(Corpus.open(sys.argv[1]), sys.argv[2], Location.of(sys.argv[3]), sys.argv[4:])

@@ -30,9 +30,8 @@ finally:
 
 def test_every_command_has_an_example():
     commands = typer.main.get_command(app).commands
-    names = [name for name in commands if name != "models"] + [
-        f"models {n}" for n in commands["models"].commands
-    ]
+    groups = {"models", "storage"}
+    names = [*commands.keys() - groups, *(f"{g} {n}" for g in groups for n in commands[g].commands)]
     for name in names:
         assert f"Example: textnets {name}" in run(*name.split(), "--help").out
 
@@ -58,7 +57,8 @@ def test_every_command_has_an_example():
         ("predict lm --text hi", "needs a classifier"),
         ("predict topic --text hi", "Did you mean topics?"),
         ("predict topics/99 --text hi", "no version 99"),
-        ("predict topics {reviews} --out {reviews}", "--overwrite"),
+        ("predict topics {reviews} --out {reviews}", "is an input"),
+        ("predict topics --text hi --out {reviews}", "--overwrite"),
         ("predict topics {reviews} --out {new}.xls", ".parquet"),
         ("generate topics", "needs a language model"),
         ("generate lm --clamp mood=sad", "neither UNIT=VALUE"),
@@ -118,14 +118,17 @@ def test_predict_keeps_every_row_and_column(classifier, tmp_path):
     )
     result_of("predict", "topics", tmp_path / "in.csv", "--out", tmp_path / "out.csv", "--top-k=2")
     rows = list(csv.DictReader((tmp_path / "out.csv").read_text().splitlines()))
-    assert [row["id"] for row in rows] == ["007", "2", "", "4"]
+    assert [row["id"] for row in rows] == ["007", "2", "3", "4"]
     assert [rows[0][key] for key in ("text", "input_score", "prediction")] == [
         "'=a great hose",
         "9",
         "Garden",
     ]
     assert float(rows[0]["score"]) > float(rows[0]["score_2"])
-    assert rows[1]["prediction"] and rows[2]["error"] == "line 4: too many fields"
+    assert [(row["prediction"], row["error"]) for row in rows[1:3]] == [
+        ("", "line 3: blank text"),
+        ("", "line 4: too many fields"),
+    ]
 
 
 @pytest.mark.integration

@@ -99,7 +99,9 @@ def test_a_failed_trial_is_still_failed_when_the_sweep_is_resumed(corpus, monkey
 def test_a_sweep_for_the_best_unit_from_a_parent(corpus, language_model):
     settings = {"num_samples": 2, "train.max_bytes": 40_000}
     result = textnets.tune("sentiment_unit", corpus, "unit", settings=settings, from_model="lm/1")
-    assert all(list(trial["settings"]) == ["train.seq_length"] for trial in result["trials"])
+    assert all(
+        [*trial["settings"]] == ["train.seq_length", "train.lr"] for trial in result["trials"]
+    )
     best = max(trial["score"] for trial in result["trials"])
     assert result["metrics"]["sentiment/best_unit_mcc"] == best
     assert textnets.load("unit").info["parent"] == "models:/lm/1"

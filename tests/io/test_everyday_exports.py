@@ -170,6 +170,8 @@ TITLES = [
     ["Title", "Tickets"],
     ["Exported", "2024-03-01"],
     ["Rows", "12"],
+    ["Category", "All"],
+    ["Description", "Export"],
     ["Filter", "open", "urgent", "mine"],
     [],
     ["", ""],
@@ -211,3 +213,10 @@ def test_a_table_in_any_dialect_with_titles_and_gaps_is_read_back(
         path.write_bytes("".join(written).encode(encoding))
     options = {"encoding": encoding}  # a few accented letters are too little to detect it by
     assert read(path, **options) == ([(*row, None) for row in rows], {})
+
+
+def test_a_survey_with_three_header_rows_and_a_total(tmp_path):
+    above = [("Q1", "Q2"), ("What went wrong?", "Which team?"), ('{"ImportId":"QID1"}',) * 2]
+    (path := tmp_path / "a.csv").write_text(table([*above, *ROWS, ("Total", "12")], None))
+    for options in ({}, {"text_column": "Q1", "label_column": "Q2"}):
+        assert read(path, **options) == (EXAMPLES, {"a row of totals": 1})

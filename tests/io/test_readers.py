@@ -163,6 +163,7 @@ def test_a_late_windows_byte_is_still_read(file):
         ("a.csv", "text,rating\nGood,n/a\n", ("Good", None, None)),
         ("a.jsonl", '{"text": "Good"},\n', ("Good", None, None)),
         ("a.txt", "Plain, simple words\n", ("Plain, simple words", None, None)),
+        ("a.csv", "text\nOne\xa0two\n", ("One two", None, None)),
         ("a.csv", "text\nOne, two\n", ("One, two", None, None)),
     ],
 )
@@ -234,6 +235,7 @@ REFUSED = {
         '{"text": "a"}\n' * 20 + "{bad\n" * 9,
         r"9 of 29 rows.*line 21.*--max-malformed",
     ),
+    "no-text.csv": ("id,label,date\n1,a,2024-03-01\n2,b,2024-03-02\n", "--text-column"),
     "pairs.csv": ("left,right\nsome words here,other words here\n", "--text-column"),
     "endless.txt.gz": (gzip.compress(b"a" * (MAX_RECORD_CHARS + 9), 1), "longer than the limit"),
     "endless.json.gz": (

@@ -28,7 +28,7 @@ def test_words_go_whole_and_in_any_case():
 
 
 def test_a_low_score_abstains(classifier):
-    texts = ["--text=", f"--text={TEXTS[0]}", "--explain"]
-    blank, clear = result_of("predict", "topics", *texts, "--min-score=0.8")["predictions"]
-    assert (blank["prediction"], blank["explanation"]) == (None, []) and blank["score"] < 0.8
+    texts = ["--text=\u00a7", f"--text={TEXTS[0]}", "--explain"]
+    unclear, clear = result_of("predict", "topics", *texts, "--min-score=0.8")["predictions"]
+    assert (unclear["prediction"], unclear["explanation"]) == (None, []) and unclear["score"] < 0.8
     assert clear["prediction"] == clear["explanation"][0]["label"] and clear["score"] >= 0.8

@@ -86,7 +86,8 @@ def test_linear_models_are_scikit_learns(kind, corpus):
 
 def test_a_run_from_before_the_solver_resumes_as_it_began(corpus):
     old = {"train.max_steps": 4, "train.checkpoint_every": 2, "model.embedding_size": 8}
-    expected, _, _ = trained_here("token-densenet", corpus, old | {"model.solver_bytes": 0})
+    then = {"model.solver_bytes": 0, "features.tokeniser": 1}
+    expected, _, _ = trained_here("token-densenet", corpus, old | then)
     job = Job.of(expected._settings, Corpus.open(corpus), storage := storage_root(None))
     record = job.record(storage)
     record["values"] = {k: v for k, v in record["values"].items() if k not in LATER_KEYS}

@@ -163,7 +163,9 @@ def _find_text(sample: _Sample, free: list[str]) -> str:
     if named and not sample.is_sparse(named):
         return named
     unclaimed = [
-        name for name in by_length if plain(name) not in LABEL_NAMES or sample.length(name) > 20
+        name
+        for name in by_length
+        if (plain(name) not in LABEL_NAMES and not is_identifier(name)) or sample.length(name) > 20
     ]
     prose = [name for name in unclaimed if sample.is_prose(name) and not is_identifier(name)]
     if named and not prose:

@@ -90,7 +90,7 @@ class Reading:
             if isinstance(part := value_at(fields, name), dict | list | tuple | bytes):
                 return Malformed("text is not a string")
             parts.append(_as_typed(part))
-        text = "\n".join(filter(None, parts))
+        text = "\n".join(filter(None, parts)).replace("\xa0", " ")  # as pasting from a page leaves
         if len(text) > MAX_RECORD_CHARS:
             raise too_large(self.name)
         return text.replace("\r\n", "\n") if "\r" in text else text

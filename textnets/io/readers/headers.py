@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from textnets.io.readers.delimited import Row
 from textnets.io.readers.names import is_known_name, is_strong_name
 from textnets.io.readers.options import ReadOptions
 from textnets.io.readers.ratings import parse_rating
@@ -71,45 +72,48 @@ def _reads_as_names(cells: Sequence[str], evidence: _Evidence) -> bool:
     )
 
 
-def find_header(rows: Rows, options: ReadOptions) -> tuple[int | None, bool]:
-    """Its place among `rows`; and if there is none, whether the first row might yet be one."""
-    if options.header is False:
-        return None, False
-    rows = [[cell.strip() for cell in row] for row in rows]
-    chosen = (*options.text_columns, *options.label_columns, options.rating_column)
-    asked_for = {name.casefold() for name in chosen if isinstance(name, str) and not name.isdigit()}
-    usual = Counter(map(_filled, rows)).most_common(1)[0][0]
-    wide, candidates = [], []
-    for at, cells in enumerate(rows[:MOST_TITLE_ROWS]):
-        if _filled(cells) < min(usual, 2) and not (len(cells) > 1 and is_known_name(cells[-1])):
-            continue
-        evidence = _evidence(cells, rows[at + 1 :], asked_for)
-        if _filled(cells) >= usual:
-            wide.append((at, evidence))
-        if _reads_as_names(cells, evidence):
-            candidates.append(((_filled(cells) >= usual, evidence.names), at))
-        elif _filled(cells) >= usual and (usual == 1 or _is_data(rows[at + 1 :], evidence)):
-            break
-    if candidates:
-        best = max(rank for rank, _ in candidates)
-        tied = [at for rank, at in candidates if rank == best]
-        # Usual names that come again are the header repeated. Of other rows, titles come first.
-        return tied[0] if best[1] else _last_unlike_data(rows, tied), False
-    if options.header:
-        return wide[0][0] if wide else 0, False
-    first = wide[0][1] if wide else None
-    return None, bool(first and first.new and not first.fitting)
-
-
 def _is_data(below: Rows, evidence: _Evidence) -> bool:
     """A title of two cells can pass for a row, but not with usual names close below it."""
     named_below = any(sum(map(is_known_name, row)) > 1 for row in below[:MOST_TITLE_ROWS])
     return not named_below and (bool(evidence.fitting) or not evidence.new + evidence.unlike)
 
 
-def _last_unlike_data(rows: Rows, places: Sequence[int]) -> int:
-    """A later one must be far shorter or longer than the data, or it may have a rare label."""
-    sizes = sorted(len("".join(row)) for row in rows[places[-1] + 1 :]) or [0]
-    low, high = sizes[len(sizes) // 10] / 2, sizes[-1]
-    unlike = (at for at in reversed(places) if not low <= len("".join(rows[at])) <= high)
-    return next(unlike, places[0])
+def _displaces(
+    rows: Rows, at: int, earlier: int, names: Mapping[int, int], after_gap: bool
+) -> bool:
+    """Whether the row at `earlier` is a title. If not, this one is data with a rare label."""
+    cells, before = rows[at], rows[earlier]
+    if [*map(str.casefold, cells)] == [*map(str.casefold, before)]:
+        return False
+    if names[earlier] > (3 if names[at] else 2) and _filled(before) >= _filled(cells):
+        return False
+    sizes = sorted(len("".join(row)) for row in rows[at + 1 :]) or [0]
+    is_short = len("".join(cells)) < (1 if names[at] else 0.6) * sizes[len(sizes) // 10]
+    asks = sum(bool(_QUESTION.fullmatch(cell)) for cell in cells) > 1
+    is_fuller = names[at] > max(names[earlier], 2) or _filled(cells) > _filled(before)
+    return is_fuller or after_gap or is_short or asks
+
+
+def find_header(numbered: Sequence[Row], options: ReadOptions) -> tuple[int | None, bool]:
+    """Its place among the rows; and if there is none, whether the first row might yet be one."""
+    if options.header is False:
+        return None, False
+    rows = [[cell.strip() for cell in row] for _, row in numbered]
+    chosen = (*options.text_columns, *options.label_columns, options.rating_column)
+    asked_for = {name.casefold() for name in chosen if isinstance(name, str) and not name.isdigit()}
+    usual = Counter(map(_filled, rows)).most_common(1)[0][0]
+    header, wide, names = None, [], {}
+    for at, cells in enumerate(rows[:MOST_TITLE_ROWS]):
+        if _filled(cells) < min(usual, 2) and not (len(cells) > 1 and is_known_name(cells[-1])):
+            continue
+        evidence, is_wide = _evidence(cells, rows[at + 1 :], asked_for), _filled(cells) >= usual
+        wide += [(at, evidence)] * is_wide
+        if _reads_as_names(cells, evidence):
+            names[at], after_gap = evidence.names, numbered[at][0] > numbered[at - 1][0] + 1
+            if header is None or _displaces(rows, at, header, names, after_gap):
+                header = at
+        if is_wide and (usual == 1 or (at not in names and _is_data(rows[at + 1 :], evidence))):
+            break
+    if header is not None or options.header:
+        return header if header is not None else wide[0][0] if wide else 0, False
+    return None, bool(wide and wide[0][1].new and not wide[0][1].fitting)

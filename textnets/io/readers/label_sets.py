@@ -67,7 +67,7 @@ def one_label_or_list(value: Any) -> Any:
 
 def _look(label: str) -> str | float:
     visible = (c for c in unicodedata.normalize("NFKC", label) if unicodedata.category(c) != "Cf")
-    text = " ".join("".join(visible).replace("\ufe0f", "").casefold().split())
+    text = " ".join("".join(visible).replace("\ufe0f", "").casefold().split()).rstrip(".")
     return float(text) if re.fullmatch(r"[-+]?\d{1,15}(\.0*)?", text) else text
 
 
@@ -78,7 +78,7 @@ def warn_of_lookalikes(labels: Iterable[str]) -> None:
     for alike in (labels for labels in spellings.values() if len(labels) > 1):
         shown = repr if len({label.casefold() for label in alike}) == 1 else ascii
         logger.warning(
-            "The labels %s differ only by case, Unicode form, invisible characters or how a number "
-            "is written, and stay apart. If they are one, spell them alike.",
+            "The labels %s differ only by case, Unicode form, invisible characters, a full stop or "
+            "how a number is written, and stay apart. If they are one, spell them alike.",
             " and ".join(map(shown, alike)),
         )

@@ -90,7 +90,7 @@ def _with_header(layout: Layout, options: ReadOptions) -> Layout:
     rows = list(itertools.islice(raw_records(layout), SAMPLE_ROWS))
     if not rows:
         return replace(layout, names=("0",))
-    at, is_in_doubt = find_header([cells for _, cells in rows], options)
+    at, is_in_doubt = find_header(rows, options)
     if at is None:
         if is_in_doubt:
             logger.warning(
@@ -110,6 +110,9 @@ def _with_header(layout: Layout, options: ReadOptions) -> Layout:
     names: list[str] = []
     for place, name in enumerate(map(str.strip, cells)):
         names.append(f"{name}_{place}" if name in names else name or f"unnamed_{place}")
+    for below, own in rows[at + 1 : at + 3]:
+        if own[0].startswith('{"ImportId"'):  # the last of Qualtrics's three header rows
+            line = below
     above = frozenset(row_key(cells) for _, cells in rows[: at + 1])
     return replace(layout, names=tuple(names), has_header=True, first_line=line + 1, above=above)
 

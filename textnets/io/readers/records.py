@@ -24,6 +24,7 @@ from textnets.io.unicode import encodable
 
 Raw = tuple[int, Any]  # the line or row on which a record starts, and its content
 Fields = dict[str, Any]
+_TOTAL = ("total", "total:", "totals", "grand total")
 _FASTTEXT = re.compile(r"\s*((?:__label__\S+\s*)+),?\s*(.*)", re.DOTALL)
 
 
@@ -164,6 +165,9 @@ def named_cells(layout: Layout, cells: list[str]) -> Fields:
 def _table_fields(layout: Layout, cells: list[str]) -> Fields | Malformed:
     if damage := undecodable("".join(cells), layout.encoding):
         return damage
+    says_total = len(cells) > 1 and cells[0].strip().casefold() in _TOTAL
+    if says_total and not any(map(str.isalpha, "".join(cells[1:]))):
+        return Malformed("a row of totals")
     fields = named_cells(layout, cells)
     if layout.format == "xlsx":  # no cell can slip: more are notes, and fewer are empty
         return dict.fromkeys(layout.names, "") | fields

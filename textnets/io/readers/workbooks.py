@@ -47,7 +47,7 @@ def sheet_rows(source: Source, name: str) -> Iterator[tuple[int, list[str]]]:
 
 
 def choose_sheet(source: Source, wanted: str | int | None) -> str:
-    """The visible one with the most text, unless one is `wanted`."""
+    """The visible one with the most filled cells, unless one is `wanted`."""
     with _sheets(source) as sheets:
         names = list(sheets)
         if wanted is not None:
@@ -58,7 +58,7 @@ def choose_sheet(source: Source, wanted: str | int | None) -> str:
             raise UserError(f"{source} has no sheet {wanted}. {suggest(str(wanted), names)}")
         if len(names) == 1:
             return names[0]
-        sizes = {n: sum(len("".join(r).strip()) for r in _rows(s)) for n, s in sheets.items()}
+        sizes = {n: sum(bool(x.strip()) for r in _rows(s) for x in r) for n, s in sheets.items()}
         chosen = max(
             names, key=lambda n: (sizes[n] > 0, sheets[n].sheet_state == "visible", sizes[n])
         )
