@@ -39,7 +39,7 @@ def densenet(job: Job, tests: list[dict], scratch: Location) -> float:
 
 
 def svm(job: Job, tests: list[dict], _scratch: Location) -> float:
-    """Solved exactly. The `svm` recipe's steps are too noisy to tell when it has stopped gaining."""
+    """Solved exactly. The `svm` recipe's steps are too noisy to tell when it stops gaining."""
     featurizer, shards = job.features.featurizer(), job.features.training_rows()
 
     def arrays(columns: Columns) -> tuple[np.ndarray, np.ndarray]:

@@ -30,7 +30,7 @@ TEXTS = ["The hose is great &amp; café 字.", ""]
 FEW = {"features.max_features": 16}
 RECIPES = {
     "char-lstm": {"model.num_units": 4, "model.embedding_size": 2},
-    "char-mlstm": {"model.num_units": 4, "model.embedding_size": 2},
+    "char-mlstm": {"model.num_units": 4, "model.embedding_size": 2, "model.num_layers": 2},
     "densenet": FEW | {"model.blocks": 2, "model.layers": 1, "model.growth_rate": 2},
     "clstm": {
         "features.kind": "word2vec",

@@ -36,9 +36,8 @@ DEMO_DOCUMENTS, DEMO_ATLAS_DOCUMENTS = 2000, 1500
 _DEMO_DICTIONARY = {"model.size": 512, "model.max_rows": 60_000, "train.epochs": 1}
 _DEMO_LANGUAGE_MODEL = {
     "model.num_units": 128,
-    "train.batch_size": 64,
-    "train.seq_length": 64,
-    "train.max_steps": 600,
+    "train.batch_size": 32,
+    "train.max_steps": 500,
 }
 _DEMO_SWEEP = {
     "num_samples": 4,
