@@ -220,3 +220,9 @@ def test_a_survey_with_three_header_rows_and_a_total(tmp_path):
     (path := tmp_path / "a.csv").write_text(table([*above, *ROWS, ("Total", "12")], None))
     for options in ({}, {"text_column": "Q1", "label_column": "Q2"}):
         assert read(path, **options) == (EXAMPLES, {"a row of totals": 1})
+
+
+@pytest.mark.parametrize("first", [("Thanks", "Other"), ("Review", "login")])
+def test_a_short_first_row_does_not_displace_the_header(first, tmp_path):
+    (path := tmp_path / "a.csv").write_text(table([first, *ROWS], ("Comment", "Team")))
+    assert read(path) == ([(*first, None), *EXAMPLES], {})

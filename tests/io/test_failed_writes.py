@@ -3,6 +3,7 @@
 A limit on the size of files does both: the write fails, or SIGXFSZ ends the process on the spot.
 """
 
+import os
 import shutil
 import signal
 import subprocess
@@ -76,3 +77,14 @@ def test_the_old_export_stays_whole(sample, cut_short):
         "export('models/char-lstm', 'models/char-mlstm', overwrite=True)",
     )
     assert same_weights(textnets.load(sample / "models/char-mlstm"), before)
+
+
+def test_a_store_that_could_not_be_made_is_not_left_half_made(tmp_path):
+    setup = "import textnets.api.models; from textnets.cli import main"
+    script = SCRIPT.format(setup=setup, action="SIG_IGN", write="main(['models', 'list'])")
+    environment = os.environ | {"TEXTNETS_HOME": str(tmp_path)}
+    done = subprocess.run(
+        [sys.executable, "-B", "-c", script], env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 2 and "disk seems full" in done.stderr
+    assert "Traceback" not in done.stderr and not (tmp_path / "mlflow.db").exists()

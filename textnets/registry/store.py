@@ -47,6 +47,10 @@ def _configure_mlflow() -> None:
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
 
 
+def _brief(error: Exception) -> str:
+    return str(error).partition("\n[SQL")[0][:300]
+
+
 def _advice(error: Exception) -> str:
     if re.search("malformed|not a database", str(error)):
         return (
@@ -68,7 +72,7 @@ class Store:
         _configure_mlflow()
         if not logging.getLogger("textnets").isEnabledFor(logging.DEBUG):
             for library in ("mlflow", "alembic", "urllib3"):
-                logging.getLogger(library).setLevel(logging.ERROR)
+                logging.getLogger(library).setLevel(logging.CRITICAL)  # errors come as messages
         uri, file = tracking_uri(), sqlite_file()
         try:
             if file is None:
@@ -77,16 +81,26 @@ class Store:
             file.parent.mkdir(parents=True, exist_ok=True)
             # Processes that create the tables at the same time break each other.
             with FileLock(f"{file}.lock"):
-                with closing(sqlite3.connect(file, timeout=60)) as database:  # MLflow would retry
-                    database.execute("select count(*) from sqlite_master")
-                return cls._connect(uri)
+                return cls._connect_to_file(uri, file)
         except STORE_ERRORS as error:
             raise UserError(
                 redact(
-                    f"Cannot use the MLflow store at {uri}: {str(error)[:300]}\n"
+                    f"Cannot use the MLflow store at {uri}: {_brief(error)}\n"
                     + (_advice(error) or _CHECK)
                 )
             ) from None
+
+    @classmethod
+    def _connect_to_file(cls, uri: str, file: Path) -> "Store":
+        is_new = not file.exists()
+        try:
+            with closing(sqlite3.connect(file, timeout=60)) as database:
+                database.execute("select count(*) from sqlite_master")  # MLflow would keep retrying
+            return cls._connect(uri)
+        except BaseException:
+            if is_new:  # MLflow cannot go on from half of its tables
+                file.unlink(missing_ok=True)
+            raise
 
     @classmethod
     def _connect(cls, uri: str) -> "Store":
@@ -122,7 +136,7 @@ class Store:
             yield
         except STORE_ERRORS as error:
             message = (
-                f"The MLflow store at {self} failed: {str(error)[:200]}\n{_advice(error)}{remedy}"
+                f"The MLflow store at {self} failed: {_brief(error)}\n{_advice(error)}{remedy}"
             )
             raise RunError(redact(message)) from None
 

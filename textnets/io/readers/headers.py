@@ -27,7 +27,7 @@ def _has_digits(value: str) -> bool:
 
 
 class _Evidence(NamedTuple):
-    """For a row being the header, judged by the columns below it. The weightiest comes first."""
+    """For a row being the header, judged by the columns below it."""
 
     names: int  # usual ones, or those asked for
     unlike: int  # cells of another type than their column
@@ -91,7 +91,7 @@ def _displaces(
     is_short = len("".join(cells)) < (1 if names[at] else 0.6) * sizes[len(sizes) // 10]
     asks = sum(bool(_QUESTION.fullmatch(cell)) for cell in cells) > 1
     is_fuller = names[at] > max(names[earlier], 2) or _filled(cells) > _filled(before)
-    return is_fuller or after_gap or is_short or asks
+    return is_fuller or after_gap or asks or (is_short and (names[at] > 0 or names[earlier] < 2))
 
 
 def find_header(numbered: Sequence[Row], options: ReadOptions) -> tuple[int | None, bool]:
@@ -108,7 +108,7 @@ def find_header(numbered: Sequence[Row], options: ReadOptions) -> tuple[int | No
             continue
         evidence, is_wide = _evidence(cells, rows[at + 1 :], asked_for), _filled(cells) >= usual
         wide += [(at, evidence)] * is_wide
-        if _reads_as_names(cells, evidence):
+        if _reads_as_names(cells, evidence) and (header is None or not evidence.fitting):
             names[at], after_gap = evidence.names, numbered[at][0] > numbered[at - 1][0] + 1
             if header is None or _displaces(rows, at, header, names, after_gap):
                 header = at
