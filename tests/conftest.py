@@ -22,6 +22,7 @@ os.environ.update(
     DO_NOT_TRACK="true",
     AWS_EC2_METADATA_DISABLED="true",
     NO_GCE_CHECK="true",
+    GOMP_SPINCOUNT="2000",  # as textnets would set it, were it imported before torch
 )
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # idle threads spin, which starves the other tests

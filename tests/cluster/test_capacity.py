@@ -4,6 +4,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.support import free_port
 from textnets.cluster.workers import Capacity, Node, WorkerSpec, wanted_gpus
 from textnets.errors import UserError
 
@@ -73,3 +74,10 @@ def test_embedded_ray_is_private_and_leaves_the_users_settings(ray_session):
         home / "ray_bootstrap_config.yaml"
     ).is_symlink()
     assert not (Path.home() / ".ray").exists()
+
+
+def test_a_cluster_that_is_down_is_reported():
+    from textnets.cluster.connection import _joined
+
+    with pytest.raises(UserError, match="Cannot join"), _joined(f"127.0.0.1:{free_port()}"):
+        pass

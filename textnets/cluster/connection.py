@@ -4,6 +4,7 @@ import logging
 import os
 import secrets
 import signal
+import socket
 import tempfile
 import threading
 import warnings
@@ -125,9 +126,12 @@ def _joined(address: str) -> Iterator[None]:
             f"RAY_ADDRESS is {redact(address)}, which is for submitting jobs. Run this through "
             "`ray job submit`, or unset RAY_ADDRESS to run it on this machine."
         )
+    host, _, port = address.rpartition(":")
     try:
+        if port.isdecimal():  # Ray would keep trying a dead address for many minutes
+            socket.create_connection((host.strip("[]"), int(port)), timeout=30).close()
         _init(address)
-    except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+    except (OSError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise UserError(
             f"Cannot join the Ray cluster at {address} ({error}). "
             "Check RAY_ADDRESS, or unset it to run on this machine."
