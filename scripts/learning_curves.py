@@ -1,6 +1,6 @@
 """Does the thesis's DenseNet gain more from more data than an SVM on the same word vectors?
 
-python scripts/learning_curves.py CORPUS VECTORS SCRATCH [svm | densenet]
+python scripts/learning_curves.py CORPUS VECTORS SCRATCH [FRACTION...]
 """
 
 import sys
@@ -19,22 +19,26 @@ from textnets.training.job import Job, best_model
 from textnets.training.run_folder import RunFolder
 from textnets.training.worker_group import WorkerGroup
 
-FRACTIONS, TEST_ROWS, BATCH, COSTS = (0.03, 0.1, 0.3, 1), 10_000, 64, (0.1, 1)
+FRACTIONS, TEST_ROWS, BATCH, COSTS, LEAST_GAIN = (0.03, 0.2, 1), 10_000, 64, (0.1, 1), 0.005
 SMALL_DENSENET = {
     **{"features.kind": "word2vec", "model.blocks": 3, "model.layers": 2, "model.growth_rate": 12},
-    **{"train.optimizer": "adam", "train.lr": 3e-3, "train.schedule": "constant"},
-    **{"train.batch_size": BATCH, "train.epochs": 500, "train.patience": 3, "train.min_gain": 3e-3},
+    **{"train.optimizer": "adam", "train.lr": 3e-3, "train.schedule": "linear"},
+    **{"train.batch_size": BATCH, "train.epochs": 2, "train.checkpoint_every": 10**9},
 }
 
 
 def densenet(job: Job, tests: list[dict], scratch: Location) -> float:
-    """Until validation stops gaining, and then a fifth further as the rate falls to zero."""
+    """The budget doubles until that stops gaining. Validation says little before the rate falls."""
     folder = RunFolder.new(scratch, "densenet", kind="train", **job.record(scratch))
-    steps = list(job.run(folder, group := WorkerGroup(torch.device("cpu"))))[-1].step
-    falling = replace(
-        job.settings.train, schedule="linear", patience=None, max_steps=steps * 6 // 5
-    )
-    list(replace(job, settings=replace(job.settings, train=falling)).run(folder, group))
+    steps, scores = max(job.plan.steps, 500), [0.0]
+    while len(scores) < 2 or scores[-1] - scores[-2] >= LEAST_GAIN:
+        settings = replace(job.settings, train=replace(job.settings.train, max_steps=steps))
+        reports = list(
+            replace(job, settings=settings).run(folder, WorkerGroup(torch.device("cpu")))
+        )
+        scores.append(reports[-1].metrics["val_accuracy"])
+        print(f"  {steps:,} steps: {scores[-1]:.3f} on validation")
+        steps *= 2
     return np.mean([outcome.is_right for outcome in outcomes_of(best_model(folder), tests)])
 
 
@@ -52,16 +56,20 @@ def svm(job: Job, tests: list[dict], _scratch: Location) -> float:
     return np.mean(np.array(job.features.index["labels"])[said] == [row["label"] for row in tests])
 
 
-def main(corpus: Corpus, vectors: str, scratch: Location, names: list[str]) -> None:
+def main(corpus: Corpus, vectors: str, scratch: Location, fractions: list[float]) -> None:
     tests = [row for batch in corpus.record_batches("test", TEST_ROWS) for row in batch]
-    for fraction in FRACTIONS:
+    for fraction in fractions or FRACTIONS:
         rows = round(fraction * corpus.rows("train"))
         values = SMALL_DENSENET | {"features.vectors": vectors, "train.data_fraction": fraction}
-        values["train.checkpoint_every"] = min(max(rows // BATCH, 100), 500)
         job = Job.of(load_settings("densenet", values), corpus, scratch)
-        for learn in (f for f in (svm, densenet) if f.__name__ in names or not names):
+        for learn in (densenet, svm):
             print(f"{rows:7,} rows  {learn.__name__:8}  {learn(job, tests, scratch):.3f}")
 
 
 if __name__ == "__main__":
-    main(Corpus.open(sys.argv[1]), sys.argv[2], Location.of(sys.argv[3]), sys.argv[4:])
+    main(
+        Corpus.open(sys.argv[1]),
+        sys.argv[2],
+        Location.of(sys.argv[3]),
+        list(map(float, sys.argv[4:])),
+    )

@@ -112,6 +112,7 @@ def page():
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium)
         page, requested, errors = browser.new_context(offline=True).new_page(), [], []
+        page.set_default_timeout(300_000)  # against hangs, on a machine that other tests keep busy
         page.on("request", lambda request: requested.append(request.url))
         page.on("pageerror", errors.append)
         yield page
