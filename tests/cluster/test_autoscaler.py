@@ -33,7 +33,9 @@ STEPS = (
     "head_start_ray",
     "worker_start_ray",
 )
-WORKER_TYPES = {"cpu": ({"CPU": 1}, 2), "gpu": ({"CPU": 2, "GPU": 2}, 1)}
+# CPU nodes to spare: one stage's actors may outlast it for a moment, and once CPU nodes are at
+# their maximum, Ray meets any further demand with a GPU node.
+WORKER_TYPES = {"cpu": ({"CPU": 1}, 8), "gpu": ({"CPU": 2, "GPU": 2}, 1)}
 
 
 @contextmanager
@@ -158,7 +160,7 @@ def test_the_readmes_line_runs_the_pipeline_on_added_nodes(cluster):
     }
     log = log_of(submit_readmes_line(cluster, "--workers=2", *as_options(settings)))
     assert "This will use CPUs" in log and "Traceback" not in log
-    assert (nodes("CPU"), nodes("GPU")) == (2, 0)
+    assert nodes("CPU") >= 2 and nodes("GPU") == 0
     client = Store.open().client
     for name, path in (("amazon-lm", "oneDNN LSTM"), ("amazon-classifier", "fused dense blocks")):
         tags = client.get_run(client.get_model_version_by_alias(name, "champion").run_id).data.tags
