@@ -24,6 +24,7 @@ from textnets.bundle import Model
 from textnets.config.recipes import load_settings
 from textnets.corpus.manifest import Corpus
 from textnets.io.storage import storage_root
+from textnets.kernels.compiled.library import why_not_compiled
 from textnets.models.kinds import build_model
 from textnets.training.job import Job, best_model
 from textnets.training.run_folder import RunFolder
@@ -209,3 +210,7 @@ def tagged_texts(count):
         [*choose.choices(filler, k=5), *(choose.choice(words[x]) for x in own)] for own in sets
     )
     return {"text": [" ".join(choose.sample(t, len(t))) for t in texts], "labels": sets}
+
+
+CPU_LSTM_PATH = "oneDNN LSTM" if why_not_compiled() else "C recurrence"
+CPU_DENSENET_PATH = "fused dense blocks" if why_not_compiled() else "fused dense blocks in C"

@@ -11,6 +11,7 @@ import torch
 
 import textnets
 from tests.support import (
+    CPU_LSTM_PATH,
     SMALL_CLASSIFIER,
     SMALL_LM,
     as_options,
@@ -46,12 +47,12 @@ def test_a_run_says_and_records_what_it_runs_on_and_leaves_the_process_as_it_was
     assert torch.equal(torch.get_rng_state(), state) and torch.get_num_threads() == threads
     assert outcome.err.splitlines()[1] == (
         "said runs on workers: 1, nodes: 1, device: cpu, precision: float32, "
-        "kernel path: oneDNN LSTM."
+        f"kernel path: {CPU_LSTM_PATH}."
     )
     store = Store.open()
     (found,) = store.client.search_runs([store.experiment("said")])
     expected = {"workers": "1", "nodes": "1", "device": "cpu", "precision": "float32"}
-    assert found.data.tags.items() >= (expected | {"kernel_path": "oneDNN LSTM"}).items()
+    assert found.data.tags.items() >= (expected | {"kernel_path": CPU_LSTM_PATH}).items()
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")

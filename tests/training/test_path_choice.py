@@ -9,14 +9,14 @@ from textnets.config.recipes import load_settings
 from textnets.kernels import window
 from textnets.kernels.cuda_graphs import graphed
 from textnets.kernels.vendor_lstm import vendor_lstm
-from textnets.kernels.window import portable_window
+from textnets.kernels.window import portable_window, window_paths
 from textnets.models.densenet import GRAPH
 from textnets.training.gradients import Gradients
 from textnets.training.path_choice import fastest_correct_path
 from textnets.training.plan import Plan
 from textnets.training.worker_group import WorkerGroup
 
-DEFAULT = "hand-written backward"
+DEFAULT = next(iter(window_paths(torch.device("cpu"), multiplicative=True)))
 
 
 @pytest.mark.parametrize("factor", [1.1, float("nan")])

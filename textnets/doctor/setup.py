@@ -14,6 +14,7 @@ from textnets.cluster.workers import GPUS_VARIABLE, wanted_gpus
 from textnets.doctor.checklist import Checklist
 from textnets.errors import RunError, UserError
 from textnets.io.storage import Location, PathLike, storage_root
+from textnets.kernels.compiled.library import why_not_compiled
 from textnets.registry.store import Store, sqlite_file
 
 
@@ -49,6 +50,12 @@ def _gpus() -> str:
     return "none now; training will ask the autoscaler, and so does `textnets doctor --gpu`"
 
 
+def _cpu_kernels() -> str:
+    if reason := why_not_compiled():
+        return f"portable, and slower. For the C ones, install gcc or set CC. ({reason})"
+    return "compiled for this processor"
+
+
 def check_setup(storage: PathLike | None) -> Checklist:
     found, versions = Checklist(), _versions()
 
@@ -56,6 +63,7 @@ def check_setup(storage: PathLike | None) -> Checklist:
         return found.noting_failure(name, UserError, RunError, OSError)
 
     found.note("versions", f"{versions}, mlflow {version('mlflow')}")
+    found.note("CPU kernels", _cpu_kernels())
     with noting_failure("registry"):
         found.note("registry", Store.open())
     with noting_failure("ray"), connect():

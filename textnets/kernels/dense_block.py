@@ -11,7 +11,12 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from textnets.kernels.precision import compute_dtype, exact_dtype
+from textnets.kernels import products as portable_products
+from textnets.kernels import scaled_relu as portable_relu
+from textnets.kernels.compiled import products as compiled_products
+from textnets.kernels.compiled import scaled_relu as compiled_relu
+from textnets.kernels.precision import compute_dtype
+from textnets.kernels.scaled_relu import channel_sums
 from textnets.kernels.wide_conv import convolution_for
 
 EPSILON = 1e-5
@@ -25,33 +30,34 @@ class Layer(NamedTuple):
 
 
 def dense_block(
-    x: Tensor, layers: Sequence[Layer], mean: Tensor, variance: Tensor, training: bool
+    x: Tensor,
+    layers: Sequence[Layer],
+    mean: Tensor,
+    variance: Tensor,
+    training: bool,
+    compiled: bool = False,
 ) -> Tensor:
     """(length, batch, channels) to the standardised concatenation of `x` and every layer's output.
 
     `mean` and `variance` are the running statistics of all those channels; training updates them.
     """
     dtype = compute_dtype(x)
+    compiled = compiled and dtype == torch.float32
     parameters = [tensor.to(dtype) for layer in layers for tensor in layer]
     with torch.autocast(x.device.type, enabled=False):
-        return _DenseBlock.apply(x.to(dtype), mean, variance, training, *parameters)
+        return _DenseBlock.apply(x.to(dtype), mean, variance, training, compiled, *parameters)
 
 
 def _layers(parameters: Sequence[Tensor]) -> list[Layer]:
     return [Layer(*parameters[at : at + 3]) for at in range(0, len(parameters), 3)]
 
 
-def _channel_sums(x: Tensor) -> Tensor:
-    # Two stages: the first runs over long contiguous rows, however few the channels are.
-    return x.sum(0, dtype=exact_dtype(x.dtype)).sum(0)
-
-
 def _standardise(x: Tensor, out: Tensor, mean: Tensor, variance: Tensor, training: bool) -> Tensor:
     """Writes standardised `x` to `out`, and returns one over each channel's deviation."""
     count = x.shape[0] * x.shape[1]
-    centre = _channel_sums(x) / count if training else mean
+    centre = channel_sums(x) / count if training else mean
     centred = x - centre
-    spread = _channel_sums(centred.square()) / count if training else variance
+    spread = channel_sums(centred.square()) / count if training else variance
     if training:
         mean.lerp_(centre, MOMENTUM)
         variance.lerp_(spread * count / max(count - 1, 1), MOMENTUM)
@@ -66,18 +72,27 @@ def _standardise_backward(
     exact = grad
     if training:
         count = grad.shape[0] * grad.shape[1]
-        along_output = _channel_sums(grad * standard) / count
-        exact = (grad - _channel_sums(grad) / count).addcmul_(standard, along_output, value=-1)
+        along_output = channel_sums(grad * standard) / count
+        exact = (grad - channel_sums(grad) / count).addcmul_(standard, along_output, value=-1)
     return (exact * inverse_deviation).to(grad.dtype)
 
 
 class _DenseBlock(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor, mean: Tensor, variance: Tensor, training: bool, *parameters: Tensor
+        ctx: Any,
+        x: Tensor,
+        mean: Tensor,
+        variance: Tensor,
+        training: bool,
+        compiled: bool,
+        *parameters: Tensor,
     ) -> Tensor:
         layers = _layers(parameters)
-        ctx.convolution = convolution_for(len(x), len(layers[0].weight), x.dtype, x.device)
+        products = compiled_products if compiled else portable_products
+        ctx.relu = compiled_relu if compiled else portable_relu
+        taps = len(layers[0].weight)
+        ctx.convolution = convolution_for(len(x), taps, x.dtype, x.device, products)
         ctx.training = training
         standard = x.new_empty(*x.shape[:2], len(mean))
         inverse_deviation = torch.empty_like(mean)
@@ -91,8 +106,7 @@ class _DenseBlock(torch.autograd.Function):
         append(x, 0)
         operands = []
         for scale, shift, weight in layers:
-            active = torch.addcmul(shift, standard[..., : len(scale)], scale).relu_()
-            y, *needed = ctx.convolution.forward(active, weight)
+            y, *needed = ctx.convolution.forward(ctx.relu.forward(standard, scale, shift), weight)
             if any(ctx.needs_input_grad):
                 operands += needed
             append(y, len(scale))
@@ -122,13 +136,7 @@ class _DenseBlock(torch.autograd.Function):
             grad_active, grad_weight = ctx.convolution.backward(
                 grad_y, *operands[2 * index : 2 * index + 2]
             )
-            inputs = standard[..., :width]
-            torch.ops.aten.threshold_backward(
-                grad_active, torch.addcmul(shift, inputs, scale), 0, grad_input=grad_active
-            )
-            grad[..., :width].addcmul_(grad_active, scale)
-            grad_shift = _channel_sums(grad_active)
-            grad_scale = _channel_sums(grad_active.mul_(inputs))
+            grad_scale, grad_shift = ctx.relu.backward(standard, scale, shift, grad_active, grad)
             grad_parameters[:0] = grad_scale, grad_shift, grad_weight
         grad_x = before_standardising(slice(0, len(layers[0].scale)))
-        return grad_x, None, None, None, *grad_parameters
+        return grad_x, None, None, None, None, *grad_parameters

@@ -8,10 +8,13 @@ frequencies come out in a scrambled order, which a convolution does not mind.
 
 import math
 from functools import lru_cache
+from types import ModuleType
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+from textnets.kernels import products as portable_products
 
 # What one more trip of a number through memory costs, in multiply-adds.
 _TRIP_COST = {"cpu": 24, "cuda": 500}
@@ -47,7 +50,9 @@ class Transform:
         factors: tuple[int, int],
         dtype: torch.dtype,
         device: torch.device,
+        products: ModuleType = portable_products,
     ) -> None:
+        self.matmul = products.matmul
         outer, inner = factors
         self.length, self.inner, self.size = length, inner, outer * inner
         self.strides = math.ceil(length / inner)
@@ -68,15 +73,15 @@ class Transform:
         columns = x.reshape(self.length, -1)
         if missing := self.strides * self.inner - self.length:
             columns = F.pad(columns, (0, 0, 0, missing))
-        spectrum = self.first @ columns.reshape(self.strides, -1)
+        spectrum = self.matmul(self.first, columns.reshape(self.strides, -1))
         if self.inner > 1:
-            spectrum = self.second @ spectrum.view(len(self.second), 2 * self.inner, -1)
+            spectrum = self.matmul(self.second, spectrum.view(*self.second.shape[:2], -1))
         return spectrum.view(self.size // 2, 2, *x.shape[1:])
 
     def transposed(self, spectrum: Tensor) -> Tensor:
         """The transform's gradient, which is also its inverse times size/2."""
         columns = spectrum
         if self.inner > 1:
-            columns = self.second.mT @ columns.view(len(self.second), 2 * self.inner, -1)
-        columns = self.first.T @ columns.view(len(self.first), -1)
+            columns = self.matmul(self.second.mT, columns.view(*self.second.shape[:2], -1))
+        columns = self.matmul(self.first.T, columns.view(len(self.first), -1))
         return columns.view(-1, *spectrum.shape[2:])[: self.length]

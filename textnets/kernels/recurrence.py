@@ -12,6 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from textnets.kernels import gates as portable_gates
+from textnets.kernels import products as portable_products
 from textnets.kernels.precision import compute_dtype, exact_dtype
 
 
@@ -49,12 +50,13 @@ def recur(
     cell: Tensor,
     weights: CellWeights,
     gates: ModuleType = portable_gates,
+    products: ModuleType = portable_products,
 ) -> tuple[Tensor, Tensor]:
     """Hidden and cell states (time, batch, units) after each of `tokens` (time, batch).
 
     Gradients flow from the hidden states to the weights, and stop at the initial state.
     """
-    return _Recurrence.apply(gates, tokens, hidden, cell, *weights.for_products())
+    return _Recurrence.apply(gates, products, tokens, hidden, cell, *weights.for_products())
 
 
 def _table_gradient(tokens: Tensor | None, grad: Tensor) -> Tensor:
@@ -73,6 +75,7 @@ class _Recurrence(torch.autograd.Function):
     def forward(
         ctx: Any,
         gates: ModuleType,
+        products: ModuleType,
         tokens: Tensor | None,
         hidden: Tensor,
         cell: Tensor,
@@ -89,12 +92,13 @@ class _Recurrence(torch.autograd.Function):
         m_x = None if m_table is None else rows_of(m_table, tokens)
         m_h = None if m_x is None else torch.empty_like(m_x)
         h, c = hiddens.unbind(), cells.unbind()  # once, since each indexing costs microseconds
+        by_h, by_mh = products.Weight(w_h), None if w_mh is None else products.Weight(w_mh)
         for t, z_t in enumerate(z.unbind()):
             m = h[t]
-            if m_x is not None and m_h is not None and w_mh is not None:
-                m = torch.mm(m, w_mh, out=m_h[t]) * m_x[t]
-            gates.forward(z_t.addmm_(m, w_h), c[t], c[t + 1], h[t + 1])
-        ctx.gates = gates
+            if m_x is not None and m_h is not None and by_mh is not None:
+                m = by_mh.multiply(m, m_h[t]) * m_x[t]
+            gates.forward(by_h.multiply(m, z_t, add=True), c[t], c[t + 1], h[t + 1])
+        ctx.gates, ctx.products = gates, products
         ctx.save_for_backward(tokens, hiddens, cells, z, w_h, m_x, m_h, w_mh)
         ctx.set_materialize_grads(False)
         new_cells = cells[1:]
@@ -108,21 +112,21 @@ class _Recurrence(torch.autograd.Function):
         grad_hiddens = grad_output.clone(memory_format=torch.contiguous_format)
         grad_cell, grad_z = torch.zeros_like(cells[0]), torch.empty_like(z)
         grad_m = torch.empty_like(m_x) if multiplicative else grad_z
-        back_h = w_h.T.contiguous()  # a copy, once, makes each step's product faster
-        back_mh = w_mh.T.contiguous() if multiplicative else back_h
+        back_h = ctx.products.Weight(w_h.T)
+        back_mh = ctx.products.Weight(w_mh.T) if multiplicative else back_h
         c, grad_h = cells.unbind(), grad_hiddens.unbind()
         for t, z_t, grad in reversed(list(zip(range(len(z)), z, grad_z, strict=True))):
             ctx.gates.backward(z_t, c[t], c[t + 1], grad_h[t], grad_cell, grad)
             if multiplicative:
-                grad = torch.mm(grad, back_h, out=grad_m[t]) * m_x[t]
+                grad = back_h.multiply(grad, grad_m[t]) * m_x[t]
             if t > 0:
-                grad_h[t - 1].addmm_(grad, back_mh)
+                back_mh.multiply(grad, grad_h[t - 1], add=True)
 
         def weight_gradient(inputs: Tensor, grad: Tensor) -> Tensor:
             return inputs.flatten(0, 1).T @ grad.flatten(0, 1)
 
         return (
-            *(None,) * 4,
+            *(None,) * 5,
             _table_gradient(tokens, grad_z),
             weight_gradient(m_x * m_h if multiplicative else hiddens[:-1], grad_z),
             _table_gradient(tokens, grad_m * m_h) if multiplicative else None,

@@ -5,11 +5,13 @@ has an explicit backward pass, so that a dense block can call it inside its own.
 """
 
 from functools import lru_cache
+from types import ModuleType
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 
+from textnets.kernels import products as portable_products
 from textnets.kernels.fourier import Transform, choose_factors
 from textnets.kernels.precision import compute_dtype
 
@@ -57,21 +59,24 @@ class Direct:
 class Spectral:
     """One small product per frequency, so that the cost hardly grows with the taps."""
 
-    def __init__(self, length: int, taps: int, dtype: torch.dtype, device: torch.device) -> None:
+    def __init__(
+        self, length: int, taps: int, dtype: torch.dtype, device: torch.device, products: ModuleType
+    ) -> None:
+        self.matmul = products.matmul
         centre = (taps - 1) // 2
         # Taps further out than this only ever meet padding.
         left, right = min(centre, length - 1), min(taps // 2, length - 1)
         self.taps, self.live = taps, slice(centre - left, centre + right + 1)
         factors = choose_factors(length, right, device.type)
-        self.signal = Transform(length, 0, factors, dtype, device)
-        self.kernel = Transform(left + right + 1, -left, factors, dtype, device)
+        self.signal = Transform(length, 0, factors, dtype, device, products)
+        self.kernel = Transform(left + right + 1, -left, factors, dtype, device, products)
         self.scale = 2 / self.signal.size
 
     def forward(self, x: Tensor, weight: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         x_hat = self.signal(x).flatten(1, 2)  # (frequencies, 2 batch, in)
         weight_hat = self.kernel(weight[self.live]).flatten(1, 2)  # (frequencies, 2 out, in)
         # The four real products that make up x times the conjugate of the weight.
-        parts = (x_hat @ weight_hat.mT).view(len(x_hat), 2, x.shape[1], 2, -1)
+        parts = self.matmul(x_hat, weight_hat.mT).view(len(x_hat), 2, x.shape[1], 2, -1)
         y_hat = parts.new_empty(len(x_hat), 2, x.shape[1], weight.shape[1])
         torch.add(parts[:, 0, :, 0], parts[:, 1, :, 1], out=y_hat[:, 0])
         torch.sub(parts[:, 1, :, 0], parts[:, 0, :, 1], out=y_hat[:, 1])
@@ -81,8 +86,8 @@ class Spectral:
         grad_hat = self.signal(grad * self.scale)
         turned = torch.stack([-grad_hat[:, 1], grad_hat[:, 0]], 1)
         parts = torch.cat([grad_hat, turned], 3).flatten(1, 2)
-        grad_x = self.signal.transposed((parts @ weight).unflatten(1, (2, -1)))
-        grad_live = self.kernel.transposed((parts.mT @ x).unflatten(1, (2, -1)))
+        grad_x = self.signal.transposed(self.matmul(parts, weight).unflatten(1, (2, -1)))
+        grad_live = self.kernel.transposed(self.matmul(parts.mT, x).unflatten(1, (2, -1)))
         if len(grad_live) == self.taps:
             return grad_x, grad_live
         grad_weight = grad_live.new_zeros(self.taps, *grad_live.shape[1:])
@@ -92,11 +97,15 @@ class Spectral:
 
 @lru_cache(maxsize=64)
 def convolution_for(
-    length: int, taps: int, dtype: torch.dtype, device: torch.device
+    length: int,
+    taps: int,
+    dtype: torch.dtype,
+    device: torch.device,
+    products: ModuleType = portable_products,
 ) -> Convolution:
     if taps <= MOST_DIRECT_TAPS:
         return Direct(length, taps)
-    return Spectral(length, taps, dtype, device)
+    return Spectral(length, taps, dtype, device, products)
 
 
 class _WideConv(torch.autograd.Function):

@@ -16,7 +16,11 @@ from torch import Tensor
 
 from textnets.kernels import gates as portable_gates
 from textnets.kernels import reference
+from textnets.kernels.compiled import gates as compiled_gates
+from textnets.kernels.compiled import products as compiled_products
+from textnets.kernels.compiled.library import why_not_compiled
 from textnets.kernels.cuda_graphs import graphed
+from textnets.kernels.precision import compute_dtype
 from textnets.kernels.recurrence import recur, tabulate
 from textnets.kernels.vendor_lstm import vendor_lstm
 
@@ -32,6 +36,16 @@ def own_window(
 
 
 portable_window = partial(own_window, portable_gates)
+
+
+def compiled_window(
+    tokens: Tensor | None, hidden: Tensor, cell: Tensor, *matrices: Tensor
+) -> tuple[Tensor, Tensor]:
+    if compute_dtype(matrices[0]) != torch.float32:
+        return portable_window(tokens, hidden, cell, *matrices)
+    weights = tabulate(*matrices)
+    hiddens, cells = recur(tokens, hidden, cell, weights, compiled_gates, compiled_products)
+    return hiddens, cells[-1]
 
 
 def reference_window(
@@ -64,7 +78,9 @@ def window_paths(device: torch.device, multiplicative: bool) -> dict[str, Kernel
     """By name, the default first."""
     paths: dict[str, KernelBuilder] = {"hand-written backward": lambda _: portable_window}
     if device.type != "cuda":
-        return paths if multiplicative else {"oneDNN LSTM": lambda _: vendor_window} | paths
+        if not multiplicative:
+            paths = {"oneDNN LSTM": lambda _: vendor_window} | paths
+        return paths if why_not_compiled() else {"C recurrence": lambda _: compiled_window} | paths
     paths["CUDA graph"] = partial(graphed, portable_window)
     paths["Triton gates in a CUDA graph"] = _fused_and_graphed
     return paths if multiplicative else paths | {"cuDNN LSTM": lambda _: vendor_window}

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal
 
 import torch
@@ -11,6 +12,8 @@ from torch import Tensor, nn
 
 from textnets.errors import UserError
 from textnets.kernels import reference
+from textnets.kernels.compiled.library import why_not_compiled
+from textnets.kernels.compiled.transition import transition
 from textnets.kernels.cuda_graphs import graphed_module
 from textnets.kernels.dense_block import Layer, dense_block
 from textnets.kernels.wide_conv import wide_conv
@@ -19,7 +22,8 @@ from textnets.models.pooled import PooledClassifier, PooledUnits
 from textnets.models.tasks import LABEL
 
 STEM_CHANNELS = 12
-GRAPH = "fused dense blocks in a CUDA graph"
+PORTABLE = "fused dense blocks"
+COMPILED, GRAPH = f"{PORTABLE} in C", f"{PORTABLE} in a CUDA graph"
 
 
 @dataclass(frozen=True)
@@ -63,7 +67,7 @@ class DenseBlock(nn.Module):
         )
         self.register_buffer("mean", torch.zeros(self.channels))
         self.register_buffer("variance", torch.ones(self.channels))
-        self.kernel = dense_block
+        self.kernel: Callable[..., Tensor] = dense_block
 
     def layers(self) -> list[Layer]:
         return list(map(Layer, self.scales, self.shifts, self.weights))
@@ -77,9 +81,13 @@ class Transition(nn.Module):
         super().__init__()
         self.norm = ScaleShift(channels)
         self.weight = _conv_weight(1, channels, channels)
+        self.compiled = False
 
     def forward(self, x: Tensor) -> Tensor:
-        x = F.linear(self.norm(x), self.weight[0])
+        if self.compiled and x.dtype == torch.float32:
+            x = transition(x, self.norm.scale, self.norm.shift, self.weight[0])
+        else:
+            x = F.linear(self.norm(x), self.weight[0])
         # As a channels-last image one pixel wide, the signal pools without a copy.
         image = x.view(1, len(x), 1, -1).permute(0, 3, 1, 2)
         return F.max_pool2d(image, (2, 1)).permute(0, 2, 3, 1).reshape(-1, *x.shape[1:])
@@ -111,12 +119,18 @@ class DenseNet(PooledClassifier):
         self._graphs: dict[torch.Size, Callable[[Tensor], Tensor]] = {}
 
     def paths(self, device: torch.device) -> list[str]:
-        return ["fused dense blocks", GRAPH] if device.type == "cuda" else ["fused dense blocks"]
+        if device.type == "cuda":
+            return [PORTABLE, GRAPH]
+        return [PORTABLE] if why_not_compiled() else [COMPILED, PORTABLE]
 
     def use_path(self, path: str) -> None:
         self.path, self._graphs = path, {}
-        for block in (stage for stage in self.stages if isinstance(stage, DenseBlock)):
-            block.kernel = reference.dense_block if path == reference.PATH else dense_block
+        fused = partial(dense_block, compiled=path == COMPILED)
+        for stage in self.stages:
+            if isinstance(stage, DenseBlock):
+                stage.kernel = reference.dense_block if path == reference.PATH else fused
+            elif isinstance(stage, Transition):
+                stage.compiled = path == COMPILED
 
     def units(self, *inputs: Tensor) -> Tensor:
         signal = inputs[0].T[..., None]  # (length, batch, 1)

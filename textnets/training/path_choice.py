@@ -87,5 +87,6 @@ def choose_path(gradients: Gradients) -> PathChoice:
     paths = gradients.objective.model.paths(gradients.group.device)
     # On a CPU never by timing: a resumed run must repeat the first one's arithmetic.
     if len(paths) == 1 or gradients.group.device.type == "cpu":
+        gradients.objective.model.use_path(paths[0])
         return PathChoice(paths[0])
     return fastest_correct_path(gradients)

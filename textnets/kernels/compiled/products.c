@@ -1,0 +1,119 @@
+/* Matrix products with one short side, on which a BLAS spends much of its time rearranging.
+ *
+ * The right factor is packed into panels two vectors wide, and a tile of the result stays in
+ * registers. One thread sums each number, in order, so the number of threads changes no bit.
+ */
+#include <string.h>
+
+#if defined(__AVX512F__)
+#define LANES 16
+#elif defined(__AVX__)
+#define LANES 8
+#else
+#define LANES 4
+#endif
+enum { PANEL = 2 * LANES, TILE_ROWS = 6, BAND_ROWS = 32 };
+
+typedef float Vector __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+
+/* A tensor's address, shape and strides. Results must have a column_step of 1. */
+typedef struct {
+    float *start;
+    long count, rows, columns, matrix_step, row_step, column_step;
+} Matrices;
+
+const int panel_width = PANEL;
+
+int omp_get_thread_num(void);
+
+static inline long least(long a, long b) { return a < b ? a : b; }
+
+/* Up to `rows` rows and `columns` columns of one matrix. */
+static Matrices part(Matrices all, long matrix, long row, long rows, long column, long columns) {
+    all.start += matrix * all.matrix_step + row * all.row_step + column * all.column_step;
+    all.rows = least(rows, all.rows - row);
+    all.columns = least(columns, all.columns - column);
+    return all;
+}
+
+/* Into (panels, rows, PANEL), with zeros after the last column. */
+static void pack(Matrices b, float *panels) {
+    for (long row = 0; row < b.rows; row++)
+        for (long column = 0; column < b.columns; column += PANEL) {
+            const float *from = b.start + row * b.row_step + column * b.column_step;
+            if (b.column_step == 1) __builtin_prefetch(from + b.columns, 0, 2);
+            float *to = panels + column * b.rows + row * PANEL;
+            long width = b.columns - column;
+            if (width >= PANEL && b.column_step == 1)
+                memcpy(to, from, sizeof(float[PANEL]));
+            else
+                for (long j = 0; j < PANEL; j++) to[j] = j < width ? from[j * b.column_step] : 0;
+        }
+}
+
+/* Inlined for each number of `rows`, so that the loops over them unroll. */
+static inline __attribute__((always_inline)) void tile(
+    const int rows, Matrices a, const Vector *panel, float *out, long out_step, long width, int add
+) {
+    Vector left[TILE_ROWS] = {0}, right[TILE_ROWS] = {0};
+    for (int i = 0; i < rows; i++) __builtin_prefetch(out + i * out_step + 2 * PANEL, 1);
+    for (long k = 0; k < a.columns; k++, panel += 2, a.start += a.column_step)
+#pragma GCC unroll 6
+        for (int i = 0; i < rows; i++) {
+            left[i] += a.start[i * a.row_step] * panel[0];
+            right[i] += a.start[i * a.row_step] * panel[1];
+        }
+#pragma GCC unroll 6
+    for (int i = 0; i < rows; i++, out += out_step)
+        if (width >= PANEL) {
+            Vector *halves = (Vector *)out;
+            if (add) left[i] += halves[0], right[i] += halves[1];
+            halves[0] = left[i], halves[1] = right[i];
+        } else {
+            float sums[PANEL];
+            *(Vector *)sums = left[i], *(Vector *)(sums + LANES) = right[i];
+            for (long j = 0; j < width; j++) out[j] = add ? out[j] + sums[j] : sums[j];
+        }
+}
+
+static void multiply(Matrices a, const float *panels, Matrices out, int add) {
+    /* Tiles of even height, since a flat one cannot keep the multipliers busy. */
+    long tiles = (a.rows + TILE_ROWS - 1) / TILE_ROWS;
+    for (long row = 0, rows; tiles; row += rows, tiles--) {
+        rows = (a.rows - row) / tiles;
+        Matrices strip = a;
+        strip.start += row * a.row_step;
+        for (long column = 0; column < out.columns; column += PANEL) {
+            const Vector *panel = (const Vector *)(panels + column * a.columns);
+            float *to = out.start + row * out.row_step + column;
+#define TILE(n) case n: tile(n, strip, panel, to, out.row_step, out.columns - column, add); break
+            switch (rows) {
+                TILE(1); TILE(2); TILE(3); TILE(4); TILE(5); TILE(6);
+            }
+        }
+    }
+}
+
+/* out = a b, or out += a b, for a `b` that was packed beforehand. Threads share out the rows first,
+ * as they do for the gates, so that a lane's numbers stay in one core's cache. */
+void multiply_by_panels(int threads, Matrices a, const float *panels, Matrices out, int add) {
+#pragma omp parallel for num_threads(threads) collapse(2)
+    for (long row = 0; row < out.rows; row += BAND_ROWS)
+        for (long column = 0; column < out.columns; column += PANEL) {
+            Matrices band = part(a, 0, row, BAND_ROWS, 0, a.columns);
+            Matrices sums = part(out, 0, row, BAND_ROWS, column, PANEL);
+            multiply(band, panels + column * a.columns, sums, add);
+        }
+}
+
+/* out = a b for each matrix. A thread packs `width` columns at a time into its row of `scratch`. */
+void multiply_each(int threads, Matrices a, Matrices b, Matrices out, float *scratch, int width) {
+#pragma omp parallel for num_threads(threads) collapse(2)
+    for (long matrix = 0; matrix < out.count; matrix++)
+        for (long column = 0; column < out.columns; column += width) {
+            float *panels = scratch + omp_get_thread_num() * b.rows * width;
+            pack(part(b, matrix, 0, b.rows, column, width), panels);
+            Matrices sums = part(out, matrix, 0, out.rows, column, width);
+            multiply(part(a, matrix, 0, a.rows, 0, a.columns), panels, sums, 0);
+        }
+}
