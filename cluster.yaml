@@ -69,7 +69,7 @@ initialization_commands:
 
 # Only textnets's dependencies, at the tested versions. Each job brings the code itself.
 setup_commands:
-  - sudo apt-get update -qq && sudo apt-get install -y -qq build-essential  # Triton's C compiler
+  - sudo apt-get update -qq && sudo apt-get install -y -qq build-essential  # for Triton and the C kernels
   - >-
     python -c 'import sys, tomllib; print(*tomllib.load(sys.stdin.buffer)["project"]["dependencies"], sep="\n")'
     < ~/textnets/pyproject.toml > /tmp/requirements.txt

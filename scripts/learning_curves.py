@@ -19,8 +19,7 @@ from textnets.training.job import Job, best_model
 from textnets.training.run_folder import RunFolder
 from textnets.training.worker_group import WorkerGroup
 
-FRACTIONS, TEST_ROWS, BATCH, COSTS, LEAST_GAIN = (0.03, 0.1, 1), 10_000, 64, (0.1, 1), 0.005
-MOST_STEPS = 8000  # a quarter of an hour on one core
+FRACTIONS, TEST_ROWS, BATCH, COSTS, LEAST_GAIN = (0.03, 0.1, 0.3, 1), 10_000, 64, (0.1, 1), 0.005
 SMALL_DENSENET = {
     **{"features.kind": "word2vec", "model.blocks": 3, "model.layers": 2, "model.growth_rate": 12},
     **{"train.optimizer": "adam", "train.lr": 3e-3, "train.schedule": "linear"},
@@ -29,10 +28,11 @@ SMALL_DENSENET = {
 
 
 def densenet(job: Job, tests: list[dict], scratch: Location) -> float:
-    """The budget doubles until that stops gaining. Validation says little before the rate falls."""
+    """One run, extended to twice its steps until that stops gaining. Validation says little
+    before the rate falls."""
     folder = RunFolder.new(scratch, "densenet", kind="train", **job.record(scratch))
     steps, scores = max(job.plan.steps, 500), [0.0]
-    while steps <= MOST_STEPS and (len(scores) < 2 or scores[-1] - scores[-2] >= LEAST_GAIN):
+    while len(scores) < 2 or scores[-1] - scores[-2] >= LEAST_GAIN:
         settings = replace(job.settings, train=replace(job.settings.train, max_steps=steps))
         reports = list(
             replace(job, settings=settings).run(folder, WorkerGroup(torch.device("cpu")))
