@@ -39,7 +39,10 @@ def emulate_cudnn_under_autocast(x, hidden, cell, weights):
 
 
 def plant_paths(monkeypatch, **builders):
-    """Gives the language model more kernel paths on the CPU."""
-    monkeypatch.setattr(
-        "textnets.models.lm_network.window_paths", lambda *given: window_paths(*given) | builders
-    )
+    """Leaves the language model its default kernel path and these."""
+
+    def planted(*given):
+        name, default = next(iter(window_paths(*given).items()))
+        return {name: default} | builders
+
+    monkeypatch.setattr("textnets.models.lm_network.window_paths", planted)

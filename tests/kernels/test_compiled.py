@@ -8,10 +8,11 @@ import pytest
 import torch
 
 from tests.kernels.test_recurrence import window_inputs, worst_error
-from textnets.kernels import gates as portable_gates
 from textnets.kernels import reference
-from textnets.kernels.compiled import gates, library, products, scaled_relu
+from textnets.kernels.compiled import library, products, scaled_relu
+from textnets.kernels.compiled.steps import CompiledSteps
 from textnets.kernels.precision import relative_error
+from textnets.kernels.steps import Steps
 from textnets.kernels.window import compiled_window
 from textnets.models.densenet import COMPILED, DenseNet, DenseNetSettings
 
@@ -41,11 +42,7 @@ def test_products_of_any_shape_and_strides(any_vector_width):
             a, b = random(2, rows, inner), random(2, inner, columns)
             expected = (a.double() @ b.double()).float()
             torch.testing.assert_close(products.matmul(a, b), expected)
-            weight, framed = products.Weight(b[0]), torch.ones(rows + 1, columns + 1)
-            out = framed[:-1, :-1]
-            torch.testing.assert_close(weight.multiply(a[0], out, add=True), expected[0] + 1)
-            torch.testing.assert_close(weight.multiply(a[0], out), expected[0])
-            assert (framed[-1] == 1).all() and (framed[:, -1] == 1).all()
+            torch.testing.assert_close(products.tall_matmul(a[0], b[0]), expected[0])
 
 
 @pytest.mark.parametrize("kind", ["char-lstm", "char-mlstm"])
@@ -56,11 +53,11 @@ def test_the_recurrence_matches_the_reference(kind, units, steps):
 
 def test_gates_saturate_and_let_nan_show():
     extremes = torch.tensor([1e30, -1e30, torch.inf, -torch.inf, torch.nan])
-    z = torch.cat([torch.linspace(-100, 100, 4001), extremes]).repeat(4)[None]
-    previous = torch.randn(1, z.shape[1] // 4)
-    found, expected = torch.empty(2, 2, *previous.shape)
-    gates.forward(z.clone(), previous, *found)
-    portable_gates.forward(z.clone(), previous, *expected)
+    z = torch.cat([torch.linspace(-100, 100, 4001), extremes]).view(1, -1, 1).repeat(1, 1, 4)
+    found = torch.randn(2, 2, z.shape[1], 1)
+    expected, w_h = found.clone(), torch.zeros(1, 4)
+    CompiledSteps().forward(z.clone(), *found, w_h, None)
+    Steps().forward(z.clone(), *expected, w_h, None)
     torch.testing.assert_close(found, expected, atol=2e-6, rtol=1e-6, equal_nan=True)
     nan = torch.full((1, 1, 9), torch.nan)
     assert scaled_relu.forward(nan, torch.ones(9), torch.ones(9)).isnan().all()
@@ -85,12 +82,16 @@ def test_the_densenet_matches_the_reference(fraction):
     assert max(map(relative_error, found, densenet_step(model, reference.PATH, x.double()))) < 1e-4
 
 
-def test_the_number_of_threads_changes_no_bit(monkeypatch):
-    a, b, results = torch.randn(70, 50), torch.randn(50, 1100), []
-    for threads in (1, 3):
+@pytest.mark.parametrize("kind", ["char-lstm", "char-mlstm"])
+def test_the_number_of_threads_changes_no_bit(kind, monkeypatch):
+    """Of 67 lanes, two threads each take their own, and three share every step."""
+    inputs, results = window_inputs(kind, lanes=67), []
+    for threads in (1, 2, 3):
         monkeypatch.setattr(torch, "get_num_threads", lambda threads=threads: threads)
-        results += products.matmul(a, b), products.Weight(b).multiply(a, torch.empty(70, 1100))
-    assert all(torch.equal(result, results[0]) for result in results)
+        hiddens, cell = compiled_window(*inputs)
+        results.append([hiddens, cell, *torch.autograd.grad(hiddens.square().sum(), inputs[3:])])
+        torch.testing.assert_close(results[-1], results[0], atol=0, rtol=0)
+    assert worst_error(compiled_window, inputs) < 1e-4
 
 
 @pytest.mark.parametrize("compiler", ["false", "no-such-compiler"])

@@ -11,15 +11,15 @@ from textnets.kernels.window import portable_window, reference_window, vendor_wi
 from textnets.models.lm_network import CharLM, CharLMSettings
 
 
-def window_inputs(kind, units=19, steps=11, device="cpu"):
+def window_inputs(kind, units=19, steps=11, device="cpu", lanes=5):
     model = CharLM(CharLMSettings(kind, units, 8))
     matrices = [
         (x.detach() + 0.1 * torch.randn_like(x)).to(device)
         for x in (model.embedding, *model.matrices())
     ]
-    state = torch.randn(2, 5, units, device=device)
+    state = torch.randn(2, lanes, units, device=device)
     return (
-        torch.randint(256, (steps, 5), device=device),
+        torch.randint(256, (steps, lanes), device=device),
         *state,
         *(x.requires_grad_() for x in matrices),
     )
@@ -55,7 +55,7 @@ def test_triton_gates_match_the_reference_in_the_interpreter():
 from functools import partial
 from tests.kernels.test_recurrence import window_inputs, worst_error
 from textnets.kernels import triton_gates, window
-kernel = partial(window.own_window, triton_gates)
+kernel = partial(window.own_window, window.Steps(triton_gates))
 print(max(worst_error(kernel, window_inputs(kind, units, 3))
           for kind, units in [("char-lstm", 19), ("char-mlstm", 530)]))
 """

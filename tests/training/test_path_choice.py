@@ -74,7 +74,7 @@ def test_the_vendors_lstm_is_kept_from_autocast(monkeypatch):
 
 def test_the_check_leaves_no_trace_in_the_run():
     checked, plain = (set_up(micro_batch_size=4)[0] for _ in range(2))
-    fastest_correct_path(checked.gradients)
+    plain.objective.model.use_path(fastest_correct_path(checked.gradients).name)
     assert checked.step(0) == plain.step(0)
     assert same_tensors(checked.state(), plain.state())
 

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from textnets.kernels import products as portable_products
 from textnets.kernels import scaled_relu as portable_relu
 from textnets.kernels.compiled import products as compiled_products
 from textnets.kernels.compiled import scaled_relu as compiled_relu
@@ -89,10 +88,10 @@ class _DenseBlock(torch.autograd.Function):
         *parameters: Tensor,
     ) -> Tensor:
         layers = _layers(parameters)
-        products = compiled_products if compiled else portable_products
+        matmul = compiled_products.matmul if compiled else torch.matmul
         ctx.relu = compiled_relu if compiled else portable_relu
         taps = len(layers[0].weight)
-        ctx.convolution = convolution_for(len(x), taps, x.dtype, x.device, products)
+        ctx.convolution = convolution_for(len(x), taps, x.dtype, x.device, matmul)
         ctx.training = training
         standard = x.new_empty(*x.shape[:2], len(mean))
         inverse_deviation = torch.empty_like(mean)

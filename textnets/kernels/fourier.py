@@ -7,14 +7,14 @@ frequencies come out in a scrambled order, which a convolution does not mind.
 """
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
-from types import ModuleType
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from textnets.kernels import products as portable_products
+Matmul = Callable[[Tensor, Tensor], Tensor]
 
 # What one more trip of a number through memory costs, in multiply-adds.
 _TRIP_COST = {"cpu": 24, "cuda": 500}
@@ -50,9 +50,10 @@ class Transform:
         factors: tuple[int, int],
         dtype: torch.dtype,
         device: torch.device,
-        products: ModuleType = portable_products,
+        matmul: Matmul = torch.matmul,
+        gain: float = 1,
     ) -> None:
-        self.matmul = products.matmul
+        self.matmul = matmul
         outer, inner = factors
         self.length, self.inner, self.size = length, inner, outer * inner
         self.strides = math.ceil(length / inner)
@@ -62,7 +63,8 @@ class Transform:
 
         positions = inner * torch.arange(self.strides) + (start if inner == 1 else 0)
         angle = step * coarse[:, None] * positions
-        self.first = torch.stack([angle.cos(), angle.sin()], 1).flatten(0, 1).to(device, dtype)
+        waves = torch.stack([angle.cos(), angle.sin()], 1).flatten(0, 1)
+        self.first = (gain * waves).to(device, dtype)
 
         angle = step * fine[:, :, None] * (torch.arange(inner) + start)
         cos, sin = angle.cos(), angle.sin()
@@ -79,7 +81,7 @@ class Transform:
         return spectrum.view(self.size // 2, 2, *x.shape[1:])
 
     def transposed(self, spectrum: Tensor) -> Tensor:
-        """The transform's gradient, which is also its inverse times size/2."""
+        """The transform's gradient, which at a gain of 1 is also its inverse times size/2."""
         columns = spectrum
         if self.inner > 1:
             columns = self.matmul(self.second.mT, columns.view(*self.second.shape[:2], -1))

@@ -4,16 +4,14 @@ Autograd would add to each weight's gradient at every step. Here the loop does o
 that depend on the step before, and each weight's gradient is one large product at the end.
 """
 
-from types import ModuleType
 from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from textnets.kernels import gates as portable_gates
-from textnets.kernels import products as portable_products
 from textnets.kernels.precision import compute_dtype, exact_dtype
+from textnets.kernels.steps import Multiplier, Steps
 
 
 class CellWeights(NamedTuple):
@@ -49,14 +47,13 @@ def recur(
     hidden: Tensor,
     cell: Tensor,
     weights: CellWeights,
-    gates: ModuleType = portable_gates,
-    products: ModuleType = portable_products,
+    steps: Steps | None = None,
 ) -> tuple[Tensor, Tensor]:
     """Hidden and cell states (time, batch, units) after each of `tokens` (time, batch).
 
     Gradients flow from the hidden states to the weights, and stop at the initial state.
     """
-    return _Recurrence.apply(gates, products, tokens, hidden, cell, *weights.for_products())
+    return _Recurrence.apply(steps or Steps(), tokens, hidden, cell, *weights.for_products())
 
 
 def _table_gradient(tokens: Tensor | None, grad: Tensor) -> Tensor:
@@ -74,8 +71,7 @@ class _Recurrence(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any,
-        gates: ModuleType,
-        products: ModuleType,
+        steps: Steps,
         tokens: Tensor | None,
         hidden: Tensor,
         cell: Tensor,
@@ -85,21 +81,15 @@ class _Recurrence(torch.autograd.Function):
         w_mh: Tensor | None,
     ) -> tuple[Tensor, Tensor]:
         z = rows_of(z_table, tokens)
-        steps = len(z)
-        hiddens = w_h.new_empty(steps + 1, *hidden.shape)
+        hiddens = w_h.new_empty(len(z) + 1, *hidden.shape)
         cells = torch.empty_like(hiddens, dtype=exact_dtype(w_h.dtype))
         hiddens[0], cells[0] = hidden, cell
-        m_x = None if m_table is None else rows_of(m_table, tokens)
-        m_h = None if m_x is None else torch.empty_like(m_x)
-        h, c = hiddens.unbind(), cells.unbind()  # once, since each indexing costs microseconds
-        by_h, by_mh = products.Weight(w_h), None if w_mh is None else products.Weight(w_mh)
-        for t, z_t in enumerate(z.unbind()):
-            m = h[t]
-            if m_x is not None and m_h is not None and by_mh is not None:
-                m = by_mh.multiply(m, m_h[t]) * m_x[t]
-            gates.forward(by_h.multiply(m, z_t, add=True), c[t], c[t + 1], h[t + 1])
-        ctx.gates, ctx.products = gates, products
-        ctx.save_for_backward(tokens, hiddens, cells, z, w_h, m_x, m_h, w_mh)
+        m = None
+        if m_table is not None and w_mh is not None:
+            m = Multiplier(rows_of(m_table, tokens), w_mh, torch.empty_like(hiddens[1:]))
+        steps.forward(z, hiddens, cells, w_h, m)
+        ctx.steps = steps
+        ctx.save_for_backward(tokens, hiddens, cells, z, w_h, *(m or [None] * 3))
         ctx.set_materialize_grads(False)
         new_cells = cells[1:]
         ctx.mark_non_differentiable(new_cells)
@@ -107,28 +97,19 @@ class _Recurrence(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad_output: Tensor, _: None) -> tuple[Tensor | None, ...]:
-        tokens, hiddens, cells, z, w_h, m_x, m_h, w_mh = ctx.saved_tensors
-        multiplicative = w_mh is not None
+        tokens, hiddens, cells, z, w_h, m_x, w_mh, m_h = ctx.saved_tensors
         grad_hiddens = grad_output.clone(memory_format=torch.contiguous_format)
-        grad_cell, grad_z = torch.zeros_like(cells[0]), torch.empty_like(z)
-        grad_m = torch.empty_like(m_x) if multiplicative else grad_z
-        back_h = ctx.products.Weight(w_h.T)
-        back_mh = ctx.products.Weight(w_mh.T) if multiplicative else back_h
-        c, grad_h = cells.unbind(), grad_hiddens.unbind()
-        for t, z_t, grad in reversed(list(zip(range(len(z)), z, grad_z, strict=True))):
-            ctx.gates.backward(z_t, c[t], c[t + 1], grad_h[t], grad_cell, grad)
-            if multiplicative:
-                grad = back_h.multiply(grad, grad_m[t]) * m_x[t]
-            if t > 0:
-                back_mh.multiply(grad, grad_h[t - 1], add=True)
+        grad_z = torch.empty_like(z)
+        m = None if w_mh is None else Multiplier(m_x, w_mh, torch.empty_like(m_x))
+        ctx.steps.backward(z, cells, grad_hiddens, grad_z, w_h, m)
 
         def weight_gradient(inputs: Tensor, grad: Tensor) -> Tensor:
             return inputs.flatten(0, 1).T @ grad.flatten(0, 1)
 
         return (
-            *(None,) * 5,
+            *(None,) * 4,
             _table_gradient(tokens, grad_z),
-            weight_gradient(m_x * m_h if multiplicative else hiddens[:-1], grad_z),
-            _table_gradient(tokens, grad_m * m_h) if multiplicative else None,
-            weight_gradient(hiddens[:-1], grad_m.mul_(m_x)) if multiplicative else None,
+            weight_gradient(m_x * m_h if m else hiddens[:-1], grad_z),
+            _table_gradient(tokens, m.out * m_h) if m else None,
+            weight_gradient(hiddens[:-1], m.out.mul_(m_x)) if m else None,
         )

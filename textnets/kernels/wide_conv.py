@@ -5,14 +5,12 @@ has an explicit backward pass, so that a dense block can call it inside its own.
 """
 
 from functools import lru_cache
-from types import ModuleType
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 
-from textnets.kernels import products as portable_products
-from textnets.kernels.fourier import Transform, choose_factors
+from textnets.kernels.fourier import Matmul, Transform, choose_factors
 from textnets.kernels.precision import compute_dtype
 
 MOST_DIRECT_TAPS = 7
@@ -60,17 +58,17 @@ class Spectral:
     """One small product per frequency, so that the cost hardly grows with the taps."""
 
     def __init__(
-        self, length: int, taps: int, dtype: torch.dtype, device: torch.device, products: ModuleType
+        self, length: int, taps: int, dtype: torch.dtype, device: torch.device, matmul: Matmul
     ) -> None:
-        self.matmul = products.matmul
+        self.matmul = matmul
         centre = (taps - 1) // 2
         # Taps further out than this only ever meet padding.
         left, right = min(centre, length - 1), min(taps // 2, length - 1)
         self.taps, self.live = taps, slice(centre - left, centre + right + 1)
         factors = choose_factors(length, right, device.type)
-        self.signal = Transform(length, 0, factors, dtype, device, products)
-        self.kernel = Transform(left + right + 1, -left, factors, dtype, device, products)
-        self.scale = 2 / self.signal.size
+        self.signal = Transform(length, 0, factors, dtype, device, matmul)
+        gain = 2 / self.signal.size  # the inverse's, which costs nothing as part of this matrix
+        self.kernel = Transform(left + right + 1, -left, factors, dtype, device, matmul, gain)
 
     def forward(self, x: Tensor, weight: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         x_hat = self.signal(x).flatten(1, 2)  # (frequencies, 2 batch, in)
@@ -80,10 +78,10 @@ class Spectral:
         y_hat = parts.new_empty(len(x_hat), 2, x.shape[1], weight.shape[1])
         torch.add(parts[:, 0, :, 0], parts[:, 1, :, 1], out=y_hat[:, 0])
         torch.sub(parts[:, 1, :, 0], parts[:, 0, :, 1], out=y_hat[:, 1])
-        return self.signal.transposed(y_hat).mul_(self.scale), x_hat, weight_hat
+        return self.signal.transposed(y_hat), x_hat, weight_hat
 
     def backward(self, grad: Tensor, x: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
-        grad_hat = self.signal(grad * self.scale)
+        grad_hat = self.signal(grad)
         turned = torch.stack([-grad_hat[:, 1], grad_hat[:, 0]], 1)
         parts = torch.cat([grad_hat, turned], 3).flatten(1, 2)
         grad_x = self.signal.transposed(self.matmul(parts, weight).unflatten(1, (2, -1)))
@@ -101,11 +99,11 @@ def convolution_for(
     taps: int,
     dtype: torch.dtype,
     device: torch.device,
-    products: ModuleType = portable_products,
+    matmul: Matmul = torch.matmul,
 ) -> Convolution:
     if taps <= MOST_DIRECT_TAPS:
         return Direct(length, taps)
-    return Spectral(length, taps, dtype, device, products)
+    return Spectral(length, taps, dtype, device, matmul)
 
 
 class _WideConv(torch.autograd.Function):

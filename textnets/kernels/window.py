@@ -7,21 +7,19 @@ window's inputs.
 
 from collections.abc import Callable
 from functools import partial
-from types import ModuleType
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from textnets.kernels import gates as portable_gates
 from textnets.kernels import reference
-from textnets.kernels.compiled import gates as compiled_gates
-from textnets.kernels.compiled import products as compiled_products
 from textnets.kernels.compiled.library import why_not_compiled
+from textnets.kernels.compiled.steps import CompiledSteps
 from textnets.kernels.cuda_graphs import graphed
 from textnets.kernels.precision import compute_dtype
 from textnets.kernels.recurrence import recur, tabulate
+from textnets.kernels.steps import Steps
 from textnets.kernels.vendor_lstm import vendor_lstm
 
 Kernel = Callable[..., tuple[Tensor, Tensor]]
@@ -29,23 +27,20 @@ KernelBuilder = Callable[[tuple[Any, ...]], Kernel]  # for inputs of the given s
 
 
 def own_window(
-    gates: ModuleType, tokens: Tensor | None, hidden: Tensor, cell: Tensor, *matrices: Tensor
+    steps: Steps, tokens: Tensor | None, hidden: Tensor, cell: Tensor, *matrices: Tensor
 ) -> tuple[Tensor, Tensor]:
-    hiddens, cells = recur(tokens, hidden, cell, tabulate(*matrices), gates)
+    hiddens, cells = recur(tokens, hidden, cell, tabulate(*matrices), steps)
     return hiddens, cells[-1]
 
 
-portable_window = partial(own_window, portable_gates)
+portable_window = partial(own_window, Steps())
 
 
 def compiled_window(
     tokens: Tensor | None, hidden: Tensor, cell: Tensor, *matrices: Tensor
 ) -> tuple[Tensor, Tensor]:
-    if compute_dtype(matrices[0]) != torch.float32:
-        return portable_window(tokens, hidden, cell, *matrices)
-    weights = tabulate(*matrices)
-    hiddens, cells = recur(tokens, hidden, cell, weights, compiled_gates, compiled_products)
-    return hiddens, cells[-1]
+    steps = CompiledSteps() if compute_dtype(matrices[0]) == torch.float32 else Steps()
+    return own_window(steps, tokens, hidden, cell, *matrices)
 
 
 def reference_window(
@@ -71,7 +66,7 @@ def vendor_window(
 def _fused_and_graphed(inputs: tuple[Any, ...]) -> Kernel:
     from textnets.kernels import triton_gates
 
-    return graphed(partial(own_window, triton_gates), inputs)
+    return graphed(partial(own_window, Steps(triton_gates)), inputs)
 
 
 def window_paths(device: torch.device, multiplicative: bool) -> dict[str, KernelBuilder]:

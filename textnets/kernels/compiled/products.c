@@ -5,6 +5,8 @@
  */
 #include <string.h>
 
+#include "products.h"
+
 #if defined(__AVX512F__)
 #define LANES 16
 #elif defined(__AVX__)
@@ -12,15 +14,9 @@
 #else
 #define LANES 4
 #endif
-enum { PANEL = 2 * LANES, TILE_ROWS = 6, BAND_ROWS = 32 };
+enum { PANEL = 2 * LANES, TILE_ROWS = 6 };
 
 typedef float Vector __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
-
-/* A tensor's address, shape and strides. Results must have a column_step of 1. */
-typedef struct {
-    float *start;
-    long count, rows, columns, matrix_step, row_step, column_step;
-} Matrices;
 
 const int panel_width = PANEL;
 
@@ -94,8 +90,6 @@ static void multiply(Matrices a, const float *panels, Matrices out, int add) {
     }
 }
 
-/* out = a b, or out += a b, for a `b` that was packed beforehand. Threads share out the rows first,
- * as they do for the gates, so that a lane's numbers stay in one core's cache. */
 void multiply_by_panels(int threads, Matrices a, const float *panels, Matrices out, int add) {
 #pragma omp parallel for num_threads(threads) collapse(2)
     for (long row = 0; row < out.rows; row += BAND_ROWS)

@@ -1,4 +1,4 @@
-"""The portable `products`, through products.c."""
+"""Matrix products with one short side, through products.c."""
 
 import ctypes
 
@@ -29,13 +29,16 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     return out
 
 
-class Weight:
-    def __init__(self, matrix: Tensor) -> None:
-        width = ctypes.c_int.in_dll(library(), "panel_width").value
-        if missing := -matrix.shape[1] % width:
-            matrix = F.pad(matrix, (0, missing))
-        self.panels = matrix.unflatten(1, (-1, width)).transpose(0, 1).contiguous()
+def panels_of(weight: Tensor) -> Tensor:
+    width = ctypes.c_int.in_dll(library(), "panel_width").value
+    if missing := -weight.shape[1] % width:
+        weight = F.pad(weight, (0, missing))
+    return weight.unflatten(1, (-1, width)).transpose(0, 1).contiguous()
 
-    def multiply(self, x: Tensor, out: Tensor, add: bool = False) -> Tensor:
-        call("multiply_by_panels", _matrices(x), address(self.panels), _matrices(out), add)
-        return out
+
+def tall_matmul(x: Tensor, weight: Tensor) -> Tensor:
+    """For many rows, which the threads share out."""
+    assert x.shape[1] == len(weight)
+    panels, out = panels_of(weight), x.new_empty(len(x), weight.shape[1])
+    call("multiply_by_panels", _matrices(x), address(panels), _matrices(out), False)
+    return out

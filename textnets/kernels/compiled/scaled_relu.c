@@ -1,4 +1,4 @@
-/* As in ../scaled_relu.py. `standard` and its gradient have `all` channels, and the rest `width`. */
+/* As in ../scaled_relu.py. `standard` and its gradient have `all` channels, the rest `width`. */
 
 void scaled_relu_forward(
     int threads, int length, int batch, int all, int width,

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from textnets.kernels.compiled import scaled_relu
-from textnets.kernels.compiled.products import Weight
+from textnets.kernels.compiled.products import tall_matmul
 
 
 class _Transition(torch.autograd.Function):
@@ -14,13 +14,13 @@ class _Transition(torch.autograd.Function):
     def forward(ctx: Any, standard: Tensor, scale: Tensor, shift: Tensor, weight: Tensor) -> Tensor:
         active = scaled_relu.forward(standard, scale, shift).flatten(0, 1)
         ctx.save_for_backward(standard, scale, shift, weight, active)
-        return Weight(weight.T).multiply(active, torch.empty_like(active)).view_as(standard)
+        return tall_matmul(active, weight.T).view_as(standard)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, ...]:
         standard, scale, shift, weight, active = ctx.saved_tensors
         grad, grad_standard = grad.flatten(0, 1), torch.zeros_like(standard)
-        grad_active = Weight(weight).multiply(grad, torch.empty_like(active))
+        grad_active = tall_matmul(grad, weight)
         grad_norm = scaled_relu.backward(standard, scale, shift, grad_active, grad_standard)
         return grad_standard, *grad_norm, grad.T @ active
 

@@ -1,0 +1,41 @@
+"""A recurrence's loop over time, through steps.c."""
+
+import ctypes
+
+import torch
+from torch import Tensor
+
+from textnets.kernels.compiled.library import address, call
+from textnets.kernels.compiled.products import panels_of
+from textnets.kernels.steps import Multiplier, Steps
+
+
+class _Window(ctypes.Structure):
+    _fields_ = (("sizes", ctypes.c_long * 3), ("arrays", ctypes.c_void_p * 10))
+
+
+def _run(backward: bool, z: Tensor, cells: Tensor, *arrays: Tensor | None) -> None:
+    """`arrays` are in the order of steps.c's Window, and those left out are null."""
+    addresses = tuple(None if x is None else address(x) for x in (z, cells, *arrays))
+    call("run_steps", _Window((len(z), *cells.shape[1:]), addresses), backward)
+
+
+class CompiledSteps(Steps):
+    def forward(
+        self, z: Tensor, hiddens: Tensor, cells: Tensor, w_h: Tensor, m: Multiplier | None
+    ) -> None:
+        more = (m.m_x, panels_of(m.w_mh), m.out, torch.empty_like(cells[0])) if m else ()
+        _run(False, z, cells, hiddens, None, None, panels_of(w_h), *more)
+
+    def backward(
+        self,
+        z: Tensor,
+        cells: Tensor,
+        grad_hiddens: Tensor,
+        grad_z: Tensor,
+        w_h: Tensor,
+        m: Multiplier | None,
+    ) -> None:
+        more = (m.m_x, panels_of(m.w_mh.T), m.out, torch.empty_like(cells[0])) if m else ()
+        grad_cell = torch.zeros_like(cells[0])
+        _run(True, z, cells, grad_hiddens, grad_z, grad_cell, panels_of(w_h.T), *more)

@@ -1,0 +1,52 @@
+"""A recurrence's loop over time, each way, in portable torch.
+
+`hiddens` and `cells` begin with the initial state. Results go into the tensors passed in.
+"""
+
+from types import ModuleType
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from textnets.kernels import gates as portable_gates
+
+
+class Multiplier(NamedTuple):
+    """The mLSTM's part: m_x * (h w_mh) stands in for h."""
+
+    m_x: Tensor  # (time, batch, units)
+    w_mh: Tensor
+    out: Tensor  # like m_x: forward it takes h w_mh, and backward the gradient of m
+
+
+class Steps:
+    def __init__(self, gates: ModuleType = portable_gates) -> None:
+        self.gates = gates
+
+    def forward(
+        self, z: Tensor, hiddens: Tensor, cells: Tensor, w_h: Tensor, m: Multiplier | None
+    ) -> None:
+        h, c = hiddens.unbind(), cells.unbind()  # once, since each indexing costs microseconds
+        for t, z_t in enumerate(z.unbind()):
+            read = torch.mm(h[t], m.w_mh, out=m.out[t]) * m.m_x[t] if m else h[t]
+            self.gates.forward(z_t.addmm_(read, w_h), c[t], c[t + 1], h[t + 1])
+
+    def backward(
+        self,
+        z: Tensor,
+        cells: Tensor,
+        grad_hiddens: Tensor,
+        grad_z: Tensor,
+        w_h: Tensor,
+        m: Multiplier | None,
+    ) -> None:
+        back_h = w_h.T.contiguous()  # a copy, once, makes each step's product faster
+        back_mh = m.w_mh.T.contiguous() if m else back_h
+        c, grad_h, grad_cell = cells.unbind(), grad_hiddens.unbind(), torch.zeros_like(cells[0])
+        for t, z_t, grad in reversed(list(zip(range(len(z)), z, grad_z, strict=True))):
+            self.gates.backward(z_t, c[t], c[t + 1], grad_h[t], grad_cell, grad)
+            if m:
+                grad = torch.mm(grad, back_h, out=m.out[t]) * m.m_x[t]
+            if t > 0:
+                grad_h[t - 1].addmm_(grad, back_mh)
