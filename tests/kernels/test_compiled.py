@@ -9,7 +9,7 @@ import torch
 
 from tests.kernels.test_recurrence import window_inputs, worst_error
 from textnets.kernels import reference
-from textnets.kernels.compiled import library, products, scaled_relu
+from textnets.kernels.compiled import library, products, scaled_relu, standardise
 from textnets.kernels.compiled.steps import CompiledSteps
 from textnets.kernels.precision import relative_error
 from textnets.kernels.steps import Steps
@@ -61,6 +61,13 @@ def test_gates_saturate_and_let_nan_show():
     torch.testing.assert_close(found, expected, atol=2e-6, rtol=1e-6, equal_nan=True)
     nan = torch.full((1, 1, 9), torch.nan)
     assert scaled_relu.forward(nan, torch.ones(9), torch.ones(9)).isnan().all()
+
+
+def test_a_large_mean_costs_the_variance_no_digits():
+    x = (torch.randn(30, 7, 21) + 1000)[..., 2:]
+    mean, variance = standardise.mean_and_variance(x)
+    assert relative_error(mean, x.double().mean((0, 1))) < 1e-6
+    assert relative_error(variance, x.double().var((0, 1), correction=0)) < 1e-5
 
 
 def densenet_step(model, path, x):

@@ -12,10 +12,11 @@ import torch
 from torch import Tensor
 
 from textnets.kernels import scaled_relu as portable_relu
+from textnets.kernels import standardise as portable_standardise
 from textnets.kernels.compiled import products as compiled_products
 from textnets.kernels.compiled import scaled_relu as compiled_relu
+from textnets.kernels.compiled import standardise as compiled_standardise
 from textnets.kernels.precision import compute_dtype
-from textnets.kernels.scaled_relu import channel_sums
 from textnets.kernels.wide_conv import convolution_for
 
 EPSILON = 1e-5
@@ -51,31 +52,6 @@ def _layers(parameters: Sequence[Tensor]) -> list[Layer]:
     return [Layer(*parameters[at : at + 3]) for at in range(0, len(parameters), 3)]
 
 
-def _standardise(x: Tensor, out: Tensor, mean: Tensor, variance: Tensor, training: bool) -> Tensor:
-    """Writes standardised `x` to `out`, and returns one over each channel's deviation."""
-    count = x.shape[0] * x.shape[1]
-    centre = channel_sums(x) / count if training else mean
-    centred = x - centre
-    spread = channel_sums(centred.square()) / count if training else variance
-    if training:
-        mean.lerp_(centre, MOMENTUM)
-        variance.lerp_(spread * count / max(count - 1, 1), MOMENTUM)
-    inverse_deviation = (spread + EPSILON).rsqrt()
-    torch.mul(centred, inverse_deviation, out=out)
-    return inverse_deviation
-
-
-def _standardise_backward(
-    grad: Tensor, standard: Tensor, inverse_deviation: Tensor, training: bool
-) -> Tensor:
-    exact = grad
-    if training:
-        count = grad.shape[0] * grad.shape[1]
-        along_output = channel_sums(grad * standard) / count
-        exact = (grad - channel_sums(grad) / count).addcmul_(standard, along_output, value=-1)
-    return (exact * inverse_deviation).to(grad.dtype)
-
-
 class _DenseBlock(torch.autograd.Function):
     @staticmethod
     def forward(
@@ -90,6 +66,7 @@ class _DenseBlock(torch.autograd.Function):
         layers = _layers(parameters)
         matmul = compiled_products.matmul if compiled else torch.matmul
         ctx.relu = compiled_relu if compiled else portable_relu
+        ctx.standardise = compiled_standardise if compiled else portable_standardise
         taps = len(layers[0].weight)
         ctx.convolution = convolution_for(len(x), taps, x.dtype, x.device, matmul)
         ctx.training = training
@@ -98,11 +75,16 @@ class _DenseBlock(torch.autograd.Function):
 
         def append(y: Tensor, start: int) -> None:
             new = slice(start, start + y.shape[2])
-            inverse_deviation[new] = _standardise(
-                y, standard[..., new], mean[new], variance[new], training
-            )
+            centre, spread = mean[new], variance[new]
+            if training:
+                centre, spread = ctx.standardise.mean_and_variance(y)
+                count = y.shape[0] * y.shape[1]
+                mean[new].lerp_(centre, MOMENTUM)
+                variance[new].lerp_(spread * (count / max(count - 1, 1)), MOMENTUM)
+            inverse_deviation[new] = (spread + EPSILON).rsqrt()
+            ctx.standardise.forward(y, centre, inverse_deviation[new], standard[..., new])
 
-        append(x, 0)
+        append(x.contiguous(), 0)
         operands = []
         for scale, shift, weight in layers:
             y, *needed = ctx.convolution.forward(ctx.relu.forward(standard, scale, shift), weight)
@@ -120,12 +102,10 @@ class _DenseBlock(torch.autograd.Function):
         grad = grad_output.clone(memory_format=torch.contiguous_format)
 
         def before_standardising(channels: slice) -> Tensor:
-            return _standardise_backward(
-                grad[..., channels],
-                standard[..., channels],
-                inverse_deviation[channels],
-                ctx.training,
-            )
+            arriving, gain = grad[..., channels], inverse_deviation[channels]
+            if ctx.training:
+                return ctx.standardise.backward(arriving, standard[..., channels], gain)
+            return (arriving * gain).to(grad.dtype)
 
         grad_parameters: list[Tensor] = []
         for index, (scale, shift, weight) in reversed(list(enumerate(layers))):

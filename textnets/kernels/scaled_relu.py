@@ -6,12 +6,7 @@
 import torch
 from torch import Tensor
 
-from textnets.kernels.precision import exact_dtype
-
-
-def channel_sums(x: Tensor) -> Tensor:
-    # Two stages: the first runs over long contiguous rows, however few the channels are.
-    return x.sum(0, dtype=exact_dtype(x.dtype)).sum(0)
+from textnets.kernels.standardise import channel_sums
 
 
 def forward(standard: Tensor, scale: Tensor, shift: Tensor) -> Tensor:

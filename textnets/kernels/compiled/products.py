@@ -15,7 +15,7 @@ class _Matrices(ctypes.Structure):
     _fields_ = (("start", ctypes.c_void_p), ("shape_then_strides", ctypes.c_long * 6))
 
 
-def _matrices(x: Tensor) -> _Matrices:
+def matrices(x: Tensor) -> _Matrices:
     assert x.dtype == torch.float32 and x.is_cpu
     layout = (*x.shape, *x.stride()) if x.dim() == 3 else (1, *x.shape, 0, *x.stride())
     return _Matrices(x.data_ptr(), layout)
@@ -25,7 +25,7 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     assert a.shape[:-2] == b.shape[:-2] and a.shape[-1] == b.shape[-2]
     out = a.new_empty(*a.shape[:-1], b.shape[-1])
     scratch = a.new_empty(torch.get_num_threads(), b.shape[-2], COLUMNS_AT_ONCE)
-    call("multiply_each", *map(_matrices, (a, b, out)), address(scratch), COLUMNS_AT_ONCE)
+    call("multiply_each", *map(matrices, (a, b, out)), address(scratch), COLUMNS_AT_ONCE)
     return out
 
 
@@ -40,5 +40,5 @@ def tall_matmul(x: Tensor, weight: Tensor) -> Tensor:
     """For many rows, which the threads share out."""
     assert x.shape[1] == len(weight)
     panels, out = panels_of(weight), x.new_empty(len(x), weight.shape[1])
-    call("multiply_by_panels", _matrices(x), address(panels), _matrices(out), False)
+    call("multiply_by_panels", matrices(x), address(panels), matrices(out), False)
     return out
