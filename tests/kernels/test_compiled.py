@@ -10,6 +10,7 @@ import torch
 from tests.kernels.test_recurrence import window_inputs, worst_error
 from textnets.kernels import reference
 from textnets.kernels.compiled import library, products, scaled_relu, standardise
+from textnets.kernels.compiled.linear import compiled_linear
 from textnets.kernels.compiled.steps import CompiledSteps
 from textnets.kernels.precision import relative_error
 from textnets.kernels.steps import Steps
@@ -43,6 +44,20 @@ def test_products_of_any_shape_and_strides(any_vector_width):
             expected = (a.double() @ b.double()).float()
             torch.testing.assert_close(products.matmul(a, b), expected)
             torch.testing.assert_close(products.tall_matmul(a[0], b[0]), expected[0])
+            torch.testing.assert_close(products.deep_matmul(a[0], b[0]), expected[0])
+
+
+@pytest.mark.parametrize("has_bias", [True, False])
+def test_a_linear_layer_over_several_blocks_of_rows_matches_torch(has_bias):
+    inputs = [torch.randn(7, 90, 37), torch.randn(141, 37), torch.randn(141)][: 2 + has_bias]
+
+    def results(linear, dtype):
+        leaves = [x.to(dtype).requires_grad_() for x in inputs]
+        out = linear(*leaves)
+        return out, *torch.autograd.grad(out.square().sum(), leaves)
+
+    expected = results(torch.nn.functional.linear, torch.float64)
+    assert max(map(relative_error, results(compiled_linear, torch.float32), expected)) < 1e-5
 
 
 @pytest.mark.parametrize("kind", ["char-lstm", "char-mlstm"])

@@ -4,6 +4,7 @@ Autograd would add to each weight's gradient at every step. Here the loop does o
 that depend on the step before, and each weight's gradient is one large product at the end.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
@@ -31,10 +32,19 @@ class CellWeights(NamedTuple):
         return CellWeights(*(weight.to(dtype) for weight in self if weight is not None))
 
 
-def tabulate(inputs: Tensor, w_x: Tensor, bias: Tensor, w_h: Tensor, *m: Tensor) -> CellWeights:
+def tabulate(
+    inputs: Tensor,
+    w_x: Tensor,
+    bias: Tensor,
+    w_h: Tensor,
+    *m: Tensor,
+    linear: Callable[..., Tensor] = F.linear,
+) -> CellWeights:
     """From a cell's matrices, all (in, out). `m` is Wmx and Wmh, for the multiplicative cell."""
-    z_table = F.linear(inputs, w_x.T, bias)
-    return CellWeights(z_table, w_h, inputs @ m[0], m[1]) if m else CellWeights(z_table, w_h)
+    z_table = linear(inputs, w_x.T, bias)
+    return (
+        CellWeights(z_table, w_h, linear(inputs, m[0].T), m[1]) if m else CellWeights(z_table, w_h)
+    )
 
 
 def rows_of(table: Tensor, tokens: Tensor | None) -> Tensor:
@@ -104,7 +114,7 @@ class _Recurrence(torch.autograd.Function):
         ctx.steps.backward(z, cells, grad_hiddens, grad_z, w_h, m)
 
         def weight_gradient(inputs: Tensor, grad: Tensor) -> Tensor:
-            return inputs.flatten(0, 1).T @ grad.flatten(0, 1)
+            return ctx.steps.deep_matmul(inputs.flatten(0, 1).T, grad.flatten(0, 1))
 
         return (
             *(None,) * 4,

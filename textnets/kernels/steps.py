@@ -3,10 +3,12 @@
 `hiddens` and `cells` begin with the initial state. Results go into the tensors passed in.
 """
 
+from collections.abc import Callable
 from types import ModuleType
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from textnets.kernels import gates as portable_gates
@@ -21,6 +23,10 @@ class Multiplier(NamedTuple):
 
 
 class Steps:
+    # For the products outside the loop.
+    linear: Callable[..., Tensor] = staticmethod(F.linear)
+    deep_matmul: Callable[..., Tensor] = staticmethod(torch.mm)
+
     def __init__(self, gates: ModuleType = portable_gates) -> None:
         self.gates = gates
 

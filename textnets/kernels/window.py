@@ -22,6 +22,8 @@ from textnets.kernels.recurrence import recur, tabulate
 from textnets.kernels.steps import Steps
 from textnets.kernels.vendor_lstm import vendor_lstm
 
+COMPILED = "C recurrence"
+
 Kernel = Callable[..., tuple[Tensor, Tensor]]
 KernelBuilder = Callable[[tuple[Any, ...]], Kernel]  # for inputs of the given shapes
 
@@ -29,7 +31,7 @@ KernelBuilder = Callable[[tuple[Any, ...]], Kernel]  # for inputs of the given s
 def own_window(
     steps: Steps, tokens: Tensor | None, hidden: Tensor, cell: Tensor, *matrices: Tensor
 ) -> tuple[Tensor, Tensor]:
-    hiddens, cells = recur(tokens, hidden, cell, tabulate(*matrices), steps)
+    hiddens, cells = recur(tokens, hidden, cell, tabulate(*matrices, linear=steps.linear), steps)
     return hiddens, cells[-1]
 
 
@@ -75,7 +77,7 @@ def window_paths(device: torch.device, multiplicative: bool) -> dict[str, Kernel
     if device.type != "cuda":
         if not multiplicative:
             paths = {"oneDNN LSTM": lambda _: vendor_window} | paths
-        return paths if why_not_compiled() else {"C recurrence": lambda _: compiled_window} | paths
+        return paths if why_not_compiled() else {COMPILED: lambda _: compiled_window} | paths
     paths["CUDA graph"] = partial(graphed, portable_window)
     paths["Triton gates in a CUDA graph"] = _fused_and_graphed
     return paths if multiplicative else paths | {"cuDNN LSTM": lambda _: vendor_window}

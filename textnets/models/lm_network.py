@@ -8,7 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from textnets.kernels import reference
-from textnets.kernels.window import Kernel, reference_window, window_paths
+from textnets.kernels.compiled.linear import compiled_linear
+from textnets.kernels.window import COMPILED, Kernel, reference_window, window_paths
 from textnets.models.network import Network
 
 State = tuple[Tensor, Tensor]  # hidden and cell, each (batch, units of all layers side by side)
@@ -118,4 +119,5 @@ class CharLM(Network, Layer):
             ends.append((hiddens[-1].detach(), cell.detach()))
         # Copies, because a CUDA graph writes its next window over these.
         hidden, cell = (torch.cat(x, 1).to(self.bias.dtype) for x in zip(*ends, strict=True))
-        return self.output(below), (hidden, cell)
+        linear = compiled_linear if self.path == COMPILED else F.linear
+        return linear(below, self.output.weight, self.output.bias), (hidden, cell)

@@ -111,3 +111,18 @@ void multiply_each(int threads, Matrices a, Matrices b, Matrices out, float *scr
             multiply(part(a, matrix, 0, a.rows, 0, a.columns), panels, sums, 0);
         }
 }
+
+/* The same for one product with a long inner side, which is taken `depth` at a time. */
+void multiply_deep(
+    int threads, Matrices a, Matrices b, Matrices out, float *scratch, int width, int depth
+) {
+#pragma omp parallel for num_threads(threads)
+    for (long column = 0; column < out.columns; column += width) {
+        float *panels = scratch + omp_get_thread_num() * depth * width;
+        Matrices sums = part(out, 0, 0, out.rows, column, width);
+        for (long k = 0; k < b.rows; k += depth) {
+            pack(part(b, 0, k, depth, column, width), panels);
+            multiply(part(a, 0, 0, a.rows, k, depth), panels, sums, 1);
+        }
+    }
+}

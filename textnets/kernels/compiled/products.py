@@ -9,6 +9,7 @@ from torch import Tensor
 from textnets.kernels.compiled.library import address, call, library
 
 COLUMNS_AT_ONCE = 512  # a multiple of every panel's width
+DEEP_BLOCK = 128, 256  # columns and rows packed at once; they stay in a core's cache
 
 
 class _Matrices(ctypes.Structure):
@@ -41,4 +42,15 @@ def tall_matmul(x: Tensor, weight: Tensor) -> Tensor:
     assert x.shape[1] == len(weight)
     panels, out = panels_of(weight), x.new_empty(len(x), weight.shape[1])
     call("multiply_by_panels", matrices(x), address(panels), matrices(out), False)
+    return out
+
+
+def deep_matmul(a: Tensor, b: Tensor) -> Tensor:
+    """For a long inner side, as in a weight's gradient."""
+    assert a.shape[1] == len(b)
+    out, scratch = (
+        a.new_zeros(len(a), b.shape[1]),
+        a.new_empty(torch.get_num_threads(), *DEEP_BLOCK),
+    )
+    call("multiply_deep", *map(matrices, (a, b, out)), address(scratch), *DEEP_BLOCK)
     return out

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from textnets.kernels.compiled.library import address, call
-from textnets.kernels.compiled.products import panels_of
+from textnets.kernels.compiled.linear import compiled_linear
+from textnets.kernels.compiled.products import deep_matmul, panels_of
 from textnets.kernels.steps import Multiplier, Steps
 
 
@@ -21,6 +22,9 @@ def _run(backward: bool, z: Tensor, cells: Tensor, *arrays: Tensor | None) -> No
 
 
 class CompiledSteps(Steps):
+    linear = staticmethod(compiled_linear)
+    deep_matmul = staticmethod(deep_matmul)
+
     def forward(
         self, z: Tensor, hiddens: Tensor, cells: Tensor, w_h: Tensor, m: Multiplier | None
     ) -> None:
