@@ -193,6 +193,7 @@ def test_probe_a_densenets_channels(classifier, corpus, tmp_path):
 def test_doctor(ray_session, monkeypatch):
     assert [check["check"].split()[0] for check in result_of("doctor")["checks"]] == [
         "versions",
+        "CPU",
         "registry",
         "GPUs",
         "storage",
