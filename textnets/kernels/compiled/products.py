@@ -9,7 +9,7 @@ from torch import Tensor
 from textnets.kernels.compiled.library import address, call, library
 
 COLUMNS_AT_ONCE = 512  # a multiple of every panel's width
-DEEP_BLOCK = 128, 256  # columns and rows packed at once; they stay in a core's cache
+DEEP_BLOCK = 64, 256  # columns and rows packed at once; they stay in a core's cache
 
 
 class _Matrices(ctypes.Structure):

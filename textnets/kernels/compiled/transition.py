@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from textnets.kernels.compiled import scaled_relu
-from textnets.kernels.compiled.products import tall_matmul
+from textnets.kernels.compiled.products import deep_matmul, tall_matmul
 
 
 class _Transition(torch.autograd.Function):
@@ -22,7 +22,7 @@ class _Transition(torch.autograd.Function):
         grad, grad_standard = grad.flatten(0, 1), torch.zeros_like(standard)
         grad_active = tall_matmul(grad, weight)
         grad_norm = scaled_relu.backward(standard, scale, shift, grad_active, grad_standard)
-        return grad_standard, *grad_norm, grad.T @ active
+        return grad_standard, *grad_norm, deep_matmul(grad.T, active)
 
 
 def transition(standard: Tensor, scale: Tensor, shift: Tensor, weight: Tensor) -> Tensor:
