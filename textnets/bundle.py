@@ -33,6 +33,7 @@ FORMAT_VERSION = (
 )
 SOURCE, PRETRAINED = "source.", "hf."  # what the names of a part's files begin with
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
+MOST_SAMPLED_BYTES = 10_000_000
 
 
 class Model:
@@ -128,6 +129,10 @@ class Model:
         site: str | None = None,
     ) -> str:
         """`prompt` and up to `length` more bytes. `clamp` holds units of `site` at given values."""
+        if not 0 <= length <= MOST_SAMPLED_BYTES:
+            raise UserError(
+                f"The length cannot be {length:,}. Ask for up to {MOST_SAMPLED_BYTES:,} bytes."
+            )
         steering, width = steering_of(self, site)
         clamps = np.full((1, width), np.nan, np.float32)
         for unit, value in (clamp or {}).items():

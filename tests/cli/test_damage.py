@@ -10,7 +10,7 @@ from tests.io.test_everyday_exports import FAULTS
 from tests.support import run
 from textnets.corpus.manifest import Corpus
 from textnets.errors import UserError
-from textnets.registry.store import sqlite_file
+from textnets.registry.store import sqlite_file, tracking_uri
 
 
 @pytest.mark.parametrize("share", [0.1, 0.3, 0.5, 0.7])
@@ -24,7 +24,7 @@ def test_one_wrong_bit_in_a_shard(corpus, share, tmp_path):
 
 
 def test_a_truncated_store(language_model, tmp_path, monkeypatch):
-    with closing(sqlite3.connect(sqlite_file())) as whole:
+    with closing(sqlite3.connect(sqlite_file(tracking_uri()))) as whole:
         (tmp_path / "mlflow.db").write_bytes(whole.serialize()[:50_000])
     monkeypatch.setenv("TEXTNETS_HOME", str(tmp_path))
     outcome = run("models", "list")

@@ -3,7 +3,7 @@ import itertools
 import pytest
 import torch
 
-from tests.support import same_tensors, trained_here
+from tests.support import same_tensors, trained_here, untrained
 from textnets.bench.stock import StockMLSTM
 from textnets.config.recipes import load_settings
 from textnets.corpus.framing import frame
@@ -17,6 +17,7 @@ from textnets.training.learner import GradientLearner
 from textnets.training.loop import Report, best_report, fit, is_finished
 from textnets.training.objectives import NextByteObjective, validate
 from textnets.training.plan import Plan
+from textnets.training.source import Source
 from textnets.training.worker_group import WorkerGroup
 
 TEXT = byte_rows(frame(review["text"]) for review in synthetic_reviews(200))
@@ -103,11 +104,25 @@ def test_a_classifier_whose_loss_explodes_has_diverged(kind, corpus):
         trained_here(kind, corpus, small | {"features.max_features": 16})
 
 
-def test_running_out_of_memory_names_the_setting():
-    learner = set_up()[0]
-    learner.objective.model.register_forward_hook(lambda *_: torch.empty(2**60, dtype=torch.uint8))
+@pytest.mark.parametrize(
+    ("recipe", "settings", "message"),
+    [
+        ("char-lstm", {"model.num_units": 10**7}, r"model\. Lower model\.num_units \(now 10,000,"),
+        ("char-lstm", {"train.batch_size": 10**12}, r"Lower train\.batch_size \(now 1,000,000,"),
+        ("token-densenet", {"model.embedding_size": 10**18}, r"Lower model\.embedding_size"),
+        ("dictionary", {"model.size": 10**12, "model.max_rows": 50}, r"Lower model\.size"),
+    ],
+)
+def test_running_out_of_memory_names_the_setting(recipe, settings, message, corpus):
+    source = Source("lm", untrained()) if recipe == "dictionary" else None
+    with pytest.raises(RunError, match=message):
+        trained_here(recipe, corpus, settings, source=source)
+
+
+def test_running_out_of_memory_in_a_step_names_the_micro_batch(corpus, monkeypatch):
+    monkeypatch.setattr(GradientLearner, "step", lambda *_: torch.empty(2**60, dtype=torch.uint8))
     with pytest.raises(RunError, match=r"train\.micro_batch_size \(try 3\)"):
-        learner.step(0)
+        trained_here("char-lstm", corpus, BASE)
 
 
 def test_best_checkpoint_and_patience():

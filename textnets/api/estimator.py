@@ -1,6 +1,5 @@
 """A classifier as a scikit-learn estimator: the one loop, in this process, with no registry."""
 
-import tempfile
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,6 +19,7 @@ from textnets.errors import UserError
 from textnets.io.readers.options import ReadOptions
 from textnets.io.storage import Location, PathLike
 from textnets.io.tables import Texts, texts_of
+from textnets.io.temporary import temporary_folder
 
 
 class TextClassifier(ClassifierMixin, BaseEstimator):
@@ -80,7 +80,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         (reading,) = plan_reading(listed_inputs({"text": texts, "label": labels}), options)
         overrides = {"train.seed": self.random_state} | flatten(self.settings or {})
         overrides |= {"features.encoder": self.encoder} if self.encoder else {}
-        with tempfile.TemporaryDirectory() as folder:
+        with temporary_folder() as folder:
             scratch = Location.of(folder)
             job = Preparation(scratch / "c", 0, self.random_state, False, 0, options.multi_label)
             corpus = corpus_here([(BY_HASH, reading)], job)

@@ -1,7 +1,6 @@
 """Scoring one model on labelled text, or two and their difference."""
 
 import json
-import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -21,6 +20,7 @@ from textnets.evaluation.outcomes import outcomes_of
 from textnets.evaluation.pages import evaluation_page
 from textnets.evaluation.pictures import confusion_picture
 from textnets.evaluation.scores import difference, scores_of
+from textnets.io.cache_folders import new_cache_folder
 from textnets.io.progress import progress_bar
 from textnets.io.readers.options import ReadOptions
 from textnets.io.storage import Location, PathLike, claim_folder, storage_root, write_together
@@ -39,7 +39,7 @@ def _as_corpus(data: Any, options: ReadOptions, labelled: bool) -> Iterator[tupl
         yield Corpus.open(paths[0]), str(paths[0])
         return
     readings = plan_reading(listed_inputs(data), options, text_only=not labelled)
-    scratch = storage_root(None) / "scratch" / uuid.uuid4().hex
+    scratch = new_cache_folder(storage_root(None) / "scratch")
     job = Preparation(scratch, 0, 0, False, options.max_malformed, options.multi_label)
     try:
         corpus = make_corpus([(TEST, reading) for reading in readings], job)

@@ -3,9 +3,9 @@
 import logging
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from textnets.bundle import steering_of
+from textnets.bundle import probeable_of, steering_of
 from textnets.errors import UserError
 from textnets.io.storage import PathLike
 from textnets.registry.opening import NamedModel, open_model
@@ -13,13 +13,44 @@ from textnets.registry.opening import NamedModel, open_model
 logger = logging.getLogger(__name__)
 
 
-def _clamp(opened: NamedModel, assignment: str) -> tuple[int, float]:
+class Clamp(NamedTuple):
+    unit: int
+    value: float
+    site: str | None = None  # where a probe found the unit
+
+
+def _site_of(opened: NamedModel, finding: dict[str, Any]) -> str | None:
+    """An older finding did not record its site, which matters only if the model has layers."""
+    if "site" in finding:
+        return finding["site"]
+    units = probeable_of(opened.model)
+    first, *others = map(units.steering, units.sites)
+    if any(other != first for other in others):
+        raise UserError(
+            f"The finding for {finding['concept']} does not say in which layer its unit lies. "
+            f"Probe {opened.name} again, or give its unit as --site SITE --clamp UNIT=VALUE."
+        )
+    return None
+
+
+def _common_site(opened: NamedModel, clamps: Sequence[Clamp], given: str | None) -> str | None:
+    sites = list(dict.fromkeys(filter(None, [given, *(clamp.site for clamp in clamps)])))
+    layers = [steering_of(opened.model, site)[0] for site in sites]
+    if any(layer != layers[0] for layer in layers):
+        raise UserError(
+            f"The units to hold lie in different layers ({', '.join(sites)}), and a sample holds "
+            "those of one. Drop --site, or one of the concepts."
+        )
+    return sites[0] if sites else None
+
+
+def _clamp(opened: NamedModel, assignment: str) -> Clamp:
     """UNIT=NUMBER, or CONCEPT=CLASS for a concept that a probe has studied."""
     name, _, value = assignment.rpartition("=")
     if name.isdecimal():
         try:
             if math.isfinite(float(value)):
-                return int(name), float(value)
+                return Clamp(int(name), float(value))
         except ValueError:
             pass
         raise UserError(f"--clamp {assignment}: a unit is held at a number, as in {name}=1.5.")
@@ -39,7 +70,7 @@ def _clamp(opened: NamedModel, assignment: str) -> tuple[int, float]:
         logger.warning(
             "The verdict on %s was %r, so one unit may change little.", name, finding["verdict"]
         )
-    return finding["units"][0], held
+    return Clamp(finding["units"][0], held, _site_of(opened, finding))
 
 
 def generate(
@@ -53,8 +84,9 @@ def generate(
 ) -> dict[str, Any]:
     opened = open_model(model)
     steering_of(opened.model, site)
-    clamp = dict(_clamp(opened, assignment) for assignment in clamps)
+    held = [_clamp(opened, assignment) for assignment in clamps]
+    site, clamp = _common_site(opened, held, site), {unit: value for unit, value, _ in held}
     text = opened.model.generate(
         prompt, length=length, temperature=temperature, seed=seed, clamp=clamp, site=site
     )
-    return {"model": opened.name, "text": text, "clamp": clamp}
+    return {"model": opened.name, "text": text, "clamp": clamp, "site": site}

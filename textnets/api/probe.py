@@ -165,6 +165,7 @@ def _as_tag(finding: dict[str, Any]) -> dict[str, Any]:
     return {
         "concept": finding["name"],
         "verdict": finding["verdict"],
+        "site": finding["feature"],
         "units": finding["units"],
         "clamps": dict(zip(finding["classes"], held, strict=False)),
     }

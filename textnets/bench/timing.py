@@ -18,6 +18,7 @@ from textnets.errors import UserError
 from textnets.features.document_vectors import MeanVectors
 from textnets.features.ragged import Ragged, Shards
 from textnets.kernels.allocator import keep_freed_memory
+from textnets.kernels.cuda_graphs import without_garbage_collection
 from textnets.kernels.precision import training_dtype
 from textnets.models.densenet import DenseNet, DenseNetSettings
 from textnets.models.lm_network import CharLM, CharLMSettings
@@ -134,7 +135,7 @@ def _products_only(model: CharLM, plan: Plan, device: torch.device) -> Step:
         return products
     products(0)
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with without_garbage_collection(), torch.cuda.graph(graph):
         products(0)
     return lambda _, keep_alive=operands: graph.replay()  # type: ignore[misc]
 

@@ -1,5 +1,6 @@
 """Each command's result for a person: a short table, and the command to run next."""
 
+import re
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -24,7 +25,7 @@ REJECTED = ("not found", "too little data")
 
 def _cell(value: Any) -> str:
     if isinstance(value, Mapping):
-        return ", ".join(f"{key}: {_cell(item)}" for key, item in value.items()) or "none"
+        return ", ".join(f"{_cell(key)}: {_cell(item)}" for key, item in value.items()) or "none"
     if isinstance(value, list):
         return ", ".join(map(_cell, value))
     if isinstance(value, float):
@@ -42,9 +43,10 @@ def _table(
 ) -> None:
     from rich.console import Console
     from rich.table import Column, Table
+    from rich.text import Text
 
     listed = list(rows)
-    columns = (Column(name, overflow="fold") for name in header)
+    columns = (Column(Text(_cell(name)), overflow="fold") for name in header)
     table = Table(*columns, box=None, show_header=bool(header), pad_edge=False)
     for row in listed[:limit]:
         table.add_row(*map(_cell, row))
@@ -57,7 +59,7 @@ def _table(
 
 def _facts(facts: Mapping[str, Any]) -> None:
     shown = {
-        name.replace("_", " "): _cell(value)
+        _cell(name).replace("_", " "): _cell(value)
         for name, value in facts.items()
         if value not in (None, [])
     }
@@ -195,8 +197,8 @@ def predicted(result: Result) -> None:
         else row
         for row in result["predictions"]
     ]
-    own = ("prediction", "score", "explanation", "error")
-    added = list(dict.fromkeys(key for row in rows for key in row if key.startswith(own)))
+    is_ours = re.compile(r"(prediction|score)(_\d+)?|explanation|(textnets_)*error").fullmatch
+    added = list(dict.fromkeys(key for row in rows for key in row if is_ours(key)))
 
     def longest(row: Mapping[str, Any]) -> str:
         return _short(
@@ -243,7 +245,7 @@ def _findings(result: Result) -> None:
             for u in result["atlas"]["first_units"]
         ]
         _table(["unit", "name", "fires", "labels"], rows)
-    print(f"The {'atlas' if 'atlas' in result else 'report'} is {result['report']}\n")
+    print(f"The {'atlas' if 'atlas' in result else 'report'} is {_cell(result['report'])}\n")
 
 
 def _steering_command(result: Result) -> list[str]:
@@ -302,7 +304,7 @@ def reproduced(result: Result) -> None:
         ([cell.get(key) for key in keys] for cell in result["cells"] if cell["data_fraction"] == 1),
         None,
     )
-    print(f"The table, beside the thesis's figures, is {result['out']}/table3.md")
+    print(f"The table, beside the thesis's figures, is {_cell(result['out'])}/table3.md")
 
 
 def benchmarked(result: Result) -> None:

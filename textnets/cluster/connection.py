@@ -5,7 +5,6 @@ import os
 import secrets
 import signal
 import socket
-import tempfile
 import threading
 import warnings
 from collections.abc import Iterator, Mapping
@@ -19,6 +18,7 @@ import ray
 from textnets.cluster.private_ray import reread_environment
 from textnets.cluster.routing import named_address
 from textnets.errors import RunError, UserError, redact
+from textnets.io.temporary import temporary_folder
 
 logger = logging.getLogger(__name__)
 
@@ -59,12 +59,12 @@ def environment(values: Mapping[str, str]) -> Iterator[None]:
 def _private_home() -> Iterator[str]:
     """Ray's head asks three cloud metadata addresses where it runs, unless it finds a cluster
     config in its home. So it gets a home with one, and with links to all of the user's files."""
-    with tempfile.TemporaryDirectory(prefix="textnets-") as folder:
+    with temporary_folder() as folder:
         for entry in Path.home().glob("*"):
             if entry.name not in (LAUNCHER_CONFIG, ".ray"):
-                (Path(folder) / entry.name).symlink_to(entry)
-        (Path(folder) / LAUNCHER_CONFIG).write_text("provider: {type: local}\n")
-        yield folder
+                (folder / entry.name).symlink_to(entry)
+        (folder / LAUNCHER_CONFIG).write_text("provider: {type: local}\n")
+        yield str(folder)
 
 
 def _verbose() -> bool:

@@ -1,11 +1,11 @@
 """Refusing to put work where the cluster's other nodes cannot see it."""
 
 import os
-from pathlib import Path
 
 from textnets.cluster.capacity import current_capacity
 from textnets.errors import UserError
 from textnets.io.storage import Location, job_folder
+from textnets.registry.store import Store, sqlite_file
 
 
 def require_shared(location: Location, what: str) -> None:
@@ -21,9 +21,15 @@ def require_shared(location: Location, what: str) -> None:
         )
 
 
-def require_shared_store(sqlite_file: Path | None) -> None:
-    if sqlite_file and not current_capacity().is_one_machine:
-        raise UserError(
-            f"The MLflow store is a SQLite file on one node ({sqlite_file}), and this cluster "
-            "can have several nodes. Set MLFLOW_TRACKING_URI to the address of an MLflow server."
+def require_shared_store(store: Store, model_name: str | None = None) -> None:
+    """The store's database, and the place where MLflow will put the files of `model_name`."""
+    for variable, uri in store.addresses.items():
+        if (file := sqlite_file(uri)) and not current_capacity().is_one_machine:
+            raise UserError(
+                f"The MLflow store is a SQLite file on one node ({file}), and this cluster can "
+                f"have several nodes. Set {variable} to the address of an MLflow server."
+            )
+    if folder := store.local_artifact_folder(model_name):
+        require_shared(
+            folder, "The folder for model files (see TEXTNETS_ARTIFACTS; a name keeps its first)"
         )

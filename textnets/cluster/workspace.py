@@ -13,12 +13,12 @@ from textnets.cluster.routing import SMALL_CORPUS_BYTES, cluster_is_named
 from textnets.cluster.workers import Workers, WorkerSpec, parse_workers, wanted_gpus
 from textnets.corpus.manifest import Corpus
 from textnets.errors import UserError
-from textnets.features.cache import cache_folder, class_labels
+from textnets.features.cache import class_labels, vectors_file
 from textnets.features.fitting.shards import map_here
 from textnets.io.storage import Location, PathLike, storage_root
 from textnets.models.settings import Settings
 from textnets.registry.opening import open_model
-from textnets.registry.store import Store, check_name, sqlite_file
+from textnets.registry.store import Store, check_name
 from textnets.registry.versions import model_names
 from textnets.training.job import Job, at_source, corpus_to_learn
 from textnets.training.parent import Parent
@@ -65,6 +65,7 @@ class Workspace:
     corpus: Corpus
     storage: Location
     store: Store
+    name: str
     parent: Parent | None = None
     _sources: dict[str, Source] = field(default_factory=dict)
 
@@ -84,10 +85,11 @@ class Workspace:
             learned.require("validation")
         if settings.features:
             class_labels(learned)
-        if settings.features and not parent:
-            cache_folder(root, corpus, settings.features, 1)  # finds a missing file of vectors
+        if settings.features and settings.features.vectors and not parent:
+            vectors_file(settings.features.vectors)
         saved = Parent.saved(parent, settings, root) if parent else None
-        workspace = cls(corpus, root, Store.open(), saved)
+        workspace = cls(corpus, root, Store.open(), name, saved)
+        workspace.store.require_usable_for(name)
         if parent and parent.model._source:  # its own copy, since the name may mean another by now
             read = settings.flat()[settings.source_key or ""]
             workspace._sources[read] = Source(read, parent.model._source)
@@ -135,7 +137,7 @@ class Workspace:
 
         require_shared(self.storage, "The storage folder (see --storage and TEXTNETS_STORAGE)")
         require_shared(self.corpus.location, "The corpus")
-        require_shared_store(sqlite_file())
+        require_shared_store(self.store, self.name)
 
     def wait_for(self, spec: WorkerSpec) -> None:
         from textnets.cluster.capacity import wait_for_workers

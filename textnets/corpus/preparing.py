@@ -2,7 +2,6 @@
 
 import json
 import logging
-import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
@@ -22,6 +21,7 @@ from textnets.io.readers.label_sets import warn_of_lookalikes
 from textnets.io.readers.records import Raw
 from textnets.io.readers.tally import Tally
 from textnets.io.storage import Location
+from textnets.io.temporary import temporary_file
 
 logger = logging.getLogger(__name__)
 
@@ -194,7 +194,7 @@ def write_corpus(
     parsed: ParsedRows, readings: Sequence[Reading], job: Preparation
 ) -> dict[str, Any]:
     """Returns the manifest."""
-    with tempfile.TemporaryFile() as skipped:
+    with temporary_file() as skipped:
         survey = _Survey(skipped)
         for summary in parsed.summaries():
             survey.add(*summary)

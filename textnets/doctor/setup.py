@@ -15,7 +15,7 @@ from textnets.doctor.checklist import Checklist
 from textnets.errors import RunError, UserError
 from textnets.io.storage import Location, PathLike, storage_root
 from textnets.kernels.compiled.library import why_not_compiled
-from textnets.registry.store import Store, sqlite_file
+from textnets.registry.store import Store
 
 
 def _versions() -> str:
@@ -64,13 +64,17 @@ def check_setup(storage: PathLike | None) -> Checklist:
 
     found.note("versions", f"{versions}, mlflow {version('mlflow')}")
     found.note("CPU kernels", _cpu_kernels())
+    store = None
     with noting_failure("registry"):
-        found.note("registry", Store.open())
+        store = Store.open()
+        store.require_aliases()
+        found.note("registry", store)
     with noting_failure("ray"), connect():
         with noting_failure("GPUs"):
             found.note("GPUs", _gpus())
-        with noting_failure("registry"):
-            require_shared_store(sqlite_file())
+        if store:
+            with noting_failure("registry"):
+                require_shared_store(store)
         with noting_failure("storage"):
             marker = storage_root(storage) / f".doctor-{uuid.uuid4().hex}"
             require_shared(marker.parent, "The storage folder")

@@ -41,18 +41,18 @@ def labelled_rows(corpus: Corpus, shard: Shard, rows: int) -> list[tuple[str, li
     return [(text, labels) for text, labels in pairs if labels is not None]
 
 
-def _vectors_digest(path: str) -> str:
+def vectors_file(path: str) -> Location:
     location = Location.of(path)
     if not location.is_file():
         raise UserError(f"features.vectors is {location}, which does not exist. Check the path.")
-    return location.digest_of_ends()
+    return location
 
 
 def cache_folder(
     storage: Location, corpus: Corpus, settings: FeatureSettings, fraction: float, encoder: str = ""
 ) -> Location:
     """`encoder` is the fingerprint of that model, or of the one whose features these are."""
-    vectors = settings.vectors and _vectors_digest(settings.vectors)
+    vectors = settings.vectors and vectors_file(settings.vectors).sha256()
     values = settings.to_dict() | {"vectors": vectors} | ({"weights": encoder} if encoder else {})
     recipe = [FORMAT_VERSION, corpus.fingerprint, values, fraction]
     return storage / "features" / hashlib.sha256(json.dumps(recipe).encode()).hexdigest()[:16]

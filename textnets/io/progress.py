@@ -10,6 +10,8 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
+from textnets.errors import printable
+
 logger = logging.getLogger(__name__)
 console = Console(stderr=True)
 
@@ -47,9 +49,9 @@ def progress_bar(title: str, total: float, may_end_early: bool = False) -> Itera
         TextColumn("{task.fields[note]}", markup=False),
     )
     with Progress(*columns, console=console, redirect_stdout=False) as bar:
-        task = bar.add_task(title, total=total, note="")
+        task = bar.add_task(printable(title), total=total, note="")
         yield lambda done, note: bar.update(
-            task, completed=done, note=note + estimate.left(done, time.monotonic())
+            task, completed=done, note=printable(note) + estimate.left(done, time.monotonic())
         )
 
 

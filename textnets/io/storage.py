@@ -1,10 +1,10 @@
 """Files and folders by path or URI, on any filesystem that pyarrow knows."""
 
 import hashlib
+import io
 import json
 import os
 import posixpath
-import tempfile
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -18,6 +18,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from textnets.errors import RunError, UserError, redact
+from textnets.io.temporary import temporary_file
 
 PARTIAL = ".partial"
 # The AWS SDK waits up to 20 s between attempts, so this rides out an outage of over five minutes.
@@ -155,8 +156,12 @@ class Location:
         with self.open() as file:
             return file.read()
 
+    def sha256(self) -> str:
+        with io.BufferedReader(self.open(), 2**24) as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
     def digest_of_ends(self) -> str:
-        """And of the size, since the file may hold gigabytes."""
+        """Hashes the size and the first and last 4 MiB, because the file may hold gigabytes."""
         with self.open() as file:
             size, part = file.size(), min(file.size(), 2**22)
             ends = file.read_at(part, 0) + file.read_at(part, size - part)
@@ -200,7 +205,7 @@ class Location:
     def _uploading(self) -> Iterator[BinaryIO]:
         """In place, since S3 renames by a copy that stops at 5 GiB. From a finished local file,
         since closing a stream after an error would publish half of it."""
-        with tempfile.NamedTemporaryFile() as file:
+        with temporary_file() as file:
             yield cast(BinaryIO, file)
             file.flush()
             fs.copy_files(file.name, self.path, destination_filesystem=self.filesystem)

@@ -8,7 +8,6 @@ import io
 import json
 import pickle
 import re
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any, BinaryIO
@@ -20,6 +19,7 @@ import pyarrow.parquet as pq
 from textnets.errors import UserError
 from textnets.io.readers.parquet import Times
 from textnets.io.storage import Location
+from textnets.io.temporary import temporary_file
 from textnets.io.unicode import encodable
 
 Rows = list[dict[str, Any]]
@@ -128,7 +128,7 @@ def write_rows(
     """Returns the number of rows. Columns for which `last` holds come after the others."""
     columns: Columns = {}
     sizes = []
-    with tempfile.TemporaryFile() as scratch:
+    with temporary_file() as scratch:
         for rows in batches:
             _widen(columns, rows, types or {})
             pickle.dump(rows, scratch)

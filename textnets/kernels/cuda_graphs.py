@@ -1,6 +1,8 @@
 """A function of tensors as a CUDA graph, forward and backward."""
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, cast
 
@@ -19,6 +21,19 @@ def _with_own_gradient(x: Tensor) -> Tensor:
     return x
 
 
+@contextmanager
+def without_garbage_collection() -> Iterator[None]:
+    """A dead graph is a reference cycle, and freeing one during a capture breaks that capture."""
+    gc.collect()
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def graphed(kernel: Kernel, inputs: tuple[Any, ...]) -> Kernel:
     if inputs[0] is None:  # a graph takes only tensors
         of_tensors = graphed(partial(kernel, None), inputs[1:])
@@ -26,7 +41,8 @@ def graphed(kernel: Kernel, inputs: tuple[Any, ...]) -> Kernel:
     # The graph holds only the kernel, so DDP's hooks fire outside it as usual. It keeps its
     # sample inputs as buffers, so it needs copies of its own.
     buffers = tuple(x.detach().clone().requires_grad_(x.requires_grad) for x in inputs)
-    replay = cast(Kernel, torch.cuda.make_graphed_callables(kernel, buffers))
+    with without_garbage_collection():
+        replay = cast(Kernel, torch.cuda.make_graphed_callables(kernel, buffers))
     return lambda *given: replay(*map(_with_own_gradient, given))
 
 

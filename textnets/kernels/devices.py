@@ -18,7 +18,7 @@ OLDEST_DRIVERS = {12: 525, 13: 580}
 def driver_version() -> str | None:
     query = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
     try:
-        return subprocess.check_output(query, text=True, timeout=30).split()[0]
+        return subprocess.check_output(query, errors="replace", timeout=30).split()[0]
     except (OSError, subprocess.SubprocessError, IndexError):
         return None
 

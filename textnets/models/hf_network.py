@@ -1,7 +1,6 @@
 """A Hugging Face language model or text encoder, with its tokenizer. `transformers` is optional."""
 
 import copy
-import tempfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from safetensors import SafetensorError
 from torch import nn
 
 from textnets.errors import UserError
+from textnets.io.temporary import temporary_folder
 from textnets.models.network import Network
 
 LONGEST_WINDOW = 1024  # tokens; attention's cost grows with the square
@@ -126,17 +126,17 @@ class Pretrained(Network):
 
     def files(self) -> dict[str, bytes]:
         """In the library's own format, which its later releases go on reading."""
-        with _quiet_transformers(), tempfile.TemporaryDirectory() as folder:
+        with _quiet_transformers(), temporary_folder() as folder:
             self.transformer.save_pretrained(folder)
             self.tokenizer.save_pretrained(folder)
-            return {f.name: f.read_bytes() for f in sorted(Path(folder).iterdir()) if f.is_file()}
+            return {f.name: f.read_bytes() for f in sorted(folder.iterdir()) if f.is_file()}
 
     @classmethod
     def from_files(cls, files: Mapping[str, bytes]) -> "Pretrained":
-        with tempfile.TemporaryDirectory() as folder:
+        with temporary_folder() as folder:
             for name, content in files.items():
-                Path(folder, Path(name).name).write_bytes(content)
-            return cls.load(folder)[0]
+                (folder / Path(name).name).write_bytes(content)
+            return cls.load(str(folder))[0]
 
     @torch.no_grad()
     def untrained(self) -> "Pretrained":

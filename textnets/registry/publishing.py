@@ -2,7 +2,6 @@
 
 import json
 import math
-import tempfile
 import uuid
 import warnings
 from importlib.metadata import version as installed
@@ -15,6 +14,7 @@ from mlflow.models import ModelSignature
 from mlflow.types.schema import AnyType, ColSpec, Map, Schema
 
 from textnets import bundle
+from textnets.io.temporary import temporary_folder
 from textnets.models.tasks import merit
 from textnets.registry.store import Store, tolerating
 from textnets.registry.versions import CHAMPION, MODEL_FOLDER, aliases_of, all_versions, move_alias
@@ -69,8 +69,8 @@ def _save_pyfunc(model: bundle.Model, scratch: Path) -> Path:
 
 def register(store: Store, name: str, model: bundle.Model, run_id: str) -> dict[str, Any]:
     client, path = store.client, f"model-{uuid.uuid4().hex[:8]}"
-    with tempfile.TemporaryDirectory() as scratch:
-        client.log_artifacts(run_id, str(_save_pyfunc(model, Path(scratch))), path)
+    with temporary_folder() as scratch:
+        client.log_artifacts(run_id, str(_save_pyfunc(model, scratch)), path)
     with tolerating("RESOURCE_ALREADY_EXISTS"):
         client.create_registered_model(name)
     tags = {"kind": model.kind, "settings": json.dumps(model._settings.flat())}

@@ -4,9 +4,11 @@ import logging
 import os
 import re
 import sqlite3
+import uuid
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 from filelock import FileLock
@@ -20,15 +22,14 @@ from textnets.io.storage import Location, home, require_durable
 
 _SQLITE = "sqlite:///"
 STORE_ERRORS = (MlflowException, OSError, SQLAlchemyError, sqlite3.Error)
-_CHECK = "Start the server, or check MLFLOW_TRACKING_URI and TEXTNETS_HOME."
+_CHECK = "Start the server, or check MLFLOW_TRACKING_URI, MLFLOW_REGISTRY_URI and TEXTNETS_HOME."
 
 
 def tracking_uri() -> str:
     return os.environ.get("MLFLOW_TRACKING_URI") or f"{_SQLITE}{home() / 'mlflow.db'}"
 
 
-def sqlite_file() -> Path | None:
-    uri = tracking_uri()
+def sqlite_file(uri: str) -> Path | None:
     return Path(uri.removeprefix(_SQLITE)).absolute() if uri.startswith(_SQLITE) else None
 
 
@@ -62,9 +63,51 @@ def _advice(error: Exception) -> str:
     return ""
 
 
+def artifact_root() -> str:
+    """Where model files go if no server chooses. MLflow would use the working folder."""
+    given = os.environ.get("TEXTNETS_ARTIFACTS") or str(home() / "artifacts")
+    return given if "://" in given else Path(given).expanduser().absolute().as_uri()
+
+
+@contextmanager
+def _opening(uri: str) -> Iterator[None]:
+    """Guards the first use of a database or server, which may create its tables."""
+    try:
+        if file := sqlite_file(uri):
+            require_durable(Location.of(file), "The MLflow store (see TEXTNETS_HOME)")
+            file.parent.mkdir(parents=True, exist_ok=True)
+            # Processes that create the tables at the same time break each other.
+            with FileLock(f"{file}.lock"), _opening_file(file):
+                yield
+        else:
+            yield
+    except ImportError as error:
+        raise UserError(
+            f"The MLflow store at {redact(uri)} needs the driver {error.name}, which is not "
+            "installed. Install it with pip, or name an installed one, as in postgresql+pg8000://."
+        ) from None
+    except STORE_ERRORS as error:
+        message = f"Cannot use the MLflow store at {uri}: {_brief(error)}\n"
+        raise UserError(redact(message + (_advice(error) or _CHECK))) from None
+
+
+@contextmanager
+def _opening_file(file: Path) -> Iterator[None]:
+    is_new = not file.exists()
+    try:
+        with closing(sqlite3.connect(file, timeout=60)) as database:
+            database.execute("select count(*) from sqlite_master")  # MLflow would keep retrying
+        yield
+    except BaseException:
+        if is_new:  # MLflow cannot go on from half of its tables
+            file.unlink(missing_ok=True)
+        raise
+
+
 @dataclass(frozen=True)
 class Store:
-    uri: str
+    uri: str  # of runs and their files
+    registry_uri: str  # of registered models; usually the same
     client: MlflowClient
 
     @classmethod
@@ -73,59 +116,68 @@ class Store:
         if not logging.getLogger("textnets").isEnabledFor(logging.DEBUG):
             for library in ("mlflow", "alembic", "urllib3"):
                 logging.getLogger(library).setLevel(logging.CRITICAL)  # errors come as messages
-        uri, file = tracking_uri(), sqlite_file()
+        uri = tracking_uri()
+        registry_uri = os.environ.get("MLFLOW_REGISTRY_URI") or uri
+        with _opening(uri):
+            client = MlflowClient(uri, registry_uri)
+            client.search_experiments(max_results=1)
+        with _opening(registry_uri):
+            client.search_registered_models(max_results=1)
+        return cls(uri, registry_uri, client)
+
+    @property
+    def addresses(self) -> dict[str, str]:
+        """By the variable that sets each."""
+        return {"MLFLOW_TRACKING_URI": self.uri, "MLFLOW_REGISTRY_URI": self.registry_uri}
+
+    def __str__(self) -> str:
+        return redact(" and ".join(dict.fromkeys(self.addresses.values())))
+
+    @property
+    def is_server(self) -> bool:
+        return self.uri.startswith(("http", "databricks"))
+
+    def require_aliases(self) -> None:
+        """Asks for an alias of a model that cannot exist, to see whether the question is known."""
         try:
-            if file is None:
-                return cls._connect(uri)
-            require_durable(Location.of(file), "The MLflow store (see TEXTNETS_HOME)")
-            file.parent.mkdir(parents=True, exist_ok=True)
-            # Processes that create the tables at the same time break each other.
-            with FileLock(f"{file}.lock"):
-                return cls._connect_to_file(uri, file)
-        except STORE_ERRORS as error:
+            with tolerating("RESOURCE_DOES_NOT_EXIST"), tolerating("INVALID_PARAMETER_VALUE"):
+                self.client.get_model_version_by_alias(f"textnets-{uuid.uuid4().hex}", "champion")
+        except (MlflowException, NotImplementedError) as error:
             raise UserError(
                 redact(
-                    f"Cannot use the MLflow store at {uri}: {_brief(error)}\n"
-                    + (_advice(error) or _CHECK)
+                    f"The registry at {self.registry_uri} does not answer for aliases, which mark "
+                    f"the champion ({_brief(error)}). Set MLFLOW_REGISTRY_URI to a database, or "
+                    "to an MLflow server that has them."
                 )
             ) from None
 
-    @classmethod
-    def _connect_to_file(cls, uri: str, file: Path) -> "Store":
-        is_new = not file.exists()
-        try:
-            with closing(sqlite3.connect(file, timeout=60)) as database:
-                database.execute("select count(*) from sqlite_master")  # MLflow would keep retrying
-            return cls._connect(uri)
-        except BaseException:
-            if is_new:  # MLflow cannot go on from half of its tables
-                file.unlink(missing_ok=True)
-            raise
-
-    @classmethod
-    def _connect(cls, uri: str) -> "Store":
-        client = MlflowClient(uri, uri)
-        client.search_experiments(max_results=1)
-        client.search_registered_models(max_results=1)
-        return cls(uri, client)
-
-    def __str__(self) -> str:
-        return redact(self.uri)
+    def local_artifact_folder(self, name: str | None) -> Location | None:
+        """Where a model of this name gets its files, if that is a path on this machine."""
+        with self.explaining_failure():
+            experiment = self.client.get_experiment_by_name(name) if name else None
+        if not experiment and self.is_server:
+            return None
+        uri = experiment.artifact_location if experiment else artifact_root()
+        return Location.of(uri) if uri.startswith(("/", "file://")) else None
 
     def experiment(self, name: str) -> str:
         """Its id. Each model name has one."""
         if not self.client.get_experiment_by_name(name):
-            # Without a server to choose, MLflow would put artifacts in the working folder.
-            served = self.uri.startswith(("http", "databricks"))
             with tolerating("RESOURCE_ALREADY_EXISTS"):
-                self.client.create_experiment(
-                    name, None if served else (home() / "artifacts").as_uri()
-                )
+                self.client.create_experiment(name, None if self.is_server else artifact_root())
         experiment = self.client.get_experiment_by_name(name)
         assert experiment
         if experiment.lifecycle_stage == "deleted":
             self.client.restore_experiment(experiment.experiment_id)
         return experiment.experiment_id
+
+    def require_usable_for(self, name: str) -> None:
+        """Refuses now what would otherwise fail, or be lost, only after training."""
+        self.require_aliases()
+        if folder := self.local_artifact_folder(name):
+            require_durable(folder, "The folder for model files (see TEXTNETS_ARTIFACTS)")
+        elif not self.is_server and artifact_root().startswith("s3://") and not find_spec("boto3"):
+            raise UserError("MLflow needs boto3 to write to TEXTNETS_ARTIFACTS. Install it.")
 
     @contextmanager
     def explaining_failure(

@@ -1,16 +1,15 @@
 """Keeping an MLflow run in step with a training run, without ever holding the training up."""
 
 import logging
-import tempfile
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from mlflow.entities import Metric, Param, RunTag
 
+from textnets.io.temporary import temporary_folder
 from textnets.registry.store import STORE_ERRORS, Store
 from textnets.training.hardware import FACTS
 from textnets.training.loop import Report
@@ -142,9 +141,9 @@ class Tracker:
 def log_results(
     store: Store, run_id: str, folder: str, files: Mapping[str, bytes], metrics: Mapping[str, Any]
 ) -> None:
-    with tempfile.TemporaryDirectory() as local:
+    with temporary_folder() as local:
         for name, content in files.items():
-            (Path(local) / name).write_bytes(content)
-        store.client.log_artifacts(run_id, local, folder)
+            (local / name).write_bytes(content)
+        store.client.log_artifacts(run_id, str(local), folder)
     now = int(time.time() * 1000)
     store.client.log_batch(run_id, metrics=[Metric(k, v, now, 0) for k, v in metrics.items()])

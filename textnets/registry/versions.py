@@ -2,7 +2,6 @@
 
 import json
 import re
-import tempfile
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -13,6 +12,7 @@ from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
 from textnets.errors import UserError, suggest
+from textnets.io.temporary import temporary_folder
 from textnets.registry.store import Store
 
 CHAMPION = "champion"
@@ -80,10 +80,10 @@ def resolve(store: Store, reference: str) -> ModelVersion:
 
 
 def fetch_files(store: Store, version: ModelVersion) -> dict[str, bytes]:
-    with tempfile.TemporaryDirectory() as scratch:
+    with temporary_folder() as scratch:
         try:
             folder = mlflow.artifacts.download_artifacts(
-                f"{version.source}/{MODEL_FOLDER}", dst_path=scratch, tracking_uri=store.uri
+                f"{version.source}/{MODEL_FOLDER}", dst_path=str(scratch), tracking_uri=store.uri
             )
         except (MlflowException, OSError) as error:
             raise UserError(

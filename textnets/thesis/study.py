@@ -6,7 +6,7 @@ import logging
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -22,7 +22,7 @@ from textnets.corpus.manifest import Corpus
 from textnets.errors import RunError, UserError, suggest
 from textnets.evaluation.outcomes import outcomes_of
 from textnets.evaluation.scores import DETAILS, scores_of
-from textnets.features.cache import class_labels
+from textnets.features.cache import class_labels, vectors_file
 from textnets.io.progress import progress_bar
 from textnets.io.storage import Location, PathLike, claim_folder, storage_root, write_together
 from textnets.models.kinds import kind_named
@@ -43,7 +43,7 @@ class _Cell:
     budget: int | None
     test_rows: int | None
 
-    @property
+    @cached_property
     def key(self) -> str:
         """The same for the same work, so that a finished cell is found again."""
         unused = LATER_KEYS.keys() - self.settings.later_keys_in_use
@@ -54,6 +54,8 @@ class _Cell:
             self.budget,
             self.test_rows,
         ]
+        if self.settings.features and (vectors := self.settings.features.vectors):
+            work.append(vectors_file(vectors).sha256())
         return hashlib.sha256(json.dumps(work).encode()).hexdigest()[:16]
 
     def job(self, storage: Location) -> tuple[Job, float]:

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from functools import partial
@@ -19,6 +18,7 @@ from textnets.errors import UserError
 from textnets.features.cache import INDEX, FeatureSet
 from textnets.features.fitting.shards import Mapper
 from textnets.features.ragged import Columns, Ragged
+from textnets.io.cache_folders import new_cache_folder
 from textnets.io.progress import progress_bar
 from textnets.io.storage import Location
 from textnets.models.probeable import Probeable, has_positions, read_pieces
@@ -123,7 +123,7 @@ def ensure_activations(
     if cached := FeatureSet.cached(cache):
         return ActivationSet(cached.folder)
 
-    activations = ActivationSet(cache / uuid.uuid4().hex[:8])
+    activations = ActivationSet(new_cache_folder(cache))
     source.save(activations.folder)
     held_out = [(shard, shard.rows) for shard in corpus.shards("validation")]
     parts = [

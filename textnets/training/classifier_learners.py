@@ -12,6 +12,7 @@ from textnets.training.estimator_learner import EstimatorLearner
 from textnets.training.learner import GradientLearner, Learner
 from textnets.training.linear_solver import solve
 from textnets.training.loop import FOLDS
+from textnets.training.memory import building_model
 from textnets.training.objectives import LabelObjective
 from textnets.training.parent import Parent
 from textnets.training.plan import Plan
@@ -32,7 +33,8 @@ class ClassifierLearners:
         self, featurizer: Featurizer, rows: Shards[Columns], held_out: Columns | None, plan: Plan
     ) -> LabelObjective:
         classes = len(self.labels)
-        model = self.settings.build(featurizer, classes).to(self.group.device)
+        with building_model(self.settings):
+            model = self.settings.build(featurizer, classes).to(self.group.device)
         assert isinstance(model, Classifier)
         if self.parent:
             self.parent.start(model, self.labels)

@@ -10,7 +10,7 @@ import torch
 from textnets import __version__
 from textnets.bundle import Model, document_site, inputs_of, probeable_of
 from textnets.corpus.manifest import Corpus
-from textnets.errors import RunError, UserError
+from textnets.errors import UserError
 from textnets.features.byte_text import training_bytes, validation_bytes
 from textnets.features.cache import FeatureSet
 from textnets.features.fitting.shards import Mapper, ensure_features, map_here
@@ -25,8 +25,9 @@ from textnets.training.activations import ActivationSet, ensure_activations
 from textnets.training.classifier_learners import ClassifierLearners
 from textnets.training.cross_validation import Folds
 from textnets.training.hardware import describe_hardware
-from textnets.training.learner import GradientLearner, Learner, is_out_of_memory, section
+from textnets.training.learner import GradientLearner, Learner, section
 from textnets.training.loop import Report, fit
+from textnets.training.memory import building_model, using_batches
 from textnets.training.objectives import LabelObjective, NextByteObjective, Objective, Validator
 from textnets.training.parent import Parent
 from textnets.training.plan import Plan
@@ -117,8 +118,9 @@ class Job:
             "parent": self.parent and self.parent.folder.relative_to(storage),
         }
 
-    def _unlabelled_network(self, source: Probeable | None) -> Network:
-        network = self.settings.build(source, 0)
+    def _unlabelled_network(self, source: Probeable | None, group: WorkerGroup) -> Network:
+        with building_model(self.settings):
+            network = self.settings.build(source, 0).to(group.device)
         if self.parent:
             self.parent.start(network)
         return network
@@ -126,13 +128,13 @@ class Job:
     def objective(self, group: WorkerGroup) -> Objective:
         settings, plan = self.settings, self.plan
         if self.features is None:
-            model = self._unlabelled_network(None).to(group.device)
+            model = self._unlabelled_network(None, group)
             assert isinstance(model, CharLM)
             text = training_bytes(self.corpus, settings.train.data_fraction)
             return NextByteObjective(model, text, validation_bytes(self.corpus), plan, group)
         if isinstance(self.features, ActivationSet):
             source = probeable_of(self.features.source(str(group.device)))
-            model = self._unlabelled_network(source).to(group.device)
+            model = self._unlabelled_network(source, group)
             assert isinstance(model, Dictionary)
             return ReconstructionObjective(model, source, self.features, self.corpus, plan, group)
         features, learners = self.features, self._classifier_learners(group)
@@ -166,25 +168,17 @@ class Job:
         return figures
 
     def _learner(self, group: WorkerGroup, resuming: bool = False) -> Learner:
-        try:
-            objective = self.objective(group)
-            if not isinstance(objective, LabelObjective):
-                return GradientLearner(objective, self.plan, group)
-            settings, learners = self.settings, self._classifier_learners(group)
-            assert self.features and settings.features
-            if (corpus := corpus_to_learn(settings, self.corpus)).is_pooled:
-                count = settings.train.folds
-                inherited = self.parent.features() if self.parent else None
-                folds = Folds(corpus, self.features, settings.features, count, inherited)
-                learners.cross_validate(objective, folds)
-            return learners.learner(objective, resuming)
-        except (RuntimeError, MemoryError) as error:
-            if not is_out_of_memory(error):
-                raise
-            raise RunError(
-                f"Out of memory on {group.device} before the first step. Make the model smaller: "
-                "lower model.num_units or model.growth_rate."
-            ) from error
+        objective = self.objective(group)
+        if not isinstance(objective, LabelObjective):
+            return GradientLearner(objective, self.plan, group)
+        settings, learners = self.settings, self._classifier_learners(group)
+        assert self.features and settings.features
+        if (corpus := corpus_to_learn(settings, self.corpus)).is_pooled:
+            count = settings.train.folds
+            inherited = self.parent.features() if self.parent else None
+            folds = Folds(corpus, self.features, settings.features, count, inherited)
+            learners.cross_validate(objective, folds)
+        return learners.learner(objective, resuming)
 
     def check_workers(self, workers: int) -> None:
         if workers > self.plan.batch_size:
@@ -195,18 +189,23 @@ class Job:
 
     def run(self, folder: RunFolder, group: WorkerGroup) -> Generator[Report, None, None]:
         """The hardware, the reports that the latest checkpoint holds, and then new ones."""
-        learner = self._learner(group, resuming=bool(folder.checkpoints.history()))
-        if self.watcher:
-            learner.objective.validators.append(self._watching(learner.objective, group))
-        with keeping_freed_memory():
-            yield Report(0, hardware=describe_hardware(group, learner.path))
-            yield from self._train(learner, folder, group)
+        batch_size = self.plan.batch_size
+        rows = min(self.settings.train.micro_batch_size or batch_size, -(-batch_size // group.size))
+        with using_batches(self.settings, batch_size, rows):
+            history, tensors = folder.checkpoints.latest()
+            learner = self._learner(group, resuming=tensors is not None)
+            if self.watcher:
+                learner.objective.validators.append(self._watching(learner.objective, group))
+            if tensors:
+                learner.restore(tensors)
+            del tensors
+            with keeping_freed_memory():
+                yield Report(0, hardware=describe_hardware(group, learner.path))
+                yield from self._train(learner, folder, group, history)
 
-    def _train(self, learner: Learner, folder: RunFolder, group: WorkerGroup) -> Iterator[Report]:
-        history, tensors = folder.checkpoints.latest()
-        if tensors:
-            learner.restore(tensors)
-        del tensors
+    def _train(
+        self, learner: Learner, folder: RunFolder, group: WorkerGroup, history: list[Report]
+    ) -> Iterator[Report]:
         yield from history
         for report in fit(learner, self.plan, group, history):
             if report.metrics:

@@ -1,13 +1,12 @@
 """One optimisation step, and the tensors that let another process take the next one."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Protocol
 
 import torch
 from torch import Tensor
 
-from textnets.errors import RunError, UserError
+from textnets.errors import UserError
 from textnets.models.network import Network
 from textnets.training.gradients import Gradients
 from textnets.training.muon import Muon
@@ -65,35 +64,18 @@ class GradientLearner:
         self.objective, self.plan, self.group = objective, plan, group
         self.guessing_loss = objective.guessing_loss
         self.gradients = Gradients(objective, plan, group)
-        with self._naming_out_of_memory():
-            self.path = choose_path(self.gradients)
+        self.path = choose_path(self.gradients)
         self.network = group.parallel(objective.model)
         self.optimizer = build_optimizer(objective.model, plan)
         self.rates = [parameters["lr"] for parameters in self.optimizer.param_groups]
 
-    @contextmanager
-    def _naming_out_of_memory(self) -> Iterator[None]:
-        try:
-            yield
-        except (RuntimeError, MemoryError) as error:
-            if not is_out_of_memory(error):
-                raise
-            first = self.gradients.micro_batches[0]
-            rows = first.stop - first.start
-            raise RunError(
-                f"Out of memory with {rows} rows at a time on {self.group.device}. Lower "
-                f"train.micro_batch_size (try {max(rows // 2, 1)}), which keeps the global batch, "
-                "or make the model smaller."
-            ) from error
-
     def step(self, number: int) -> Tensor:
         for parameters, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
             parameters["lr"] = rate * self.plan.rate_factor(number)
-        with self._naming_out_of_memory():
-            loss = self.gradients.compute(self.network, number)
-            if limit := self.plan.settings.clip_norm:
-                torch.nn.utils.clip_grad_norm_(self.network.parameters(), limit)
-            self.optimizer.step()
+        loss = self.gradients.compute(self.network, number)
+        if limit := self.plan.settings.clip_norm:
+            torch.nn.utils.clip_grad_norm_(self.network.parameters(), limit)
+        self.optimizer.step()
         return loss
 
     def state(self) -> dict[str, Tensor]:
@@ -111,10 +93,3 @@ class GradientLearner:
                 key: x.to(parameter.device, copy=True)
                 for key, x in section(f"optimizer.{name}", state).items()
             }
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    # The CPU's allocator raises a plain RuntimeError.
-    return isinstance(error, torch.OutOfMemoryError | MemoryError) or (
-        "can't allocate memory" in str(error)
-    )

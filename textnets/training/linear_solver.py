@@ -33,25 +33,25 @@ def _solve(path: LinearPath, x: scipy.sparse.csr_matrix, targets: np.ndarray, se
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.svm import LinearSVC
 
-    def fit(y: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
+    def fit(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         svm = LinearSVC(C=path.cost, dual=True, tol=TOLERANCE, max_iter=MOST_PASSES)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             svm.set_params(random_state=seed).fit(x, y)
-        return torch.from_numpy(svm.coef_.T).float(), torch.from_numpy(svm.intercept_).float()
+        return svm.coef_.T, svm.intercept_
 
-    path.weight.zero_()
-    path.bias.fill_(-1)  # for a class that these rows lack
-    if not x.shape[1]:
-        return
-    if targets.ndim == 1 and len(present := np.unique(targets)) > 2:  # one call is quicker
-        path.weight[:, present], path.bias[present] = fit(targets)
-        return
-    for label in range(len(path.bias)):
-        y = targets[:, label] > 0 if targets.ndim == 2 else targets == label
-        if y.all():
-            path.bias[label] = 1
-        elif y.any():
-            path.weight[:, label : label + 1], path.bias[label : label + 1] = fit(y)
+    weight = np.zeros(path.weight.shape, np.float32)
+    bias = np.full(path.bias.shape, -1, np.float32)  # which a class that these rows lack keeps
+    if x.shape[1] and targets.ndim == 1 and len(present := np.unique(targets)) > 2:
+        weight[:, present], bias[present] = fit(targets)  # One call is quicker than one a class.
+    elif x.shape[1]:
+        for label in range(len(bias)):
+            y = targets[:, label] > 0 if targets.ndim == 2 else targets == label
+            if y.all():
+                bias[label] = 1
+            elif y.any():
+                weight[:, label : label + 1], bias[label : label + 1] = fit(y)
+    path.weight.copy_(torch.from_numpy(weight))
+    path.bias.copy_(torch.from_numpy(bias))
 
 
 def solve(

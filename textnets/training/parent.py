@@ -7,6 +7,7 @@ from typing import Any
 from textnets import bundle
 from textnets.errors import UserError
 from textnets.features.fitting.featurizers import Inherited
+from textnets.io.cache_folders import marked
 from textnets.io.storage import Location
 from textnets.models.classifier import Classifier
 from textnets.models.network import Network
@@ -55,7 +56,7 @@ class Parent:
     def saved(cls, parent: Source, settings: Settings, storage: Location) -> "Parent":
         folder, model = storage / PARENTS / parent.fingerprint, parent.model
         if not (folder / "source" / bundle.DESCRIPTION).is_file():
-            parent.save(folder)
+            parent.save(marked(folder))
         return cls(
             folder, model.labels if model.multi_label == settings.train.multi_label else None
         )

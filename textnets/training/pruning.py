@@ -1,16 +1,36 @@
-"""What the storage folder holds, and which of it is still needed."""
+"""What the storage folder holds, and which of it is still needed.
 
+A folder counts as ours only with proof: a run's record, a marker, or a run that names it. It must
+also hold nothing but files with the names that textnets writes there.
+"""
+
+import re
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from textnets.errors import UserError
+from textnets.io.cache_folders import MARKER
 from textnets.io.storage import Location
 from textnets.training.parent import PARENTS
 from textnets.training.run_folder import RUNS, RunFolder
 
-IN_USE_SECONDS = 24 * 3600  # a command that is still running leaves no other sign
+IN_USE_SECONDS = 24 * 3600  # A command that is still filling a cache leaves no other sign.
+NOT_OURS = "textnets cannot tell that it wrote this"
+
+_SHARD = r"(train|validation|test)/part-\d+-[0-9a-f]{16}\.parquet"
+_SOURCE = r"source/(source\.)*((model|features)\.json|(weights|features)\.safetensors|hf\.[\w.-]+)"
+_OWN_FILES = {
+    RUNS: r"(trial-\d+/)?(run\.json|watch\.png|owner\.(lock|lease)|ray-[0-9a-f]{8}/.+"
+    r"|checkpoints/step-\d+\.(json|safetensors))",
+    "features": rf"index\.json|features\.(json|safetensors)|{_SHARD}|{_SOURCE}",
+    "activations": rf"index\.json|(train|validation)-\d+-\d+\.safetensors|{_SOURCE}",
+    "texts": r"learned\.safetensors",
+    PARENTS: _SOURCE,
+    "scratch": rf"manifest\.json|skipped\.jsonl|{_SHARD}",
+}
+_HALF_WRITTEN = re.compile(r"\.([^/]+)\.[0-9a-f]{8}\.partial$")
 
 
 @dataclass(frozen=True)
@@ -21,6 +41,21 @@ class Item:
     kept_because: str | None  # None if it can be deleted
 
 
+def _item(kind: str, folder: Location, kept_because: str | None) -> Item:
+    names = (_HALF_WRITTEN.sub(r"\1", file.relative_to(folder)) for file in folder.files())
+    foreign = (n for n in names if n != MARKER and not re.fullmatch(_OWN_FILES[kind], n))
+    if not kept_because and (name := next(foreign, None)):
+        kept_because = f"textnets did not write its {name}"
+    return Item(kind, folder, folder.usage()[0], kept_because)
+
+
+def _has_trained_to_its_end(run: RunFolder, record: dict[str, Any]) -> bool:
+    if record["kind"] == "sweep":
+        ended = sum(trial.record()["status"] != "running" for trial in run.trials())
+        return ended >= record["values"]["num_samples"]
+    return bool(run.checkpoints.history())  # Patience may have ended it at any checkpoint.
+
+
 def _why_keep(
     record: dict[str, Any], run: RunFolder, is_latest: bool, finished: bool
 ) -> str | None:
@@ -28,8 +63,7 @@ def _why_keep(
         return "it can be resumed with a larger budget" if is_latest and not finished else None
     if is_latest or record["kind"] == "cell":
         return "it can be resumed"
-    history = run.checkpoints.history()
-    if history and history[-1].step == record["steps"]:
+    if _has_trained_to_its_end(run, record):
         return "its model is not registered yet"
     return _may_be_in_use(run.location)
 
@@ -47,10 +81,12 @@ def _runs(storage: Location, finished: bool) -> Iterator[tuple[Item, set[str]]]:
                 records = [part.record() for part in (run, *run.trials())]
                 why = _why_keep(records[0], run, records[0]["kind"] not in seen, finished)
                 seen.add(records[0]["kind"])
-            except UserError:
+            except (UserError, KeyError, TypeError, AttributeError):
                 records, why = [], "it is not a run that this textnets can read"
-            reads = {r[key] for r in records for key in ("features", "parent") if r.get(key)}
-            yield Item(RUNS, run.location, run.location.usage()[0], why), reads
+            reads = {
+                r[key] for r in records for key in ("features", "parent", "texts") if r.get(key)
+            }
+            yield _item(RUNS, run.location, why), reads
 
 
 def survey(storage: Location, finished: bool) -> list[Item]:
@@ -60,16 +96,16 @@ def survey(storage: Location, finished: bool) -> list[Item]:
     needed = {folder for run, reads in runs if run.kept_because for folder in reads}
     caches = [
         (kind, fitting)
-        for kind in ("features", "activations")
+        for kind in ("features", "activations", "texts")
         for key in (storage / kind).folders()
         for fitting in key.folders()
     ]
     caches += [(kind, own) for kind in (PARENTS, "scratch") for own in (storage / kind).folders()]
-    items = [run for run, _ in runs]
-    for kind, folder in caches:
+
+    def why_keep(folder: Location) -> str | None:
         path = folder.relative_to(storage)
-        why = None if path in read else _may_be_in_use(folder)
-        items.append(
-            Item(kind, folder, folder.usage()[0], "a run needs it" if path in needed else why)
-        )
-    return items
+        if path in read:
+            return "a run needs it" if path in needed else None
+        return _may_be_in_use(folder) if (folder / MARKER).is_file() else NOT_OURS
+
+    return [run for run, _ in runs] + [_item(kind, x, why_keep(x)) for kind, x in caches]

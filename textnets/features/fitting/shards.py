@@ -1,7 +1,6 @@
 """Computing a corpus's feature shards, unless they are cached."""
 
 import logging
-import uuid
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -18,6 +17,7 @@ from textnets.features.cache import (
 )
 from textnets.features.featurizer import FeatureSettings
 from textnets.features.fitting.featurizers import Inherited, fit_featurizer, training_sample
+from textnets.io.cache_folders import new_cache_folder
 from textnets.io.progress import progress_bar
 from textnets.io.storage import Location
 
@@ -100,7 +100,7 @@ def ensure_features(
     del sample
     if featurizer.coverage is not None:
         logger.info("The vectors cover %.1f%% of the training words.", 100 * featurizer.coverage)
-    features = FeatureSet(cache / uuid.uuid4().hex[:8])
+    features = FeatureSet(new_cache_folder(cache))
     for name, content in featurizer.files().items():
         (features.folder / name).write_bytes(content)
     if encoder:

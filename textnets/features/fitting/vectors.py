@@ -4,10 +4,8 @@ import logging
 import os
 import pickle
 import shutil
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
 
@@ -15,6 +13,7 @@ from textnets.errors import UserError
 from textnets.features.fitting.vector_lines import header_of, is_number, read_vector_lines
 from textnets.io.readers.sources import Source
 from textnets.io.storage import Location
+from textnets.io.temporary import temporary_folder
 
 logger = logging.getLogger(__name__)
 Vectors = tuple[list[str], np.ndarray]
@@ -26,8 +25,8 @@ def _local_copy(location: Location) -> Iterator[str]:
     if location.is_local:
         yield location.path
         return
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / location.name
+    with temporary_folder() as folder:
+        path = folder / location.name
         with location.open() as remote, path.open("wb") as local:
             shutil.copyfileobj(remote, local)
         yield str(path)

@@ -22,7 +22,7 @@ def library() -> ctypes.CDLL:
     with TemporaryDirectory() as folder:
         built = Path(folder, "kernels.so")
         command = [*compiler, *FLAGS, *map(str, sources), "-o", str(built)]
-        subprocess.run(command, check=True, capture_output=True, text=True)
+        subprocess.run(command, check=True, capture_output=True, errors="replace")
         return ctypes.CDLL(str(built))
 
 
