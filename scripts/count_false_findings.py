@@ -18,7 +18,7 @@ from textnets.io.readers.options import ReadOptions
 from textnets.probing.activations import Extractor
 from textnets.probing.concepts import Target
 from textnets.probing.documents import Document, Sampler, from_files
-from textnets.probing.rows import Rows
+from textnets.probing.rows import ProbeRows
 from textnets.probing.search import Problem
 from textnets.probing.verdict import investigate
 
@@ -45,9 +45,9 @@ def main(name: str, file: str, count: str = "300") -> None:
     random, verdicts = np.random.default_rng(0), Counter[str]()
     noise = random.normal(size=(len(documents), 2))
     for seed, y in enumerate(random.integers(2, size=(CONCEPTS, len(documents)))):
-        target = Target("coin", ("tails", "heads"), Rows.of_documents(documents), y)
+        target = Target("coin", ("tails", "heads"), ProbeRows.of_documents(documents), y)
         surface = Problem.of(scipy.sparse.csr_matrix(noise), target).fit()
-        verdicts[investigate(target, units, {"noise": noise}, surface, seed)["verdict"]] += 1
+        verdicts[investigate(target, units, {"noise": noise}, surface, seed).verdict] += 1
     print(dict(verdicts))
 
 

@@ -4,19 +4,22 @@ python scripts/learning_curves.py CORPUS VECTORS SCRATCH [FRACTION...]
 """
 
 import sys
-from dataclasses import replace
 
 import numpy as np
 import torch
 from sklearn.svm import LinearSVC
 
-from textnets.config.recipes import load_settings
-from textnets.corpus.manifest import Corpus
+from textnets.config.spaces import Space
+from textnets.corpus.manifest import Corpus, CorpusRow
 from textnets.evaluation.outcomes import outcomes_of
-from textnets.features.ragged import Columns, take_rows
+from textnets.features.cache import FeatureSet
+from textnets.features.fitting.shards import map_here
+from textnets.features.ragged import FeatureColumns, take_rows
 from textnets.io.storage import Location
-from textnets.training.job import Job, best_model
-from textnets.training.run_folder import RunFolder
+from textnets.registry.opening import open_source
+from textnets.runs.best_model import best_model
+from textnets.runs.workspace import RunRequest, Workspace, resolve_request
+from textnets.training.job import Job
 from textnets.training.worker_group import WorkerGroup
 
 FRACTIONS, TEST_ROWS, BATCH, COSTS, LEAST_GAIN = (0.03, 0.1, 0.3, 1), 10_000, 64, (0.1, 1), 0.005
@@ -27,34 +30,33 @@ SMALL_DENSENET = {
 }
 
 
-def densenet(job: Job, tests: list[dict], scratch: Location) -> float:
+def densenet(job: Job, tests: list[CorpusRow], workspace: Workspace) -> float:
     """One run, extended to twice its steps until that stops gaining. Validation says little
     before the rate falls."""
-    folder = RunFolder.new(scratch, "densenet", kind="train", **job.record(scratch))
+    folder = workspace.open_run(job).folder
     steps, scores = max(job.plan.steps, 500), [0.0]
     while len(scores) < 2 or scores[-1] - scores[-2] >= LEAST_GAIN:
-        settings = replace(job.settings, train=replace(job.settings.train, max_steps=steps))
-        reports = list(
-            replace(job, settings=settings).run(folder, WorkerGroup(torch.device("cpu")))
-        )
+        group = WorkerGroup(torch.device("cpu"))
+        reports = list(job.with_steps(steps).run(folder.checkpoints, group))
         scores.append(reports[-1].metrics["val_accuracy"])
         print(f"  {steps:,} steps: {scores[-1]:.3f} on validation")
         steps *= 2
     return np.mean([outcome.is_right for outcome in outcomes_of(best_model(folder), tests)])
 
 
-def svm(job: Job, tests: list[dict], _scratch: Location) -> float:
+def svm(job: Job, tests: list[CorpusRow], _workspace: Workspace) -> float:
     """Solved exactly. The `svm` recipe's steps are too noisy to tell when it stops gaining."""
-    featurizer, shards = job.features.featurizer(), job.features.training_rows()
+    features = FeatureSet(job.inputs.cache)
+    featurizer, shards = features.featurizer(), features.training_rows()
 
-    def arrays(columns: Columns) -> tuple[np.ndarray, np.ndarray]:
+    def arrays(columns: FeatureColumns) -> tuple[np.ndarray, np.ndarray]:
         return featurizer.tensors(columns)[0].numpy(), columns["label"].values
 
     training = arrays(take_rows([(shards.load(n), range(k)) for n, k in enumerate(shards.sizes)]))
     fits = (LinearSVC(C=cost, tol=1e-3).fit(*training) for cost in COSTS)
-    best = max(fits, key=lambda fit: fit.score(*arrays(job.features.validation_rows())))
-    said = best.predict(featurizer.tensors(featurizer.encode([row["text"] for row in tests]))[0])
-    return np.mean(np.array(job.features.index["labels"])[said] == [row["label"] for row in tests])
+    best = max(fits, key=lambda fit: fit.score(*arrays(features.validation_rows())))
+    said = best.predict(featurizer.tensors(featurizer.encode([row.text for row in tests]))[0])
+    return np.mean(np.array(features.labels)[said] == [row.label for row in tests])
 
 
 def main(corpus: Corpus, vectors: str, scratch: Location, fractions: list[float]) -> None:
@@ -62,9 +64,11 @@ def main(corpus: Corpus, vectors: str, scratch: Location, fractions: list[float]
     for fraction in fractions or FRACTIONS:
         rows = round(fraction * corpus.rows("train"))
         values = SMALL_DENSENET | {"features.vectors": vectors, "train.data_fraction": fraction}
-        job = Job.of(load_settings("densenet", values), corpus, scratch)
-        for learn in (densenet, svm):
-            print(f"{rows:7,} rows  {learn.__name__:8}  {learn(job, tests, scratch):.3f}")
+        request = RunRequest("train", "curve", Space.of_recipe("densenet", values), corpus, scratch)
+        with resolve_request(request, open_source) as workspace:
+            job = workspace.job(workspace.space.settings(), map_here)
+            for learn in (densenet, svm):
+                print(f"{rows:7,} rows  {learn.__name__:8}  {learn(job, tests, workspace):.3f}")
 
 
 if __name__ == "__main__":

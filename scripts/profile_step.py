@@ -7,7 +7,7 @@ import sys
 
 import torch
 
-from textnets.bench.timing import BYTES, ROWS, random_objective
+from textnets.bench.workloads import BYTES, ROWS, WORKLOADS
 from textnets.config.recipes import load_settings, parse_overrides
 from textnets.kernels.allocator import keep_freed_memory
 from textnets.training.learner import GradientLearner
@@ -20,7 +20,11 @@ plan, group = (
     Plan.of(settings, ROWS, BYTES),
     WorkerGroup(torch.device("cuda" if torch.cuda.is_available() else "cpu")),
 )
-learner = GradientLearner(random_objective(settings, plan, group), plan, group)
+learner = GradientLearner(
+    WORKLOADS["densenet" if settings.features else "lstm"].objective(settings, plan, group),
+    plan,
+    group,
+)
 learner.step(0)
 with torch.profiler.profile() as profile:
     for number in range(1, 4):

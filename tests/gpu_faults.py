@@ -3,7 +3,7 @@
 import torch
 
 from textnets.kernels import reference
-from textnets.kernels.window import window_paths
+from textnets.kernels.window import window_implementations
 
 
 def emulate_cuda_graph(kernel, buffers):
@@ -38,11 +38,11 @@ def emulate_cudnn_under_autocast(x, hidden, cell, weights):
         return tuple(state.float() for state in reference.lstm(*halves[:3], halves[3:]))
 
 
-def plant_paths(monkeypatch, **builders):
+def plant_implementations(monkeypatch, **builders):
     """Leaves the language model its default kernel path and these."""
 
     def planted(*given):
-        name, default = next(iter(window_paths(*given).items()))
+        name, default = next(iter(window_implementations(*given).items()))
         return {name: default} | builders
 
-    monkeypatch.setattr("textnets.models.lm_network.window_paths", planted)
+    monkeypatch.setattr("textnets.models.lstm.network.window_implementations", planted)

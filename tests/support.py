@@ -1,11 +1,13 @@
 """Helpers that several test modules share."""
 
 import contextlib
+import functools
 import io
 import json
 import logging
 import os
 import random
+import shutil
 import signal
 import socket
 import subprocess
@@ -22,15 +24,20 @@ import torch
 from textnets import cli
 from textnets.bundle import Model
 from textnets.config.recipes import load_settings
+from textnets.config.spaces import Space
 from textnets.corpus.manifest import Corpus
+from textnets.features.cache import FeatureSet
+from textnets.features.fitting.shards import map_here
 from textnets.io.storage import storage_root
 from textnets.kernels.compiled.library import why_not_compiled
 from textnets.models.kinds import build_model
-from textnets.training.job import Job, best_model
-from textnets.training.run_folder import RunFolder
+from textnets.models.provenance import Provenance
+from textnets.runs.best_model import best_model
+from textnets.runs.workspace import RunRequest, resolve_request
 from textnets.training.worker_group import WorkerGroup
 
 ROOT = Path(__file__).parents[1]
+ONE_CPU = WorkerGroup(torch.device("cpu"))
 _PORTS = iter(range(20_000 + os.getpid() % 100 * 100, 32_000))
 TRIAL_PROCESS = "ray::ResourceTrainable"  # the class that `tune.with_resources` makes
 SMALL_LM = {
@@ -176,9 +183,11 @@ def mlflow_server(folder, port):
     return serving(command, f"http://127.0.0.1:{port}/health", env=environment, cwd=folder)
 
 
-def untrained(kind="char-lstm", units=16, **info):
+def untrained(kind="char-lstm", units=16, **facts):
     settings = load_settings(kind, {"model.num_units": units})
-    return Model(settings, build_model(settings.model, None, 0, seed=1), info=info)
+    return Model(
+        settings, build_model(settings.model, None, 0, seed=1), provenance=Provenance(**facts)
+    )
 
 
 def same_tensors(first, second):
@@ -189,16 +198,31 @@ def same_weights(first, second):
     return same_tensors(first._network.state_dict(), second._network.state_dict())
 
 
+def opened_run(kind, corpus, overrides, source=None, name="here", storage=None):
+    """With no registry."""
+    values = overrides | ({"model.source": source.name} if source and kind == "dictionary" else {})
+    space, storage = Space.of_recipe(kind, values), storage_root(storage)
+    request = RunRequest("train", name, space, Corpus.open(corpus), storage)
+    with resolve_request(request, lambda _name: source) as workspace:
+        return workspace.open_run(workspace.job(workspace.space.settings(), map_here))
+
+
+def train_until(run, step=None):
+    with contextlib.closing(run.job.run(run.folder.checkpoints, ONE_CPU)) as reports:
+        next((report for report in reports if report.step == step), None)
+
+
 def trained_here(kind, corpus, overrides, pause_at=None, source=None):
-    """A job run to its end, with no registry. Returns the best model, the job and its folder."""
-    storage, cpu = storage_root(None), WorkerGroup(torch.device("cpu"))
-    job = Job.of(load_settings(kind, overrides), Corpus.open(corpus), storage, source=source)
-    folder = RunFolder.new(storage, "here", kind="train", **job.record(storage))
+    """A run taken to its end. Returns the best model, the job and its folder."""
+    run = opened_run(kind, corpus, overrides, source)
     if pause_at:
-        with contextlib.closing(job.run(folder, cpu)) as reports:
-            next(report for report in reports if report.step == pause_at)
-    list(job.run(folder, cpu))
-    return best_model(folder), job, folder
+        train_until(run, pause_at)
+    train_until(run)
+    return best_model(run.folder), run.job, run.folder
+
+
+def features_of(job):
+    return FeatureSet(job.inputs.cache)
 
 
 def tagged_texts(count):
@@ -212,5 +236,20 @@ def tagged_texts(count):
     return {"text": [" ".join(choose.sample(t, len(t))) for t in texts], "labels": sets}
 
 
-CPU_LSTM_PATH = "oneDNN LSTM" if why_not_compiled() else "C recurrence"
-CPU_DENSENET_PATH = "fused dense blocks" if why_not_compiled() else "fused dense blocks in C"
+CPU_LSTM = "oneDNN LSTM" if why_not_compiled() else "C recurrence"
+CPU_DENSENET = "fused dense blocks" if why_not_compiled() else "fused dense blocks in C"
+
+
+def empty_database(path):
+    """A copy of one that MLflow has made, which saves it the seconds of making the tables."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return Path(shutil.copy(_made_by_mlflow(), path))
+
+
+@functools.cache
+def _made_by_mlflow():
+    from mlflow import MlflowClient
+
+    uri = f"sqlite:///{(file := Path.home() / 'empty.db')}"
+    MlflowClient(uri, uri).search_registered_models()
+    return file

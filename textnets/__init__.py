@@ -16,8 +16,7 @@ if TYPE_CHECKING:
     from textnets.api.predict import embed, predict
     from textnets.api.prepare import prepare
     from textnets.api.probe import probe
-    from textnets.api.train import train
-    from textnets.api.tune import tune
+    from textnets.api.train import train, tune
 
 # Idle threads spin before they sleep. At the libraries' defaults they spin for so long that one
 # busy core slows a step twentyfold. Each library reads its setting once, when it is imported.
@@ -38,7 +37,8 @@ __all__ = [
     "train",
     "tune",
 ]
-_MODULES = {"TextClassifier": "estimator", "embed": "predict"}  # the others' have their own names
+# Every other name is in the module of that name.
+_MODULES = {"TextClassifier": "estimator", "embed": "predict", "tune": "train"}
 
 
 # Imported on first use, so that `import textnets` loads neither torch, Ray nor MLflow.

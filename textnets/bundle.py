@@ -1,38 +1,44 @@
 """A trained model as a folder of JSON and safetensors. Nothing in it is a pickle."""
 
+import hashlib
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import safetensors.torch
+import safetensors
 import torch
 
-from textnets.corpus.framing import clean, frame
-from textnets.errors import UserError, check_format, suggest
+from textnets.corpus.framing import clean
+from textnets.corpus.learned import LEARNED_FILE, LearnedTexts
+from textnets.errors import UserError
 from textnets.features.featurizer import Featurizer
 from textnets.features.loading import load_featurizer
-from textnets.features.ragged import byte_rows
+from textnets.formats import MODEL_FORMAT, upgrade_model
 from textnets.io.tables import Texts, texts_of
-from textnets.models.answers import answers, explanation
-from textnets.models.classifier import Classifier, input_batches
-from textnets.models.hf import PretrainedSettings
-from textnets.models.hf_network import Pretrained
-from textnets.models.kinds import all_kinds
-from textnets.models.lm_network import CharLM
+from textnets.models.classifier import Classifier
+from textnets.models.classifiers.answers import answers, explanation
+from textnets.models.huggingface.network import Pretrained
+from textnets.models.huggingface.units import PretrainedSettings
+from textnets.models.kinds import all_kinds, setting_names
 from textnets.models.network import Network
-from textnets.models.probeable import Probeable, Steerable, Writer, choose_site, has_positions
-from textnets.models.settings import Settings
-from textnets.models.tasks import LABEL, Task
-from textnets.models.unit_classifier import Pooling, UnitClassifier
-
-FORMAT_VERSION = (
-    2  # adds the parts below, and settings. A model without them is still written as 1.
+from textnets.models.probeable import (
+    Probeable,
+    Steerable,
+    TextGenerator,
+    choose_site,
+    has_positions,
 )
-SOURCE, PRETRAINED = "source.", "hf."  # what the names of a part's files begin with
-DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
+from textnets.models.provenance import Provenance
+from textnets.models.settings import Settings
+from textnets.models.tasks import Task
+from textnets.records import Json, from_json, to_json
+
+SOURCE = "source."  # begins the names of the files of a dictionary's source, or of an encoder
+DESCRIPTION = "model.json"
 MOST_SAMPLED_BYTES = 10_000_000
 
 
@@ -48,12 +54,13 @@ class Model:
         network: Network,
         featurizer: Featurizer | None = None,
         labels: Iterable[str] = (),
-        info: Mapping[str, Any] | None = None,
+        provenance: Provenance | None = None,
         source: "Model | None" = None,
     ) -> None:
-        self._source = source
         self.labels = list(labels)
-        self.info = dict(info or {})
+        self._source, self._provenance = source, provenance or Provenance()
+        # The keys of its training texts can be large, so they are fetched only for a score.
+        self._read_learned: Callable[[], bytes] | None = None
         self._settings, self._network, self._featurizer = settings, network.eval(), featurizer
         if featurizer and source:
             featurizer.embed = source.embed
@@ -61,6 +68,10 @@ class Model:
     @property
     def kind(self) -> str:
         return self._settings.model.kind
+
+    @property
+    def info(self) -> Json:
+        return to_json(self._provenance)
 
     @property
     def multi_label(self) -> bool:
@@ -74,7 +85,7 @@ class Model:
         min_score: float = 0,
         explain: bool = False,
         text_column: str | None = None,
-    ) -> list[dict[str, Any]]:
+    ) -> list[Json]:
         """`prediction` and its probability `score` for each text; lists, if it is multi-label.
 
         `texts` are a string, a list, an array, a series, or a pandas, Polars or Arrow table.
@@ -102,20 +113,13 @@ class Model:
 
     @torch.no_grad()
     def _probabilities(self, texts: list[str]) -> Iterator[torch.Tensor]:
-        """Batch by batch, since all paths' scores for many classes are large."""
         network = classifier_of(self)
-        if isinstance(network, UnitClassifier):
-            batches = [[byte_rows(map(frame, texts))]] if texts else []
-            scores = (network(*inputs) for inputs in batches)
-        else:
-            assert self._featurizer is not None
-            scores = (network(*x) for x in input_batches(self._featurizer, texts, network.device))
-        for part in scores:
-            yield network.probabilities(part.cpu())
+        for scores in network.score_texts(self._featurizer, texts):
+            yield network.probabilities(scores.cpu())
 
     def bits_per_byte(self, texts: Texts, *, text_column: str | None = None) -> np.ndarray:
         """How well a language model predicts each text, reading it from a fresh state."""
-        bits, size = writer_of(self).bits(list(map(clean, texts_of(texts, text_column))))
+        bits, size = generator_of(self).bits(list(map(clean, texts_of(texts, text_column))))
         return bits / size
 
     def generate(
@@ -142,16 +146,11 @@ class Model:
         return prompt + steering.sample(prompt, length, temperature, seed, clamps)[0]
 
     def embed(
-        self,
-        texts: Texts,
-        pooling: Pooling = "mean_hidden",
-        site: str | None = None,
-        *,
-        text_column: str | None = None,
+        self, texts: Texts, site: str | None = None, *, text_column: str | None = None
     ) -> np.ndarray:
-        """(texts, units) of `site`, which `textnets inspect` lists. It overrides `pooling`."""
+        """(texts, units) of `site`, which `textnets inspect` lists."""
         units, texts = probeable_of(self), texts_of(texts, text_column)
-        site = document_site(units, pooling, site)
+        site = choose_site(units, site, per_position=False)
         cleaned = list(map(clean, texts)) if has_positions(units) else texts
         return units.read(cleaned, (), [site]).of_documents[site]
 
@@ -162,27 +161,14 @@ class Model:
         return self
 
 
-def document_site(units: Probeable, pooling: str, site: str | None) -> str:
-    if site is None and pooling != "mean_hidden" and len(units.sites) > 1:
-        if pooling not in units.sites:
-            names = [name for name, found in units.sites.items() if not found.per_position]
-            raise UserError(
-                f"There is no pooling {pooling}. Name a site. {suggest(pooling, names)}"
-            )
-        site = pooling
-    return choose_site(units, site, per_position=False)
-
-
-def _not_a(wanted: str, model: Model, remedy: str) -> UserError:
-    is_language_model = isinstance(model._network, CharLM)
-    role = "classifier" if model.labels else "language model" if is_language_model else None
-    found = f"a {role} ({model.kind})" if role else f"of kind {model.kind}"
+def wrong_kind(wanted: str, model: Model, remedy: str) -> UserError:
+    found = f"a {task_of(model).name} ({model.kind})"
     return UserError(f"This needs {wanted}, and the model is {found}. {remedy}")
 
 
 def classifier_of(model: Model) -> Classifier:
     if not isinstance(model._network, Classifier):
-        raise _not_a(
+        raise wrong_kind(
             "a classifier",
             model,
             "Train one with `textnets train token-densenet`, or make one with "
@@ -191,28 +177,17 @@ def classifier_of(model: Model) -> Classifier:
     return model._network
 
 
-def byte_model_of(model: Model) -> CharLM:
-    network = (
-        model._network.reader if isinstance(model._network, UnitClassifier) else model._network
-    )
-    if not isinstance(network, CharLM):
-        raise _not_a(
-            "a language model of ours", model, "Train one with `textnets train char-lstm`."
-        )
-    return network
-
-
 def _no_language_model(model: Model) -> UserError:
     remedy = (
         "Train one with `textnets train char-lstm`, or name one such as hf:distilbert/distilgpt2."
     )
-    return _not_a("a language model", model, remedy)
+    return wrong_kind("a language model", model, remedy)
 
 
-def writer_of(model: Model) -> Writer:
-    if not model._settings.kind.probeable or not (writer := probeable_of(model).writer):
+def generator_of(model: Model) -> TextGenerator:
+    if not model._settings.kind.probeable or not (generator := probeable_of(model).generator):
         raise _no_language_model(model)
-    return writer
+    return generator
 
 
 def steering_of(model: Model, site: str | None) -> tuple[Steerable, int]:
@@ -225,7 +200,7 @@ def steering_of(model: Model, site: str | None) -> tuple[Steerable, int]:
 
 
 def task_of(model: Model) -> Task:
-    return LABEL if isinstance(model._network, UnitClassifier) else model._settings.task
+    return model._settings.task
 
 
 def inputs_of(featurizer: Featurizer | None, source: Model | None) -> Featurizer | Probeable | None:
@@ -234,64 +209,71 @@ def inputs_of(featurizer: Featurizer | None, source: Model | None) -> Featurizer
 
 
 def probeable_of(model: Model) -> Probeable:
-    settings, network = model._settings, model._network
+    settings = model._settings
     if settings.kind.probeable is None:
         others = ", ".join(name for name, kind in all_kinds().items() if kind.probeable)
         raise UserError(f"A model of kind {model.kind} has no units to read. Use one of: {others}.")
     inputs = inputs_of(model._featurizer, model._source)
-    return settings.kind.probeable(
-        network.reader if isinstance(network, UnitClassifier) else network,
-        inputs,
-        partial(settings.build, inputs, len(model.labels)),
-    )
+    build_untrained = partial(settings.build, inputs, len(model.labels))
+    return settings.kind.probeable(model._network, inputs, build_untrained)
 
 
-def needs_transformers(model: Model) -> bool:
-    return (
-        needs_transformers(model._source)
-        if model._source
-        else isinstance(model._network, Pretrained)
-    )
+def requirements_of(model: Model) -> list[str]:
+    """The packages that it needs to run, besides torch, NumPy and safetensors."""
+    of_source = requirements_of(model._source) if model._source else []
+    return [*model._settings.kind.requires, *of_source]
+
+
+def _checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def remember_texts(model: Model, learned: LearnedTexts) -> None:
+    content = learned.to_bytes()
+    model._provenance = replace(model._provenance, learned_texts=_checksum(content))
+    model._read_learned = partial(bytes, content)
+
+
+def learned_file(model: Model) -> dict[str, bytes]:
+    """Empty if the model has no such file, or if the file that is there is another model's."""
+    if model._read_learned and model._provenance.learned_texts:
+        with suppress(FileNotFoundError):
+            if _checksum(content := model._read_learned()) == model._provenance.learned_texts:
+                return {LEARNED_FILE: content}
+    return {}
+
+
+def learned_texts(model: Model, name: str) -> LearnedTexts:
+    """Those of the model, its parent and its source."""
+    content = learned_file(model).get(LEARNED_FILE)
+    return LearnedTexts.from_bytes(content) if content else LearnedTexts(unknown=(name,))
 
 
 def to_files(model: Model) -> dict[str, bytes]:
-    """The folder's files. The description comes last, and must be written last."""
-    network = model._network
-    files = model._featurizer.files() if model._featurizer else {}
-    is_later = model._source or needs_transformers(model) or model._settings.later_keys_in_use
-    description = {
-        "format_version": FORMAT_VERSION if is_later else 1,
-        "settings": model._settings.to_dict(),
-        "labels": model.labels,
-        "pooling": network.pooling if isinstance(network, UnitClassifier) else None,
-        "info": model.info,
-    }
+    """All that the model needs to run. The description comes last, and must be written last."""
+    network_files = model._network.files()
+    files = network_files | (model._featurizer.files() if model._featurizer else {})
     if model._source:
         files |= {SOURCE + name: content for name, content in to_files(model._source).items()}
-    if isinstance(network, Pretrained):
-        own = network.files()
-        description["pretrained_files"] = list(own)
-        files |= {PRETRAINED + name: content for name, content in own.items()}
-    else:
-        weights = {name: x.cpu().contiguous() for name, x in network.state_dict().items()}
-        files[WEIGHTS] = safetensors.torch.save(weights)
+    description = {
+        "format_version": MODEL_FORMAT,
+        "settings": model._settings.flat(),
+        "labels": model.labels,
+        "network_files": list(network_files),
+        "info": asdict(model._provenance),
+    }
     return files | {DESCRIPTION: json.dumps(description, indent=1).encode()}
 
 
 def _read_model(read: Callable[[str], bytes], name: str) -> Model:
-    description = json.loads(read(DESCRIPTION))
-    check_format(f"The model {name}", description.get("format_version"), FORMAT_VERSION)
-    settings, labels = Settings.from_dict(description["settings"]), description["labels"]
-    if own := description.get("pretrained_files"):
-        pretrained = Pretrained.from_files({file: read(PRETRAINED + file) for file in own})
-        return Model(settings, pretrained, info=description["info"])
+    stored = upgrade_model(json.loads(read(DESCRIPTION)), name, setting_names)
+    settings, labels = Settings.from_flat(stored["settings"]), stored["labels"]
     featurizer = load_featurizer(read) if settings.features else None
     source = _read_model(lambda file: read(SOURCE + file), name) if settings.source_key else None
-    network = settings.build(inputs_of(featurizer, source), len(labels))
-    if description["pooling"] and isinstance(network, CharLM):
-        network = UnitClassifier(network, description["pooling"], len(labels))
-    network.load_state_dict(safetensors.torch.load(read(WEIGHTS)))
-    return Model(settings, network, featurizer, labels, description["info"], source)
+    files = {file: read(Path(file).name) for file in stored["network_files"]}
+    network = settings.load(files, inputs_of(featurizer, source), len(labels))
+    provenance = from_json(Provenance, stored["info"])
+    return Model(settings, network, featurizer, labels, provenance, source)
 
 
 def from_files(read: Callable[[str], bytes], name: str, device: str = "cpu") -> Model:
@@ -306,7 +288,11 @@ def from_files(read: Callable[[str], bytes], name: str, device: str = "cpu") -> 
 
 def from_hugging_face(name: str) -> Model:
     network, revision = Pretrained.load(str(Path(name).expanduser()))
-    return Model(Settings(PretrainedSettings(name, revision)), network, info={"revision": revision})
+    return Model(
+        Settings(PretrainedSettings(name, revision)),
+        network,
+        provenance=Provenance(revision=revision),
+    )
 
 
 def from_folder(folder: Path) -> Model:

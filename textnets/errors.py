@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\ud800-\udfff]")
 
@@ -32,13 +32,10 @@ def suggest(name: str, known: Iterable[str]) -> str:
     return f"Did you mean {nearest[0]}?" if nearest else f"Choose from: {', '.join(names)}."
 
 
-def check_format(what: str, found: object, supported: int) -> None:
-    """Refuse a stored thing that this release might misread."""
-    if not isinstance(found, int) or found > supported:
-        raise UserError(
-            f"{what} has format version {found}, and this textnets reads up to {supported}. "
-            "Upgrade textnets to open it."
-        )
+def listing(names: Sequence[str], most: int = 5) -> str:
+    """The first few names in quotes, and how many more there are."""
+    shown = ", ".join(map(repr, names[:most]))
+    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
 
 
 def redact(text: str) -> str:

@@ -4,7 +4,9 @@ from types import SimpleNamespace
 import pytest
 
 from textnets.bench import timing
+from textnets.bench.workloads import WORKLOADS
 from textnets.config.recipes import load_settings
+from textnets.records import to_json
 
 LM = {"model.num_units": 16, "train.batch_size": 6, "train.seq_length": 16}
 
@@ -27,7 +29,8 @@ def test_each_rate_comes_from_that_contenders_own_steps(recipe, overrides, per_s
 
     monkeypatch.setattr(timing, "_stock_step", slowed)
     monkeypatch.setattr(timing, "time", SimpleNamespace(perf_counter=lambda: next(clock)))
-    result = timing.benchmark(load_settings(recipe, overrides), seconds=0)
+    workload = WORKLOADS[recipe.removeprefix("char-")]
+    result = to_json(timing.benchmark(workload, load_settings(recipe, overrides), seconds=0))
     rates = [result[name]["per_second"] for name in ("ours", "baseline")]
     assert (rates, result["ratio"]) == ([per_step, per_step / 3], 3)
     assert result.get("share_of_limit") == (1 if recipe.startswith("char") else None)

@@ -87,13 +87,13 @@ def test_evaluate_on_another_corpus(classifier, tmp_path):
         "evaluate", "topics", "--data", tmp_path / "other", "--out", tmp_path / "scores"
     )
     test = list(Corpus.open(tmp_path / "other").records("test"))
-    true = [record["label"] for record in test]
-    said = [row["prediction"] for row in textnets.load("topics").predict(r["text"] for r in test)]
+    true = [record.label for record in test]
+    said = [row["prediction"] for row in textnets.load("topics").predict(r.text for r in test)]
     assert (result["rows"], result["unseen_labels"]) == (len(test), ["Yard"])
     assert result["accuracy"] == pytest.approx(metrics.accuracy_score(true, said))
     assert result["macro_f1"] == pytest.approx(metrics.f1_score(true, said, average="macro"))
     right = [
-        s in {row["label"] for row in rows if row["text"] == r["text"]}
+        s in {row["label"] for row in rows if row["text"] == r.text}
         for r, s in zip(test, said, strict=True)
     ]
     assert result["any_label_accuracy"] == pytest.approx(np.mean(right))
@@ -187,7 +187,8 @@ def test_probe_a_densenets_channels(classifier, corpus, tmp_path):
     assert [concept["name"] for concept in found] == [
         f"label:{x}" for x in textnets.load("topics").labels
     ]
-    assert all(c["feature"] == "pooled_channels" and c["verdict"] != "not found" for c in found)
+    assert {c["feature"] for c in found} == {"pooled_channels"}
+    assert {c["verdict"] for c in found} <= {"single unit", "few units"}
 
 
 def test_doctor(ray_session, monkeypatch):

@@ -47,6 +47,8 @@ def test_a_long_table_is_cut_and_says_so(capsys):
         (show.predicted, {"predictions": [{"text": ESCAPE, "prediction": ESCAPE, "score": 1.0}]}),
         (show.prepared, {"corpus": "c", "labels": {ESCAPE: 1}, "suits": []}),
         (show.written, {"out": ESCAPE}),
+        (show.written, {ESCAPE: {ESCAPE: 1}}),
+        (show.predicted, {"predictions": [{f"error{ESCAPE}": ESCAPE, "prediction": "a"}]}),
     ],
 )
 def test_users_text_is_neither_a_terminal_command_nor_markup(function, result, capsys):
@@ -76,14 +78,14 @@ def test_only_what_can_train_on_a_corpus_is_suggested(labels, recipes, capsys, t
 
 
 @pytest.mark.parametrize(
-    ("metric", "first"),
+    ("task", "metric", "first"),
     [
-        ("val_accuracy", "evaluate"),
-        ("val_bits_per_byte", "probe"),
-        ("val_variance_explained", "probe"),
+        ("classifier", "val_accuracy", "evaluate"),
+        ("language model", "val_bits_per_byte", "probe"),
+        ("dictionary", "val_variance_explained", "probe"),
     ],
 )
-def test_a_sweep_shows_its_trials_and_what_suits_its_model(metric, first, capsys):
+def test_a_sweep_shows_its_trials_and_what_suits_its_model(task, metric, first, capsys):
     trial = {
         "trial": 3,
         "status": "stopped",
@@ -93,6 +95,7 @@ def test_a_sweep_shows_its_trials_and_what_suits_its_model(metric, first, capsys
     }
     result = {
         "model": "models:/m/1",
+        "task": task,
         "champion_note": None,
         "metrics": {metric: 0.5},
         "trials": [trial],

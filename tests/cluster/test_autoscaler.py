@@ -18,7 +18,7 @@ import torch
 import yaml
 
 from tests.cluster.local_cluster import local_cluster, log_of
-from tests.support import CPU_DENSENET_PATH, CPU_LSTM_PATH, ROOT, as_options, result_of, wait_for
+from tests.support import CPU_DENSENET, CPU_LSTM, ROOT, as_options, result_of, wait_for
 from textnets.io.storage import Location
 from textnets.registry.store import Store
 
@@ -162,7 +162,7 @@ def test_the_readmes_line_runs_the_pipeline_on_added_nodes(cluster):
     assert "This will use CPUs" in log and "Traceback" not in log
     assert nodes("CPU") >= 2 and nodes("GPU") == 0
     client = Store.open().client
-    for name, path in (("amazon-lm", CPU_LSTM_PATH), ("amazon-classifier", CPU_DENSENET_PATH)):
+    for name, path in (("amazon-lm", CPU_LSTM), ("amazon-classifier", CPU_DENSENET)):
         tags = client.get_run(client.get_model_version_by_alias(name, "champion").run_id).data.tags
         assert (tags["workers"], tags["nodes"], tags["kernel_path"]) == ("2", "2", path)
     assert b"<html" in Location.of(cluster.uri("amazon/probe/report.html")).read_bytes()

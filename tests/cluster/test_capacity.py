@@ -5,8 +5,8 @@ import psutil
 import pytest
 
 from tests.support import free_port
-from textnets.cluster.workers import Capacity, Node, WorkerSpec, wanted_gpus
 from textnets.errors import UserError
+from textnets.runs.workers import Capacity, Node, WorkerSpec, wanted_gpus
 
 LAPTOP = Capacity([Node(8, 0)], autoscales=False)
 TWO_CARDS = Capacity([Node(4, 0), Node(16, 2)], autoscales=True)

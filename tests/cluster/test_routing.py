@@ -11,7 +11,7 @@ import torch
 
 import textnets
 from tests.support import (
-    CPU_LSTM_PATH,
+    CPU_LSTM,
     SMALL_CLASSIFIER,
     SMALL_LM,
     as_options,
@@ -47,12 +47,12 @@ def test_a_run_says_and_records_what_it_runs_on_and_leaves_the_process_as_it_was
     assert torch.equal(torch.get_rng_state(), state) and torch.get_num_threads() == threads
     assert outcome.err.splitlines()[1] == (
         "said runs on workers: 1, nodes: 1, device: cpu, precision: float32, "
-        f"kernel path: {CPU_LSTM_PATH}."
+        f"kernel path: {CPU_LSTM}."
     )
     store = Store.open()
     (found,) = store.client.search_runs([store.experiment("said")])
     expected = {"workers": "1", "nodes": "1", "device": "cpu", "precision": "float32"}
-    assert found.data.tags.items() >= (expected | {"kernel_path": CPU_LSTM_PATH}).items()
+    assert found.data.tags.items() >= (expected | {"kernel_path": CPU_LSTM}).items()
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
@@ -97,7 +97,7 @@ def test_two_workers_train_a_classifier(ray_session, corpus):
 def test_a_probe_runs_through_ray(ray_session, corpus, tmp_path):
     found = textnets.probe("topics", corpus, tmp_path, concepts="label", max_documents=400)
     assert len(found["concepts"]) == 4
-    assert all(concept["verdict"] != "not found" for concept in found["concepts"])
+    assert {concept["verdict"] for concept in found["concepts"]} <= {"single unit", "few units"}
 
 
 @pytest.mark.integration

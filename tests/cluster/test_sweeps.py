@@ -6,7 +6,7 @@ import textnets
 from tests.support import SMALL_LM, wait_for
 from textnets.io.storage import storage_root
 from textnets.registry.store import Store
-from textnets.training.run_folder import RunFolder
+from textnets.runs.folder import RunFolder
 
 STATUSES = {"finished": "FINISHED", "stopped": "KILLED", "failed": "FAILED"}
 

@@ -16,7 +16,7 @@ ROWS = [
 
 
 def texts(folder, split):
-    return [record["text"] for record in Corpus.open(folder).records(split)]
+    return [record.text for record in Corpus.open(folder).records(split)]
 
 
 def test_one_file_or_a_thousand_give_the_same_shuffled_corpus(tmp_path):

@@ -1,10 +1,16 @@
 import pytest
 import torch
 
-from tests.gpu_faults import emulate_cuda_graph, emulate_cudnn_under_autocast, plant_paths
+from tests.gpu_faults import emulate_cuda_graph, emulate_cudnn_under_autocast, plant_implementations
 from tests.support import result_of, run
 from textnets.doctor.checklist import Checklist
-from textnets.doctor.models import check_paths, check_training, made_up_corpus, small_job
+from textnets.doctor.models import (
+    check_implementations,
+    check_training,
+    comparison_job,
+    made_up_corpus,
+    users_job,
+)
 from textnets.io.storage import Location
 from textnets.kernels.vendor_lstm import vendor_lstm
 from textnets.kernels.window import portable_window
@@ -20,13 +26,13 @@ NETWORKS = [name for name, kind in recipes().items() if not kind.estimator]
 def job_of(tmp_path_factory):
     scratch = Location.of(tmp_path_factory.mktemp("doctor"))
     corpus = made_up_corpus(scratch)
-    return lambda name: small_job(recipes()[name], corpus, scratch)
+    return lambda name: comparison_job(recipes()[name], corpus, scratch)
 
 
 def failures(job, dtype=None):
-    check_paths(job, WorkerGroup(CPU, dtype), found := Checklist())
+    check_implementations(job, WorkerGroup(CPU, dtype), found := Checklist())
     print(*found.checks, sep="\n")
-    return [check["check"] for check in found.checks if not check["ok"]]
+    return [check.check for check in found.checks if not check.ok]
 
 
 @pytest.mark.parametrize(
@@ -50,13 +56,15 @@ def test_bf16s_rounding_is_no_failure(name, job_of):
 
 
 def test_a_graph_that_shares_its_gradients_is_caught(job_of, monkeypatch):
-    plant_paths(monkeypatch, graph=lambda inputs: emulate_cuda_graph(portable_window, inputs))
+    plant_implementations(
+        monkeypatch, graph=lambda inputs: emulate_cuda_graph(portable_window, inputs)
+    )
     assert failures(job_of("char-lstm")) == ["char-lstm: graph, float32"]
 
 
 @pytest.mark.integration
 @pytest.mark.parametrize(
-    ("name", "module"), [("char-lstm", "kernels.window"), ("clstm", "models.clstm")]
+    ("name", "module"), [("char-lstm", "kernels.window"), ("clstm", "models.classifiers.clstm")]
 )
 def test_an_lstm_in_fp16_is_caught(name, module, job_of, monkeypatch):
     def faulty(*inputs):
@@ -67,12 +75,12 @@ def test_an_lstm_in_fp16_is_caught(name, module, job_of, monkeypatch):
     assert failures(job_of(name), torch.bfloat16) == [f"{name}: oneDNN LSTM, bfloat16"]
 
 
-def test_a_checkpoint_that_restores_wrongly_is_caught(job_of, monkeypatch, tmp_path):
+def test_a_checkpoint_that_restores_wrongly_is_caught(monkeypatch, tmp_path):
     monkeypatch.setattr(GradientLearner, "restore", lambda *_: None)
-    check_training(
-        job_of("char-lstm"), WorkerGroup(CPU), Location.of(tmp_path), found := Checklist()
-    )
-    assert [check["ok"] for check in found.checks] == [True, False]
+    scratch, found = Location.of(tmp_path), Checklist()
+    job = users_job("char-lstm", made_up_corpus(scratch), scratch, "cpu")
+    check_training("char-lstm", job, WorkerGroup(CPU), scratch, found)
+    assert [check.ok for check in found.checks] == [True, False]
 
 
 def test_an_old_driver_and_a_missing_compiler_are_named(monkeypatch, tmp_path):

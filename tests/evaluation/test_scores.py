@@ -9,8 +9,9 @@ from tests.support import HOSTILE, result_of, run, trained_here, write_jsonl
 from textnets.api.export import export
 from textnets.corpus.synthetic import synthetic_reviews
 from textnets.evaluation.outcomes import Labelled
-from textnets.evaluation.scores import difference, scores_of
+from textnets.evaluation.scores import classifier_scores, compare_classifiers
 from textnets.io.storage import home
+from textnets.records import to_json
 
 ROWS = [*synthetic_reviews(200, seed=3), {"text": HOSTILE, "label": HOSTILE}]
 ROWS[:30] = [row | {"label": "Books"} for row in ROWS[:30]]
@@ -45,7 +46,9 @@ def test_a_file_scores_like_its_rows_and_leaves_nothing_behind(classifier, tmp_p
 def test_calibration_and_coverage():
     scores = np.random.default_rng(0).uniform(0.2, 1, 20_000)
     right = np.random.default_rng(1).random(20_000) < scores
-    honest, bold = (scores_of(outcomes(right, s), "ab") for s in (scores, scores**0.3))
+    honest, bold = (
+        to_json(classifier_scores(outcomes(right, s), "ab")) for s in (scores, scores**0.3)
+    )
     assert honest["calibration_error"] < 0.02 < 0.2 < bold["calibration_error"]
     for point in honest["coverage"]:
         kept = scores >= point["min_score"]
@@ -57,12 +60,12 @@ def test_calibration_and_coverage():
 def test_the_interval_is_paired_and_counts_copies_once():
     first = np.arange(400) < 200
     second = (np.arange(400) < 230) & (np.arange(400) >= 10)
-    once = difference(outcomes(first), outcomes(second), as_sets=False)
+    once = to_json(compare_classifiers(outcomes(first), outcomes(second), as_sets=False))
     margin = 1.96 * (second.astype(int) - first).std() / 20
     assert once["interval"] == pytest.approx([0.05 - margin, 0.05 + margin], abs=1e-4)
     assert (once["only_first_right"], once["only_second_right"]) == (10, 30)
     copies = (outcomes(np.tile(right, 9), keys=[*range(400)] * 9) for right in (first, second))
-    assert difference(*copies, as_sets=False)["interval"] == pytest.approx(once["interval"])
+    assert compare_classifiers(*copies, as_sets=False).interval == pytest.approx(once["interval"])
 
 
 def test_two_models_on_a_page(classifier, corpus, tmp_path, page):

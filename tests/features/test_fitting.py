@@ -6,8 +6,11 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 import textnets
 from tests.io.test_everyday_exports import FAULTS
 from tests.support import trained_here
+from textnets.corpus.manifest import Corpus
 from textnets.corpus.synthetic import synthetic_reviews
 from textnets.errors import UserError
+from textnets.features.cache import cache_folder
+from textnets.features.document_vectors import Tfidf
 from textnets.features.featurizer import FeatureSettings
 from textnets.features.fitting.featurizers import fit_mean_vectors, fit_tfidf
 from textnets.features.fitting.tokens import fit_tokens
@@ -122,10 +125,20 @@ def test_terms_in_any_script(text, expected):
 
 def test_a_stored_featurizer_keeps_its_tokeniser():
     texts = ["खाना हम", "बहुत 👍"]
-    for version, vocabulary in ((1, ["बह", "हम"]), (2, ["खाना", "बहुत", "हम", "👍"])):
-        featurizer = fit_tfidf(FeatureSettings(max_df=1, tokeniser=version), texts)
-        assert featurizer.vocabulary == vocabulary and dense(featurizer, texts).any(1).all()
-        assert (b"tokeniser" in featurizer.files()["features.json"]) == (version > 1)
+    latest = fit_tfidf(FeatureSettings(max_df=1), texts)
+    assert latest.vocabulary == ["खाना", "बहुत", "हम", "👍"]
+    first = Tfidf(latest.settings, ["बह", "हम"], {"idf": np.ones(2)}, tokeniser=1)
+    for featurizer in (first, latest):
+        assert dense(load_featurizer(featurizer.files().__getitem__), texts).any(1).all()
+
+
+def test_a_vectors_file_that_changed_in_its_middle_is_read_again(corpus, tmp_path):
+    def cache_for(middle):
+        (tmp_path / "v").write_bytes(bytes(5_000_000) + middle + bytes(5_000_000))
+        settings = FeatureSettings("word2vec", vectors=str(tmp_path / "v"))
+        return cache_folder(Location.of(tmp_path), Corpus.open(corpus), settings, 1)
+
+    assert cache_for(b"a") == cache_for(b"a") != cache_for(b"b")
 
 
 @pytest.mark.parametrize("name", ["hi.csv", "emoji.csv"])

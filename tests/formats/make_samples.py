@@ -11,20 +11,15 @@ import sys
 import tempfile
 from pathlib import Path
 
-import torch
-
 import textnets
-from tests.support import tagged_texts, write_jsonl
+from tests.support import opened_run, tagged_texts, train_until, write_jsonl
 from textnets import bundle
-from textnets.config.recipes import load_settings
-from textnets.corpus.manifest import Corpus
 from textnets.corpus.synthetic import synthetic_reviews
 from textnets.io.storage import Location
-from textnets.models.unit_classifier import UnitClassifier
-from textnets.training.job import Job, best_model
-from textnets.training.run_folder import RunFolder
-from textnets.training.source import Source
-from textnets.training.worker_group import WorkerGroup
+from textnets.models.classifiers.unit_classifier import UnitClassifierSettings
+from textnets.models.settings import Settings
+from textnets.runs.best_model import best_model
+from textnets.training.source_model import SourceModel
 
 TEXTS = ["The hose is great &amp; café 字.", ""]
 FEW = {"features.max_features": 16}
@@ -57,17 +52,17 @@ def answers(model):
     )
 
 
-def trained(kind, settings, corpus, storage, source):
-    settings = load_settings(kind, settings | {"train.max_steps": 2})
-    job = Job.of(settings, corpus, storage, source=Source("source", source))
-    folder = RunFolder.new(storage, kind, kind="train", **job.record(storage))
-    list(job.run(folder, WorkerGroup(torch.device("cpu"))))
-    return best_model(folder)
+def trained(kind, settings, corpus, storage, source=None):
+    """Returns the model and its run's folder."""
+    source = source and SourceModel("source", source)
+    run = opened_run(kind, corpus, settings | {"train.max_steps": 2}, source, kind, storage)
+    train_until(run)
+    return best_model(run.folder), run.folder.location.path
 
 
 def dictionary_of(source, corpus, storage):
     settings = {"model.size": 8, "model.active": 2, "model.max_rows": 200}
-    return trained("dictionary", settings, corpus, storage, source)
+    return trained("dictionary", settings, corpus, storage, source)[0]
 
 
 def tiny_transformer(folder):
@@ -90,28 +85,23 @@ def tiny_transformer(folder):
 
 def main(out, scratch):
     textnets.prepare(write_jsonl(scratch / "reviews.jsonl", synthetic_reviews(80)), out / "corpus")
-    corpus, storage, models = Corpus.open(out / "corpus"), Location.of(scratch), {}
+    corpus, storage, models = out / "corpus", scratch, {}
     for kind, overrides in RECIPES.items():
-        budget = {"train.max_steps": 2, "train.checkpoint_every": 2, "train.batch_size": 4}
-        settings = load_settings(kind, overrides | budget)
-        job = Job.of(settings, corpus, storage)
-        folder = RunFolder.new(storage, kind, kind="train", **job.record(storage))
-        list(job.run(folder, WorkerGroup(torch.device("cpu"))))
-        models[kind] = best_model(folder)
+        budget = {"train.checkpoint_every": 2, "train.batch_size": 4}
+        models[kind], folder = trained(kind, overrides | budget, corpus, storage)
         if kind == "char-mlstm":
-            shutil.copytree(folder.location.path, out / "run")
+            shutil.copytree(folder, out / "run", ignore=shutil.ignore_patterns("*.lock"))
     reader = models["char-lstm"]
-    models["probed"] = bundle.Model(
-        reader._settings, UnitClassifier(reader._network, "last_cell", 2), None, "ab"
-    )
+    probed = Settings(UnitClassifierSettings(vars(reader._settings.model), "last_cell"))
+    models["probed"] = bundle.Model(probed, probed.build(None, 2), None, "ab")
     models["dictionary"] = dictionary_of(reader, corpus, storage)
     models["hf-dictionary"] = dictionary_of(tiny_transformer(scratch / "tiny"), corpus, storage)
     textnets.prepare(tagged_texts(30), out / "corpus-of-sets", multi_label=True)
-    settings = RECIPES["token-densenet"] | {"features.encoder": "source", "train.multi_label": True}
-    sets = Corpus.open(out / "corpus-of-sets")
-    models["sets-with-encoder"] = trained("token-densenet", settings, sets, storage, reader)
+    settings = RECIPES["token-densenet"] | {"features.encoder": "source"}
+    sets = out / "corpus-of-sets"
+    models["sets-with-encoder"] = trained("token-densenet", settings, sets, storage, reader)[0]
     for name, model in models.items():
-        for file, content in bundle.to_files(model).items():
+        for file, content in (bundle.learned_file(model) | bundle.to_files(model)).items():
             (Location.of(out) / "models" / name / file).write_bytes(content)
     (out / "answers.json").write_text(json.dumps({name: answers(m) for name, m in models.items()}))
     for file in out.rglob("*.json"):  # the paths of the machine that made them

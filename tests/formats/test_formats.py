@@ -2,11 +2,9 @@
 
 import json
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
-import torch
 
 import textnets
 from tests.formats.make_samples import answers
@@ -16,9 +14,7 @@ from textnets.corpus.manifest import Corpus
 from textnets.corpus.shards import SPLITS
 from textnets.corpus.synthetic import synthetic_reviews
 from textnets.io.storage import Location
-from textnets.training.job import Job, best_model
-from textnets.training.run_folder import RunFolder
-from textnets.training.worker_group import WorkerGroup
+from textnets.runs.folder import RunFolder
 
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("v*")), ids=lambda path: path.name)
@@ -28,7 +24,7 @@ def sample(request, tmp_path):
 
 def test_the_corpus_opens_whole(sample):
     found = [
-        (r["text"], r["label"], r["rating"])
+        (r.text, r.label, r.rating)
         for s in SPLITS
         for r in Corpus.open(sample / "corpus").records(s)
     ]
@@ -37,7 +33,7 @@ def test_the_corpus_opens_whole(sample):
 
 def test_the_corpus_of_label_sets_opens_whole():
     corpus, table = Corpus.open(Path(__file__).parent / "v2/corpus-of-sets"), tagged_texts(30)
-    found = {r["text"]: r["text_labels"] for split in SPLITS for r in corpus.records(split)}
+    found = {r.text: r.text_labels for split in SPLITS for r in corpus.records(split)}
     assert corpus.multi_label and found == dict(zip(table["text"], table["labels"], strict=True))
 
 
@@ -58,17 +54,17 @@ def test_models_give_the_answers_they_gave(folder, expected):
     assert answers(textnets.load(folder)) == pytest.approx(expected, abs=1e-4)
 
 
-def test_the_checkpoint_trains_on(sample):
-    folder = RunFolder(Location.of(sample / "run"))
-    before, settings = folder.checkpoints.history(), best_model(folder)._settings
-    longer = replace(settings, train=replace(settings.train, max_steps=4))
-    _hardware, *reports = list(
-        Job(longer, Corpus.open(sample / "corpus"), None).run(
-            folder, WorkerGroup(torch.device("cpu"))
-        )
+def test_a_run_resumes_as_it_began(sample, tmp_path):
+    folder = RunFolder(Location.of(shutil.copytree(sample / "run", tmp_path / "runs/char-mlstm/1")))
+    before, began = folder.checkpoints.history(), folder.record().values
+    given = {key: began[key] for key in began if key.startswith("model.")}
+    given |= {"train.max_steps": 4, "train.checkpoint_every": 2}
+    result = textnets.train(
+        "char-mlstm", sample / "corpus", "char-mlstm", settings=given, storage=tmp_path, resume=True
     )
-    assert reports[:2] == before
-    assert reports[-1].metrics["val_bits_per_byte"] < before[-1].metrics["val_bits_per_byte"]
+    assert result["resumed_from_step"] == 2 and folder.checkpoints.history()[:2] == before
+    assert result["metrics"]["val_bits_per_byte"] < before[-1].metrics["val_bits_per_byte"]
+    assert textnets.load(result["model"])._settings.flat() == began | {"train.max_steps": 4}
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,7 @@ def folder(tmp_path):
 
 def read(path, **options):
     tally, (reading,) = Tally(), plan_reading([path], ReadOptions(**options))
-    return [example.text for example in reading.examples(tally)], tally
+    return [example.text for example in tally.examples(reading)], tally
 
 
 @pytest.mark.parametrize("name", FORMATS)

@@ -15,7 +15,7 @@ import textnets
 from tests.support import ROOT, same_tensors, same_weights
 from textnets.corpus.manifest import Corpus
 from textnets.io.storage import Location
-from textnets.training.run_folder import RunFolder
+from textnets.runs.folder import RunFolder
 
 pytestmark = pytest.mark.integration
 SCRIPT = """
@@ -65,7 +65,7 @@ def test_the_checkpoint_before_is_used(sample, cut_short):
     cut_short(
         "from textnets.training.checkpoints import *",
         "saved = Checkpoints(Location.of('run/checkpoints'))\n"
-        "old, x = saved.latest(); saved.save(x, [*old, Report(3, old[-1].metrics, True)], 'loss')",
+        "old, x = saved.latest(); saved.save(x, [*old, Report(3, old[-1].metrics, True)], None)",
     )
     assert checkpoints.latest()[0] == history and same_tensors(checkpoints.latest()[1], tensors)
 

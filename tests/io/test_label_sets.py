@@ -33,8 +33,8 @@ FILES = {
 def sets_in(folder):
     corpus = Corpus.open(folder)
     rows = [row for split in SPLITS for row in corpus.records(split)]
-    assert len(rows) == corpus.manifest["rows"] == len({row["text"] for row in rows})
-    return {row["text"]: row["text_labels"] for row in rows}
+    assert len(rows) == corpus.manifest.rows == len({row.text for row in rows})
+    return {row.text: row.text_labels for row in rows}
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -77,6 +77,6 @@ def test_a_published_split_keeps_its_rows_and_their_own_labels(tmp_path):
             archive.writestr(f"n/{name}", text)
     outcome = run("prepare", tmp_path / "news.zip", "--out", tmp_path / "c", "--multi-label")
     corpus = Corpus.open(tmp_path / "c")
-    assert [row["text_labels"] for row in corpus.records("test")] == [["oil", "tin"]]
+    assert [row.text_labels for row in corpus.records("test")] == [["oil", "tin"]]
     assert corpus.pooled().labels("train") == {"oil": 1, "gas": 1, "gold": 1}
     assert "no model can predict them: 'tin'" in outcome.err

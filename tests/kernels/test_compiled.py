@@ -15,7 +15,7 @@ from textnets.kernels.compiled.steps import CompiledSteps
 from textnets.kernels.precision import relative_error
 from textnets.kernels.steps import Steps
 from textnets.kernels.window import compiled_window
-from textnets.models.densenet import COMPILED, DenseNet, DenseNetSettings
+from textnets.models.classifiers.densenet import COMPILED, DenseNet, DenseNetSettings
 
 # Not `why_not_compiled`, so that a mistake in the C files fails these tests.
 pytestmark = pytest.mark.skipif(
@@ -87,7 +87,7 @@ def test_a_large_mean_costs_the_variance_no_digits():
 
 def densenet_step(model, path, x):
     model = copy.deepcopy(model).to(x.dtype)
-    model.use_path(path)
+    model.use_implementation(path)
     scores = model(x)
     loss = model.loss(scores, torch.arange(len(x)) % 4)
     return [scores, *torch.autograd.grad(loss, list(model.parameters())), *model.buffers()]
@@ -101,7 +101,7 @@ def test_the_densenet_matches_the_reference(fraction):
             parameter.data += 0.3 * torch.randn_like(parameter)
     x = torch.randn(9, 61)
     found = densenet_step(model, COMPILED, x)
-    assert max(map(relative_error, found, densenet_step(model, reference.PATH, x.double()))) < 1e-4
+    assert max(map(relative_error, found, densenet_step(model, reference.NAME, x.double()))) < 1e-4
 
 
 @pytest.mark.parametrize("kind", ["char-lstm", "char-mlstm"])
@@ -119,11 +119,19 @@ def test_the_number_of_threads_changes_no_bit(kind, monkeypatch):
 @pytest.mark.parametrize("compiler", ["false", "no-such-compiler"])
 def test_without_a_working_compiler_the_portable_paths_train(compiler):
     script = """
-from textnets.bench.workloads import bench
+from textnets.bench.timing import bench
 small = {"model.num_units": 8, "train.batch_size": 2}
-print(bench("lstm", small, 0)["kernel_path"], bench("mlstm", small, 0)["kernel_path"], sep=", ")
-print(bench("densenet", {"model.blocks": 1, "model.layers": 1}, 0)["kernel_path"])
+print(bench("lstm", small, 0).kernel_path, bench("mlstm", small, 0).kernel_path, sep=", ")
+print(bench("densenet", {"model.blocks": 1, "model.layers": 1}, 0).kernel_path)
 """
     environment = os.environ | {"CC": compiler, "CUDA_VISIBLE_DEVICES": ""}
     said = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
     assert said.splitlines() == ["oneDNN LSTM, hand-written backward", "fused dense blocks"]
+
+
+def test_a_compiler_that_fails_in_latin_1_is_quoted(tmp_path, monkeypatch):
+    (compiler := tmp_path / "cc").write_bytes(b"#!/bin/sh\necho '\xe9chec fatal' >&2\nexit 1\n")
+    compiler.chmod(0o755)
+    monkeypatch.setenv("CC", str(compiler))
+    monkeypatch.setattr(library, "library", library.library.__wrapped__)
+    assert library.why_not_compiled.__wrapped__() == "\ufffdchec fatal"

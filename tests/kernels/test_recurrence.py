@@ -7,8 +7,13 @@ import pytest
 import torch
 
 from textnets.kernels.precision import relative_error
-from textnets.kernels.window import portable_window, reference_window, vendor_window, window_paths
-from textnets.models.lm_network import CharLM, CharLMSettings
+from textnets.kernels.window import (
+    portable_window,
+    reference_window,
+    vendor_window,
+    window_implementations,
+)
+from textnets.models.lstm.network import CharLM, CharLMSettings
 
 
 def window_inputs(kind, units=19, steps=11, device="cpu", lanes=5):
@@ -85,7 +90,7 @@ def test_triton_gates_compile_without_a_card(name, dtype, capability):
 @pytest.mark.parametrize("kind", ["char-lstm", "char-mlstm"])
 def test_every_gpu_path_matches_the_reference(kind):
     inputs = window_inputs(kind, 128, 32, "cuda")
-    for name, build in window_paths(inputs[0].device, kind == "char-mlstm").items():
+    for name, build in window_implementations(inputs[0].device, kind == "char-mlstm").items():
         with torch.autocast("cuda", torch.bfloat16, cache_enabled=False):
             kernel = build(inputs)
         assert worst_error(kernel, inputs, bf16=True) < 2e-2, name

@@ -5,10 +5,11 @@ import numpy as np
 from tests.support import untrained
 from textnets.bundle import probeable_of
 from textnets.models.probeable import Activations, Probeable, Site
-from textnets.probing.atlas import Atlas
+from textnets.probing.atlas import AtlasBuilder
 from textnets.probing.documents import Document
 from textnets.probing.naming import distinctive, strings_at
 from textnets.probing.peaks import Peaks, read_peaks
+from textnets.records import to_json
 
 ANIMALS = ("cat", "dog", "emu")
 
@@ -26,7 +27,7 @@ class AnimalCounts(Probeable):
 
 def atlas_of(model, site, documents):
     peaks = Peaks.join([read_peaks(model, site, part) for part in (documents[:7], documents[7:])])
-    return Atlas(model, site, documents, peaks).describe()["units"]
+    return to_json(AtlasBuilder(model, site, documents, peaks).build().units)
 
 
 def test_a_unit_is_named_counted_and_linked():

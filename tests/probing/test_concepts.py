@@ -8,9 +8,9 @@ from textnets.io.readers.sources import Source
 from textnets.io.readers.treebanks import read_conllu
 from textnets.io.storage import Location
 from textnets.probing import concepts
-from textnets.probing.concepts import character_tags, targets_of
+from textnets.probing.concepts import character_tags, concept_named, targets_of
 from textnets.probing.documents import Document, tagged_document
-from textnets.probing.rows import Rows
+from textnets.probing.rows import ProbeRows
 
 BYTE_MODEL = probeable_of(untrained())
 CONLLU = """# newdoc id = 1
@@ -40,8 +40,8 @@ def test_tags_follow_bytes_through_clean_up(tmp_path):
 
 def test_a_pattern_marks_the_bytes_that_the_model_reads():
     sample = documents([("é &quot;字&quot;\nx", None, None)])
-    rows = Rows.of_positions(BYTE_MODEL, sample, 10**6, 0)
-    (target,) = targets_of('regex:"[^"]*"', sample, rows)
+    rows = ProbeRows.of_positions(BYTE_MODEL, sample, 10**6, 0)
+    (target,) = targets_of(concept_named('regex:"[^"]*"'), sample, rows)
     marked = rows.position[(target.y == 1) & (rows.document == 3)]
     assert bytes(np.frombuffer(sample[3].framed, np.uint8)[marked]).decode() == '"字"'
     assert (rows.byte == rows.position - 2).all()
@@ -58,28 +58,35 @@ def test_a_pattern_marks_the_bytes_that_the_model_reads():
 )
 def test_sentiment(values, expected):
     sample = documents([("text", *value) for value in values])
-    assert targets_of("sentiment", sample, None)[0].y[: len(values)].tolist() == expected
+    assert (
+        targets_of(concept_named("sentiment"), sample, None)[0].y[: len(values)].tolist()
+        == expected
+    )
 
 
 def test_each_label_stands_against_the_rest():
     sample = documents([("text", label, None) for label in "abc"])
-    assert [target.name for target in targets_of("label", sample, None)] == [
+    assert [target.name for target in targets_of(concept_named("label"), sample, None)] == [
         "label:a",
         "label:b",
         "label:c",
     ]
     with pytest.raises(UserError, match="--rating-column"):
-        targets_of("sentiment", sample, None)
+        targets_of(concept_named("sentiment"), sample, None)
 
 
 def test_copies_that_disagree_about_sentiment_are_left_out():
     torn = Document.of("text", None, 1).merged(Document.of("text", None, 5))
     sample = [torn, *documents([("text", None, 1), ("text", None, 5)])]
-    assert targets_of("sentiment", sample, None)[0].y[:3].tolist() == [-1, 0, 1]
+    assert targets_of(concept_named("sentiment"), sample, None)[0].y[:3].tolist() == [-1, 0, 1]
 
 
 def test_a_pattern_that_would_never_end_is_stopped(monkeypatch):
     monkeypatch.setattr(concepts, "PATTERN_SECONDS", 0.2)
     sample = documents([("many words " * 500 + ". ?", None, None)])
     with pytest.raises(UserError, match="still matching"):
-        targets_of(r"regex:(\w+\s?)+\?", sample, Rows.of_positions(BYTE_MODEL, sample, 100, 0))
+        targets_of(
+            concept_named(r"regex:(\w+\s?)+\?"),
+            sample,
+            ProbeRows.of_positions(BYTE_MODEL, sample, 100, 0),
+        )

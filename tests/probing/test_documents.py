@@ -9,14 +9,17 @@ from tests.support import write_jsonl
 from textnets.corpus.manifest import Corpus
 from textnets.corpus.splitting import TEST
 from textnets.io.readers.options import ReadOptions
-from textnets.probing.concepts import targets_of
-from textnets.probing.documents import Sampler, from_corpus, from_files
+from textnets.probing.concepts import concept_named, concepts_named, sampler_for, targets_of
+from textnets.probing.documents import from_corpus, from_files
 
 
 @pytest.fixture(params=["file", "corpus"])
 def sample(request, tmp_path):
     def of(rows, limit, concept="label"):
-        file, sampler = write_jsonl(tmp_path / "rows.jsonl", rows), Sampler([concept], 0)
+        file, sampler = (
+            write_jsonl(tmp_path / "rows.jsonl", rows),
+            sampler_for(concepts_named([concept]), 0),
+        )
         if request.param == "file":
             return from_files([file], ReadOptions(), limit, sampler)
         corpus = textnets.prepare(file, tmp_path / "corpus")["corpus"]
@@ -35,7 +38,7 @@ def test_a_text_is_a_yes_for_each_of_its_labels_and_never_also_a_no(sample):
     rows = [{"text": f"text {at}", "label": "abc"[at % 3]} for at in range(400)]
     documents = sample(rows + [row | {"label": "c"} for row in rows[:100]], 10_000)
     numbers = np.array([int(d.text[5:]) for d in documents])
-    a, _, c = targets_of("label", documents, None)
+    a, _, c = targets_of(concept_named("label"), documents, None)
     assert (a.y == (numbers % 3 == 0)).all() and (
         c.y == ((numbers % 3 == 2) | (numbers < 100))
     ).all()
@@ -51,15 +54,24 @@ def test_a_rare_class_is_well_represented(sample):
 
 def test_training_rows_are_never_scored(reviews, tmp_path):
     corpus = Corpus.open(textnets.prepare(reviews, tmp_path, test_fraction=0)["corpus"])
-    documents = from_corpus(corpus, 10_000, Sampler(["label"], 0))
+    documents = from_corpus(corpus, 10_000, sampler_for(concepts_named(["label"]), 0))
     scored = {d.raw for d in documents if d.split == TEST}
-    assert len(scored) > 50 and not scored & {row["text"] for row in corpus.records("train")}
+    assert len(scored) > 50 and not scored & {row.text for row in corpus.records("train")}
     assert {d.split for d in documents} == {0, 1, 2}
 
 
 def test_files_beside_a_treebank_are_read_or_named(reviews, tmp_path, caplog):
     (treebank := tmp_path / "a.conllu").write_text(CONLLU)
-    both = from_files([treebank, reviews], ReadOptions(), 50, Sampler(["pos", "sentiment"], 0))
+    both = from_files(
+        [treebank, reviews], ReadOptions(), 50, sampler_for(concepts_named(["pos", "sentiment"]), 0)
+    )
     assert Counter(bool(d.tags) for d in both) == {True: 1, False: 49}
-    assert len(from_files([treebank, reviews], ReadOptions(), 50, Sampler(["pos"], 0))) == 1
+    assert (
+        len(
+            from_files(
+                [treebank, reviews], ReadOptions(), 50, sampler_for(concepts_named(["pos"]), 0)
+            )
+        )
+        == 1
+    )
     assert f"Leaving out {reviews}" in caplog.text

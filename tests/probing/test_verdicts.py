@@ -8,26 +8,25 @@ from sklearn import metrics
 
 from tests.support import untrained
 from textnets.bundle import probeable_of
-from textnets.models.lm_units import clamp_values
+from textnets.models.lstm.units import clamp_values
 from textnets.probing.activations import Extractor
-from textnets.probing.concepts import Target
+from textnets.probing.concepts import Target, concepts_named
 from textnets.probing.documents import Document
-from textnets.probing.peaks import read_peaks
-from textnets.probing.rows import Rows
+from textnets.probing.rows import ProbeRows
 from textnets.probing.scoring import Scorer
 from textnets.probing.search import Problem
-from textnets.probing.structure import structured_units
 from textnets.probing.study import Study
 from textnets.probing.verdict import investigate
+from textnets.records import to_json
 
 
 def finding_for(x, y, seed=0, **other_sites):
     target = Target(
-        "t", ("no", "yes"), Rows(np.arange(len(y)), np.resize([0, 0, 0, 1, 2, 2], len(y))), y
+        "t", ("no", "yes"), ProbeRows(np.arange(len(y)), np.resize([0, 0, 0, 1, 2, 2], len(y))), y
     )
     noise = np.random.default_rng(99).normal(size=x.shape)
     ngrams = Problem.of(scipy.sparse.csr_matrix(noise[:, :2]), target).fit()
-    return investigate(target, {"f": x} | other_sites, {"f": noise}, ngrams, seed)
+    return to_json(investigate(target, {"f": x} | other_sites, {"f": noise}, ngrams, seed))
 
 
 def noise_and_coins(rows, seed=0):
@@ -48,20 +47,26 @@ def study_planted(flip=False, concepts=("sentiment",)):
         network.w_x.weight[0, 3 * units + unit] = 5
         network.output.bias[[ord("+"), ord("-")]] = 3
         network.output.weight[ord("+"), unit], network.output.weight[ord("-"), unit] = 4, -4
+        # Unit 5 is on at a digit, and keeps nothing.
+        network.embedding[:, 1], network.embedding[list(b"0123"), 1] = -1, 1
+        network.w_x.weight[1], network.w_h.weight[5] = 0, 0
+        network.w_x.weight[:, 5::units], network.w_h.weight[:, 5::units] = 0, 0
+        network.bias[5 : 3 * units : units] = torch.tensor([10, -10, 10])
+        network.w_x.weight[1, 3 * units + 5] = 5
     random, documents = np.random.default_rng(0), []
     for at, liked in enumerate(random.integers(2, size=300)):
         text = "-+"[liked] + " " + "".join(random.choice(list(string.ascii_letters + "0123 "), 60))
         documents.append(
             Document.of(text, None, 5 if liked != flip else 1, [0, 0, 0, 1, 2, 2][at % 6])
         )
-    study = Study(probeable_of(model), documents, concepts, seed=0)
+    study = Study(probeable_of(model), documents, concepts_named(concepts), seed=0)
     study.receive(list(map(Extractor(study.model, study.sites), study.batches())))
     return study
 
 
 def test_a_planted_unit_is_found_and_flips_with_the_labels():
     found, flipped = (
-        s.finding(s.targets[0])[0] for s in (study_planted(), study_planted(flip=True))
+        to_json(s.finding(s.targets[0])[0]) for s in (study_planted(), study_planted(flip=True))
     )
     for finding, sign in ((found, 1), (flipped, -1)):
         assert (finding["verdict"], finding["units"][0], finding["best_unit"]["sign"]) == (
@@ -75,19 +80,13 @@ def test_a_planted_unit_is_found_and_flips_with_the_labels():
         assert finding["unit_curve"][0]["without_best"]["accuracy"] < 0.7
 
 
-def test_without_labels_the_planted_unit_has_the_most_structure():
-    study = study_planted()
-    means = read_peaks(study.model, "word", study.documents).means
-    first = structured_units("word", means, study.documents)[0]
-    assert (first["unit"], first["most"][0][0], first["least"][0][0]) == (11, "+", "-")
-
-
 def test_a_concept_of_single_bytes():
     study = study_planted(concepts=[r"regex:\d"])
-    finding = study.finding(study.targets[0])[0]
+    finding = to_json(study.finding(study.targets[0])[0])
     assert finding["rows"]["unit"] == "bytes"
     assert finding["controls"]["ngrams"]["accuracy"] > 0.99
-    assert finding["verdict"] != "not found"
+    assert finding["all_units"]["auroc"] > 0.95
+    assert (finding["verdict"], finding["units"][0]) == ("single unit", 5)
 
 
 def test_a_spread_concept_is_distributed():
@@ -109,12 +108,12 @@ def test_coin_flips_are_not_found():
 def test_scores_are_scikit_learns_and_intervals_go_by_document():
     x, y = noise_and_coins(400)
     margins = (x[:, 0] + y).round(1) - 0.55
-    scores = Scorer(y, np.arange(400), 0).with_intervals(margins)
+    scores = to_json(Scorer(y, np.arange(400), 0).with_intervals(margins))
     assert scores["auroc"] == pytest.approx(metrics.roc_auc_score(y, margins))
     assert scores["mcc"] == pytest.approx(metrics.matthews_corrcoef(y, margins > 0))
     assert scores["accuracy"] == pytest.approx(metrics.accuracy_score(y, margins > 0))
     tenfold = Scorer(y.repeat(10), np.arange(400).repeat(10), 0).with_intervals(margins.repeat(10))
-    assert tenfold["auroc_interval"] == pytest.approx(scores["auroc_interval"])
+    assert tenfold.auroc_interval == pytest.approx(scores["auroc_interval"])
 
 
 def test_a_fit_that_memorises_is_cut_on_validation():
@@ -122,7 +121,7 @@ def test_a_fit_that_memorises_is_cut_on_validation():
     y = (random.random(1200) < 0.1).astype(int)
     x = np.column_stack([y + random.normal(0, 0.3, 1200), 5 * np.eye(1200)])
     problem = Problem.of(
-        x, Target("t", ("no", "yes"), Rows(np.arange(1200), np.arange(1200) % 3), y)
+        x, Target("t", ("no", "yes"), ProbeRows(np.arange(1200), np.arange(1200) % 3), y)
     )
     assert metrics.matthews_corrcoef(problem.y[2], problem.fit(10).test_margins > 0) > 0.6
 
@@ -139,7 +138,9 @@ def test_dealing_documents_to_batches_keeps_every_row_in_its_place():
     documents = [
         Document.of(f"{at} a" * (1 + at * 7 % 5), "ab"[at % 2], None, at % 3) for at in range(1100)
     ]
-    study = Study(probeable_of(untrained()), documents, [r"regex:\d", "label"], seed=0)
+    study = Study(
+        probeable_of(untrained()), documents, concepts_named([r"regex:\d", "label"]), seed=0
+    )
     study.receive(list(map(Extractor(study.model, study.sites), study.batches())))
     assert len(study.batches()) == 2
     texts = [document.text for document in documents]

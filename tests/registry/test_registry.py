@@ -7,7 +7,10 @@ import pytest
 
 import textnets
 from tests.support import result_of, start, untrained
-from textnets.registry.publishing import promote_if_better, register_alone
+from textnets.models.provenance import CorpusFacts, ValidationFacts
+from textnets.records import to_json
+from textnets.registry.champion import promote_if_better
+from textnets.registry.publishing import register_alone
 from textnets.registry.store import Store
 from textnets.registry.versions import aliases_of
 
@@ -15,10 +18,16 @@ TEXTS = ["The hose is great.", "", "What a plot!"]
 
 
 def scored(bits, corpus="one"):
-    described = {"location": "here", "fingerprint": corpus, "training_rows": 1}
     return untrained(
-        corpus=described, metric="val_bits_per_byte", metrics={"val_bits_per_byte": bits}
+        corpus=CorpusFacts("here", corpus, 1),
+        validation=ValidationFacts(corpus),
+        metric="val_bits_per_byte",
+        metrics={"val_bits_per_byte": bits},
     )
+
+
+def tags_with(score):
+    return {"scored_on": "c", "metric": "val_accuracy", "higher_is_better": "True", "score": score}
 
 
 def test_the_best_checkpoint_is_registered_with_its_story(classifier, corpus):
@@ -35,16 +44,16 @@ def test_the_best_checkpoint_is_registered_with_its_story(classifier, corpus):
 def test_champion_moves_only_to_a_better_score_on_the_same_corpus():
     store = Store.open()
     models = scored(2.0), scored(2.5), scored(1.0, corpus="two"), scored(1.5)
-    results = [register_alone(store, "duel", model, "test") for model in models]
+    results = [to_json(register_alone(store, "duel", model, "test")) for model in models]
     assert [result["champion"] for result in results] == [True, False, False, True]
     assert "at least as good" in results[1]["champion_note"]
     assert (
-        "another corpus" in results[2]["champion_note"]
+        "other rows" in results[2]["champion_note"]
         and "promote duel/3" in results[2]["champion_note"]
     )
 
     assert result_of("models", "promote", "duel/2")["previous"] == 4
-    assert register_alone(store, "duel", scored(2.4), "test")["champion"]
+    assert register_alone(store, "duel", scored(2.4), "test").champion
     assert result_of("models", "promote", "duel", "--rollback")["model"] == "models:/duel/2"
     result_of("models", "promote", "duel/1", "--alias", "stable")
     listed = result_of("models", "list", "duel")["models"]
@@ -65,15 +74,12 @@ def test_runs_that_finish_together_leave_the_best_as_champion():
     store = Store.open()
     for name in (f"race-{attempt}" for attempt in range(5)):
         store.client.create_registered_model(name)
-        tags = [
-            {"corpus": "c", "metric": "val_accuracy", "score": score}
-            for score in ("0.9", "0.7", "0.8", "0.6")
-        ]
+        tags = [tags_with(score) for score in ("0.9", "0.7", "0.8", "0.6")]
         versions = [
             store.client.create_model_version(name, "s3://nowhere", tags=own) for own in tags
         ]
         with ThreadPoolExecutor(4) as pool:
-            list(pool.map(lambda version: promote_if_better(store, version), versions))
+            list(pool.map(lambda version: promote_if_better(store, version, pytest.fail), versions))
         assert aliases_of(store, name) == {"champion": "1"}
 
 
@@ -81,14 +87,12 @@ def test_a_late_bid_does_not_trust_a_champion_whose_own_bid_is_open():
     store = Store.open()
     store.client.create_registered_model("late")
     best, slow, late = (
-        store.client.create_model_version(
-            "late", "s3://nowhere", tags={"corpus": "c", "metric": "val_accuracy", "score": score}
-        )
+        store.client.create_model_version("late", "s3://nowhere", tags=tags_with(score))
         for score in ("0.9", "0.6", "0.8")
     )
-    promote_if_better(store, best)
+    promote_if_better(store, best, pytest.fail)
     store.client.set_registered_model_alias("late", "champion", slow.version)  # its first move
-    assert "still version 1" in promote_if_better(store, late)
+    assert "still version 1" in promote_if_better(store, late, pytest.fail)
     assert aliases_of(store, "late") == {"champion": "1"}
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tests.support import wait_for
 from textnets.features.ragged import Ragged, Shards
-from textnets.training.batches import ByteLanes, Prefetcher, RowBatches
+from textnets.training.batches import ByteBatches, Prefetcher, RowBatches
 
 SIZES = st.lists(st.integers(1, 40), min_size=1, max_size=4)
 
@@ -23,16 +23,16 @@ def byte_shards(sizes):
 
 @given(SIZES, st.integers(1, 6), st.integers(1, 9))
 def test_each_lane_continues_from_batch_to_batch(sizes, lanes, length):
-    stream = ByteLanes(byte_shards(sizes), lanes, length, seed=1)
+    stream = ByteBatches(byte_shards(sizes), lanes, length, seed=1)
     batches = [stream.batch(number) for number in range(12)]
     for batch, following in pairwise(batches):
         assert (batch[:, -1] == following[:, 0]).all()
-    one_long_window = ByteLanes(byte_shards(sizes), lanes, 12 * length, seed=1).batch(0)
+    one_long_window = ByteBatches(byte_shards(sizes), lanes, 12 * length, seed=1).batch(0)
     assert (np.hstack([batch[:, :-1] for batch in batches]) == one_long_window[:, :-1]).all()
 
 
 def test_lanes_are_running_text_and_cover_all_of_it():
-    epoch = ByteLanes(byte_shards([100]), 4, 24, seed=0).batch(0)
+    epoch = ByteBatches(byte_shards([100]), 4, 24, seed=0).batch(0)
     assert (np.diff(epoch.astype(int)) == 1).all()
     assert sorted(epoch.flat) == list(range(100))
 

@@ -11,13 +11,15 @@ from textnets.corpus.synthetic import synthetic_reviews
 from textnets.errors import RunError
 from textnets.features.ragged import Shards, byte_rows
 from textnets.models.kinds import build_model
-from textnets.training import loop, objectives
+from textnets.training import loop
 from textnets.training.batches import Prefetcher
 from textnets.training.learner import GradientLearner
 from textnets.training.loop import Report, best_report, fit, is_finished
-from textnets.training.objectives import NextByteObjective, validate
+from textnets.training.objectives import validate
 from textnets.training.plan import Plan
-from textnets.training.source import Source
+from textnets.training.source_model import SourceModel
+from textnets.training.tasks import next_byte
+from textnets.training.tasks.next_byte import NextByteObjective
 from textnets.training.worker_group import WorkerGroup
 
 TEXT = byte_rows(frame(review["text"]) for review in synthetic_reviews(200))
@@ -114,7 +116,7 @@ def test_a_classifier_whose_loss_explodes_has_diverged(kind, corpus):
     ],
 )
 def test_running_out_of_memory_names_the_setting(recipe, settings, message, corpus):
-    source = Source("lm", untrained()) if recipe == "dictionary" else None
+    source = SourceModel("lm", untrained()) if recipe == "dictionary" else None
     with pytest.raises(RunError, match=message):
         trained_here(recipe, corpus, settings, source=source)
 
@@ -130,7 +132,7 @@ def test_best_checkpoint_and_patience():
         Report(step, {"val_bits_per_byte": bits}, True)
         for step, bits in enumerate([3, 2, 2.5, 2.2], 1)
     ]
-    assert best_report(history, "val_bits_per_byte").step == 2
+    assert best_report(history, set_up()[1].metric).step == 2
     assert is_finished(history, set_up(patience=2)[1])
     assert not is_finished(history, set_up(patience=3)[1])
 
@@ -169,7 +171,7 @@ def test_the_history_is_scanned_only_after_a_validation(monkeypatch):
 def test_building_batches_ahead_changes_no_bit_even_across_a_resume(monkeypatch):
     whole = set_up(checkpoint_every=7, micro_batch_size=4)
     list(fit(*whole))
-    monkeypatch.setattr(objectives, "ahead_of_gpu", lambda build, _: Prefetcher(build))
+    monkeypatch.setattr(next_byte, "ahead_of_gpu", lambda build, _: Prefetcher(build))
     first, second = (set_up(checkpoint_every=7, micro_batch_size=4) for _ in range(2))
     history = list(itertools.islice(fit(*first), 7))
     second[0].restore(first[0].state())

@@ -11,15 +11,15 @@ from textnets.features.featurizer import FeatureSettings
 from textnets.features.fitting.featurizers import fit_mean_vectors
 from textnets.io.readers.options import ReadOptions
 from textnets.io.readers.tally import Tally
-from textnets.models.densenet import DenseNet, DenseNetSettings
-from textnets.models.lm_network import CharLM, CharLMSettings
+from textnets.models.classifiers.densenet import DenseNet, DenseNetSettings
+from textnets.models.lstm.network import CharLM, CharLMSettings
 
 pytestmark = pytest.mark.integration
 STEPS = 200
 
 
 def examples(path):
-    return list(plan_reading([path], ReadOptions())[0].examples(Tally()))
+    return list(Tally().examples(plan_reading([path], ReadOptions())[0]))
 
 
 def losses(model, optimizer, loss_at):

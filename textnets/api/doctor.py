@@ -1,13 +1,13 @@
 """Checking an installation, a cluster or a GPU."""
 
 from functools import partial
-from typing import Any
 
 from textnets.cluster.routing import cluster_is_named
-from textnets.cluster.workers import WorkerSpec
 from textnets.doctor.checklist import Checklist
 from textnets.errors import UserError
 from textnets.io.storage import PathLike
+from textnets.records import Json, to_json
+from textnets.runs.workers import WorkerSpec
 
 
 def _check_models(gpu: bool) -> Checklist:
@@ -24,7 +24,7 @@ def _check_models(gpu: bool) -> Checklist:
         return on_a_worker(partial(check_models, spec.device), spec)
 
 
-def doctor(storage: PathLike | None, gpu: bool = False, cpu: bool = False) -> dict[str, Any]:
+def doctor(storage: PathLike | None, gpu: bool = False, cpu: bool = False) -> Json:
     if gpu and cpu:
         raise UserError("The models are checked on one device at a time. Drop --gpu or --cpu.")
     if gpu or cpu:
@@ -33,4 +33,4 @@ def doctor(storage: PathLike | None, gpu: bool = False, cpu: bool = False) -> di
         from textnets.doctor.setup import check_setup
 
         checks = check_setup(storage).checks
-    return {"ok": all(check["ok"] for check in checks), "checks": checks}
+    return {"ok": all(check.ok for check in checks), "checks": to_json(checks)}

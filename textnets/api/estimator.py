@@ -1,6 +1,8 @@
 """A classifier as a scikit-learn estimator: the one loop, in this process, with no registry."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,9 +12,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from textnets import bundle
 from textnets.api.export import export
-from textnets.cluster.this_process import model_trained_here
-from textnets.config.recipes import flatten, for_corpus, load_settings
+from textnets.config.recipes import flatten
+from textnets.config.spaces import Space
 from textnets.corpus.inputs import listed_inputs, plan_reading
+from textnets.corpus.learned import LEARNED_FILE
 from textnets.corpus.preparing import Preparation, corpus_here
 from textnets.corpus.splitting import BY_HASH
 from textnets.errors import UserError
@@ -20,6 +23,9 @@ from textnets.io.readers.options import ReadOptions
 from textnets.io.storage import Location, PathLike
 from textnets.io.tables import Texts, texts_of
 from textnets.io.temporary import temporary_folder
+from textnets.models.tasks import LABEL
+from textnets.registry.opening import open_source
+from textnets.runs.this_process import model_trained_here
 
 
 class TextClassifier(ClassifierMixin, BaseEstimator):
@@ -80,17 +86,19 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         (reading,) = plan_reading(listed_inputs({"text": texts, "label": labels}), options)
         overrides = {"train.seed": self.random_state} | flatten(self.settings or {})
         overrides |= {"features.encoder": self.encoder} if self.encoder else {}
+        space = Space.of_recipe(self.recipe, overrides)
+        if (kind := space.settings().kind).task is not LABEL:
+            raise UserError(f"{kind.name} is no classifier. Use token-densenet.")
         with temporary_folder() as folder:
             scratch = Location.of(folder)
             job = Preparation(scratch / "c", 0, self.random_state, False, 0, options.multi_label)
             corpus = corpus_here([(BY_HASH, reading)], job)
-            settings = load_settings(self.recipe, for_corpus(overrides, corpus))
-            if not settings.features:
-                raise UserError(f"{settings.kind.name} is no classifier. Use token-densenet.")
-            model = model_trained_here(settings, corpus, scratch)
+            model = model_trained_here(space, corpus, scratch, open_source)
         self._columns = list(map(int, model.labels))  # a class may have had no training row
         model.labels = [names[number] for number in self._columns]
-        model.info["corpus"]["location"] = "texts in memory"
+        assert model._provenance.corpus
+        origin = replace(model._provenance.corpus, location="texts in memory")
+        model._provenance = replace(model._provenance, corpus=origin)
         self.model_ = model
         return self
 
@@ -120,9 +128,12 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     # joblib sends estimators between processes, and a model's files are smaller than its objects.
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
-        return state | ({"model_": bundle.to_files(self.model_)} if "model_" in state else {})
+        if "model_" in state:
+            state["model_"] = bundle.learned_file(self.model_) | bundle.to_files(self.model_)
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if "model_" in state:
             self.model_ = bundle.from_files(state["model_"].__getitem__, "The estimator's model")
+            self.model_._read_learned = partial(bytes, state["model_"].get(LEARNED_FILE, b""))

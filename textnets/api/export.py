@@ -1,7 +1,6 @@
 """Writing a model as a folder."""
 
 import re
-from typing import Any
 
 from textnets import bundle
 from textnets.errors import UserError
@@ -14,7 +13,7 @@ _FILE_NAME = re.compile(
 )
 
 
-def export(model: PathLike | bundle.Model, out: PathLike, overwrite: bool) -> dict[str, Any]:
+def export(model: PathLike | bundle.Model, out: PathLike, overwrite: bool) -> dict[str, str]:
     folder = Location.of(out)
     if _FILE_NAME.fullmatch(folder.name):
         raise UserError(
@@ -23,7 +22,7 @@ def export(model: PathLike | bundle.Model, out: PathLike, overwrite: bool) -> di
             "of it. Give a name without that ending, or serve the model through MLflow."
         )
     opened = open_model(model)
-    files = bundle.to_files(opened.model)
+    files = bundle.learned_file(opened.model) | bundle.to_files(opened.model)
     claim_folder(folder, list(files), overwrite)
     write_together(folder, files)
     return {"model": opened.name, "out": str(folder)}

@@ -3,11 +3,13 @@
 import logging
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from textnets.bundle import probeable_of, steering_of
 from textnets.errors import UserError
 from textnets.io.storage import PathLike
+from textnets.models.provenance import StoredFinding
+from textnets.records import Json
 from textnets.registry.opening import NamedModel, open_model
 
 logger = logging.getLogger(__name__)
@@ -19,15 +21,15 @@ class Clamp(NamedTuple):
     site: str | None = None  # where a probe found the unit
 
 
-def _site_of(opened: NamedModel, finding: dict[str, Any]) -> str | None:
+def _site_of(opened: NamedModel, finding: StoredFinding) -> str | None:
     """An older finding did not record its site, which matters only if the model has layers."""
-    if "site" in finding:
-        return finding["site"]
+    if finding.site:
+        return finding.site
     units = probeable_of(opened.model)
     first, *others = map(units.steering, units.sites)
     if any(other != first for other in others):
         raise UserError(
-            f"The finding for {finding['concept']} does not say in which layer its unit lies. "
+            f"The finding for {finding.concept} does not say in which layer its unit lies. "
             f"Probe {opened.name} again, or give its unit as --site SITE --clamp UNIT=VALUE."
         )
     return None
@@ -55,9 +57,9 @@ def _clamp(opened: NamedModel, assignment: str) -> Clamp:
             pass
         raise UserError(f"--clamp {assignment}: a unit is held at a number, as in {name}=1.5.")
     choices = {
-        f"{finding['concept'].removesuffix(f':{side}')}={side}": (finding, held)
-        for finding in opened.model.info.get("findings", [])
-        for side, held in finding["clamps"].items()
+        f"{finding.concept.removesuffix(f':{side}')}={side}": (finding, held)
+        for finding in opened.model._provenance.findings
+        for side, held in finding.clamps.items()
     }
     if assignment not in choices:
         found = f"The probe's findings allow: {', '.join(choices)}." if choices else ""
@@ -66,11 +68,11 @@ def _clamp(opened: NamedModel, assignment: str) -> Clamp:
             + (found or f"Find a unit first: textnets probe {opened.name} --concept sentiment ...")
         )
     finding, held = choices[assignment]
-    if finding["verdict"] != "single unit":
+    if finding.verdict != "single unit":
         logger.warning(
-            "The verdict on %s was %r, so one unit may change little.", name, finding["verdict"]
+            "The verdict on %s was %r, so one unit may change little.", name, finding.verdict
         )
-    return Clamp(finding["units"][0], held, _site_of(opened, finding))
+    return Clamp(finding.units[0], held, _site_of(opened, finding))
 
 
 def generate(
@@ -81,7 +83,7 @@ def generate(
     temperature: float,
     seed: int,
     site: str | None = None,
-) -> dict[str, Any]:
+) -> Json:
     opened = open_model(model)
     steering_of(opened.model, site)
     held = [_clamp(opened, assignment) for assignment in clamps]

@@ -4,19 +4,20 @@ import itertools
 import re
 from typing import Any
 
-from textnets.api.prepare import summarise_corpus
 from textnets.corpus.inputs import Paths, as_paths, plan_reading
 from textnets.corpus.manifest import Corpus
 from textnets.corpus.shards import holds_shards
 from textnets.io.readers.options import ReadOptions
 from textnets.io.readers.tally import Tally
 from textnets.io.storage import Location, PathLike
+from textnets.records import Json, to_json
+from textnets.stages.prepare import CorpusSummary
 
 SAMPLE_ROWS = 5
 MODEL_SCHEMES = ("models:/", "hf:")
 
 
-def _inspect_model(reference: PathLike) -> dict[str, Any]:
+def _inspect_model(reference: PathLike) -> Json:
     from textnets.bundle import probeable_of
     from textnets.registry.opening import open_model
 
@@ -40,9 +41,9 @@ def _inspect_model(reference: PathLike) -> dict[str, Any]:
     } | model.info
 
 
-def _inspect_files(paths: list[PathLike], options: ReadOptions) -> dict[str, Any]:
+def _inspect_files(paths: list[PathLike], options: ReadOptions) -> Json:
     tally, readings = Tally(), plan_reading(paths, options)
-    examples = (example for reading in readings for example in reading.examples(tally))
+    examples = (example for reading in readings for example in tally.examples(reading))
     sample = [example._asdict() for example in itertools.islice(examples, SAMPLE_ROWS)]
     for _ in examples:
         pass
@@ -57,13 +58,13 @@ def _inspect_files(paths: list[PathLike], options: ReadOptions) -> dict[str, Any
     }
 
 
-def inspect(targets: Paths, **read_options: Any) -> dict[str, Any]:
+def inspect(targets: Paths, **read_options: Any) -> Json:
     """How files are read, or what a corpus or a model holds."""
     paths = as_paths(targets)
     if len(paths) == 1 and not str(paths[0]).startswith(MODEL_SCHEMES):
         location = Location.of(paths[0])
         if holds_shards(location):
-            return summarise_corpus(Corpus.open(location))
+            return to_json(CorpusSummary.of(Corpus.open(location)))
     if len(paths) == 1 and _names_a_model(str(paths[0])):
         return _inspect_model(paths[0])
     return _inspect_files(paths, ReadOptions(**read_options))

@@ -1,20 +1,20 @@
 """Managing the registry."""
 
 import re
-from typing import Any
 
 from textnets.errors import UserError
 from textnets.io.storage import Location, PathLike
+from textnets.records import Json, to_json
 from textnets.registry.store import Store, check_name
 from textnets.registry.versions import list_versions, move_alias, previous_holder, resolve
 
 
-def list_models(name: str | None = None) -> dict[str, Any]:
+def list_models(name: str | None = None) -> Json:
     with (store := Store.open()).explaining_failure():
-        return {"models": list_versions(store, name)}
+        return {"models": to_json(list_versions(store, name))}
 
 
-def promote(model: str, alias: str, rollback: bool) -> dict[str, Any]:
+def promote(model: str, alias: str, rollback: bool) -> Json:
     store = Store.open()
     names_version = re.search(r"[@/]", model.removeprefix("models:/"))
     if rollback == bool(names_version):
@@ -33,30 +33,27 @@ def promote(model: str, alias: str, rollback: bool) -> dict[str, Any]:
     }
 
 
-def register(folder: PathLike, name: str | None) -> dict[str, Any]:
+def register(folder: PathLike, name: str | None) -> Json:
     """A model's folder, or the best checkpoint in a run's or a sweep's."""
     from textnets.bundle import DESCRIPTION
-    from textnets.registry.finishing import register_run
+    from textnets.registry.finishing import register_folder, register_run
     from textnets.registry.opening import open_model
-    from textnets.registry.publishing import register_alone
 
     location = Location.of(folder)
     if not (location / DESCRIPTION).is_file():
         if name:
             raise UserError(f"{location} is not a model's folder. A run keeps its own --name.")
-        return register_run(folder)
+        return to_json(register_run(folder))
     check_name(name := name or location.name)
-    model = open_model(location).model
-    registered = register_alone(Store.open(), name, model, "register")
-    return registered | {"kind": model.kind, "metrics": model.info.get("metrics", {})}
+    return to_json(register_folder(Store.open(), name, open_model(location).model))
 
 
-def import_openai(folder: PathLike, name: str) -> dict[str, Any]:
+def import_openai(folder: PathLike, name: str) -> Json:
     from textnets.bundle import Model
-    from textnets.models.openai_weights import read_openai_weights
+    from textnets.models.lstm.openai_weights import read_openai_weights
     from textnets.registry.publishing import register_alone
 
     check_name(name)
     weights = Location.of(folder)
     model = Model(*read_openai_weights(lambda file: (weights / file).read_bytes(), str(weights)))
-    return register_alone(Store.open(), name, model, "import-openai")
+    return to_json(register_alone(Store.open(), name, model, "import-openai"))

@@ -1,154 +1,19 @@
-"""Predictions and embeddings for each row of the user's files."""
+"""Predictions and embeddings for each row of the user's data."""
 
-import itertools
-import logging
-import re
-from collections.abc import Callable, Container, Generator, Iterable, Sequence
-from contextlib import closing
-from functools import partial
 from typing import Any
 
-from textnets.bundle import Model, classifier_of, document_site, needs_transformers, probeable_of
-from textnets.cluster.inference import Inference
-from textnets.cluster.routing import SMALL_INPUT_BYTES
-from textnets.corpus.framing import clean
-from textnets.corpus.inputs import listed_inputs, plan_reading, require_apart, size_up_to
-from textnets.errors import UserError
-from textnets.io.progress import progress_count
-from textnets.io.readers.examples import Reading
-from textnets.io.readers.json_records import Malformed
+from textnets.bundle import Model
 from textnets.io.readers.options import ReadOptions
-from textnets.io.readers.parquet import Times, parquet_schema
-from textnets.io.readers.records import Raw, fields_of, remains_of
-from textnets.io.readers.tally import BLANK, Tally
-from textnets.io.storage import Location, PathLike, claim_file
+from textnets.io.storage import PathLike
 from textnets.io.tables import Texts, texts_of
-from textnets.io.writers import Columns, Rows, write_rows, writer_for
-from textnets.models.unit_classifier import Pooling
-from textnets.registry.opening import open_model
-
-logger = logging.getLogger(__name__)
-
-Compute = Callable[[Model, list[str]], Rows]
-_ADDED = re.compile(r"(prediction|score)(_\d+)?|embedding|past_context|(textnets_)*error")
-ERROR = "error"
-PAST_CONTEXT = "past_context"  # and so read in windows
-Chunk = tuple[None, Reading, list[Raw]]
+from textnets.records import Json
+from textnets.stages import annotate
+from textnets.stages.annotate import Annotated, Answering
 
 
-def _predictions(options: dict[str, Any], model: Model, texts: list[str]) -> Rows:
-    """A blank text gets no label, since the model would give one with confidence."""
-    rows = model.predict(texts, **options)
-    return [
-        row if text.strip() else dict.fromkeys(row) | {ERROR: BLANK}
-        for row, text in zip(rows, texts, strict=True)
-    ]
-
-
-def _embeddings(site: str, model: Model, texts: list[str]) -> Rows:
-    rows: Rows = [{"embedding": units} for units in model.embed(texts, site=site)]
-    if needs_transformers(model) and not model.labels:
-        too_long = probeable_of(model).texts_past_context
-        for row, text in zip(rows, texts, strict=True):
-            row[PAST_CONTEXT] = too_long([clean(text)]) > 0
-    return rows
-
-
-def _free_name(name: str, prefix: str, taken: Container[str]) -> str:
-    return _free_name(prefix + name, prefix, taken) if name in taken else name
-
-
-def _annotate(
-    compute: Compute, model: Model, chunk: Chunk
-) -> tuple[Rows, str, list[tuple[int, str]]]:
-    """A row that cannot be read keeps its place and its cells, with the reason as its `error`."""
-    _, reading, records = chunk
-    rows, texts, added = [], {}, {}
-    for at, (_, content) in enumerate(records):
-        fields = fields_of(reading.layout, content)
-        text = fields if isinstance(fields, Malformed) else reading.text_of(fields)
-        rows.append(
-            remains_of(reading.layout, content) if isinstance(fields, Malformed) else fields
-        )
-        if isinstance(text, Malformed):
-            added[at] = {ERROR: str(text)}
-        else:
-            texts[at] = text
-    *computed, example = compute(model, [*texts.values(), "any text"])
-    added |= dict(zip(texts, computed, strict=True))
-    given = {*reading.layout.names, *(name for row in rows for name in row)}
-    renamed = {name: _free_name(name, "input_", {*given, name}) for name in given & {*example}}
-    flagged = []
-    for at, (line, _) in enumerate(records):
-        if reason := added[at].pop(ERROR, None):
-            flagged.append((line, reason))
-            added[at][_free_name(ERROR, "textnets_", given)] = f"line {line}: {reason}"
-        rows[at] = {renamed.get(name, name): x for name, x in rows[at].items()} | added[at]
-    return rows, reading.name, flagged
-
-
-def _annotator(compute: Compute, model: Model) -> Callable[[Chunk], Any]:
-    return partial(_annotate, compute, model)
-
-
-def _annotated(
-    model: Model, compute: Compute, readings: Sequence[Reading], max_malformed: float
-) -> Generator[Rows, None, None]:
-    if not readings:
-        return
-    small, tally = size_up_to(readings, SMALL_INPUT_BYTES) <= SMALL_INPUT_BYTES, Tally()
-    parts = Inference(model, partial(_annotator, compute), small).over_chunks(readings)
-    with progress_count("Reading") as update:
-        for rows, file, flagged in parts:
-            tally.keep(file, None, len(rows) - len(flagged))
-            for line, reason in flagged:
-                tally.skip(file, line, reason)
-            update(tally.read.total())
-            yield rows
-    tally.check_malformed(max_malformed)
-    if blank := tally.skipped[BLANK]:
-        logger.warning("%d row(s) have a blank text, and get an error in place of a label.", blank)
-
-
-def _claim(out: PathLike, overwrite: bool, readings: Sequence[Reading]) -> Location:
-    location = Location.of(out)
-    writer_for(location)
-    require_apart(readings, location.is_same_as)
-    claim_file(location, overwrite)
-    return location
-
-
-def _input_types(readings: Sequence[Reading]) -> Columns:
-    """Of the columns as they come out, if all inputs are Parquet files of one schema."""
-    sources = [reading.layout.source for reading in readings if reading.layout.format == "parquet"]
-    schemas = list(map(parquet_schema, sources))
-    if not schemas or len(schemas) < len(readings) or any(s != schemas[0] for s in schemas):
-        return {}
-    return {
-        _free_name(f.name, "input_", schemas[0].names)
-        if _ADDED.fullmatch(f.name)
-        else f.name: f.type
-        for f in schemas[0]
-    }
-
-
-def _readings(inputs: Any, options: ReadOptions) -> list[Reading]:
-    if inputs is None or (isinstance(inputs, list | tuple) and not inputs):
-        return []
-    return plan_reading(listed_inputs(inputs), options, text_only=True)
-
-
-def _gathered(
-    target: Location | None, batches: Iterable[Rows], key: str, readings: Sequence[Reading]
-) -> dict[str, Any]:
-    if target:
-        count = write_rows(target, batches, _ADDED.fullmatch, _input_types(readings))
-        return {"rows": count, "out": str(target)}
-    rows = [
-        {name: x.for_python() if isinstance(x, Times) else x for name, x in row.items()}
-        for row in itertools.chain.from_iterable(batches)
-    ]
-    return {"rows": len(rows), key: rows}
+def _as_json(result: Annotated) -> Json:
+    """The rows hold the user's own values, which stay as they are."""
+    return {key: value for key, value in vars(result).items() if value is not None}
 
 
 def predict(
@@ -162,59 +27,30 @@ def predict(
     min_score: float = 0,
     explain: bool = False,
     **read_options: Any,
-) -> dict[str, Any]:
+) -> Json:
     """Labels each row of `inputs`, which are files or a table, and each of `texts`.
 
     The rows keep their columns, and go to the file `out` or else to `predictions`.
     """
-    options = ReadOptions(**read_options)
-    readings, texts = _readings(inputs, options), texts_of(texts)
-    target = _claim(out, overwrite, readings) if out else None
-    if not readings and not texts:
-        raise UserError('There is nothing to predict. Give a file, or --text "one text".')
-    opened = open_model(model)
-    classifier_of(opened.model)
-    compute = partial(_predictions, {"top_k": top_k, "min_score": min_score, "explain": explain})
-    typed = [{"text": t} | row for t, row in zip(texts, compute(opened.model, texts), strict=True)]
-    with closing(_annotated(opened.model, compute, readings, options.max_malformed)) as read:
-        rows = _gathered(target, itertools.chain(read, [typed]), "predictions", readings)
-    return {"model": opened.name} | rows
+    answering, options = Answering(top_k, min_score, explain), ReadOptions(**read_options)
+    return _as_json(
+        annotate.predict(model, inputs, texts_of(texts), out, overwrite, answering, options)
+    )
 
 
 def embed(
     model: PathLike | Model,
     inputs: Any = None,
     out: PathLike | None = None,
-    pooling: Pooling = "mean_hidden",
-    overwrite: bool = False,
     site: str | None = None,
+    overwrite: bool = False,
     *,
     texts: Texts = (),
     **read_options: Any,
-) -> dict[str, Any]:
+) -> Json:
     """Adds an `embedding` to each row of `inputs`, which are files or a table, and to `texts`.
 
     The rows go to the file `out`, or else to `embeddings`.
     """
-    options, typed = ReadOptions(**read_options), {"text": texts_of(texts)}
-    readings = _readings(inputs, options) + _readings(
-        typed if typed["text"] else None, ReadOptions()
-    )
-    target = _claim(out, overwrite, readings) if out else None
-    if not readings:
-        raise UserError("There is nothing to embed. Give a file, a table or texts.")
-    opened = open_model(model)
-    site, too_long = document_site(probeable_of(opened.model), pooling, site), 0
-    is_pretrained = needs_transformers(opened.model) and not opened.model.labels
-
-    def counting(rows: Rows) -> Rows:
-        nonlocal too_long
-        too_long += sum(row.get(PAST_CONTEXT) is True for row in rows)
-        return rows
-
-    with closing(
-        _annotated(opened.model, partial(_embeddings, site), readings, options.max_malformed)
-    ) as read:
-        written = _gathered(target, map(counting, read), "embeddings", readings)
-    counted = {"texts_past_context": too_long} if is_pretrained else {}
-    return {"model": opened.name, "site": site} | written | counted
+    options = ReadOptions(**read_options)
+    return _as_json(annotate.embed(model, inputs, texts_of(texts), out, overwrite, site, options))

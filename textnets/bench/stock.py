@@ -1,13 +1,17 @@
 """The same models as one would write them in stock PyTorch: the benchmark's baselines."""
 
+from typing import Any, cast
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from textnets.kernels import reference
 from textnets.kernels.recurrence import CellWeights
-from textnets.models.densenet import DenseBlock, DenseNet, ScaleShift, Transition
-from textnets.models.lm_network import CharLM, CharLMSettings, State
+from textnets.models.classifiers.densenet import DenseNet
+from textnets.models.language_model import State
+from textnets.models.lstm.network import CharLM, CharLMSettings
+from textnets.models.network import Network
 
 
 def _conv(weight: Tensor) -> nn.Module:
@@ -28,21 +32,20 @@ class _Concatenating(nn.Sequential):
         return torch.cat([x, super().forward(x)], 1)
 
 
-class StockDenseNet(nn.Module):
+class StockDenseNet(Network):
     """`conv1d` and `BatchNorm1d`, with a copy of `model`'s weights."""
 
     def __init__(self, model: DenseNet) -> None:
         super().__init__()
-        self.stages = nn.Sequential(_conv(model.stem))
-        for stage in model.stages:
-            if isinstance(stage, DenseBlock):
-                for scale, shift, weight in stage.layers():
-                    self.stages.append(_Concatenating(_norm_relu(scale, shift), _conv(weight)))
-            elif isinstance(stage, Transition):
-                self.stages.append(_norm_relu(stage.norm.scale, stage.norm.shift))
-                self.stages.append(_conv(stage.weight)).append(nn.MaxPool1d(2))
-            elif isinstance(stage, ScaleShift):
-                self.stages.append(_norm_relu(stage.scale, stage.shift))
+        self.stages, stages = nn.Sequential(_conv(model.stem)), cast(list[Any], list(model.stages))
+        for block, after in zip(stages[::2], stages[1::2], strict=True):
+            for scale, shift, weight in block.layers():
+                self.stages.append(_Concatenating(_norm_relu(scale, shift), _conv(weight)))
+            if after is stages[-1]:
+                self.stages.append(_norm_relu(after.scale, after.shift))
+            else:
+                self.stages.append(_norm_relu(after.norm.scale, after.norm.shift))
+                self.stages.append(_conv(after.weight)).append(nn.MaxPool1d(2))
         self.output = nn.Linear(model.output.in_features, model.output.out_features)
         self.output.to(model.output.weight).load_state_dict(model.output.state_dict())
 
@@ -50,7 +53,7 @@ class StockDenseNet(nn.Module):
         return self.output(self.stages(vectors[:, None]).mean(2))[..., None]
 
 
-class StockLSTM(nn.Module):
+class StockLSTM(Network):
     def __init__(self, settings: CharLMSettings) -> None:
         super().__init__()
         self.embedding = nn.Embedding(256, settings.embedding_size)
@@ -72,6 +75,8 @@ class StockMLSTM(CharLM):
         x = F.embedding(tokens, self.embedding)
         hiddens = []
         for z_x, m_x in zip(F.linear(x, w_x.T, bias), x @ w_mx, strict=True):
-            state = reference.cell_step(slice(None), *state, CellWeights(z_x, w_h, m_x, w_mh))
+            state = reference.cell_step(
+                slice(None), state[0], state[1], CellWeights(z_x, w_h, m_x, w_mh)
+            )
             hiddens.append(state[0])
         return self.output(torch.stack(hiddens)), (state[0].detach(), state[1].detach())

@@ -4,33 +4,43 @@ import resource
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import torch
 from torch import nn
 
-from textnets.bench.stock import StockDenseNet, StockLSTM, StockMLSTM
-from textnets.errors import UserError
-from textnets.features.document_vectors import MeanVectors
-from textnets.features.ragged import Ragged, Shards
-from textnets.kernels.allocator import keep_freed_memory
-from textnets.kernels.cuda_graphs import without_garbage_collection
-from textnets.kernels.precision import training_dtype
-from textnets.models.densenet import DenseNet, DenseNetSettings
-from textnets.models.lm_network import CharLM, CharLMSettings
+from textnets.bench.workloads import BYTES, ROWS, WORKLOADS, Step, Workload
+from textnets.config.recipes import load_settings
+from textnets.errors import UserError, suggest
 from textnets.models.settings import Settings
+from textnets.records import optional
 from textnets.training.learner import GradientLearner, build_optimizer
-from textnets.training.objectives import LabelObjective, NextByteObjective
 from textnets.training.plan import Plan
 from textnets.training.worker_group import WorkerGroup
 
-CLASSES = 20
-ROWS, BYTES = 4096, 4_000_000
-Step = Callable[[int], object]
+
+@dataclass(frozen=True)
+class Timing:
+    per_second: float
+    step_seconds: float
+    peak_memory_bytes: int | None = optional()
+    warm_up_seconds: float | None = optional()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Benchmark:
+    ours: Timing
+    baseline: Timing
+    limit: Timing | None = optional()
+    share_of_limit: float | None = optional()
+    ratio: float
+    unit: str
+    batch_size: int
+    kernel_path: str
+    device: str
 
 
 class _Timer:
@@ -59,46 +69,16 @@ class _Timer:
         return statistics.median(self.times)
 
 
-def random_objective(
-    settings: Settings, plan: Plan, group: WorkerGroup
-) -> NextByteObjective | LabelObjective:
-    random = np.random.default_rng(0)
-    if isinstance(settings.model, CharLMSettings):
-        text = Ragged.of(list(random.integers(256, size=(ROWS, BYTES // ROWS))), np.uint8)
-        shards = Shards([len(text.values)], lambda _: text)
-        return NextByteObjective(CharLM(settings.model).to(group.device), shards, text, plan, group)
-    assert isinstance(settings.model, DenseNetSettings) and settings.features
-    width = settings.features.max_features if settings.features.kind == "tfidf" else 300
-    featurizer = MeanVectors(settings.features, [], {"vectors": np.zeros((0, width), np.float32)})
-    columns = {
-        "vector": Ragged.of(list(random.normal(size=(ROWS, width))), np.float32),
-        "label": Ragged.of(list(random.integers(CLASSES, size=(ROWS, 1))), np.int32),
-    }
-    model = DenseNet(settings.model, width, CLASSES).to(group.device)
-    rows = Shards([ROWS], lambda _: columns)
-    return LabelObjective(model, featurizer, CLASSES, rows, columns, plan, group)
-
-
-def _stock_step(settings: Settings, plan: Plan, group: WorkerGroup) -> Step:
-    objective = random_objective(settings, plan, group)
-    network: nn.Module
-    if isinstance(objective.model, CharLM):
-        assert isinstance(settings.model, CharLMSettings)
-        network = (StockMLSTM if objective.model.multiplicative else StockLSTM)(settings.model)
-    else:
-        assert isinstance(objective.model, DenseNet)
-        network = StockDenseNet(objective.model)
+def _stock_step(workload: Workload, settings: Settings, plan: Plan, group: WorkerGroup) -> Step:
+    objective = workload.objective(settings, plan, group)
+    network = workload.stock(settings, objective.model)
     if plan.settings.optimizer == "muon":
         plan = replace(plan, settings=replace(plan.settings, optimizer="adam"))
     optimizer = build_optimizer(network.to(group.device), plan)
 
     def precision() -> AbstractContextManager[Any]:
-        """The faster one for stock PyTorch. cuDNN's bf16 is very slow on the widest kernels."""
-        if group.device.type != "cuda":
-            return nullcontext()
-        if isinstance(objective.model, DenseNet):
-            return torch.autocast("cuda", torch.bfloat16, enabled=len(objective.model.stem) < 256)
-        return torch.autocast("cuda", torch.float16)
+        dtype = workload.stock_gpu_dtype(objective.model) if group.device.type == "cuda" else None
+        return torch.autocast("cuda", dtype) if dtype else nullcontext()
 
     def step(number: int) -> None:
         optimizer.zero_grad()
@@ -112,34 +92,6 @@ def _stock_step(settings: Settings, plan: Plan, group: WorkerGroup) -> Step:
     return step
 
 
-def _products_only(model: CharLM, plan: Plan, device: torch.device) -> Step:
-    """The products that a recurrence needs: each way at each step, and one for each weight."""
-    dtype = training_dtype(device)
-    units, length, batch = model.num_units, plan.settings.seq_length, plan.batch_size
-    operands = [
-        [
-            torch.randn(shape, dtype=dtype, device=device)
-            for shape in ((length, batch, units), (units, width), (length, batch, width))
-        ]
-        for width in ((4 * units, units) if model.multiplicative else (4 * units,))
-    ]
-
-    def products(_: int) -> None:
-        for inputs, weight, grads in operands:
-            for t in range(length):
-                torch.mm(inputs[t], weight)
-                torch.mm(grads[t], weight.T)
-            torch.mm(inputs.flatten(0, 1).T, grads.flatten(0, 1))
-
-    if device.type != "cuda":
-        return products
-    products(0)
-    graph = torch.cuda.CUDAGraph()
-    with without_garbage_collection(), torch.cuda.graph(graph):
-        products(0)
-    return lambda _, keep_alive=operands: graph.replay()  # type: ignore[misc]
-
-
 def _peak_bytes(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.max_memory_allocated()
@@ -148,37 +100,43 @@ def _peak_bytes(device: torch.device) -> int:
     )
 
 
-def benchmark(settings: Settings, seconds: float) -> dict[str, Any]:
+def benchmark(workload: Workload, settings: Settings, seconds: float) -> Benchmark:
     """The contenders take three turns each, so that a drift in speed hits them all."""
     if getattr(settings.model, "num_layers", 1) > 1:
         raise UserError("The stock language models have one layer. Drop model.num_layers.")
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     torch.backends.cudnn.benchmark = True
-    keep_freed_memory()
     plan, group = Plan.of(settings, ROWS, BYTES), WorkerGroup(device)
-    objective = random_objective(settings, plan, group)
+    objective = workload.objective(settings, plan, group)
     learner = GradientLearner(objective, plan, group)
     timers = {"ours": _Timer(learner.step, device)}
     timers["ours"].run_for(0)
     peak = _peak_bytes(device)
-    timers["baseline"] = _Timer(_stock_step(settings, plan, group), device)
-    if isinstance(objective.model, CharLM):
-        timers["limit"] = _Timer(_products_only(objective.model, plan, device), device)
+    timers["baseline"] = _Timer(_stock_step(workload, settings, plan, group), device)
+    if workload.products:
+        timers["limit"] = _Timer(workload.products(objective.model, plan, device), device)
     for timer in [*timers.values()] * 3:
         timer.run_for(seconds / 3)
 
-    result: dict[str, Any] = {
-        name: {"per_second": plan.units_per_step / timer.seconds, "step_seconds": timer.seconds}
-        for name, timer in timers.items()
-    }
-    result["ours"] |= {"peak_memory_bytes": peak, "warm_up_seconds": timers["ours"].warm_up}
-    if "limit" in timers:
-        result["share_of_limit"] = timers["limit"].seconds / timers["ours"].seconds
-    cpu = f"cpu, {torch.get_num_threads()} threads"
-    return result | {
-        "ratio": timers["baseline"].seconds / timers["ours"].seconds,
-        "unit": "bytes" if plan.task.unit == "bytes" else "examples",
-        "batch_size": plan.batch_size,
-        "kernel_path": learner.path.name,
-        "device": torch.cuda.get_device_name() if device.type == "cuda" else cpu,
-    }
+    each = {name: Timing(plan.units_per_step / t.seconds, t.seconds) for name, t in timers.items()}
+    ours = replace(each["ours"], peak_memory_bytes=peak, warm_up_seconds=timers["ours"].warm_up)
+    limit, cpu = each.get("limit"), f"cpu, {torch.get_num_threads()} threads"
+    return Benchmark(
+        ours=ours,
+        baseline=each["baseline"],
+        limit=limit,
+        share_of_limit=ours.per_second / limit.per_second if limit else None,
+        ratio=ours.per_second / each["baseline"].per_second,
+        unit="bytes" if plan.task.unit == "bytes" else "examples",
+        batch_size=plan.batch_size,
+        kernel_path=learner.implementation.name,
+        device=torch.cuda.get_device_name() if device.type == "cuda" else cpu,
+    )
+
+
+def bench(name: str, overrides: Mapping[str, Any], seconds: float) -> Benchmark:
+    if name not in WORKLOADS:
+        raise UserError(f"There is no benchmark of {name}. {suggest(name, WORKLOADS)}")
+    workload = WORKLOADS[name]
+    usual = workload.sizes(torch.cuda.is_available(), overrides)
+    return benchmark(workload, load_settings(workload.recipe, usual | dict(overrides)), seconds)

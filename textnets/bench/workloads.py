@@ -1,36 +1,127 @@
 """The benchmark's standard workloads."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, cast
 
+import numpy as np
 import torch
 
-from textnets.bench.timing import benchmark
-from textnets.config.recipes import load_settings
-from textnets.errors import UserError, suggest
+from textnets.bench.stock import StockDenseNet, StockLSTM, StockMLSTM
+from textnets.features.document_vectors import MeanVectors
+from textnets.features.ragged import Ragged, Shards
+from textnets.kernels.cuda_graphs import without_garbage_collection
+from textnets.kernels.precision import training_dtype
+from textnets.models.classifier import Classifier
+from textnets.models.language_model import LanguageModel
+from textnets.models.lstm.network import CharLM
+from textnets.models.network import Network
+from textnets.models.settings import Settings, Values
+from textnets.training.objectives import Objective
+from textnets.training.plan import Plan
+from textnets.training.tasks.label_objective import LabelObjective
+from textnets.training.tasks.next_byte import NextByteObjective
+from textnets.training.worker_group import WorkerGroup
+
+CLASSES = 20
+ROWS, BYTES = 4096, 4_000_000
+
+Step = Callable[[int], object]
 
 
-def _densenet(gpu: bool, settings: Mapping[str, Any]) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Workload:
+    recipe: str
+    sizes: Callable[[bool, Mapping[str, Any]], Values]  # given a GPU or none, and the overrides
+    objective: Callable[[Settings, Plan, WorkerGroup], Objective]  # on random inputs
+    stock: Callable[[Any, Any], Network]  # from the settings and our network
+    stock_gpu_dtype: Callable[[Any], torch.dtype | None]  # the faster one for stock PyTorch
+    products: Callable[[Any, Plan, torch.device], Step] | None = None  # which no step can avoid
+
+
+def _random_text(settings: Settings, plan: Plan, group: WorkerGroup) -> NextByteObjective:
+    rows = np.random.default_rng(0).integers(256, size=(ROWS, BYTES // ROWS))
+    text, model = Ragged.of(list(rows), np.uint8), settings.build(None, 0).to(group.device)
+    shards = Shards([len(text.values)], lambda _: text)
+    return NextByteObjective(cast(LanguageModel, model), shards, text, plan, group)
+
+
+def _random_vectors(settings: Settings, plan: Plan, group: WorkerGroup) -> LabelObjective:
+    assert settings.features
+    random = np.random.default_rng(0)
+    width = settings.features.max_features if settings.features.kind == "tfidf" else 300
+    featurizer = MeanVectors(settings.features, [], {"vectors": np.zeros((0, width), np.float32)})
+    columns = {
+        "vector": Ragged.of(list(random.normal(size=(ROWS, width))), np.float32),
+        "label": Ragged.of(list(random.integers(CLASSES, size=(ROWS, 1))), np.int32),
+    }
+    model = cast(Classifier, settings.build(featurizer, CLASSES).to(group.device))
+    rows = Shards([ROWS], lambda _: columns)
+    return LabelObjective(model, featurizer, CLASSES, rows, columns, plan, group)
+
+
+def _products_only(model: CharLM, plan: Plan, device: torch.device) -> Step:
+    """The products that a recurrence needs: each way at each step, and one for each weight."""
+    dtype = training_dtype(device)
+    units, length, batch = model.num_units, plan.settings.seq_length, plan.batch_size
+    operands = [
+        [
+            torch.randn(shape, dtype=dtype, device=device)
+            for shape in ((length, batch, units), (units, width), (length, batch, width))
+        ]
+        for width in ((4 * units, units) if model.multiplicative else (4 * units,))
+    ]
+
+    def products(_: int) -> None:
+        for inputs, weight, grads in operands:
+            for t in range(length):
+                torch.mm(inputs[t], weight)
+                torch.mm(grads[t], weight.T)
+            torch.mm(inputs.flatten(0, 1).T, grads.flatten(0, 1))
+
+    if device.type != "cuda":
+        return products
+    products(0)
+    graph = torch.cuda.CUDAGraph()
+    with without_garbage_collection(), torch.cuda.graph(graph):
+        products(0)
+    return lambda _, keep_alive=operands: graph.replay()  # type: ignore[misc]
+
+
+def _densenet(gpu: bool, settings: Mapping[str, Any]) -> Values:
     wide = settings.get("features.kind") == "tfidf"
     return {"features.kind": "word2vec", "train.batch_size": 512 if gpu else 16 if wide else 64}
 
 
-def _language_model(gpu: bool, _settings: Mapping[str, Any]) -> dict[str, Any]:
+def _language_model(gpu: bool, _settings: Mapping[str, Any]) -> Values:
     units, batch, length = (1024, 128, 256) if gpu else (256, 64, 64)
     return {"model.num_units": units, "train.batch_size": batch, "train.seq_length": length}
 
 
 # With Adam, which the stock models train with too.
 WORKLOADS = {
-    "densenet": ("densenet", _densenet),
-    "lstm": ("paper-lstm", _language_model),
-    "mlstm": ("paper-mlstm", _language_model),
+    "densenet": Workload(
+        "densenet",
+        _densenet,
+        _random_vectors,
+        lambda _settings, model: StockDenseNet(model),
+        # cuDNN's bf16 is very slow on the widest kernels.
+        lambda model: torch.bfloat16 if len(model.stem) < 256 else None,
+    ),
+    "lstm": Workload(
+        "paper-lstm",
+        _language_model,
+        _random_text,
+        lambda settings, _model: StockLSTM(settings.model),
+        lambda _model: torch.float16,
+        _products_only,
+    ),
+    "mlstm": Workload(
+        "paper-mlstm",
+        _language_model,
+        _random_text,
+        lambda settings, _model: StockMLSTM(settings.model),
+        lambda _model: torch.float16,
+        _products_only,
+    ),
 }
-
-
-def bench(workload: str, settings: Mapping[str, Any], seconds: float) -> dict[str, Any]:
-    if workload not in WORKLOADS:
-        raise UserError(f"There is no benchmark of {workload}. {suggest(workload, WORKLOADS)}")
-    recipe, sizes = WORKLOADS[workload]
-    usual = sizes(torch.cuda.is_available(), settings)
-    return benchmark(load_settings(recipe, usual | dict(settings)), seconds)

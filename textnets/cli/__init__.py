@@ -21,6 +21,7 @@ from textnets.cli import (
     train_commands,
 )
 from textnets.errors import RunError, UserError, redact
+from textnets.kernels.allocator import keep_freed_memory
 
 app = typer.Typer(
     name="textnets",
@@ -55,6 +56,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # `ray job stop` and most schedulers send SIGTERM, which should end a run as Ctrl-C does.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
+    keep_freed_memory()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack a text's characters
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

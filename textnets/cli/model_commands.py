@@ -149,9 +149,6 @@ def embed(
     model: Model,
     inputs: Inputs,
     out: Annotated[str, Option(help="A .parquet file; .jsonl and .csv work too.")],
-    pooling: Annotated[
-        Literal["mean_hidden", "last_cell"], Option(help="For a byte-level language model.")
-    ] = "mean_hidden",
     site: Site = None,
     overwrite: Overwrite = False,
     **read_options: Any,
@@ -163,7 +160,7 @@ def embed(
     """
     from textnets.api.predict import embed
 
-    return embed(model, inputs, out, pooling, overwrite, site, **read_options)
+    return embed(model, inputs, out, site, overwrite, **read_options)
 
 
 @command(app, show.served)

@@ -14,8 +14,9 @@ import typer
 from typer import Argument, Option
 
 from textnets.errors import printable
+from textnets.records import Json
 
-Result = dict[str, Any]
+Result = Json
 
 Model = Annotated[
     str, Argument(help="NAME, NAME@alias, NAME/3, a models:/ URI or an exported folder.")
@@ -131,7 +132,7 @@ class _StderrHandler(logging.Handler):
         from textnets.io.progress import console
 
         warning = record.levelno >= logging.WARNING
-        text = f"{'Warning: ' * warning}{printable(record.getMessage())}"
+        text = f"{'Warning: ' if warning else ''}{printable(record.getMessage())}"
         console.print(
             text, style="yellow" if warning else None, markup=False, highlight=False, soft_wrap=True
         )
@@ -179,7 +180,7 @@ def command(
     return register
 
 
-def overrides(assignments: list[str] | None) -> dict[str, Any]:
+def overrides(assignments: list[str] | None) -> Json:
     from textnets.config.recipes import parse_overrides
 
     return parse_overrides(assignments or ())

@@ -19,7 +19,17 @@ EVALUATION_DETAILS = (
     "second",
     "comparison",
     "page",
+    "beats_majority",
+    "left_out",
 )
+_ATLAS = "probe {model} --data {data} --out atlas"
+_CLASSIFY = ("evaluate {model} --data {data} --out evaluation", 'predict {model} --text "..."')
+NEXT_COMMANDS: dict[str, tuple[str, ...]] = {  # by task
+    "classifier": _CLASSIFY,
+    "multi-label classifier": _CLASSIFY,
+    "language model": (_ATLAS, "generate {model}"),
+    "dictionary": (_ATLAS,),
+}
 REJECTED = ("not found", "too little data")
 
 
@@ -114,7 +124,9 @@ def inspected(result: Result) -> None:
 
 
 def prepared(result: Result) -> None:
-    hidden = ("labels", "suits", *(["multi_label"] * (not result.get("multi_label"))))
+    hidden = (
+        {"labels", "suits"} if result.get("multi_label") else {"labels", "suits", "multi_label"}
+    )
     _facts({key: value for key, value in result.items() if key not in hidden})
     _labels(result)
     data, names = shlex.quote(result["corpus"]), {"token-densenet": "classifier", "char-lstm": "lm"}
@@ -140,22 +152,29 @@ def trained(result: Result) -> None:
         {
             "model": model,
             **result.get("metrics", {}),
+            "validation_rows_left_out": result.get("validation", {}).get("left_out") or None,
             "best_step": result.get("best_step"),
             "champion": champion,
             "watch_picture": result.get("watch_picture"),
         }
     )
-    metrics, data = result.get("metrics", {}), shlex.quote(result.get("corpus", "CORPUS"))
-    if "val_accuracy" in metrics:
-        evaluation = [f"evaluate {model} --data {data} --out evaluation"]
-        _next(*evaluation * (result.get("test_rows") != 0), f'predict {model} --text "..."')
-    else:
-        generation = [f"generate {model}"] * ("val_variance_explained" not in metrics)
-        _next(f"probe {model} --data {data} --out atlas", *generation)
+    _majority_note(result)
+    data = shlex.quote(result.get("corpus", "CORPUS"))
+    commands = NEXT_COMMANDS.get(result["task"], ("inspect {model}",))
+    if result.get("test_rows") == 0:
+        commands = tuple(command for command in commands if not command.startswith("evaluate"))
+    _next(*(command.format(model=model, data=data) for command in commands))
+
+
+def _majority_note(result: Result) -> None:
+    if result.get("beats_majority") is False:
+        print("This is not clearly more accurate than always giving the commonest answer.\n")
 
 
 def _scores(result: Result) -> None:
-    _facts({k: v for k, v in result.items() if k not in EVALUATION_DETAILS})
+    shown = {key: value for key, value in result.items() if key not in EVALUATION_DETAILS}
+    _facts(shown | {"rows_left_out_as_learned": result["left_out"] or None})
+    _majority_note(result)
 
 
 def _comparison(result: Result) -> None:
@@ -210,7 +229,7 @@ def predicted(result: Result) -> None:
 
 
 def _findings(result: Result) -> None:
-    if result["concepts"]:
+    if "concepts" in result:
         header = [
             "concept",
             "verdict",
@@ -234,7 +253,7 @@ def _findings(result: Result) -> None:
                 [c["name"], c["verdict"], c["feature"], unit, *(f"{s['mcc']:.2f}" for s in scores)]
             )
         _table(header, rows)
-    elif "atlas" in result:
+    else:
         rows = [
             [
                 u["unit"],
@@ -250,7 +269,7 @@ def _findings(result: Result) -> None:
 
 def _steering_command(result: Result) -> list[str]:
     """Only for a unit that carries its concept, or that the model was seen to use."""
-    for concept in (c for c in result["concepts"] if c["verdict"] not in REJECTED):
+    for concept in (c for c in result.get("concepts", ()) if c["verdict"] not in REJECTED):
         model, steering = result["provenance"]["model"], concept["controls"].get("steering")
         if not steering or not (steering["used"] or concept["verdict"] == "single unit"):
             continue
@@ -281,6 +300,7 @@ def staged(result: Result) -> None:
             {k: result["evaluation"][k] for k in ("accuracy", "macro_f1", "majority_accuracy")}
         )
     _facts(facts)
+    _majority_note(result.get("evaluation") or result.get("classifier") or {})
     _findings(result["probe"])
     _findings(result["atlas"])
     if result.get("synthetic"):

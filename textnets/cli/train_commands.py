@@ -25,6 +25,7 @@ from textnets.cli.options import (
     command,
     overrides,
 )
+from textnets.records import to_json
 
 app = typer.Typer()
 
@@ -113,7 +114,7 @@ def tune(
     \b
     Example: textnets tune densenet --data corpus --name topics --set num_samples=8
     """
-    from textnets.api.tune import tune
+    from textnets.api.train import tune
 
     return tune(
         space,
@@ -203,9 +204,9 @@ def bench(
     \b
     Example: textnets bench mlstm --set model.num_units=1024
     """
-    from textnets.bench.workloads import bench
+    from textnets.bench.timing import bench
 
-    return bench(model, overrides(assignments), seconds)
+    return to_json(bench(model, overrides(assignments), seconds))
 
 
 @command(app, show.examined)

@@ -13,14 +13,8 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from textnets.cluster.connection import LAUNCHER_CONFIG, own_error
 from textnets.cluster.routing import named_address
-from textnets.cluster.workers import (
-    GPUS_VARIABLE,
-    Capacity,
-    Node,
-    WorkerSpec,
-    number_from_environment,
-)
 from textnets.errors import UserError
+from textnets.runs.workers import GPUS_VARIABLE, Capacity, Node, WorkerSpec, number_from_environment
 
 logger = logging.getLogger(__name__)
 

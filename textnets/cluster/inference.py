@@ -9,12 +9,12 @@ import torch
 
 from textnets import bundle
 from textnets.cluster.routing import cluster_is_named
-from textnets.cluster.workers import wanted_gpus
 from textnets.corpus.inputs import in_memory
 from textnets.io.readers.examples import Reading
 from textnets.io.storage import Location
-from textnets.kernels.allocator import keep_freed_memory, keeping_freed_memory
+from textnets.kernels.allocator import keep_freed_memory
 from textnets.kernels.devices import local_device
+from textnets.runs.workers import wanted_gpus
 
 if TYPE_CHECKING:
     import ray.data
@@ -72,8 +72,7 @@ class Inference:
 
     def _here(self, items: Iterator[Any]) -> Iterator[Any]:
         self.model._to(local_device(self._gpus))
-        with keeping_freed_memory():
-            yield from map(self.work(self.model), items)
+        yield from map(self.work(self.model), items)
 
     def _on_ray(
         self, dataset: Callable[[], "ray.data.Dataset"], most_actors: int, reads: Sequence[Location]

@@ -10,8 +10,8 @@ import ray.data
 
 from textnets.cluster.capacity import current_capacity, wait_for_workers
 from textnets.cluster.connection import hide_chatter, own_error
-from textnets.cluster.workers import WorkerSpec
 from textnets.io.readers.examples import Reading
+from textnets.runs.workers import WorkerSpec
 
 BLOCK_BYTES = 2**23
 FILE_GROUP_BYTES = 2**21

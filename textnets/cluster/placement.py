@@ -1,11 +1,14 @@
 """Refusing to put work where the cluster's other nodes cannot see it."""
 
 import os
+from typing import TYPE_CHECKING
 
 from textnets.cluster.capacity import current_capacity
 from textnets.errors import UserError
 from textnets.io.storage import Location, job_folder
-from textnets.registry.store import Store, sqlite_file
+
+if TYPE_CHECKING:
+    from textnets.registry.store import Store
 
 
 def require_shared(location: Location, what: str) -> None:
@@ -21,10 +24,10 @@ def require_shared(location: Location, what: str) -> None:
         )
 
 
-def require_shared_store(store: Store, model_name: str | None = None) -> None:
+def require_shared_store(store: "Store", model_name: str | None = None) -> None:
     """The store's database, and the place where MLflow will put the files of `model_name`."""
-    for variable, uri in store.addresses.items():
-        if (file := sqlite_file(uri)) and not current_capacity().is_one_machine:
+    for variable, file in store.sqlite_files.items():
+        if not current_capacity().is_one_machine:
             raise UserError(
                 f"The MLflow store is a SQLite file on one node ({file}), and this cluster can "
                 f"have several nodes. Set {variable} to the address of an MLflow server."

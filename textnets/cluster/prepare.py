@@ -9,10 +9,10 @@ import pyarrow as pa
 from textnets.cluster.capacity import wait_for_nodes
 from textnets.cluster.connection import own_error
 from textnets.cluster.mapping import boxed, chunks_of, each, results, unboxed
-from textnets.cluster.workers import WorkerSpec
 from textnets.corpus import preparing
 from textnets.corpus.preparing import Placer, Preparation, Summary, Written
 from textnets.io.readers.examples import Reading
+from textnets.runs.workers import WorkerSpec
 
 PARTITION_BYTES, MOST_PARTITIONS = 16_000_000, 1024
 

@@ -8,7 +8,8 @@ import torch
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from textnets.cluster.capacity import wait_for_nodes, wait_for_workers
-from textnets.cluster.workers import WorkerSpec
+from textnets.kernels.allocator import keep_freed_memory
+from textnets.runs.workers import WorkerSpec
 
 
 def side_by_side(
@@ -18,6 +19,7 @@ def side_by_side(
 
     @ray.remote(num_cpus=spec.cpus, num_gpus=spec.resources.get("GPU", 0))
     def call(function: Callable[[torch.device], Any]) -> Any:
+        keep_freed_memory()
         torch.set_num_threads(spec.threads)
         return function(torch.device(spec.device))
 

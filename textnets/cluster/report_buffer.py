@@ -4,16 +4,16 @@ It is a plain actor, so no version of Ray is assumed. `ray.train.report` held tw
 0.46 s a call on busy cores, and a call to this actor for 0.04 s.
 """
 
-from typing import Any
-
 
 class ReportBuffer:
+    """Its reports are pickled, because reading one would import torch."""
+
     def __init__(self) -> None:
-        self.reports: list[tuple[Any, ...]] = []
+        self.reports: list[bytes] = []
         self.failure: Exception | None = None
         self.stopping = False
 
-    def post(self, reports: list[tuple[Any, ...]]) -> bool:
+    def post(self, reports: list[bytes]) -> bool:
         """Returns whether the workers should stop."""
         self.reports += reports
         return self.stopping
@@ -24,6 +24,6 @@ class ReportBuffer:
     def stop(self) -> None:
         self.stopping = True
 
-    def collect(self) -> tuple[list[tuple[Any, ...]], Exception | None]:
+    def collect(self) -> tuple[list[bytes], Exception | None]:
         reports, self.reports = self.reports, []
         return reports, self.failure

@@ -10,7 +10,6 @@ import time
 import uuid
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
 from typing import Any, Protocol
 
 import optuna
@@ -21,15 +20,17 @@ from ray.tune.search import Searcher
 
 from textnets.cluster.capacity import NodeWatch, current_capacity
 from textnets.cluster.connection import environment, hide_chatter
-from textnets.cluster.this_process import train_here
-from textnets.cluster.workers import WorkerSpec
 from textnets.config.spaces import Dimension, Space
 from textnets.errors import RunError, UserError
+from textnets.kernels.allocator import keep_freed_memory
 from textnets.kernels.devices import require_cuda
-from textnets.models.tasks import merit
-from textnets.training.job import Job
+from textnets.models.settings import Values
+from textnets.runs.folder import RunFolder
+from textnets.runs.record import Status
+from textnets.runs.this_process import train_here
+from textnets.runs.workers import WorkerSpec
+from textnets.runs.workspace import Run
 from textnets.training.loop import Report, best_report
-from textnets.training.run_folder import RunFolder
 
 QUARTERS = (1, 2, 4)  # of the budget: the rungs at which trials are compared
 RUNG_SHARES = tuple(quarters / 4 for quarters in QUARTERS)
@@ -42,24 +43,20 @@ _TUNE_ENVIRONMENT = {
 }
 
 
-@dataclass(frozen=True)
-class Trial:
-    job: Job
-    folder: RunFolder
-    ended: bool  # in an earlier attempt at this sweep
+StartTrial = Callable[[int, Values], Run]  # from its number and the values that were drawn
 
 
 class Observer(Protocol):
     def reported(self, number: int, reports: list[Report]) -> None: ...
 
-    def ended(self, number: int, status: str, error: str | None = None) -> None: ...
+    def ended(self, number: int, status: Status, error: str | None = None) -> None: ...
 
 
-def _reports(trial: Trial, spec: WorkerSpec) -> Generator[Report, None, None]:
-    if trial.ended:
+def _reports(trial: Run, spec: WorkerSpec) -> Generator[Report, None, None]:
+    if trial.is_finished:
         yield from trial.folder.checkpoints.history()
-        if (record := trial.folder.record())["status"] == "failed":  # and so the searcher learns
-            raise RunError(record["error"])
+        if (record := trial.folder.record()).status == Status.FAILED:
+            raise RunError(record.error)  # The searcher learns of the failure from this.
     elif spec.most > 1:
         from textnets.cluster.train import train_on_workers
 
@@ -68,10 +65,11 @@ def _reports(trial: Trial, spec: WorkerSpec) -> Generator[Report, None, None]:
     else:
         if spec.gpus:
             require_cuda()
-        yield from train_here(trial.job, trial.folder, spec)
+        keep_freed_memory()
+        yield from train_here(trial.job, trial.folder.checkpoints, spec)
 
 
-def _results(trial: Trial, spec: WorkerSpec) -> Generator[dict[str, Any], None, None]:
+def _results(trial: Run, spec: WorkerSpec) -> Generator[dict[str, Any], None, None]:
     """A result at each rung, and some between them that only carry the reports."""
     plan, quarters, score = trial.job.plan, 0, -math.inf
     history: list[Report] = []
@@ -91,7 +89,9 @@ def _results(trial: Trial, spec: WorkerSpec) -> Generator[dict[str, Any], None, 
         for report in reports:
             history += [report] if report.metrics or report.hardware else []
             if report.validated:
-                score = merit(plan.metric, best_report(history, plan.metric).metrics[plan.metric])
+                score = plan.metric.signed(
+                    best_report(history, plan.metric).metrics[plan.metric.name]
+                )
             reached = [
                 q for q, step in zip(QUARTERS, plan.rungs, strict=True) if step == report.step
             ]
@@ -144,8 +144,8 @@ class _Optuna(Searcher):
     def __init__(
         self,
         space: Space,
-        earlier: Sequence[dict[str, Any]],
-        start: Callable[[int, dict[str, Any]], Trial],
+        earlier: Sequence[Values],
+        start: StartTrial,
         spec: WorkerSpec,
     ) -> None:
         super().__init__("score", "max")
@@ -206,7 +206,7 @@ class _Relay(tune.Callback):
     def on_trial_complete(self, trial: Any, **_: Any) -> None:  # type: ignore[override]
         failure = trial.last_result.get("failure")
         ran_out = trial.last_result["quarters"] == QUARTERS[-1]
-        status = "failed" if failure else "finished" if ran_out else "stopped"
+        status = Status.FAILED if failure else Status.FINISHED if ran_out else Status.STOPPED
         self.observer.ended(trial.config["number"], status, failure)
 
     def on_trial_error(self, trial: Any, **_: Any) -> None:  # type: ignore[override]
@@ -214,7 +214,7 @@ class _Relay(tune.Callback):
             f"Its process died {TRIAL_RESTARTS + 1} times. If it ran out of memory, "
             "lower train.micro_batch_size or make the model smaller."
         )
-        self.observer.ended(trial.config["number"], "failed", reason)
+        self.observer.ended(trial.config["number"], Status.FAILED, reason)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return tune.Callback, ()
@@ -233,12 +233,11 @@ def run_sweep(
     space: Space,
     folder: RunFolder,
     spec: WorkerSpec,
-    start: Callable[[int, dict[str, Any]], Trial],
+    start: StartTrial,
     observer: Observer,
 ) -> None:
-    """`start` turns a trial's number and drawn values into its job and folder."""
     hide_chatter("ray.tune")
-    earlier = [trial.record()["drawn"] for trial in folder.trials()]
+    earlier = [trial.record().drawn for trial in folder.trials()]
     config = tune.TuneConfig(
         search_alg=_Optuna(space, earlier, start, spec),
         scheduler=ASHAScheduler(

@@ -3,13 +3,12 @@
 The job keeps its own checkpoints, so a group that Ray restarts or resizes simply runs it again.
 """
 
-import itertools
+import pickle
 import time
 import traceback
 import uuid
 from collections.abc import Generator
 from concurrent.futures import Future, wait
-from dataclasses import astuple
 from threading import Thread
 from typing import Any
 
@@ -20,14 +19,14 @@ from ray.train.torch import TorchConfig, TorchTrainer, get_device
 
 from textnets.cluster.capacity import NodeWatch, on_this_node
 from textnets.cluster.connection import environment, hide_chatter
-from textnets.cluster.private_ray import trainer_class
 from textnets.cluster.report_buffer import ReportBuffer
-from textnets.cluster.workers import WorkerSpec
 from textnets.errors import RunError, UserError
+from textnets.kernels.allocator import keep_freed_memory
 from textnets.kernels.devices import require_cuda
+from textnets.runs.folder import RunFolder
+from textnets.runs.workers import WorkerSpec
 from textnets.training.job import Job
 from textnets.training.loop import Report
-from textnets.training.run_folder import RunFolder
 from textnets.training.worker_group import WorkerGroup
 
 RESTARTS = 10
@@ -39,18 +38,19 @@ def _is_lost_peer(error: Exception) -> bool:
 
 
 def _work(job: Job, folder: RunFolder, spec: WorkerSpec, buffer: Any) -> None:
+    keep_freed_memory()
     torch.set_num_threads(spec.threads)
     group = WorkerGroup(get_device(), node=ray.get_runtime_context().get_node_id())
-    unsent: list[tuple[Any, ...]] = []
+    unsent: list[bytes] = []
     sent_at, stop = 0.0, group.from_first(ray.get(buffer.post.remote([])))
     if stop:
         return
     try:
         if spec.gpus:  # on a node that came later than the one that was checked
             require_cuda()
-        for report in job.run(folder, group):
+        for report in job.run(folder.checkpoints, group):
             if group.rank == 0:
-                unsent.append(astuple(report))
+                unsent.append(pickle.dumps(report))
                 if report.validated or report.hardware or time.monotonic() - sent_at > POLL_SECONDS:
                     stop = ray.get(buffer.post.remote(unsent))
                     unsent, sent_at = [], time.monotonic()
@@ -65,7 +65,7 @@ def _work(job: Job, folder: RunFolder, spec: WorkerSpec, buffer: Any) -> None:
 
 def _trainer(job: Job, folder: RunFolder, spec: WorkerSpec, buffer: Any) -> TorchTrainer:
     workers: Any = spec.most if spec.fewest == spec.most else (spec.fewest, spec.most)
-    return trainer_class()(
+    return TorchTrainer(
         lambda: _work(job, folder, spec, buffer),
         scaling_config=ray.train.ScalingConfig(
             num_workers=workers,
@@ -115,7 +115,7 @@ def train_on_workers(
             while not ended:
                 ended = bool(wait([outcome], POLL_SECONDS).done)
                 reports, failure = ray.get(buffer.collect.remote())
-                for report in itertools.starmap(Report, reports):
+                for report in map(pickle.loads, reports):
                     # A restarted group reports its hardware, and then from step 0 again.
                     if report.hardware or report.step > step:
                         step = max(step, report.step)

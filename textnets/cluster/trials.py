@@ -2,71 +2,50 @@
 
 import logging
 from dataclasses import dataclass, field, replace
-from typing import Any
 
-from textnets.cluster.sweep import RUNG_SHARES, Trial
-from textnets.cluster.workers import WorkerSpec
-from textnets.cluster.workspace import Workspace
-from textnets.config.spaces import Space
+from textnets.cluster.launch import Launcher
+from textnets.cluster.sweep import RUNG_SHARES
 from textnets.io.progress import Update
+from textnets.models.settings import Values
 from textnets.registry.tracking import Tracker
-from textnets.training.hardware import announce_hardware
-from textnets.training.job import Watcher
+from textnets.runs.record import Status
+from textnets.runs.workspace import Run, Workspace
 from textnets.training.loop import Report
-from textnets.training.run_folder import RunFolder, storable
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass
 class TrialKeeper:
-    space: Space
     workspace: Workspace
-    spec: WorkerSpec
+    launcher: Launcher
     sweep: Tracker
     update: Update
-    watcher: Watcher | None = None
     trackers: dict[int, Tracker] = field(default_factory=dict)
     done: int = 0
 
-    def start(self, number: int, drawn: dict[str, Any]) -> Trial:
-        job = self.workspace.job_on_ray(self.space.settings(drawn), self.spec, RUNG_SHARES)
-        job = replace(job, watcher=self.watcher)
-        location = self.sweep.folder.trial_location(number)
-        earlier = self.sweep.folder.trials()
-        if number < len(earlier):
-            folder = earlier[number]
-        else:
-            own = {
-                "name": self.sweep.folder.record()["name"],
-                "number": number,
-                "drawn": storable(drawn),
-            }
-            folder = RunFolder.create(
-                location,
-                kind="trial",
-                status="running",
-                **own,
-                **job.record(self.workspace.storage),
-            )
-        ended = folder.record()["status"] != "running"
-        if not ended:
-            self.trackers[number] = Tracker(self.workspace.store, folder, self.sweep).start()
-        return Trial(job, folder, ended)
+    def start(self, number: int, drawn: Values) -> Run:
+        workspace, folder = self.workspace, self.sweep.folder.trial(number)
+        settings = workspace.space.settings(drawn)
+        job = workspace.job(settings, self.launcher.mapper(settings), folder)
+        trial = workspace.open_run(replace(job, rung_shares=RUNG_SHARES), folder, (number, drawn))
+        if not trial.is_finished:
+            self.trackers[number] = Tracker(self.sweep.store, folder, self.sweep).start()
+        return trial
 
     def reported(self, number: int, reports: list[Report]) -> None:
         if reports and number in self.trackers:
             self.trackers[number].log(reports)
             for report in reports:
                 if report.hardware:
-                    announce_hardware(f"Trial {number}", report.hardware)
+                    report.hardware.announce(f"Trial {number}")
                     self.sweep.log([report])
             if loss := (last := reports[-1]).metrics.get("loss"):
                 self.update(self.done, f"trial {number}  step {last.step}  loss {loss:.3f}")
 
-    def ended(self, number: int, status: str, error: str | None = None) -> None:
+    def ended(self, number: int, status: Status, error: str | None = None) -> None:
         self.done += 1
-        self.update(self.done, f"{self.done} of {self.space.num_samples} trials")
+        self.update(self.done, f"{self.done} of {self.workspace.space.num_samples} trials")
         if tracker := self.trackers.get(number):
             tracker.folder.update(status=status, error=error)
             tracker.end(status)

@@ -11,19 +11,16 @@ from typing import Any
 import pydantic
 import yaml
 
-from textnets.corpus.manifest import Corpus
 from textnets.errors import UserError, suggest
 from textnets.features.featurizer import FeatureSettings
-from textnets.features.text import LATEST_TOKENISER
 from textnets.io.storage import Location, PathLike
 from textnets.models.kinds import Kind, recipes
-from textnets.models.settings import BUDGET_KEYS, WATCHED_FIGURES, Settings, TrainSettings
-from textnets.models.tasks import LABEL
+from textnets.models.settings import BUDGET_KEYS, WATCHED_METRICS, Settings, TrainSettings, Values
+from textnets.models.tasks import LABEL, NEXT_BYTE
 
 SECTIONS = ("model", "train", "features")
 MULTI_LABEL = "train.multi_label"
 _NOT_YAML = (yaml.YAMLError, ValueError, RecursionError)
-Values = dict[str, Any]  # by dotted key
 
 
 def parse_overrides(assignments: Iterable[str]) -> Values:
@@ -95,7 +92,7 @@ def with_defaults(values: Values) -> Values:
     kind = recipe_names()[name]
     defaults: Values = {"model.kind": kind.name}
     if kind.reads:
-        defaults |= {"features.kind": kind.reads[0], "features.tokeniser": LATEST_TOKENISER}
+        defaults["features.kind"] = kind.reads[0]
     own = {key: value for key, value in values.items() if key not in ("recipe", "model.kind")}
     if own.get("features.encoder") and "encoder" in kind.reads:
         defaults["features.kind"] = "encoder"
@@ -114,9 +111,7 @@ def keys_of(kind: Kind) -> set[str]:
     if kind.estimator:  # scikit-learn has its own optimiser
         unused = "optimizer lr schedule warmup weight_decay clip_norm micro_batch_size parent"
         keys -= {f"train.{name}" for name in unused.split()}
-    if kind.task is not LABEL:
-        keys -= {"train.folds", MULTI_LABEL}
-    return keys if kind.task.unit == "bytes" else keys - {"train.seq_length"}
+    return keys - {*LABEL.train_keys, *NEXT_BYTE.train_keys} | set(kind.task.train_keys)
 
 
 @cache
@@ -137,7 +132,7 @@ def build_settings(values: Values) -> Settings:
     known = keys_of(kind)
     if MULTI_LABEL not in known:  # it comes from the corpus, whatever the model
         values = {key: value for key, value in values.items() if key != MULTI_LABEL}
-    for key in sorted(values.keys() - known):
+    if key := min(values.keys() - known, default=None):
         raise UserError(f"{kind.name} has no setting {key}. {suggest(key, known)}")
     sections = {}
     for name, type_ in _section_types(kind).items():
@@ -153,12 +148,13 @@ def build_settings(values: Values) -> Settings:
                 f"{first['msg']}."
             ) from None
     settings = Settings(**sections)
-    if settings.metric not in settings.task.figures and not settings.watched_concept:
-        names = [name.removeprefix("val_") for name in settings.task.figures]
-        names += [f"sentiment/{figure}" for figure in WATCHED_FIGURES if kind.probeable]
+    if settings.metric not in settings.task.metrics and not settings.watched_concept:
+        names = [metric.name.removeprefix("val_") for metric in settings.task.metrics]
+        if kind.probeable:
+            names += [f"sentiment/{name}" for name in WATCHED_METRICS]
+        wanted = settings.metric.name
         raise UserError(
-            f"train.metric cannot be {settings.metric} for {kind.name}. "
-            + suggest(settings.metric, names)
+            f"train.metric cannot be {wanted} for {kind.name}. {suggest(wanted, names)}"
         )
     if settings.train.folds == 1:
         raise UserError("train.folds cannot be 1. Give 2 or more, or 0 for no cross-validation.")
@@ -201,7 +197,3 @@ def users_values(recipe: PathLike, overrides: Mapping[str, Any] | None = None) -
 
 def load_settings(recipe: PathLike, overrides: Mapping[str, Any] | None = None) -> Settings:
     return build_settings(with_defaults(users_values(recipe, overrides)))
-
-
-def for_corpus(overrides: Mapping[str, Any] | None, corpus: Corpus) -> Values:
-    return flatten(overrides or {}) | {MULTI_LABEL: corpus.multi_label}

@@ -3,23 +3,23 @@
 import itertools
 import logging
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import textnets
 from textnets.config.recipes import (
-    Values,
     as_number,
     build_settings,
     flatten,
     layered,
     read_values,
+    users_values,
     with_defaults,
 )
 from textnets.errors import UserError, suggest
 from textnets.io.storage import PathLike
-from textnets.models.settings import BUDGET_KEYS, Settings
+from textnets.models.settings import BUDGET_KEYS, Settings, Values
 
 logger = logging.getLogger(__name__)
 
@@ -61,11 +61,35 @@ def _dimension(key: str, given: Any) -> Dimension:
     return Dimension(kind, values)
 
 
+def _dimensions(values: Values) -> dict[str, Dimension]:
+    return {key: _dimension(key, x) for key, x in values.items() if isinstance(x, list | dict)}
+
+
 @dataclass(frozen=True)
 class Space:
+    """A plain recipe is a space that searches nothing."""
+
     fixed: Values
     searched: dict[str, Dimension]
     num_samples: int
+    written: frozenset[str] = field(compare=False)  # the user's keys, in a file or as overrides
+    overridden: frozenset[str]  # of those, the overrides
+
+    @classmethod
+    def of_recipe(cls, recipe: PathLike, overrides: Mapping[str, Any] | None = None) -> "Space":
+        values = users_values(recipe, overrides)
+        space = cls(
+            with_defaults(values), {}, 1, frozenset(values), frozenset(flatten(overrides or {}))
+        )
+        space.settings()
+        return space
+
+    def with_values(self, values: Values) -> "Space":
+        """A list or a range is searched, and any other value is fixed."""
+        dimensions = _dimensions(values)
+        searched = {key: d for key, d in self.searched.items() if key not in values} | dimensions
+        fixed = {key: x for key, x in layered(self.fixed, values).items() if key not in searched}
+        return replace(self, fixed=fixed, searched=searched)
 
     def settings(self, drawn: Mapping[str, Any] | None = None) -> Settings:
         """With the first value of every dimension that is not in `drawn`."""
@@ -101,28 +125,19 @@ def _built_in_spaces() -> dict[str, Path]:
     return {file.stem.replace("_", "-"): file for file in files}
 
 
-def _space_file(space: PathLike) -> PathLike:
-    return _built_in_spaces().get(str(space).replace("_", "-"), space)
-
-
-def users_keys(space: PathLike, overrides: Values) -> set[str]:
-    """Those that the user wrote, in a file or as overrides."""
-    is_own = _space_file(space) == space
-    return {*overrides, *(read_values(space, "space", _built_in_spaces()) if is_own else ())}
-
-
 def load_space(space: PathLike, overrides: Mapping[str, Any] | None = None) -> Space:
-    written = read_values(_space_file(space), "space", _built_in_spaces())
-    values = layered(written, flatten(overrides or {}))
+    built_in, given = _built_in_spaces().get(str(space).replace("_", "-")), flatten(overrides or {})
+    values = layered(read_values(built_in or space, "space", _built_in_spaces()), given)
     for key in values:
         if "." not in key and key != "num_samples" and "sample" in key:
             raise UserError(f"A space has no setting {key}. {suggest(key, ['num_samples'])}")
     samples = values.pop("num_samples", 12)
     if not isinstance(samples, int) or samples < 1:
         raise UserError(f"num_samples cannot be {samples!r}. Give a whole number from 1 up.")
-    searched = {k: _dimension(k, v) for k, v in values.items() if isinstance(v, list | dict)}
+    searched = _dimensions(values)
+    fixed = with_defaults({key: x for key, x in values.items() if key not in searched})
     loaded = Space(
-        with_defaults({k: v for k, v in values.items() if k not in searched}), searched, samples
+        fixed, searched, samples, frozenset(given if built_in else values), frozenset(given)
     )
     loaded.check()
     return loaded

@@ -12,14 +12,14 @@ from typing import Any
 
 from textnets.corpus.manifest import Corpus
 from textnets.corpus.shards import SPLITS, holds_shards
-from textnets.errors import UserError
+from textnets.errors import UserError, listing
 from textnets.io.readers.examples import Reading, record_size
+from textnets.io.readers.in_memory import is_table
 from textnets.io.readers.options import ReadOptions
 from textnets.io.readers.planning import readings_of
 from textnets.io.readers.records import raw_records
 from textnets.io.readers.sources import Source, open_archive
 from textnets.io.storage import Location, PathLike
-from textnets.io.tables import is_table
 
 logger = logging.getLogger(__name__)
 
@@ -54,8 +54,7 @@ def _glob(pattern: Location) -> list[Location]:
 
 def _leave_out(container: Location, names: Sequence[str], level: int = logging.INFO) -> None:
     if names:
-        shown = ", ".join(map(repr, names[:5])) + f" and {len(names) - 5} more" * (len(names) > 5)
-        logger.log(level, "Leaving out of %s: %s.", container, shown)
+        logger.log(level, "Leaving out of %s: %s.", container, listing(names))
 
 
 def _collection(container: Location, named: dict[str, Source]) -> list[Source]:

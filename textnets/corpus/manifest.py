@@ -4,19 +4,52 @@ import itertools
 import shutil
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import IO, Any
+from dataclasses import asdict, dataclass, field, replace
+from typing import IO, NamedTuple
 
 import pyarrow as pa
 
 from textnets.corpus.shards import SHARD_FILE, Shard, read_table
-from textnets.errors import UserError, check_format
+from textnets.errors import UserError
+from textnets.formats import CORPUS_FORMAT, upgrade_manifest
 from textnets.io.storage import Location, PathLike, claim_folder
+from textnets.records import Json, from_json
 
-FORMAT_VERSION = 2  # adds multi-label corpora. Any other is still written as 1.
 FEW_VALIDATION_ROWS, FEW_FOR_EACH_CLASS, MOST_POOLED_ROWS = 50, 3, 5000
 POOLED = ", pooled"
 MANIFEST, SKIPPED = "manifest.json", "skipped.jsonl"
+
+
+@dataclass(frozen=True)
+class Split:
+    rows: int
+    labels: dict[str, int]
+    shards: list[Shard]
+
+
+@dataclass(frozen=True)
+class Manifest:
+    fingerprint: str
+    rows: int
+    skipped: dict[str, int]  # by reason
+    repeats: int
+    overlap: int  # rows that repeat a text of another split
+    labels: dict[str, int]
+    options: dict[str, float]  # of `prepare`
+    splits: dict[str, Split]
+    files: list[Json] = field(default_factory=list)  # how each input was read
+
+
+class CorpusRow(NamedTuple):
+    text: str
+    label: str | None
+    rating: float | None
+    text_labels: list[str] | None  # of a text with several, or in a multi-label corpus
+
+    @property
+    def labels(self) -> list[str] | None:
+        """What a classifier learns of the row. None where it is unlabelled."""
+        return self.text_labels if self.label is None else [self.label]
 
 
 def is_corpus(location: Location) -> bool:
@@ -41,13 +74,12 @@ def claim(folder: Location, overwrite: bool) -> None:
     claim_folder(folder, [MANIFEST, SKIPPED], overwrite)
 
 
-def publish(folder: Location, manifest: dict[str, Any], skipped: IO[bytes]) -> None:
+def publish(folder: Location, manifest: Manifest, skipped: IO[bytes]) -> None:
     """Makes the shards a corpus, then removes those of an older or unfinished one."""
     with (folder / SKIPPED).writing() as log:
         shutil.copyfileobj(skipped, log)
-    version = FORMAT_VERSION if manifest["options"]["multi_label"] else 1
-    (folder / MANIFEST).write_json({"format_version": version} | manifest)
-    current = {shard["file"] for split in manifest["splits"].values() for shard in split["shards"]}
+    (folder / MANIFEST).write_json({"format_version": CORPUS_FORMAT} | asdict(manifest))
+    current = {shard.file for split in manifest.splits.values() for shard in split.shards}
     for file in folder.files():
         name = file.relative_to(folder)
         if SHARD_FILE.fullmatch(name) and name not in current:
@@ -57,7 +89,7 @@ def publish(folder: Location, manifest: dict[str, Any], skipped: IO[bytes]) -> N
 @dataclass(frozen=True)
 class Corpus:
     location: Location
-    manifest: dict[str, Any]
+    manifest: Manifest
 
     @classmethod
     def open(cls, path: PathLike) -> "Corpus":
@@ -74,9 +106,9 @@ class Corpus:
                 f"{location} {problem}. Make one with `textnets prepare INPUT --out CORPUS`."
             )
         try:
-            manifest = (location / MANIFEST).read_json()
-            check_format(f"The corpus {location}", manifest["format_version"], FORMAT_VERSION)
-        except (ValueError, KeyError, TypeError) as error:
+            stored = upgrade_manifest((location / MANIFEST).read_json(), str(location))
+            manifest = from_json(Manifest, stored)
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise UserError(
                 f"{location / MANIFEST} is damaged or not ours. Run `textnets prepare` again."
             ) from error
@@ -84,18 +116,18 @@ class Corpus:
 
     @property
     def fingerprint(self) -> str:
-        return self.manifest["fingerprint"]
+        return self.manifest.fingerprint
 
     @property
     def multi_label(self) -> bool:
-        return self.manifest["options"].get("multi_label", False)
+        return bool(self.manifest.options["multi_label"])
 
     @property
     def has_few_labels(self) -> bool:
         """Too few for the validation split to weigh and calibrate a classifier."""
         rows, held_out = (self.labelled_rows(split) for split in ("train", "validation"))
         enough = max(FEW_VALIDATION_ROWS, FEW_FOR_EACH_CLASS * len(self.pooled().labels("train")))
-        is_published = self.manifest["options"].get("published_validation", False)
+        is_published = self.manifest.options["published_validation"]
         return held_out < enough and rows + held_out <= MOST_POOLED_ROWS and not is_published
 
     def labelled_rows(self, split: str) -> int:
@@ -107,13 +139,15 @@ class Corpus:
 
     def pooled(self) -> "Corpus":
         """With the validation rows among the training rows."""
-        splits = self.manifest["splits"]
-        train, validation = splits["train"], splits["validation"]
-        both = {key: train[key] + validation[key] for key in ("rows", "shards")}
-        both["labels"] = Counter(train["labels"]) + Counter(validation["labels"])
-        moved = splits | {"train": both, "validation": {"rows": 0, "shards": [], "labels": {}}}
-        changes = {"splits": moved, "fingerprint": self.fingerprint + POOLED}
-        return Corpus(self.location, self.manifest | changes)
+        train, validation = (self.manifest.splits[name] for name in ("train", "validation"))
+        both = Split(
+            train.rows + validation.rows,
+            Counter(train.labels) + Counter(validation.labels),
+            train.shards + validation.shards,
+        )
+        splits = self.manifest.splits | {"train": both, "validation": Split(0, {}, [])}
+        fingerprint = self.fingerprint + POOLED
+        return Corpus(self.location, replace(self.manifest, splits=splits, fingerprint=fingerprint))
 
     def why_no_classifier(self) -> str | None:
         labels = self.labels("train")
@@ -137,25 +171,19 @@ class Corpus:
             )
         return None
 
-    def label_sets(self, table: pa.Table) -> list[list[str] | None]:
-        """What a classifier learns of each row. None where the row is unlabelled."""
-        if self.multi_label:
-            return table["text_labels"].to_pylist()
-        return [None if label is None else [label] for label in table["label"].to_pylist()]
-
     @property
     def size(self) -> int:
         """In bytes of text."""
-        return sum(shard.bytes for split in self.manifest["splits"] for shard in self.shards(split))
+        return sum(shard.bytes for split in self.manifest.splits for shard in self.shards(split))
 
     def shards(self, split: str) -> list[Shard]:
-        return [Shard(**shard) for shard in self.manifest["splits"][split]["shards"]]
+        return self.manifest.splits[split].shards
 
     def rows(self, split: str) -> int:
-        return self.manifest["splits"][split]["rows"]
+        return self.manifest.splits[split].rows
 
     def labels(self, split: str) -> dict[str, int]:
-        return self.manifest["splits"][split]["labels"]
+        return self.manifest.splits[split].labels
 
     def require(self, split: str) -> None:
         if not self.rows(split):
@@ -168,12 +196,16 @@ class Corpus:
     def read(self, shard: Shard) -> pa.Table:
         return read_table(self.location / shard.file)
 
-    def records(self, split: str) -> Iterator[dict[str, Any]]:
+    def shard_records(self, shard: Shard) -> list[CorpusRow]:
+        table = self.read(shard)
+        return list(map(CorpusRow, *(table[name].to_pylist() for name in CorpusRow._fields)))
+
+    def records(self, split: str) -> Iterator[CorpusRow]:
         """In the corpus's shuffled order, so any prefix is a random sample."""
         for shard in self.shards(split):
-            yield from self.read(shard).to_pylist()
+            yield from self.shard_records(shard)
 
-    def record_batches(self, split: str, limit: int | None) -> Iterator[list[dict[str, Any]]]:
+    def record_batches(self, split: str, limit: int | None) -> Iterator[list[CorpusRow]]:
         records = itertools.islice(self.records(split), limit)
         return iter(lambda: list(itertools.islice(records, 4096)), [])
 

@@ -4,16 +4,17 @@ import json
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import IO, Any, Protocol
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from textnets.corpus.manifest import Corpus, publish
+from textnets.corpus.manifest import Corpus, Manifest, Split, publish
 from textnets.corpus.shards import SCHEMA, SPLITS, Shard, fingerprint_of, write_shard
-from textnets.corpus.splitting import BY_HASH, VALIDATION, SplitRule, place_rows, text_hash
+from textnets.corpus.splitting import BY_HASH, VALIDATION, SplitRule, place_rows, seeded_hash
+from textnets.corpus.text_keys import text_key
 from textnets.io.progress import progress_bar
 from textnets.io.readers.columns import MULTI_LABEL_HINT
 from textnets.io.readers.examples import LabelSetExample, Reading
@@ -55,7 +56,8 @@ class Preparation:
 
 
 Summary = tuple[pa.Table, pa.Table]  # sizes by split, file and label; and the skipped rows
-Written = tuple[str, Shard | None, Counter[str], Counter[str], list[dict[str, Any]]]
+Origin = dict[str, str | int]  # a row's file and line
+Written = tuple[str, Shard | None, Counter[str], Counter[str], list[Origin]]
 Placer = Callable[[pa.Table], pa.Table]
 
 
@@ -77,7 +79,8 @@ def parse_chunks(chunks: Iterable[tuple[int, Reading, list[Raw]]], seed: int) ->
                 rows.append((*[None] * 5, given, file, line, str(found)))
             else:
                 fields = (*found, None)[:4]  # only a set of labels fills the last
-                rows.append((*fields, text_hash(found.text, seed), given, file, line, None))
+                hashed = seeded_hash(text_key(found.text), seed)
+                rows.append((*fields, hashed, given, file, line, None))
     columns = list(map(list, zip(*rows, strict=True)))
     return pa.table(columns, schema=_PARSED) if rows else _PARSED.empty_table()
 
@@ -135,7 +138,7 @@ class _Survey:
             self.tally.skip(**row)
             self.note(row)
 
-    def note(self, skipped: dict[str, Any]) -> None:
+    def note(self, skipped: Origin) -> None:
         self.log.write(json.dumps(skipped).encode() + b"\n")
 
 
@@ -151,7 +154,7 @@ class ParsedHere:
         return write_shards(place(kept_rows(self.table, self.job)), self.job)
 
 
-def _shuffle_and_write(parsed: ParsedRows, survey: _Survey, job: Preparation) -> dict[str, Any]:
+def _shuffle_and_write(parsed: ParsedRows, survey: _Survey, job: Preparation) -> Manifest:
     rule = SplitRule.of(survey.rows[BY_HASH], job.test_fraction, VALIDATION in survey.rows)
     place = partial(place_rows, rule=rule, shard_counts=rule.shard_counts(survey.sizes))
     shards: dict[str, list[Shard]] = {name: [] for name in SPLITS}
@@ -171,29 +174,26 @@ def _shuffle_and_write(parsed: ParsedRows, survey: _Survey, job: Preparation) ->
     if not job.multi_label and counts["several"] > done * SEVERAL_LABELS_SHARE:
         logger.info(MULTI_LABEL_HINT)
     dropped = counts["dropped"]
-    return {
-        "fingerprint": fingerprint_of([s for split in shards.values() for s in split]),
-        "rows": done - dropped,
-        "skipped": dict(survey.tally.skipped + Counter({reason: dropped})),
-        "repeats": counts["repeat"],
-        "overlap": counts["overlap"],
-        "labels": dict(sorted(sum(labels.values(), Counter[str]()).items())),
-        "options": {key: value for key, value in asdict(job).items() if key != "out"},
-        "splits": {
-            name: {
-                "rows": sum(shard.rows for shard in shards[name]),
-                "labels": dict(sorted(labels[name].items())),
-                "shards": [asdict(shard) for shard in sorted(shards[name], key=lambda s: s.file)],
-            }
+    return Manifest(
+        fingerprint=fingerprint_of([shard for split in shards.values() for shard in split]),
+        rows=done - dropped,
+        skipped=dict(survey.tally.skipped + Counter({reason: dropped})),
+        repeats=counts["repeat"],
+        overlap=counts["overlap"],
+        labels=dict(sorted(sum(labels.values(), Counter[str]()).items())),
+        options={key: value for key, value in asdict(job).items() if key != "out"},
+        splits={
+            name: Split(
+                rows=sum(shard.rows for shard in shards[name]),
+                labels=dict(sorted(labels[name].items())),
+                shards=sorted(shards[name], key=lambda shard: shard.file),
+            )
             for name in SPLITS
         },
-    }
+    )
 
 
-def write_corpus(
-    parsed: ParsedRows, readings: Sequence[Reading], job: Preparation
-) -> dict[str, Any]:
-    """Returns the manifest."""
+def write_corpus(parsed: ParsedRows, readings: Sequence[Reading], job: Preparation) -> None:
     with temporary_file() as skipped:
         survey = _Survey(skipped)
         for summary in parsed.summaries():
@@ -201,11 +201,10 @@ def write_corpus(
         survey.tally.check(readings, job.max_malformed)
         manifest = _shuffle_and_write(parsed, survey, job)
         if job.multi_label:
-            warn_of_lookalikes(manifest["labels"])
-        manifest["files"] = [reading.describe() for reading in readings]
+            warn_of_lookalikes(manifest.labels)
         skipped.seek(0)
-        publish(job.out, manifest, skipped)
-    return manifest
+        files = [reading.describe() for reading in readings]
+        publish(job.out, replace(manifest, files=files), skipped)
 
 
 def corpus_here(readings: Sequence[tuple[int, Reading]], job: Preparation) -> Corpus:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from textnets.corpus.shards import SCHEMA, SPLITS
 
@@ -15,9 +16,10 @@ TRAIN, VALIDATION, TEST = range(3)
 BY_HASH = -1
 
 
-def text_hash(text: str, seed: int) -> int:
-    digest = hashlib.blake2b(text.encode(), digest_size=8, key=str(seed).encode()).digest()
-    return int.from_bytes(digest) >> 1  # 63 bits, to fit a signed column
+def seeded_hash(key: int, seed: int) -> int:
+    """Of a text's key, in 63 bits to fit a signed column."""
+    digest = hashlib.blake2b(key.to_bytes(8), digest_size=8, key=str(seed).encode()).digest()
+    return int.from_bytes(digest) >> 1
 
 
 def _scramble(keys: np.ndarray) -> np.ndarray:
@@ -55,12 +57,14 @@ class SplitRule:
 def place_rows(table: pa.Table, rule: SplitRule, shard_counts: tuple[int, ...]) -> pa.Table:
     """Gives each row a split, a shard and an order. `table` holds every copy of each of its texts.
 
-    Copies of a text share a split but not a place, or a common text would fill whole batches.
+    Texts with the same key share a split but not a place, because a common text would otherwise
+    fill whole batches. Only identical texts count as repeats.
     """
     origin = [name for name in ("file", "line") if name in table.column_names]
     # Held-out copies sort first, so that they are the ones --drop-repeats keeps.
     keys = [
         ("hash", "ascending"),
+        ("text", "ascending"),
         ("given", "descending"),
         ("label", "ascending"),
         ("rating", "ascending"),
@@ -68,13 +72,14 @@ def place_rows(table: pa.Table, rule: SplitRule, shard_counts: tuple[int, ...]) 
     ]
     table = table.sort_by(keys)
     hashes, given = table["hash"].to_numpy(), table["given"].to_numpy()
-    _, first, text, copies = np.unique(
-        hashes, return_index=True, return_inverse=True, return_counts=True
-    )
-    copy = np.arange(len(table)) - first[text]
+    is_first = np.ones(len(table), bool)
+    is_first[1:] = pc.not_equal(table["text"][1:], table["text"][:-1]).to_numpy()
+    first, text = np.flatnonzero(is_first), is_first.cumsum() - 1
+    copies, copy = np.diff(first, append=len(table)), np.arange(len(table)) - first[text]
+    variant = np.arange(len(table)) - hashes.searchsorted(hashes)
     split = np.where(given == BY_HASH, rule.splits(hashes), given)
     order = _scramble(
-        hashes.astype(np.uint64) + copy.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+        hashes.astype(np.uint64) + variant.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     )
 
     labels, text_labels = table["label"].to_pylist(), table["text_labels"].to_pylist()

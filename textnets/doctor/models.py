@@ -2,33 +2,44 @@
 
 import itertools
 import json
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
+from functools import partial
 
 import torch
+from torch import Tensor
 
-from textnets.bundle import Model
-from textnets.config.recipes import load_settings
+from textnets.bundle import Model, probeable_of, remember_texts
+from textnets.config.recipes import load_settings, recipe_names
 from textnets.corpus.inputs import plan_reading
+from textnets.corpus.learned import LearnedTexts
 from textnets.corpus.manifest import Corpus
 from textnets.corpus.preparing import Preparation, corpus_here
 from textnets.corpus.splitting import BY_HASH
 from textnets.corpus.synthetic import synthetic_reviews
 from textnets.doctor.checklist import Checklist
+from textnets.features.fitting.shards import map_here
 from textnets.io.readers.options import ReadOptions
 from textnets.io.storage import Location
+from textnets.io.temporary import temporary_folder
 from textnets.kernels import reference
 from textnets.kernels.devices import c_compiler, device_name, driver_version, why_no_cuda
-from textnets.models.kinds import Kind, build_model, recipes
+from textnets.kernels.precision import relative_error
+from textnets.models.kinds import Kind, build_model
+from textnets.models.settings import Values
+from textnets.training.checkpoints import Checkpoints
 from textnets.training.gradients import Gradients
+from textnets.training.implementation_choice import (
+    TOLERANCE,
+    Trace,
+    trace_two_steps,
+    worst_difference,
+)
 from textnets.training.job import Job
+from textnets.training.learner import section
 from textnets.training.loop import Report
-from textnets.training.path_choice import TOLERANCE, Trace, trace_two_steps, worst_difference
-from textnets.training.run_folder import RunFolder
-from textnets.training.source import Source
+from textnets.training.source_model import SourceModel
 from textnets.training.worker_group import WorkerGroup
 
 REVIEWS, STEPS = 600, 4
@@ -43,23 +54,33 @@ def made_up_corpus(scratch: Location) -> Corpus:
     return corpus_here([(BY_HASH, reading)], job)
 
 
-def small_job(kind: Kind, corpus: Corpus, scratch: Location) -> Job:
-    """Two micro-batches a step, of one shape so that they share a CUDA graph."""
-    values = {
-        "train.batch_size": 512,
-        "train.max_steps": STEPS,
-        "train.checkpoint_every": STEPS // 2,
-    }
-    values |= kind.doctor_settings
+def _job(recipe: str, values: Values, corpus: Corpus, scratch: Location, device: str) -> Job:
+    settings, source = load_settings(recipe, values), None
+    if settings.source_key:
+        reader = load_settings("char-lstm", {"model.num_units": 32})
+        model = Model(reader, build_model(reader.model, None, 0, seed=1))
+        remember_texts(model, LearnedTexts())
+        source = SourceModel("untrained", model)
+    return Job.of(settings, corpus, scratch, partial(map_here, device=device), source)
+
+
+def comparison_job(kind: Kind, corpus: Corpus, scratch: Location) -> Job:
+    """Without chance, and with two micro-batches of one shape, so that they share a CUDA graph."""
+    values = {"train.batch_size": 512, "train.max_steps": STEPS} | dict(kind.doctor_settings)
     values["train.micro_batch_size"] = values["train.batch_size"] // 2
-    reader = load_settings("char-lstm", {"model.num_units": 32})
-    source = Source("untrained", Model(reader, build_model(reader.model, None, 0, seed=1)))
-    settings = load_settings(kind.name, values)
-    return Job.of(settings, corpus, scratch, source=source if kind.has_source else None)
+    return _job(kind.name, values, corpus, scratch, "cpu")
 
 
-def _trace(job: Job, group: WorkerGroup, path: str) -> Trace:
-    return trace_two_steps(Gradients(job.objective(group), job.plan, group), path)
+def users_job(recipe: str, corpus: Corpus, scratch: Location, device: str) -> Job:
+    """The recipe as users get it, only smaller."""
+    values = {"train.max_steps": STEPS, "train.checkpoint_every": STEPS // 2}
+    return _job(
+        recipe, values | dict(recipe_names()[recipe].small_settings), corpus, scratch, device
+    )
+
+
+def _trace(job: Job, group: WorkerGroup, implementation: str) -> Trace:
+    return trace_two_steps(Gradients(job.objective(group), job.plan, group), implementation)
 
 
 @contextmanager
@@ -72,46 +93,69 @@ def _without_tf32() -> Iterator[None]:
         torch.backends.cudnn.allow_tf32 = allowed
 
 
-def check_paths(job: Job, group: WorkerGroup, found: Checklist) -> None:
-    """Each path's losses and gradients, against those of plain PyTorch in float32 on the CPU."""
-    expected = _trace(job, WorkerGroup(torch.device("cpu"), torch.float32), reference.PATH)
+def check_implementations(job: Job, group: WorkerGroup, found: Checklist) -> None:
+    """Compares each one's losses and gradients with plain PyTorch's, in float32 on the CPU."""
+    expected = _trace(job, WorkerGroup(torch.device("cpu"), torch.float32), reference.NAME)
     limits = {torch.float32: TOLERANCE}
     if group.dtype not in limits:
-        rounding, _ = worst_difference(_trace(job, group, reference.PATH), expected)
+        rounding, _ = worst_difference(_trace(job, group, reference.NAME), expected)
         limits[group.dtype] = max(TOLERANCE, TIMES_THE_REFERENCE_ERROR * rounding)
-    paths = job.objective(group).model.paths(group.device)
-    for path, (dtype, limit) in itertools.product(paths, limits.items()):
-        name = f"{job.settings.kind.name}: {path}, {str(dtype).removeprefix('torch.')}"
+    implementations = job.objective(group).model.implementations(group.device)
+    for implementation, (dtype, limit) in itertools.product(implementations, limits.items()):
+        name = f"{job.settings.kind.name}: {implementation}, {str(dtype).removeprefix('torch.')}"
         with found.noting_failure(name, Exception), _without_tf32():
-            trace = _trace(job, WorkerGroup(group.device, dtype), path)
+            trace = _trace(job, WorkerGroup(group.device, dtype), implementation)
             error, where = worst_difference(trace, expected)
             found.note(
                 name, f"off by {error:.1e} at most (limit {limit:.1e}): {where}", error < limit
             )
 
 
-def check_training(job: Job, group: WorkerGroup, scratch: Location, found: Checklist) -> None:
-    """Real steps, then the same again from a checkpoint half-way."""
-    name = job.settings.kind.name
-    whole, paused = (RunFolder(scratch / name / run) for run in ("whole", "paused"))
+def check_training(
+    name: str, job: Job, group: WorkerGroup, scratch: Location, found: Checklist
+) -> Model:
+    """Real steps, then the same again from a checkpoint half-way. Returns the trained model."""
+    whole, paused = (Checkpoints(scratch / name / run) for run in ("whole", "paused"))
     first, *reports = job.run(whole, group)
     assert first.hardware
     rate = max(report.metrics["steps_per_second"] for report in reports) * job.plan.units_per_step
     found.note(
         f"{name}: training",
-        f"{first.hardware['kernel_path']} in {first.hardware['precision']}, "
+        f"{first.hardware.kernel_path} in {first.hardware.precision}, "
         f"{rate:,.0f} {job.plan.task.unit}/s at this small size",
     )
-    for path, reason in first.hardware["rejected_paths"].items():
-        found.note(f"{name}: training", f"rejected {path}: {reason}", ok=False)
-
+    for implementation, reason in first.hardware.rejected_implementations.items():
+        found.note(f"{name}: training", f"rejected {implementation}: {reason}", ok=False)
     with closing(job.run(paused, group)) as run:
         saved: Report = next(report for report in run if report.validated)
     *_, last = job.run(paused, group)
     error = abs(last.metrics["loss"] / reports[-1].metrics["loss"] - 1)
-    # A GPU adds in no fixed order, and may choose another path the second time.
+    # A GPU adds in no fixed order, and may choose another implementation the second time.
     ok = error == 0 or (group.device.type != "cpu" and error < TOLERANCE)
     found.note(f"{name}: resuming", f"from step {saved.step}, the loss is off by {error:.1e}", ok)
+    parts = job.task.reopen(job.settings, job.inputs.cache)
+    return parts.model_with(job.settings, section("model", whole.best(job.plan.metric)[1]))
+
+
+def _outputs(model: Model) -> dict[str, Tensor]:
+    """By the command that gives each."""
+    texts, outputs = [review["text"] for review in synthetic_reviews(8, seed=1)], {}
+    if model.labels:
+        outputs["predict"] = model.probabilities(texts)
+    if model._settings.kind.probeable:
+        outputs["embed"] = model.embed(texts)
+        if probeable_of(model).generator:
+            outputs["evaluate"] = model.bits_per_byte(texts)
+            model.generate(length=8, clamp={0: 1.0})
+    return {command: torch.from_numpy(x) for command, x in outputs.items()}
+
+
+def check_inference(name: str, model: Model, device: str, found: Checklist) -> None:
+    expected = _outputs(model)
+    with _without_tf32():
+        for command, output in _outputs(model._to(device)).items():
+            error = relative_error(output, expected[command])
+            found.note(f"{name}: {command}", f"off by {error:.1e} from a CPU's", error < TOLERANCE)
 
 
 def check_gpu_software(found: Checklist) -> bool:
@@ -131,13 +175,16 @@ def check_models(device: str) -> Checklist:
     if device == "cuda" and not check_gpu_software(found):
         return found
     group = WorkerGroup(torch.device(device))
-    with tempfile.TemporaryDirectory() as temporary:
-        scratch = Location.of(Path(temporary))
+    with temporary_folder() as temporary:
+        scratch = Location.of(temporary)
         corpus = made_up_corpus(scratch)
-        for kind in (kind for kind in recipes().values() if not kind.estimator):
-            with found.noting_failure(kind.name, Exception):  # a driver can fail in any way
-                job = small_job(kind, corpus, scratch)
-                check_paths(job, group, found)
-                check_training(job, group, scratch, found)
+        for name, kind in recipe_names().items():
+            with found.noting_failure(name, Exception):  # A driver can fail in any way.
+                if name == kind.name and not kind.estimator:
+                    check_implementations(comparison_job(kind, corpus, scratch), group, found)
+                trains_on = WorkerGroup(torch.device("cpu")) if kind.estimator else group
+                job = users_job(name, corpus, scratch, device)
+                model = check_training(name, job, trains_on, scratch, found)
+                check_inference(name, model, device, found)
     found.note("time", f"{time.monotonic() - start:.0f} s")
     return found

@@ -10,12 +10,12 @@ from textnets.cluster.capacity import current_capacity
 from textnets.cluster.connection import connect
 from textnets.cluster.placement import require_shared, require_shared_store
 from textnets.cluster.remote_calls import on_every_node
-from textnets.cluster.workers import GPUS_VARIABLE, wanted_gpus
 from textnets.doctor.checklist import Checklist
 from textnets.errors import RunError, UserError
 from textnets.io.storage import Location, PathLike, storage_root
 from textnets.kernels.compiled.library import why_not_compiled
 from textnets.registry.store import Store
+from textnets.runs.workers import GPUS_VARIABLE, wanted_gpus
 
 
 def _versions() -> str:
@@ -43,7 +43,7 @@ def _gpus() -> str:
     if capacity.gpus:
         return f"{capacity.gpus:g} now; `textnets doctor --gpu` tests one"
     if not wanted:
-        hint = f", unless {GPUS_VARIABLE} asks for GPU nodes" * capacity.autoscales
+        hint = f", unless {GPUS_VARIABLE} asks for GPU nodes" if capacity.autoscales else ""
         return f"none now; training will use CPUs{hint}"
     if not capacity.autoscales:
         raise UserError(f"none, but {GPUS_VARIABLE} asks for them. Set it to 0, or add a GPU node.")

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from textnets.evaluation.drawing import (
+from textnets.pages.drawing import (
     BLUE,
     GREY,
     ORANGE,

@@ -1,5 +1,7 @@
 """A corpus as the bytes that a language model reads."""
 
+from collections.abc import Iterable
+
 from textnets.corpus.framing import frame
 from textnets.corpus.manifest import Corpus
 from textnets.features.ragged import Ragged, Shards, byte_rows
@@ -21,11 +23,11 @@ def training_bytes(corpus: Corpus, fraction: float) -> Shards[Ragged]:
     return Shards(sizes, load)
 
 
-def validation_bytes(corpus: Corpus) -> Ragged:
+def validation_bytes(texts: Iterable[str]) -> Ragged:
     documents, left = [], VALIDATION_BYTES
-    for record in corpus.records("validation"):
-        # Cut, so that one huge text cannot be all of validation.
-        documents.append(frame(record["text"])[: VALIDATION_BYTES // 32])
+    for text in texts:
+        # Each is cut, so that one huge text cannot be all of validation.
+        documents.append(frame(text)[: VALIDATION_BYTES // 32])
         if (left := left - len(documents[-1])) <= 0:
             break
     return byte_rows(documents)

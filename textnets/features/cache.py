@@ -1,11 +1,8 @@
 """A corpus's labelled rows as feature shards, cached under a fingerprint of what made them."""
 
-import hashlib
-import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,10 +12,11 @@ from textnets.corpus.shards import Shard, read_table, write_table
 from textnets.errors import UserError
 from textnets.features.featurizer import FeatureSettings, Featurizer
 from textnets.features.loading import load_featurizer
-from textnets.features.ragged import Columns, Ragged, Shards, take_rows
+from textnets.features.ragged import FeatureColumns, Ragged, Shards, take_rows
+from textnets.io.cache_folders import cache_key
 from textnets.io.storage import Location
+from textnets.records import Json
 
-FORMAT_VERSION = 1
 INDEX = "index.json"
 
 
@@ -36,9 +34,14 @@ def label_column(label_sets: Sequence[Sequence[str]], classes: Sequence[str]) ->
 
 def labelled_rows(corpus: Corpus, shard: Shard, rows: int) -> list[tuple[str, list[str]]]:
     """Texts with their labels, among the shard's first `rows`."""
-    table = corpus.read(shard).slice(0, rows)
-    pairs = zip(table["text"].to_pylist(), corpus.label_sets(table), strict=True)
-    return [(text, labels) for text, labels in pairs if labels is not None]
+    records = corpus.shard_records(shard)[:rows]
+    return [(row.text, row.labels) for row in records if row.labels is not None]
+
+
+def rows_in_feature_order(corpus: Corpus, split: str) -> list[tuple[str, list[str]]]:
+    """A split's labelled rows, in the order in which its feature shards hold them."""
+    shards = sorted(corpus.shards(split), key=lambda shard: shard.file.split("/")[1])
+    return [row for shard in shards for row in labelled_rows(corpus, shard, shard.rows)]
 
 
 def vectors_file(path: str) -> Location:
@@ -53,29 +56,28 @@ def cache_folder(
 ) -> Location:
     """`encoder` is the fingerprint of that model, or of the one whose features these are."""
     vectors = settings.vectors and vectors_file(settings.vectors).sha256()
-    values = settings.to_dict() | {"vectors": vectors} | ({"weights": encoder} if encoder else {})
-    recipe = [FORMAT_VERSION, corpus.fingerprint, values, fraction]
-    return storage / "features" / hashlib.sha256(json.dumps(recipe).encode()).hexdigest()[:16]
+    recipe = [corpus.fingerprint, asdict(settings) | {"vectors": vectors}, encoder, fraction]
+    return storage / "features" / cache_key(recipe)
 
 
-def _columns(table: pa.Table) -> Columns:
+def _columns(table: pa.Table) -> FeatureColumns:
     lists = {name: table[name].combine_chunks() for name in table.column_names}
     return {name: Ragged(x.values.to_numpy(), x.offsets.to_numpy()) for name, x in lists.items()}
 
 
 @dataclass(frozen=True)
 class FeatureSet:
-    """One fitting's files. Two commands may fit at once, so each writes a folder of its own."""
+    """One fitting's files."""
 
     folder: Location
 
-    @classmethod
-    def cached(cls, cache: Location) -> "FeatureSet | None":
-        return next((cls(folder) for folder in cache.folders() if (folder / INDEX).is_file()), None)
-
     @cached_property
-    def index(self) -> dict[str, Any]:
+    def index(self) -> Json:
         return (self.folder / INDEX).read_json()
+
+    @property
+    def labels(self) -> list[str]:
+        return self.index["labels"]
 
     def featurizer(self) -> Featurizer:
         return load_featurizer(lambda name: (self.folder / name).read_bytes())
@@ -94,14 +96,14 @@ class FeatureSet:
     def shards(self, split: str) -> list[Shard]:
         return [Shard(**shard) for shard in self.index["shards"] if shard["file"].startswith(split)]
 
-    def _load(self, shard: Shard) -> Columns:
+    def _load(self, shard: Shard) -> FeatureColumns:
         return _columns(
             read_table(self.folder / shard.file, f"Delete {self.folder}, and run again")
         )
 
-    def training_rows(self) -> Shards[Columns]:
+    def training_rows(self) -> Shards[FeatureColumns]:
         shards = self.shards("train")
         return Shards([shard.rows for shard in shards], lambda number: self._load(shards[number]))
 
-    def validation_rows(self) -> Columns:
+    def validation_rows(self) -> FeatureColumns:
         return take_rows([(self._load(s), range(s.rows)) for s in self.shards("validation")])

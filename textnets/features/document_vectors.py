@@ -7,15 +7,15 @@ import torch
 from torch import Tensor
 
 from textnets.features.featurizer import Featurizer
-from textnets.features.ragged import Columns, Ragged
+from textnets.features.ragged import FeatureColumns, Ragged
 from textnets.features.text import terms, words
 
 
 class Tfidf(Featurizer):
-    def encode(self, texts: Sequence[str]) -> Columns:
+    def encode(self, texts: Sequence[str]) -> FeatureColumns:
         columns, weights = [], []
         for text in texts:
-            own = terms(text, self.settings.tokeniser)
+            own = terms(text, self.tokeniser)
             found = [self.index[term] for term in own if term in self.index]
             column, count = np.unique(np.array(found, np.int32), return_counts=True)
             if self.settings.formula == "thesis":
@@ -27,7 +27,7 @@ class Tfidf(Featurizer):
             weights.append(weight)
         return {"column": Ragged.of(columns, np.int32), "weight": Ragged.of(weights, np.float32)}
 
-    def tensors(self, columns: Columns) -> tuple[Tensor, ...]:
+    def tensors(self, columns: FeatureColumns) -> tuple[Tensor, ...]:
         column = columns["column"]
         dense = np.zeros((len(column), self.width), np.float32)
         rows = np.repeat(np.arange(len(column)), column.lengths)
@@ -46,7 +46,7 @@ class MeanVectors(Featurizer):
 
     def _mean(self, text: str) -> np.ndarray:
         rows, shares, count = [], [], 0
-        for word in words(text, self.settings.tokeniser):
+        for word in words(text, self.tokeniser):
             row = self.find(word)
             # An unknown word stands for the mean of its characters.
             parts = [row] if row is not None else [c for c in map(self.find, word) if c is not None]
@@ -57,10 +57,10 @@ class MeanVectors(Featurizer):
         distinct, which = np.unique(np.array(rows, np.int64), return_inverse=True)
         return np.bincount(which, shares) @ self.arrays["vectors"][distinct] / max(count, 1)
 
-    def encode(self, texts: Sequence[str]) -> Columns:
+    def encode(self, texts: Sequence[str]) -> FeatureColumns:
         return {"vector": Ragged.of([self._mean(text) for text in texts], np.float32)}
 
-    def tensors(self, columns: Columns) -> tuple[Tensor, ...]:
+    def tensors(self, columns: FeatureColumns) -> tuple[Tensor, ...]:
         return (torch.from_numpy(columns["vector"].values.reshape(-1, self.width)),)
 
 
@@ -69,8 +69,8 @@ class Encoded(Featurizer):
     def width(self) -> int:
         return self.encoder_width
 
-    def encode(self, texts: Sequence[str]) -> Columns:
+    def encode(self, texts: Sequence[str]) -> FeatureColumns:
         return self.encoder_columns(texts)
 
-    def tensors(self, columns: Columns) -> tuple[Tensor, ...]:
+    def tensors(self, columns: FeatureColumns) -> tuple[Tensor, ...]:
         return self.encoder_tensors(columns)

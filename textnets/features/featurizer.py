@@ -4,14 +4,14 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import safetensors.numpy
 import torch
 from torch import Tensor
 
-from textnets.features.ragged import Columns, Ragged
+from textnets.features.ragged import FeatureColumns, Ragged
 from textnets.features.text import LATEST_TOKENISER
 
 FILES = ("features.safetensors", "features.json")
@@ -30,12 +30,6 @@ class FeatureSettings:
     max_tokens: int = field(default=512, metadata={"ge": 1})
     fit_bytes: int = field(default=48_000_000, metadata={"ge": 1})
     encoder: str | None = None
-    tokeniser: int = field(default=1, metadata={"ge": 1, "le": LATEST_TOKENISER})  # its version
-
-    def to_dict(self) -> dict[str, Any]:
-        """Without later settings at their old values, so that older caches and runs match."""
-        old = ("encoder", None), ("tokeniser", 1)
-        return dict(item for item in asdict(self).items() if item not in old)
 
 
 class Featurizer(ABC):
@@ -47,8 +41,10 @@ class Featurizer(ABC):
         vocabulary: Sequence[str],
         arrays: Mapping[str, np.ndarray],
         coverage: float | None = None,
+        tokeniser: int = LATEST_TOKENISER,
     ) -> None:
         self.settings = settings
+        self.tokeniser = tokeniser  # the version that it was fitted with
         self.vocabulary = list(vocabulary)
         self.index = {word: at for at, word in enumerate(vocabulary)}
         self.arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
@@ -70,28 +66,29 @@ class Featurizer(ABC):
         scale = (spread * vectors.shape[1] ** 0.5).astype(np.float32)
         self.arrays |= {"encoder_mean": vectors.mean(0), "encoder_scale": scale}
 
-    def encoder_columns(self, texts: Sequence[str]) -> Columns:
+    def encoder_columns(self, texts: Sequence[str]) -> FeatureColumns:
         if not self.encoder_width:
             return {}
         vectors = self.embed([text[:ENCODER_CHARS] for text in texts])
         scaled = (vectors - self.arrays["encoder_mean"]) / self.arrays["encoder_scale"]
         return {"encoded": Ragged.of(list(scaled), np.float32)}
 
-    def encoder_tensors(self, columns: Columns) -> tuple[Tensor, ...]:
+    def encoder_tensors(self, columns: FeatureColumns) -> tuple[Tensor, ...]:
         width = self.encoder_width
         return (torch.from_numpy(columns["encoded"].values.reshape(-1, width)),) if width else ()
 
     @abstractmethod
-    def encode(self, texts: Sequence[str]) -> Columns:
+    def encode(self, texts: Sequence[str]) -> FeatureColumns:
         """The compact form that feature shards store."""
 
     @abstractmethod
-    def tensors(self, columns: Columns) -> tuple[Tensor, ...]:
+    def tensors(self, columns: FeatureColumns) -> tuple[Tensor, ...]:
         """A model's inputs."""
 
     def files(self) -> dict[str, bytes]:
         description = {
-            "settings": self.settings.to_dict() | {"vectors": None},  # a path is no use elsewhere
+            "settings": asdict(self.settings) | {"vectors": None},  # A path is no use elsewhere.
+            "tokeniser": self.tokeniser,
             "vocabulary": self.vocabulary,
             "coverage": self.coverage,
         }

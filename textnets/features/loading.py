@@ -8,6 +8,7 @@ import safetensors.numpy
 from textnets.features.document_vectors import Encoded, MeanVectors, Tfidf
 from textnets.features.featurizer import FILES, FeatureSettings, Featurizer
 from textnets.features.tokens import Tokens
+from textnets.formats import upgrade_featurizer
 
 _KINDS: dict[str, type[Featurizer]] = {
     "tfidf": Tfidf,
@@ -19,8 +20,12 @@ _KINDS: dict[str, type[Featurizer]] = {
 
 def load_featurizer(read: Callable[[str], bytes]) -> Featurizer:
     arrays, text = map(read, FILES)
-    description = json.loads(text)
+    description = upgrade_featurizer(json.loads(text))
     settings = FeatureSettings(**description["settings"])
     return _KINDS[settings.kind](
-        settings, description["vocabulary"], safetensors.numpy.load(arrays), description["coverage"]
+        settings,
+        description["vocabulary"],
+        safetensors.numpy.load(arrays),
+        description["coverage"],
+        description["tokeniser"],
     )

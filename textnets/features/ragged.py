@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 Loaded = TypeVar("Loaded")
-Rows = Sequence[int] | np.ndarray
+RowNumbers = Sequence[int] | np.ndarray
 
 
 @dataclass(frozen=True)
@@ -32,20 +32,20 @@ class Ragged:
     def lengths(self) -> np.ndarray:
         return np.diff(self.offsets)
 
-    def rows(self, rows: Rows) -> list[np.ndarray]:
+    def rows(self, rows: RowNumbers) -> list[np.ndarray]:
         chosen = np.asarray(rows, np.int64)
         # As lists, because slicing by NumPy's scalars is slow.
         starts, stops = self.offsets[chosen].tolist(), self.offsets[chosen + 1].tolist()
         return [self.values[start:stop] for start, stop in zip(starts, stops, strict=True)]
 
-    def take(self, rows: Rows) -> "Ragged":
+    def take(self, rows: RowNumbers) -> "Ragged":
         return Ragged.of(self.rows(rows), self.values.dtype)
 
 
-Columns = dict[str, Ragged]
+FeatureColumns = dict[str, Ragged]
 
 
-def take_rows(parts: Sequence[tuple[Columns, Rows]]) -> Columns:
+def take_rows(parts: Sequence[tuple[FeatureColumns, RowNumbers]]) -> FeatureColumns:
     """The chosen rows of each part, joined in order."""
     return {
         name: Ragged.of(

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from textnets.features.featurizer import Featurizer
-from textnets.features.ragged import Columns, Ragged
+from textnets.features.ragged import FeatureColumns, Ragged
 from textnets.features.text import cased_tokens
 
 GAP, UNKNOWN, FIRST_WORD = 0, 1, 2  # token ids; a gap ends each document
@@ -83,14 +83,14 @@ class Tokens(Featurizer):
         column, count = columns[first], np.diff(first, append=len(columns))
         lead = 1 + LEAD_BOOST * np.exp(-positions[first] / LEAD_TOKENS)
         weight = (1 + np.log(count)) * lead * self.arrays["weights"][column]
-        # Words and characters are separate paths, so each gets unit length.
+        # Words and characters are separate components, so each gets unit length.
         for part in np.split(weight, [np.searchsorted(column, self.word_columns)]):
             part /= np.linalg.norm(part) or 1
         return column, weight
 
-    def encode(self, texts: Sequence[str]) -> Columns:
+    def encode(self, texts: Sequence[str]) -> FeatureColumns:
         ids, columns, weights = [], [], []
-        for document in (cased_tokens(text, self.settings.tokeniser) for text in texts):
+        for document in (cased_tokens(text, self.tokeniser) for text in texts):
             kept = map(str.lower, document[: self.settings.max_tokens])
             found = [self.index.get(token, UNKNOWN - FIRST_WORD) + FIRST_WORD for token in kept]
             ids.append(np.array([*found, GAP]))
@@ -103,7 +103,7 @@ class Tokens(Featurizer):
             "weight": Ragged.of(weights, np.float32),
         } | self.encoder_columns(texts)
 
-    def tensors(self, columns: Columns) -> tuple[Tensor, ...]:
+    def tensors(self, columns: FeatureColumns) -> tuple[Tensor, ...]:
         token, column = columns["token"], columns["column"]
         words_before = np.append(0, np.cumsum(column.values < self.word_columns))[column.offsets]
         bags = column.offsets.repeat(2)[:-1]

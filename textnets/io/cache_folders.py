@@ -1,10 +1,21 @@
 """Folders in the storage that textnets may delete again. A marker file shows that it made them."""
 
+import hashlib
+import json
 import uuid
 
 from textnets.io.storage import Location
 
 MARKER = ".written-by-textnets"
+
+
+def cache_key(recipe: object) -> str:
+    """A folder's name, from everything that its content depends on."""
+    return hashlib.sha256(json.dumps(recipe).encode()).hexdigest()[:16]
+
+
+def finished_folder(parent: Location, last_file: str) -> Location | None:
+    return next((folder for folder in parent.folders() if (folder / last_file).is_file()), None)
 
 
 def marked(folder: Location) -> Location:

@@ -33,7 +33,7 @@ class Estimate:
         if not done_then < done < self.total or now - began < SECONDS_BEFORE_ESTIMATE:
             return ""
         seconds = round((self.total - done) * (now - began) / (done - done_then))
-        return f"  {'up to ' * self.may_end_early}{timedelta(seconds=seconds)} left"
+        return f"  {'up to ' if self.may_end_early else ''}{timedelta(seconds=seconds)} left"
 
 
 @contextmanager

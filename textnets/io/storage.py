@@ -27,7 +27,7 @@ S3_ATTEMPTS = 40
 
 
 @cache
-def _as_addressed(uri: str) -> tuple[fs.FileSystem, str]:
+def _filesystem_of(uri: str) -> tuple[fs.FileSystem, str]:
     """The filesystem and its root, with the few retries that pyarrow gives a URI."""
     if not uri:
         return fs.LocalFileSystem(), ""
@@ -40,8 +40,8 @@ def _as_addressed(uri: str) -> tuple[fs.FileSystem, str]:
 
 
 @cache
-def _patient(uri: str) -> fs.FileSystem:
-    filesystem = _as_addressed(uri)[0]
+def _with_retries(uri: str) -> fs.FileSystem:
+    filesystem = _filesystem_of(uri)[0]
     if filesystem.type_name != "s3":
         return filesystem
     _, (options,) = filesystem.__reduce__()  # the only way to read what the URI said
@@ -51,7 +51,7 @@ def _patient(uri: str) -> fs.FileSystem:
 @cache
 def _require_answer(uri: str) -> None:
     """Once, and impatiently, or a mistyped address would be retried for minutes."""
-    filesystem, root = _as_addressed(uri)
+    filesystem, root = _filesystem_of(uri)
     try:
         filesystem.get_file_info(root)
     except OSError as error:
@@ -77,13 +77,13 @@ class Location:
         scheme, is_uri, rest = text.partition("://")
         if not is_uri or scheme == "file":
             # Absolute, because workers start in another folder.
-            local = _as_addressed(text)[1] if is_uri else text
+            local = _filesystem_of(text)[1] if is_uri else text
             return cls(posixpath.normpath(Path(local).expanduser().absolute()))
         rest, mark, query = rest.partition("?")
         authority, _, path = rest.partition("/")
         origin = f"{scheme}://{authority}"
         _require_answer(origin + mark + query)
-        root = _as_addressed(origin + mark + query)[1]
+        root = _filesystem_of(origin + mark + query)[1]
         return cls(posixpath.join(root, path).rstrip("/"), origin, mark + query)
 
     def __truediv__(self, name: str) -> "Location":
@@ -93,12 +93,12 @@ class Location:
         """Without credentials, so it is safe to show or store."""
         if self.is_local:
             return self.path
-        root = _as_addressed(self.origin + self.query)[1]
+        root = _filesystem_of(self.origin + self.query)[1]
         return redact(f"{self.origin}/{self.path.removeprefix(root).lstrip('/')}{self.query}")
 
     @property
     def filesystem(self) -> fs.FileSystem:
-        return _patient(self.origin + self.query)
+        return _with_retries(self.origin + self.query)
 
     @property
     def is_local(self) -> bool:

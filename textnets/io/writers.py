@@ -22,8 +22,8 @@ from textnets.io.storage import Location
 from textnets.io.temporary import temporary_file
 from textnets.io.unicode import encodable
 
-Rows = list[dict[str, Any]]
-Columns = dict[str, pa.DataType | None]  # None where no one type fits
+OutputRows = list[dict[str, Any]]
+ColumnTypes = dict[str, pa.DataType | None]  # None where no one type fits
 _FORMULA_START = ("=", "+", "-", "@", "\t", "\r")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?%?|[-+]")
 
@@ -48,7 +48,7 @@ def spreadsheet_safe(value: Any) -> str:
     return f"'{text}" if is_formula and not _NUMBER.fullmatch(text.strip()) else text
 
 
-def _write_csv(file: BinaryIO, columns: Columns, batches: Iterator[Rows]) -> None:
+def _write_csv(file: BinaryIO, columns: ColumnTypes, batches: Iterator[OutputRows]) -> None:
     def write(rows: Iterable[Iterable[Any]]) -> None:
         text = io.StringIO()
         csv.writer(text).writerows(map(spreadsheet_safe, row) for row in rows)
@@ -59,19 +59,19 @@ def _write_csv(file: BinaryIO, columns: Columns, batches: Iterator[Rows]) -> Non
         write(map(row.get, columns) for row in rows)
 
 
-def _write_json_lines(file: BinaryIO, _: Columns, batches: Iterator[Rows]) -> None:
+def _write_json_lines(file: BinaryIO, _: ColumnTypes, batches: Iterator[OutputRows]) -> None:
     for rows in batches:
         lines = "".join(json.dumps(row, default=_plain, ensure_ascii=False) + "\n" for row in rows)
         # A lone surrogate becomes its JSON escape.
         file.write(lines.encode(errors="backslashreplace"))
 
 
-def _for_arrow(rows: Rows, name: str) -> list[Any]:
+def _for_arrow(rows: OutputRows, name: str) -> list[Any]:
     values = (row.get(name) for row in rows)
     return [value.scalar if isinstance(value, Times) else value for value in values]
 
 
-def _write_parquet(file: BinaryIO, columns: Columns, batches: Iterator[Rows]) -> None:
+def _write_parquet(file: BinaryIO, columns: ColumnTypes, batches: Iterator[OutputRows]) -> None:
     schema = pa.schema((encodable(name), type_ or pa.string()) for name, type_ in columns.items())
     with pq.ParquetWriter(file, schema, compression="zstd") as writer:
         for rows in batches:
@@ -82,14 +82,14 @@ def _write_parquet(file: BinaryIO, columns: Columns, batches: Iterator[Rows]) ->
             writer.write_table(pa.table(values, schema=schema))
 
 
-_WRITERS: dict[str, Callable[[BinaryIO, Columns, Iterator[Rows]], None]] = {
+_WRITERS: dict[str, Callable[[BinaryIO, ColumnTypes, Iterator[OutputRows]], None]] = {
     ".csv": _write_csv,
     ".jsonl": _write_json_lines,
     ".parquet": _write_parquet,
 }
 
 
-def writer_for(out: Location) -> Callable[[BinaryIO, Columns, Iterator[Rows]], None]:
+def writer_for(out: Location) -> Callable[[BinaryIO, ColumnTypes, Iterator[OutputRows]], None]:
     for suffix, writer in _WRITERS.items():
         if out.name.lower().endswith(suffix):
             return writer
@@ -104,7 +104,7 @@ def _type_of(values: list[Any], given: pa.DataType | None) -> pa.DataType:
     return pa.array(values).type
 
 
-def _widen(columns: Columns, rows: Rows, given: Columns) -> None:
+def _widen(columns: ColumnTypes, rows: OutputRows, given: ColumnTypes) -> None:
     for name in dict.fromkeys(name for row in rows for name in row):
         if (known := columns.get(name, pa.null())) is None:
             continue
@@ -121,12 +121,12 @@ def _widen(columns: Columns, rows: Rows, given: Columns) -> None:
 
 def write_rows(
     out: Location,
-    batches: Iterable[Rows],
+    batches: Iterable[OutputRows],
     last: Callable[[str], object],
-    types: Columns | None = None,
+    types: ColumnTypes | None = None,
 ) -> int:
     """Returns the number of rows. Columns for which `last` holds come after the others."""
-    columns: Columns = {}
+    columns: ColumnTypes = {}
     sizes = []
     with temporary_file() as scratch:
         for rows in batches:

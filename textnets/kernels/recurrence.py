@@ -18,7 +18,7 @@ from textnets.kernels.steps import Multiplier, Steps
 class CellWeights(NamedTuple):
     """There are only 256 inputs, so their projections are tables. Gates are ordered i, f, o, u.
 
-    A layer above the first reads no tokens: its tables have a row for each step and lane.
+    A layer above the first reads no tokens: its tables have a row for each step and text.
     """
 
     z_table: Tensor  # (256, 4 units): x Wx + b

@@ -9,7 +9,7 @@ from torch import Tensor
 from textnets.kernels.dense_block import EPSILON, MOMENTUM, Layer
 from textnets.kernels.recurrence import CellWeights
 
-PATH = "reference"  # what a network calls its way through these
+NAME = "reference"  # what a network calls its way through these
 
 
 def wide_conv(x: Tensor, weight: Tensor) -> Tensor:

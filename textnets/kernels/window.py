@@ -71,13 +71,21 @@ def _fused_and_graphed(inputs: tuple[Any, ...]) -> Kernel:
     return graphed(partial(own_window, Steps(triton_gates)), inputs)
 
 
-def window_paths(device: torch.device, multiplicative: bool) -> dict[str, KernelBuilder]:
+def window_implementations(device: torch.device, multiplicative: bool) -> dict[str, KernelBuilder]:
     """By name, the default first."""
-    paths: dict[str, KernelBuilder] = {"hand-written backward": lambda _: portable_window}
+    implementations: dict[str, KernelBuilder] = {"hand-written backward": lambda _: portable_window}
     if device.type != "cuda":
         if not multiplicative:
-            paths = {"oneDNN LSTM": lambda _: vendor_window} | paths
-        return paths if why_not_compiled() else {COMPILED: lambda _: compiled_window} | paths
-    paths["CUDA graph"] = partial(graphed, portable_window)
-    paths["Triton gates in a CUDA graph"] = _fused_and_graphed
-    return paths if multiplicative else paths | {"cuDNN LSTM": lambda _: vendor_window}
+            implementations = {"oneDNN LSTM": lambda _: vendor_window} | implementations
+        return (
+            implementations
+            if why_not_compiled()
+            else {COMPILED: lambda _: compiled_window} | implementations
+        )
+    implementations["CUDA graph"] = partial(graphed, portable_window)
+    implementations["Triton gates in a CUDA graph"] = _fused_and_graphed
+    return (
+        implementations
+        if multiplicative
+        else implementations | {"cuDNN LSTM": lambda _: vendor_window}
+    )

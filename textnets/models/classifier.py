@@ -1,4 +1,4 @@
-"""What all classifiers share: scores from one or more paths, mixed into probabilities."""
+"""What all classifiers share: scores from one or more components, mixed into probabilities."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -15,7 +15,7 @@ PRIOR_TEXTS = 4  # pull a rare label's threshold towards that for an F1 of one h
 
 
 @dataclass(frozen=True)
-class LinearPath:
+class LinearComponent:
     """Weights that a solver can fit in one go. They are views of the model's parameters."""
 
     weight: Tensor  # (inputs, classes)
@@ -43,7 +43,7 @@ def _minimise(parameters: list[Tensor], loss_of: Callable[[], Tensor]) -> None:
 
 
 class Classifier(Network):
-    """`forward` returns raw scores as (batch, classes, paths)."""
+    """`forward` returns raw scores as (batch, classes, components)."""
 
     mix: Tensor
     offsets: Tensor | None
@@ -52,9 +52,9 @@ class Classifier(Network):
     multi_label = False
     head: tuple[str, ...] = ("output.",)  # how the names of the weights for each class begin
 
-    def __init__(self, paths: int = 1) -> None:
+    def __init__(self, components: int = 1) -> None:
         super().__init__()
-        self.register_buffer("mix", torch.ones(paths))
+        self.register_buffer("mix", torch.ones(components))
         self.register_buffer("offsets", None)  # one for each class, which validation sets
 
     def use_label_sets(self, classes: int) -> None:
@@ -65,7 +65,18 @@ class Classifier(Network):
         if isinstance(output := getattr(self, "output", None), nn.Linear):
             nn.init.constant_(output.bias, -math.log(classes))  # or it would first learn to say no
 
-    def hand_over_linear_paths(self, training_bytes: float) -> list[LinearPath]:
+    def start_from(self, parent: Network, same_labels: bool) -> None:
+        calibration = (name for name, _ in parent.named_buffers(recurse=False))
+        skipped = (*calibration, *(() if same_labels else self.head))
+        kept = {name: x for name, x in parent.state_dict().items() if not name.startswith(skipped)}
+        self.load_state_dict(self.state_dict() | kept)
+
+    def score_texts(self, featurizer: Featurizer | None, texts: Sequence[str]) -> Iterator[Tensor]:
+        """Batch by batch, since all components' scores for many classes are large."""
+        assert featurizer
+        return (self(*inputs) for inputs in input_batches(featurizer, texts, self.device))
+
+    def hand_over_linear_components(self, training_bytes: float) -> list[LinearComponent]:
         """Those that a solver is to fit, for this much text. They get no more gradients."""
         return []
 
@@ -87,7 +98,7 @@ class Classifier(Network):
         return (margins >= 1) | (best & bool(self.never_empty))
 
     def calibrate(self, scores: Tensor, labels: Tensor) -> None:
-        """Temperature scaling, with one temperature for each path, and the offsets if any."""
+        """Temperature scaling, with one temperature for each component, and the offsets if any."""
         scores = scores.detach().double()
         if self.multi_label:
             self._calibrate_sets(scores, labels.double())

@@ -1,9 +1,9 @@
-"""A kind of model as one record. Each file in this folder lists its own as `KINDS`."""
+"""A kind of model as one record. Any file in or below this folder may list its own as `KINDS`."""
 
 import math
 import pkgutil
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cache
 from importlib import import_module
 from typing import Any, Protocol
@@ -58,14 +58,19 @@ class Kind:
     # From the network, its inputs, and a function that builds the network untrained.
     probeable: Callable[[Any, Any, Callable[[], Any]], Probeable] | None = None
     predicts_on_gpu: bool = False  # whether that pays
-    doctor_settings: Mapping[str, Any] = field(default_factory=dict)  # small, and without dropout
+    # For a network whose files also give its shape, so that it cannot be built first.
+    from_files: Callable[[Mapping[str, bytes]], Network] | None = None
+    requires: tuple[str, ...] = ()  # packages that it needs to run, besides torch
+    # `doctor` trains with the first, which only shrink it, and compares gradients with the second.
+    small_settings: Mapping[str, Any] = field(default_factory=dict)
+    doctor_settings: Mapping[str, Any] = field(default_factory=dict)
 
 
 @cache
 def all_kinds() -> dict[str, Kind]:
     modules = (
-        import_module(f"{models.__name__}.{file.name}")
-        for file in pkgutil.iter_modules(models.__path__)
+        import_module(file.name)
+        for file in pkgutil.walk_packages(models.__path__, f"{models.__name__}.")
     )
     return {kind.name: kind for module in modules for kind in getattr(module, "KINDS", ())}
 
@@ -78,6 +83,10 @@ def kind_named(name: str) -> Kind:
     if name not in all_kinds():
         raise UserError(f"This textnets has no model {name}. {suggest(name, all_kinds())}")
     return all_kinds()[name]
+
+
+def setting_names(kind: str) -> list[str]:
+    return [setting.name for setting in fields(kind_named(kind).settings)]
 
 
 def build_model(

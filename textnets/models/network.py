@@ -1,13 +1,30 @@
 """What the training loop needs of every network."""
 
+from collections.abc import Mapping
+
+import safetensors.torch
 import torch
 from torch import Tensor, nn
 
 INFERENCE_ROWS = 64
+WEIGHTS = "weights.safetensors"
 
 
 class Network(nn.Module):
-    path: str | None = None  # one of `paths`, the reference's, or None for the default
+    implementation: str | None = (
+        None  # one of `implementations`, the reference's, or None for the default
+    )
+
+    def files(self) -> dict[str, bytes]:
+        weights = {name: x.cpu().contiguous() for name, x in self.state_dict().items()}
+        return {WEIGHTS: safetensors.torch.save(weights)}
+
+    def load_files(self, files: Mapping[str, bytes]) -> None:
+        self.load_state_dict(safetensors.torch.load(files[WEIGHTS]))
+
+    def start_from(self, parent: "Network", same_labels: bool) -> None:
+        """Takes those of the parent's weights that still apply."""
+        self.load_state_dict(parent.state_dict())
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
         """Summed over the batch."""
@@ -25,12 +42,12 @@ class Network(nn.Module):
         own = set(self.hidden_matrices())
         return {x: 1.0 for x in self.parameters() if x not in own}
 
-    def paths(self, device: torch.device) -> list[str]:
+    def implementations(self, device: torch.device) -> list[str]:
         """The names of the ways to compute a training step there, the default first."""
         return ["stock PyTorch"]
 
-    def use_path(self, path: str) -> None:
-        self.path = path
+    def use_implementation(self, implementation: str) -> None:
+        self.implementation = implementation
 
     @property
     def device(self) -> torch.device:

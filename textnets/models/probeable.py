@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from textnets.errors import UserError, suggest
 
 Features = dict[str, np.ndarray]  # (rows, units), by the name of the site
 VALUES_AT_ONCE = 2**25
+PROMOTED = 5  # outputs that are listed for each unit
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Edit(NamedTuple):
     change: Callable[[Tensor], Tensor]  # of (texts, positions, units)
 
 
-class Writer(Protocol):
+class TextGenerator(Protocol):
     """A language model whose units can be changed while it runs."""
 
     def write(
@@ -104,12 +106,16 @@ class Probeable(Protocol):
     def position_noun(self) -> str:
         return "bytes"
 
+    @property
+    def has_context_limit(self) -> bool:
+        return False
+
     def texts_past_context(self, texts: Sequence[str]) -> int:
         """How many are too long to be read in one go."""
         return 0
 
     @property
-    def writer(self) -> Writer | None:
+    def generator(self) -> TextGenerator | None:
         return None
 
     def steering(self, site: str) -> Steerable | None:
@@ -129,7 +135,7 @@ def has_positions(model: Probeable) -> bool:
 
 
 def choose_site(model: Probeable, name: str | None, per_position: bool | None = None) -> str:
-    """`name`, or its twin for positions or documents if that is wanted; or else the default."""
+    """Returns `name`, its counterpart for positions or for documents, or else the default."""
     sites = model.sites
     if name is not None and name not in sites:
         raise UserError(f"The model has no site {name}. {suggest(name, sites)}")
@@ -164,3 +170,29 @@ def read_pieces(
         units = model.read([texts[row] for row in rows], positions, [site]).of_positions[site]
         cuts = np.cumsum(list(map(len, positions)))[:-1]
         yield from zip((pieces[row] for row in rows), np.split(units, cuts), strict=True)
+
+
+def hold(site: str, clamps: np.ndarray) -> Edit:
+    """`clamps` is (texts, units), and NaN for every free unit."""
+    held = torch.from_numpy(clamps)[:, None]
+    return Edit(site, lambda x: torch.where(held.isnan().to(x.device), x, held.to(x)))
+
+
+@dataclass(frozen=True)
+class HeldUnits:
+    """Steers a model by holding the units of one site of positions."""
+
+    model: Probeable
+    site: str
+
+    def clamp_range(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """The extremes, because most neurons are silent at their 99th percentile."""
+        units = np.concatenate([x for _, x in read_pieces(self.model, texts, self.site)])
+        return units.min(0), units.max(0)
+
+    def sample(
+        self, prompt: str, length: int, temperature: float, seed: int, clamps: np.ndarray
+    ) -> list[str]:
+        assert self.model.generator
+        edit = hold(self.site, clamps)
+        return self.model.generator.write(prompt, length, temperature, seed, len(clamps), edit)

@@ -2,29 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from textnets.features.featurizer import FeatureSettings
 from textnets.models.classifier import Classifier
 from textnets.models.kinds import Kind, ModelSettings, build_model, kind_named
 from textnets.models.network import Network
-from textnets.models.tasks import LABEL_SET, Task
+from textnets.models.tasks import LABEL_SET, Metric, Task
 
 BUDGET_KEYS = ("train.epochs", "train.max_steps", "train.max_bytes")
-WATCHED_FIGURES = ("best_unit_mcc", "all_units_mcc")  # each logged as CONCEPT/FIGURE
-# Unknown to format version 1. A run or model that lacks one was made with the value here.
-LATER_KEYS = {
-    "train.metric": None,
-    "train.folds": 0,
-    "train.min_gain": 0.0,
-    "train.multi_label": False,
-    "features.encoder": None,
-    "features.tokeniser": 1,
-    "model.solver_bytes": 0,
-    "model.svm_cost": 0.5,
-    "model.num_layers": 1,
-    "train.parent": None,
-}
+WATCHED_METRICS = ("best_unit_mcc", "all_units_mcc")  # Each is logged as CONCEPT/METRIC.
+
+Values = dict[str, Any]  # settings by dotted key
 
 
 @dataclass(frozen=True)
@@ -61,26 +50,18 @@ class Settings:
     features: FeatureSettings | None = None
 
     @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> "Settings":
-        model, features = stored["model"], stored["features"]
+    def from_flat(cls, values: Values) -> "Settings":
+        """For stored values, which were checked when they were written."""
+
+        def section(name: str) -> Values:
+            own = (key for key in values if key.startswith(f"{name}."))
+            return {key.partition(".")[2]: values[key] for key in own}
+
         return cls(
-            kind_named(model["kind"]).settings(**model),
-            TrainSettings(**stored["train"]),
-            features and FeatureSettings(**features),
+            kind_named(values["model.kind"]).settings(**section("model")),
+            TrainSettings(**section("train")),
+            FeatureSettings(**section("features")) if "features.kind" in values else None,
         )
-
-    def to_dict(self) -> dict[str, Any]:
-        """Without the later keys that say nothing new, so that older releases open the rest."""
-        stored = asdict(self)
-        for key in LATER_KEYS.keys() & self.flat().keys() - self.later_keys_in_use:
-            section, name = key.split(".")
-            del stored[section][name]
-        return stored
-
-    @property
-    def later_keys_in_use(self) -> set[str]:
-        values = self.flat()
-        return {key for key, old in LATER_KEYS.items() if values.get(key, old) != old}
 
     @property
     def task(self) -> Task:
@@ -95,8 +76,16 @@ class Settings:
 
     def build(self, inputs: Any, classes: int) -> Network:
         network = build_model(self.model, inputs, classes, self.train.seed)
-        if self.train.multi_label and isinstance(network, Classifier):
-            network.use_label_sets(classes)
+        if self.train.multi_label:
+            cast(Classifier, network).use_label_sets(classes)
+        return network
+
+    def load(self, files: Mapping[str, bytes], inputs: Any, classes: int) -> Network:
+        """The network whose `files()` these are."""
+        if self.kind.from_files:
+            return self.kind.from_files(files)
+        network = self.build(inputs, classes)
+        network.load_files(files)
         return network
 
     @property
@@ -104,19 +93,21 @@ class Settings:
         return kind_named(self.model.kind)
 
     @property
-    def metric(self) -> str:
-        """The validation figure that chooses checkpoints, trials and champions."""
-        figures = self.task.figures
-        wanted = self.train.metric or next(iter(figures))
-        return f"val_{wanted}" if f"val_{wanted}" in figures else wanted
+    def metric(self) -> Metric:
+        """The one that chooses checkpoints, trials and champions."""
+        wanted = self.train.metric
+        if wanted is None:
+            return next(iter(self.task.metrics))
+        own = (metric for metric in self.task.metrics if metric.name in (wanted, f"val_{wanted}"))
+        return next(own, Metric(wanted, higher_is_better=True))  # Any other is a watched MCC.
 
     @property
     def watched_concept(self) -> str | None:
         """The one that the metric is about, if any."""
-        concept, _, figure = self.metric.partition("/")
-        return concept if figure in WATCHED_FIGURES else None
+        concept, _, name = self.metric.name.partition("/")
+        return concept if name in WATCHED_METRICS else None
 
-    def flat(self) -> dict[str, Any]:
+    def flat(self) -> Values:
         return {
             f"{section}.{key}": value
             for section, values in asdict(self).items()

@@ -1,4 +1,7 @@
-"""What a model can learn, such as the next byte or a label."""
+"""What a model can learn, such as the next byte or a label, and how that is measured.
+
+A served model needs only this much of its task. `training/tasks` has the part that reads a corpus.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -7,26 +10,32 @@ from typing import Any
 import torch.nn.functional as F
 from torch import Tensor
 
+from textnets.records import Json
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    higher_is_better: bool
+
+    def signed(self, score: float) -> float:
+        """Returns a number that grows as the score gets better."""
+        return score if self.higher_is_better else -score
+
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """The loss is the network's own. Everything else about the task is here."""
-
-    name: str
+    name: str  # completes "The model is a …"
     unit: str  # what a rate of training counts
-    figures: Mapping[str, Callable[..., Any]]  # from outputs on validation; the default first
-    answers: Callable[[Any, list[str]], list[dict[str, Any]]]  # what a served model returns
+    metrics: Mapping[Metric, Callable[..., float | None]]  # of the outputs; the default is first
+    answers: Callable[..., list[Json]]  # from a model and texts to what a server returns
     limit: str
+    train_keys: tuple[str, ...] = ()  # the settings that only this task has
 
-    def figures_of(self, *outputs: Any) -> dict[str, float]:
-        """Without those that do not apply to this model, and so are None."""
-        values = {name: figure(*outputs) for name, figure in self.figures.items()}
+    def metrics_of(self, *outputs: Any) -> dict[str, float]:
+        """Leaves out those that do not apply to this model, and so are None."""
+        values = {metric.name: compute(*outputs) for metric, compute in self.metrics.items()}
         return {name: value for name, value in values.items() if value is not None}
-
-
-def merit(metric: str, score: float) -> float:
-    """A figure turned so that more is better. A registered version keeps only its name."""
-    return -score if metric.endswith(("bits_per_byte", "loss", "lost", "_units")) else score
 
 
 # Of logits and labels. A label that training never saw is -1, and counts as a mistake.
@@ -53,32 +62,39 @@ def _set_f1(targets: Tensor, chosen: Tensor, pooled: bool) -> float:
     return float(f1.nan_to_num(1))
 
 
+def _set_loss(logits: Tensor, targets: Tensor, _chosen: Tensor) -> float:
+    return float(F.binary_cross_entropy_with_logits(logits, targets.double()))
+
+
+ACCURACY = Metric("val_accuracy", higher_is_better=True)
+MACRO_F1 = Metric("val_macro_f1", higher_is_better=True)
+MICRO_F1 = Metric("val_micro_f1", higher_is_better=True)
+LOSS = Metric("val_loss", higher_is_better=False)
+
 NEXT_BYTE = Task(
-    name="byte-level language model",
+    name="language model",
     unit="bytes",
-    figures={"val_bits_per_byte": lambda bits, size: bits / size},
+    metrics={Metric("val_bits_per_byte", higher_is_better=False): lambda bits, size: bits / size},
     answers=lambda model, texts: [{"bits_per_byte": float(x)} for x in model.bits_per_byte(texts)],
     limit="may repeat its training text",
+    train_keys=("train.seq_length",),
 )
 LABEL = Task(
     name="classifier",
     unit="rows",
-    figures={"val_accuracy": _accuracy, "val_loss": _cross_entropy, "val_macro_f1": _macro_f1},
+    metrics={ACCURACY: _accuracy, LOSS: _cross_entropy, MACRO_F1: _macro_f1},
     answers=lambda model, texts: model.predict(texts),
     limit="always answers with one of its labels",
+    train_keys=("train.folds", "train.multi_label"),
 )
 LABEL_SET = Task(
     name="multi-label classifier",
     unit="rows",
-    figures={
-        "val_micro_f1": lambda _logits, targets, chosen: _set_f1(targets, chosen, pooled=True),
-        "val_macro_f1": lambda _logits, targets, chosen: _set_f1(targets, chosen, pooled=False),
-        "val_accuracy": lambda _, targets, chosen: float(
-            (targets == chosen).all(1).double().mean()
-        ),
-        "val_loss": lambda logits, targets, _: float(
-            F.binary_cross_entropy_with_logits(logits, targets.double())
-        ),
+    metrics={
+        MICRO_F1: lambda _logits, targets, chosen: _set_f1(targets, chosen, pooled=True),
+        MACRO_F1: lambda _logits, targets, chosen: _set_f1(targets, chosen, pooled=False),
+        ACCURACY: lambda _, targets, chosen: float((targets == chosen).all(1).double().mean()),
+        LOSS: _set_loss,
     },
     answers=LABEL.answers,
     limit="knows no labels but its own",

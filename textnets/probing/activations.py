@@ -1,4 +1,4 @@
-"""Reading the units of a model and its untrained twin, in parts that are then put together."""
+"""Reading the units of a model and its untrained copy, in parts that are then put together."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -28,7 +28,7 @@ class Extractor:
     def __init__(self, model: Probeable, sites: Sequence[str]) -> None:
         self.models, self.sites = (model, model.untrained()), {s: model.sites[s] for s in sites}
 
-    def _compact(self, features: Features) -> dict[str, Any]:
+    def _compact(self, features: Features) -> Features:
         is_wide = sum(x.shape[1] for x in features.values()) > WIDE
         largest = np.finfo(np.float16).max
 

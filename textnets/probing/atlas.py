@@ -4,6 +4,7 @@ import contextlib
 import itertools
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -25,6 +26,75 @@ MOST_VALUES = 2**26  # texts times units
 _WORD = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]|\w{1,30}[#+]*")
 
 
+@dataclass(frozen=True)
+class Context:
+    value: float
+    before: str
+    peak: str
+    after: str
+
+
+@dataclass(frozen=True)
+class Neighbour:
+    unit: int
+    similarity: float
+
+
+@dataclass(frozen=True)
+class LabelCorrelation:
+    label: str
+    correlation: float
+
+
+@dataclass(frozen=True)
+class Histogram:
+    low: float
+    high: float
+    texts: list[int]
+
+
+@dataclass(frozen=True)
+class UnitSummary:
+    unit: int
+    name: list[str]
+    fires: float
+    labels: list[LabelCorrelation]
+
+
+@dataclass(frozen=True)
+class AtlasUnit(UnitSummary):
+    sign: int
+    peak: float
+    histogram: Histogram
+    strongest: list[Context]
+    weaker: list[Context]
+    nearest: list[Neighbour]
+    promotes: list[str]
+
+
+@dataclass(frozen=True)
+class AtlasSummary:
+    site: str
+    units: int
+    never_fire: int
+    first_units: list[UnitSummary]  # those that go most with a label, or else fire most
+
+
+@dataclass(frozen=True)
+class Atlas:
+    site: str
+    description: str
+    per_position: bool
+    sparse: bool
+    units: list[AtlasUnit]
+
+    def summary(self) -> AtlasSummary:
+        ranked = sorted(self.units, key=lambda u: ([x.correlation for x in u.labels], u.fires))
+        first = [UnitSummary(u.unit, u.name, u.fires, u.labels) for u in ranked[::-1][:8]]
+        never = sum(not unit.strongest for unit in self.units)
+        return AtlasSummary(self.site, len(self.units), never, first)
+
+
 def _short(value: Any) -> float:
     return float(f"{value:.3g}")
 
@@ -35,7 +105,7 @@ def _standardised(x: np.ndarray) -> np.ndarray:
     return centred / (np.linalg.norm(centred, axis=0) + 1e-12)
 
 
-class Atlas:
+class AtlasBuilder:
     def __init__(
         self, model: Probeable, site: str, documents: Sequence[Document], peaks: Peaks
     ) -> None:
@@ -76,7 +146,7 @@ class Atlas:
             strings, self.peaks.strings, SAMPLED_ROWS * len(self.documents), cover=True
         )
 
-    def _context(self, unit: int, at: int, name: list[str]) -> dict[str, Any]:
+    def _context(self, unit: int, at: int, name: list[str]) -> Context:
         """In a whole document nothing is marked, and the part shown has a word of the name."""
         text = self.documents[at].text
         if self.about.per_position:
@@ -86,14 +156,15 @@ class Atlas:
             places = (text.lower().find(word) for word in name)
             start = end = next((place for place in places if place >= 0), 0)
             after = AFTER + PIECE + max(BEFORE - start, 0)
-        return {
-            "value": _short(self.values[at, unit]),
-            "before": "…" * (start > BEFORE) + text[max(start - BEFORE, 0) : start],
-            "peak": text[start:end],
-            "after": text[end : end + after] + "…" * (end + after < len(text)),
-        }
+        before, following = text[max(start - BEFORE, 0) : start], text[end : end + after]
+        return Context(
+            _short(self.values[at, unit]),
+            f"…{before}" if start > BEFORE else before,
+            text[start:end],
+            f"{following}…" if end + after < len(text) else following,
+        )
 
-    def _nearest(self) -> list[list[dict[str, Any]]]:
+    def _nearest(self) -> list[list[Neighbour]]:
         directions = self.model.directions(self.site)
         if directions is None:
             directions = _standardised(self.peaks.rows * self.sign.astype(np.float32)).T
@@ -103,10 +174,10 @@ class Atlas:
             alike[np.arange(len(alike)), start + np.arange(len(alike))] = -np.inf
             for row in alike:
                 best = np.argsort(-row)[: min(NEAREST, len(row) - 1)].tolist()
-                found.append([{"unit": unit, "similarity": _short(row[unit])} for unit in best])
+                found.append([Neighbour(unit, _short(row[unit])) for unit in best])
         return found
 
-    def _labels(self) -> list[list[dict[str, Any]]]:
+    def _labels(self) -> list[list[LabelCorrelation]]:
         counts = Counter(label for d in self.documents for label in d.labels)
         columns = {
             label: np.array([label in d.labels for d in self.documents])
@@ -127,14 +198,20 @@ class Atlas:
         least = max(0.1, 5 / len(self.documents) ** 0.5)  # far beyond chance, among many pairs
         return [
             [
-                {"label": names[at], "correlation": _short(row[at])}
+                LabelCorrelation(names[at], _short(row[at]))
                 for at in np.argsort(-row)[:LABELS]
                 if row[at] > least
             ]
             for row in correlations
         ]
 
-    def _unit(self, unit: int) -> dict[str, Any]:
+    def _unit(
+        self,
+        unit: int,
+        nearest: list[Neighbour],
+        labels: list[LabelCorrelation],
+        promotes: list[str],
+    ) -> AtlasUnit:
         values = self.values[:, unit]
         strength = (values - self.resting[unit]) * self.sign[unit]
         # Each text has one value, so none can appear twice.
@@ -145,49 +222,27 @@ class Atlas:
         counts, edges = np.histogram(
             (values[ranked] if self.about.sparse else values).astype(float), BINS
         )
-        return {
-            "unit": unit,
-            "name": name,
-            "sign": int(self.sign[unit]),
-            "fires": _short(self.rate[unit]),
-            "peak": _short(values[ranked[0]]) if len(ranked) else 0,
-            "histogram": {
-                "low": _short(edges[0]),
-                "high": _short(edges[-1]),
-                "texts": counts.tolist(),
-            },
-            "strongest": [self._context(unit, at, name) for at in ranked[:STRONGEST].tolist()],
-            "weaker": [self._context(unit, at, name) for at in weaker],
-        }
+        return AtlasUnit(
+            unit,
+            name,
+            fires=_short(self.rate[unit]),
+            labels=labels,
+            sign=int(self.sign[unit]),
+            peak=_short(values[ranked[0]]) if len(ranked) else 0,
+            histogram=Histogram(_short(edges[0]), _short(edges[-1]), counts.tolist()),
+            strongest=[self._context(unit, at, name) for at in ranked[:STRONGEST].tolist()],
+            weaker=[self._context(unit, at, name) for at in weaker],
+            nearest=nearest,
+            promotes=promotes,
+        )
 
-    def describe(self) -> dict[str, Any]:
-        promoted, width = self.model.promoted(self.site), self.about.width
+    def build(self) -> Atlas:
+        promoted, about = self.model.promoted(self.site), self.about
         related = zip(self._nearest(), self._labels(), strict=True)
         units = [
-            self._unit(unit)
-            | {
-                "nearest": nearest,
-                "labels": labels,
-                "promotes": promoted[self.side[unit] * width + unit] if promoted else [],
-            }
-            for unit, (nearest, labels) in enumerate(related)
+            self._unit(
+                n, nearest, labels, promoted[self.side[n] * about.width + n] if promoted else []
+            )
+            for n, (nearest, labels) in enumerate(related)
         ]
-        return {
-            "site": self.site,
-            "description": self.about.description,
-            "per_position": self.about.per_position,
-            "sparse": self.about.sparse,
-            "units": units,
-        }
-
-
-def summary_of(atlas: dict[str, Any]) -> dict[str, Any]:
-    """With a few of its units: those that go most with a label, or else fire most."""
-    units = atlas["units"]
-    first = sorted(units, key=lambda u: ([x["correlation"] for x in u["labels"]], u["fires"]))[::-1]
-    return {
-        "site": atlas["site"],
-        "units": len(units),
-        "never_fire": sum(not unit["strongest"] for unit in units),
-        "first_units": [{k: u[k] for k in ("unit", "name", "fires", "labels")} for u in first[:8]],
-    }
+        return Atlas(self.site, about.description, about.per_position, about.sparse, units)

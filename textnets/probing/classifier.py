@@ -1,14 +1,16 @@
 """A probe on all of a model's units, as the last layer of a classifier."""
 
 import hashlib
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from textnets.corpus.manifest import CorpusRow
 from textnets.corpus.splitting import TRAIN, VALIDATION
 from textnets.errors import UserError
+from textnets.models.provenance import CorpusFacts, Provenance, ValidationFacts
 from textnets.probing.concepts import NEITHER, Target
-from textnets.probing.rows import Rows
+from textnets.probing.rows import ProbeRows
 from textnets.probing.search import logistic, part_of, problems_of
 from textnets.probing.study import Study
 
@@ -17,7 +19,7 @@ STRENGTHS = (0.01, 0.1, 1.0)
 
 def classifiable(study: Study) -> tuple[list[str], Target]:
     """The labels and target of the first concept that is about whole documents."""
-    concept = next((c for c in study.concepts if c in ("sentiment", "label")), None)
+    concept = next((c.name for c in study.concepts if not c.per_position), None)
     if concept is None:
         raise UserError(
             "--register makes a classifier of texts. Add --concept sentiment or --concept label."
@@ -29,7 +31,7 @@ def classifiable(study: Study) -> tuple[list[str], Target]:
     trained_on = zip(own, study.documents, strict=True)
     labels = sorted({label for label, d in trained_on if label and d.split == TRAIN})
     y = np.array([labels.index(label) if label in labels else NEITHER for label in own])
-    return labels, Target(concept, ("", ""), Rows.of_documents(study.documents), y)
+    return labels, Target(concept, ("", ""), ProbeRows.of_documents(study.documents), y)
 
 
 class Head(NamedTuple):
@@ -38,7 +40,9 @@ class Head(NamedTuple):
     weights: tuple[np.ndarray, np.ndarray]  # and biases
     validation: tuple[np.ndarray, np.ndarray]  # units and labels, to calibrate on
     log_odds: np.ndarray  # to add afterwards, since rare classes were sampled more densely
-    info: dict[str, Any]
+    provenance: Provenance
+    training_keys: np.ndarray
+    validation_rows: list[CorpusRow]
 
 
 def fit_head(study: Study, data: str) -> Head:
@@ -60,13 +64,21 @@ def fit_head(study: Study, data: str) -> Head:
     digest = hashlib.sha256(
         repr([(d.text, d.split) for d in study.documents]).encode() + target.y.tobytes()
     )
-    info = {
-        "corpus": {
-            "location": data,
-            "fingerprint": digest.hexdigest()[:16],
-            "training_rows": len(training),
-        },
-        "metric": "val_accuracy",
-        "metrics": {"val_accuracy": float(accuracy)},
-    }
-    return Head(chosen, labels, (weight, bias), validation, log_odds - log_odds.mean(), info)
+    fingerprint = digest.hexdigest()[:16]
+    majority = float(np.bincount(target.y[held_out]).max() / len(held_out))
+    provenance = Provenance(
+        corpus=CorpusFacts(data, fingerprint, len(training)),
+        metric="val_accuracy",
+        metrics={"val_accuracy": float(accuracy), "val_majority_accuracy": majority},
+        validation=ValidationFacts(fingerprint, rows=len(held_out), majority_accuracy=majority),
+    )
+    return Head(
+        chosen,
+        labels,
+        (weight, bias),
+        validation,
+        log_odds - log_odds.mean(),
+        provenance,
+        np.array([study.documents[at].key for at in training]),
+        [CorpusRow(study.documents[at].raw, labels[target.y[at]], None, None) for at in held_out],
+    )

@@ -5,15 +5,15 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import regex
 
 from textnets.errors import UserError, suggest
 from textnets.io.readers.ratings import parse_rating
-from textnets.probing.documents import Document, Span
-from textnets.probing.rows import Rows, by_document
+from textnets.probing.documents import Document, Sampler, Span
+from textnets.probing.rows import ProbeRows, by_document
 
 logger = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ _POSITIVE, _NEGATIVE = {"pos", "positive", "good"}, {"neg", "negative", "bad"}
 class Target:
     name: str
     classes: tuple[str, str]  # what NO and YES stand for
-    rows: Rows
+    rows: ProbeRows
     y: np.ndarray
     spans: Callable[[Document], Iterable[Span]] = lambda _document: ()  # where it is true
 
@@ -45,17 +45,12 @@ class Target:
         )
 
 
-def is_per_position(concept: str) -> bool:
-    """Also refuses a concept that does not exist."""
-    if concept.startswith("regex:"):
-        try:
-            regex.compile(concept.removeprefix("regex:"))
-        except regex.error as error:
-            raise UserError(f"{concept} is not a regular expression: {error}. Mend it.") from None
-    elif concept not in ("sentiment", "label", "pos"):
-        known = ("sentiment", "label", "pos", "regex:PATTERN")
-        raise UserError(f"There is no concept {concept}. {suggest(concept, known)}")
-    return concept not in ("sentiment", "label")
+@dataclass(frozen=True)
+class Concept:
+    name: str
+    per_position: bool
+    reads: Literal["ratings", "labels", "tags", "text"]  # which part of the data says where it is
+    targets: Callable[[Sequence[Document], ProbeRows], Iterable[Target]]  # given sampled positions
 
 
 def _agreed(sides: Iterable[int]) -> int:
@@ -120,7 +115,7 @@ def _matches(concept: str, documents: Sequence[Document]) -> dict[str, list[Span
 
 
 def _sampled_tags(
-    spans: Callable[[Document], Iterable[Span]], documents: Sequence[Document], rows: Rows
+    spans: Callable[[Document], Iterable[Span]], documents: Sequence[Document], rows: ProbeRows
 ) -> np.ndarray:
     assert rows.character is not None
     characters = by_document(rows.character, rows.document, len(documents))
@@ -133,7 +128,11 @@ def _sampled_tags(
 
 
 def _each_against_the_rest(
-    concept: str, values: Sequence[Sequence[str]], rows: Rows, remedy: str, are_sets: bool = False
+    concept: str,
+    values: Sequence[Sequence[str]],
+    rows: ProbeRows,
+    remedy: str,
+    are_sets: bool = False,
 ) -> Iterator[Target]:
     """A row is a yes for each of its values, and a no for the others."""
     classes = sorted({value for own in values for value in own})
@@ -159,34 +158,66 @@ def _matched(matches: Mapping[str, list[Span]], document: Document) -> list[Span
     return matches[document.text]
 
 
-def targets_of(
-    concept: str, documents: Sequence[Document], position_rows: Rows, warn: bool = True
+def _sentiment_targets(documents: Sequence[Document], _positions: ProbeRows) -> list[Target]:
+    classes, y = polarity(documents)
+    return [Target("sentiment", classes, ProbeRows.of_documents(documents), y)]
+
+
+def _label_targets(documents: Sequence[Document], _positions: ProbeRows) -> Iterator[Target]:
+    labels, are_sets = [d.labels for d in documents], all(d.multi_label for d in documents)
+    rows = ProbeRows.of_documents(documents)
+    return _each_against_the_rest("label", labels, rows, "Choose with --label-column", are_sets)
+
+
+def _tag_targets(documents: Sequence[Document], positions: ProbeRows) -> Iterator[Target]:
+    tags = [(tag,) if tag else () for tag in _sampled_tags(lambda d: d.tags, documents, positions)]
+    return _each_against_the_rest("pos", tags, positions, "Give --data a .conllu file")
+
+
+def _pattern_targets(
+    name: str, documents: Sequence[Document], positions: ProbeRows
 ) -> list[Target]:
-    rows = Rows.of_documents(documents)
-    if concept == "sentiment":
-        classes, y = polarity(documents)
-        targets = [Target(concept, classes, rows, y)]
-    elif concept == "label":
-        labels, are_sets = [d.labels for d in documents], all(d.multi_label for d in documents)
-        remedy = "Choose with --label-column"
-        targets = list(_each_against_the_rest(concept, labels, rows, remedy, are_sets))
-    elif concept == "pos":
-        tags = [
-            (t,) if t else () for t in _sampled_tags(lambda d: d.tags, documents, position_rows)
-        ]
-        targets = list(
-            _each_against_the_rest(concept, tags, position_rows, "Give --data a .conllu file")
-        )
-    else:
-        spans = partial(_matched, _matches(concept, documents))
-        y = (_sampled_tags(spans, documents, position_rows) != "").astype(int)
-        targets = [Target(concept, ("outside", "inside"), position_rows, y, spans)]
+    spans = partial(_matched, _matches(name, documents))
+    y = (_sampled_tags(spans, documents, positions) != "").astype(int)
+    return [Target(name, ("outside", "inside"), positions, y, spans)]
+
+
+SENTIMENT = Concept("sentiment", False, "ratings", _sentiment_targets)
+LABEL_CONCEPT = Concept("label", False, "labels", _label_targets)
+PART_OF_SPEECH = Concept("pos", True, "tags", _tag_targets)
+_NAMED = {concept.name: concept for concept in (SENTIMENT, LABEL_CONCEPT, PART_OF_SPEECH)}
+
+
+def concept_named(name: str) -> Concept:
+    if name in _NAMED:
+        return _NAMED[name]
+    if not name.startswith("regex:"):
+        raise UserError(f"There is no concept {name}. {suggest(name, [*_NAMED, 'regex:PATTERN'])}")
+    try:
+        regex.compile(name.removeprefix("regex:"))
+    except regex.error as error:
+        raise UserError(f"{name} is not a regular expression: {error}. Mend it.") from None
+    return Concept(name, True, "text", partial(_pattern_targets, name))
+
+
+def concepts_named(names: str | Iterable[str]) -> list[Concept]:
+    return list(map(concept_named, dict.fromkeys([names] if isinstance(names, str) else names)))
+
+
+def sampler_for(concepts: Iterable[Concept], seed: int) -> Sampler:
+    return Sampler({concept.reads for concept in concepts}, seed)
+
+
+def targets_of(
+    concept: Concept, documents: Sequence[Document], position_rows: ProbeRows
+) -> list[Target]:
+    targets = list(concept.targets(documents, position_rows))
     rare = [target.name for target in targets if not target.has_enough]
     if len(rare) == len(targets):
         raise UserError(
-            f"Too few examples for {concept}: each side needs {FEWEST[0]} to train on, "
+            f"Too few examples for {concept.name}: each side needs {FEWEST[0]} to train on, "
             f"{FEWEST[1]} to validate and {FEWEST[2]} to test. Add data, or raise --max-documents."
         )
-    if rare and warn:
+    if rare:
         logger.warning("Too few examples to probe: %s.", ", ".join(rare))
     return [target for target in targets if target.has_enough]

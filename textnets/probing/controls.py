@@ -1,6 +1,7 @@
 """The sceptic's questions: is it luck, is it just the words, and is the unit special?"""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import astuple
 from statistics import fmean
 from typing import Any
 
@@ -16,7 +17,8 @@ from textnets.features.text import tokens
 from textnets.models.probeable import Features
 from textnets.probing.concepts import Target
 from textnets.probing.documents import Document
-from textnets.probing.rows import Rows
+from textnets.probing.results import LabelCurvePoint, PermutedControl, Scores, UnitCurvePoint
+from textnets.probing.rows import ProbeRows
 from textnets.probing.scoring import Scorer, auroc
 from textnets.probing.search import Problem, Search, logistic, mean_gaps, part_of, problems_of
 
@@ -30,7 +32,7 @@ CONTEXT_BYTES, CONTEXT_BITS = 6, 16
 class Ngrams:
     """The text's surface as features: a document's word n-grams, or the bytes up to a byte."""
 
-    def __init__(self, documents: Sequence[Document], rows: Rows) -> None:
+    def __init__(self, documents: Sequence[Document], rows: ProbeRows) -> None:
         self.words: TfidfVectorizer | None = None
         if rows.byte is None:
             options = {"tokenizer": tokens, "token_pattern": None, "ngram_range": (1, 2)}
@@ -68,7 +70,7 @@ def _contexts(texts: Ragged, owners: np.ndarray, positions: np.ndarray) -> Any:
 
 def permuted_labels(
     features: Features, target: Target, random: np.random.Generator
-) -> dict[str, Any]:
+) -> PermutedControl:
     """The best test AUROC that a search of every site finds in meaningless labels.
 
     Positions' labels are rotated instead of shuffled, which keeps the runs that neighbours share.
@@ -81,7 +83,7 @@ def permuted_labels(
         return random.permuted(np.tile(y, (PERMUTATIONS, 1)), axis=1)
 
     labels = [permutations(target.y[part_of(target, split)]) for split in (TRAIN, VALIDATION, TEST)]
-    # For one unit and for all, in each permutation: the best site's merit, and its test scores.
+    # For one unit and for all, in each permutation: the best site's rank, and its test scores.
     best = np.full((2, PERMUTATIONS), -np.inf)
     scores = np.zeros((2, *labels[TEST].shape), np.float32)
     for _, problem in problems_of(features, target):
@@ -91,50 +93,45 @@ def permuted_labels(
         alone = problem.x[TEST][:, units]
         alone = (alone.toarray() if scipy.sparse.issparse(alone) else alone) * np.sign(chosen)
         together = gaps @ problem.x[VALIDATION].T
-        merits = np.stack([np.abs(chosen), list(map(auroc, together, labels[VALIDATION]))])
-        better = merits > best
+        ranks = np.stack([np.abs(chosen), list(map(auroc, together, labels[VALIDATION]))])
+        better = ranks > best
         best[better], scores[better] = (
-            merits[better],
+            ranks[better],
             np.stack([alone.T, gaps @ problem.x[TEST].T])[better],
         )
     single, combined = (
         [float(auroc(*pair)) for pair in zip(s, labels[TEST], strict=True)] for s in scores
     )
-    return {
-        "permutations": PERMUTATIONS,
-        "sites": len(features),
-        "mean_best_unit_auroc": fmean(single),
-        "highest_auroc": max(*single, *combined),
-    }
+    return PermutedControl(PERMUTATIONS, len(features), fmean(single), max(*single, *combined))
 
 
-def _averaged(scores: Sequence[dict[str, float]]) -> dict[str, float]:
-    return {name: fmean(score[name] for score in scores) for name in scores[0]}
+def _averaged(scores: Iterable[Scores]) -> Scores:
+    return Scores(*map(fmean, zip(*map(astuple, scores), strict=True)))
 
 
-def unit_curve(search: Search, scorer: Scorer, random: np.random.Generator) -> list[dict[str, Any]]:
+def unit_curve(search: Search, scorer: Scorer, random: np.random.Generator) -> list[UnitCurvePoint]:
     """For k = 1, 2, 4, ...: the best k units, k random ones, and all but the best k."""
-    width, curve = len(search.order), []
-    for k in (2**power for power in range(7) if 2**power < max(width, 2)):
-        drawn = [
-            search.problem.only(random.choice(width, k, replace=False)) for _ in range(REPEATS)
-        ]
-        point = {
-            "k": k,
-            "best": scorer.points(search.top(k).test_margins),
-            "random": _averaged([scorer.points(problem.fit().test_margins) for problem in drawn]),
-        }
-        if k in (1, 8) and k < width:
-            point["without_best"] = scorer.points(
-                search.problem.only(search.order[k:]).fit().test_margins
-            )
-        curve.append(point)
-    return curve
+
+    def scores(units: Any) -> Scores:
+        return scorer.points(search.problem.only(units).fit().test_margins)
+
+    width = len(search.order)
+    return [
+        UnitCurvePoint(
+            k,
+            best=scorer.points(search.top(k).test_margins),
+            random=_averaged(
+                scores(random.choice(width, k, replace=False)) for _ in range(REPEATS)
+            ),
+            without_best=scores(search.order[k:]) if k in (1, 8) and k < width else None,
+        )
+        for k in (2**power for power in range(7) if 2**power < max(width, 2))
+    ]
 
 
 def label_curve(
     units: Problem, ngrams: Problem, scorer: Scorer, random: np.random.Generator
-) -> list[dict[str, Any]]:
+) -> list[LabelCurvePoint]:
     """Scores against the number of labels. The best unit is chosen from those labels alone."""
     y = units.y[TRAIN]
 
@@ -143,22 +140,20 @@ def label_curve(
             problem.x[TEST]
         )
 
-    def trial(count: int) -> dict[str, dict[str, float]]:
+    def trial(count: int) -> tuple[Scores, Scores, Scores]:
         order = random.permutation(len(y))
         one_of_each = [order[y[order] == side][0] for side in (0, 1)]
         rows = np.array(list(dict.fromkeys([*one_of_each, *order[:count]]))[:count])
         unit = np.abs(mean_gaps(units.x[TRAIN][rows], y[rows])).argmax()
         seen = np.unique(ngrams.x[TRAIN][rows].indices)  # the other columns would only cost time
-        return {
-            "all_units": scorer.points(margins(units, rows, 0.1)),
-            "best_unit": scorer.points(margins(units.only([unit]), rows, 1.0)),
-            "ngrams": scorer.points(
-                margins(ngrams.only(np.union1d(seen, 0)), rows, NGRAM_STRENGTH)
-            ),
-        }
+        return (
+            scorer.points(margins(units, rows, 0.1)),
+            scorer.points(margins(units.only([unit]), rows, 1.0)),
+            scorer.points(margins(ngrams.only(np.union1d(seen, 0)), rows, NGRAM_STRENGTH)),
+        )
 
     curve = []
     for count in (count for count in LABEL_COUNTS if count <= len(y)):
         trials = [trial(count) for _ in range(REPEATS)]
-        curve.append({"labels": count} | {k: _averaged([t[k] for t in trials]) for k in trials[0]})
+        curve.append(LabelCurvePoint(count, *map(_averaged, zip(*trials, strict=True))))
     return curve

@@ -10,9 +10,11 @@ import numpy as np
 
 from textnets.corpus.framing import clean, frame_cleaned
 from textnets.corpus.inputs import find_sources
+from textnets.corpus.learned import LearnedTexts, check_left_out, warn_of_unknown_texts
 from textnets.corpus.manifest import Corpus
 from textnets.corpus.shards import SPLITS
-from textnets.corpus.splitting import TEST, TRAIN, VALIDATION, SplitRule, text_hash
+from textnets.corpus.splitting import TEST, TRAIN, VALIDATION, SplitRule, seeded_hash
+from textnets.corpus.text_keys import text_key
 from textnets.errors import UserError
 from textnets.io.readers.examples import Reading
 from textnets.io.readers.options import ReadOptions
@@ -34,6 +36,7 @@ Span = tuple[int, int, str]  # characters from, to, and their tag
 class Document:
     raw: str
     text: str  # cleaned: what a language model reads, and what spans and patterns refer to
+    key: int  # of the whole text, before it was cut
     labels: tuple[str, ...] = ()  # of all its copies
     ratings: tuple[float, ...] = ()
     tags: tuple[Span, ...] = ()
@@ -54,6 +57,7 @@ class Document:
         return cls(
             text[:MOST_CHARS],
             clean(text)[:MOST_CHARS],
+            text_key(text),
             tuple(text_labels or filter(None, [label])),
             () if rating is None else (rating,),
             split=split,
@@ -64,9 +68,9 @@ class Document:
     def framed(self) -> bytes:
         return frame_cleaned(self.text)
 
-    def key(self, seed: int) -> int:
-        """The same for texts that differ only in case or spacing, as many models read them."""
-        return text_hash(" ".join(self.text.casefold().split()), seed)
+    def hash(self, seed: int) -> int:
+        """The same for texts whose part that is read differs only in case, spacing or marks."""
+        return seeded_hash(self.key if len(self.raw) < MOST_CHARS else text_key(self.raw), seed)
 
     def merged(self, copy: "Document") -> "Document":
         labels, ratings = {*self.labels, *copy.labels}, {*self.ratings, *copy.ratings}
@@ -77,12 +81,12 @@ class Document:
 class Sampler:
     """Half of a sample is shared equally among the classes, and the rest drawn in proportion."""
 
-    concepts: Collection[str]
+    reads: Collection[str]  # what the concepts are told by: "ratings", "labels", "tags" or "text"
     seed: int
 
     def _class_of(self, document: Document) -> Hashable:
-        ratings = document.ratings[:1] if "sentiment" in self.concepts else ()
-        by_label = "label" in self.concepts or ("sentiment" in self.concepts and not ratings)
+        ratings = document.ratings[:1] if "ratings" in self.reads else ()
+        by_label = "labels" in self.reads or ("ratings" in self.reads and not ratings)
         return ratings, document.labels[:1] if by_label else (), bool(document.tags)
 
     def sample(
@@ -91,12 +95,12 @@ class Sampler:
         """Reads twice, and so holds only two numbers for each text that it does not keep."""
         numbers: dict[Hashable, int] = {}
         pairs = (
-            (d.key(-1 - self.seed), numbers.setdefault(self._class_of(d), len(numbers)))
+            (d.hash(-1 - self.seed), numbers.setdefault(self._class_of(d), len(numbers)))
             for d in read()
         )
         keys, classes = np.fromiter(pairs, np.dtype((np.int64, 2))).T
         distinct, first = np.unique(keys, return_index=True)  # in the order of their hashes
-        free = ~np.isin(distinct, [d.key(-1 - self.seed) for d in taken])
+        free = ~np.isin(distinct, [d.hash(-1 - self.seed) for d in taken])
         distinct, classes = distinct[free], classes[first[free]]
 
         by_class = np.argsort(classes, kind="stable")
@@ -117,7 +121,9 @@ class Sampler:
     def split(
         self, documents: Sequence[Document], test: float, validation: float
     ) -> list[Document]:
-        splits = SplitRule(test, validation).splits(np.array([d.key(self.seed) for d in documents]))
+        # With the seed alone, this would repeat the split of a corpus that has the same seed.
+        hashes = np.array([d.hash(self.seed + 2**32) for d in documents])
+        splits = SplitRule(test, validation).splits(hashes)
         return [replace(d, split=int(split)) for d, split in zip(documents, splits, strict=True)]
 
 
@@ -131,7 +137,7 @@ def _from_split(
 ) -> list[Document]:
     def read() -> Iterator[Document]:
         for row in itertools.islice(corpus.records(SPLITS[split]), round(count) * ROWS_SEEN):
-            yield Document.of(**row, split=role)
+            yield Document.of(**row._asdict(), split=role)
 
     return sampler.sample(read, round(count), taken)
 
@@ -172,14 +178,12 @@ def tagged_document(pieces: Pieces) -> Document:
         start, text = len(text), text + (clean(piece) or " ")
         spans += [(start, len(text), tag)] if tag else []
     text = text.rstrip()[:MOST_CHARS]
-    return Document(text, text, tags=tuple(spans))
+    return Document(text, text, text_key(text), tags=tuple(spans))
 
 
-def _readings(
-    sources: list[Source], options: ReadOptions, concepts: Collection[str]
-) -> list[Reading]:
-    if concepts:
-        return readings_of(sources, options, text_only=not {"sentiment", "label"} & {*concepts})
+def _readings(sources: list[Source], options: ReadOptions, reads: Collection[str]) -> list[Reading]:
+    if reads:
+        return readings_of(sources, options, text_only=not {"ratings", "labels"} & {*reads})
     try:  # an atlas shows labels where there are any, and does not need them
         return readings_of(sources, options)
     except UserError as reason:
@@ -194,18 +198,34 @@ def from_files(
     sources = find_sources(inputs)
     treebanks = [source for source in sources if source.suffix == ".conllu"]
     others = [source for source in sources if source.suffix != ".conllu"]
-    if treebanks and others and set(sampler.concepts) == {"pos"}:
+    if treebanks and others and set(sampler.reads) == {"tags"}:
         logger.warning("Leaving out %s: only .conllu files have tags.", ", ".join(map(str, others)))
         others = []
-    readings, tallies = _readings(others, options, sampler.concepts), []
+    readings, tallies = _readings(others, options, sampler.reads), []
 
     def read() -> Iterator[Document]:
         for treebank in treebanks:
             yield from map(tagged_document, read_conllu(treebank, options.encoding))
         tallies.append(Tally())
         for reading in readings:
-            yield from (Document.of(**row._asdict()) for row in reading.examples(tallies[-1]))
+            yield from (Document.of(**row._asdict()) for row in tallies[-1].examples(reading))
 
     documents = sampler.sample(read, limit)
     tallies[0].check(readings, options.max_malformed, need_rows=not treebanks)
     return sampler.split(documents, TEST_SHARE, VALIDATION_SHARE)
+
+
+def scoring_only_unseen(
+    documents: Sequence[Document], learned: LearnedTexts, sampler: Sampler
+) -> tuple[list[Document], int]:
+    """Moves what the model has learned from into the training part, and counts those texts."""
+    warn_of_unknown_texts(learned)
+    held_out = [document for document in documents if document.split != TRAIN]
+    unseen = [document for document in held_out if document.key not in learned]
+    if not (left_out := len(held_out) - len(unseen)):
+        return list(documents), 0
+    check_left_out(left_out, len(held_out), "texts to score", "Give --data other texts")
+    # The rest is shared out again, because a whole part may have been learned from.
+    to_validate = VALIDATION_SHARE / (VALIDATION_SHARE + TEST_SHARE)
+    shared = {d.key: d for d in sampler.split(unseen, 1 - to_validate, to_validate)}
+    return [shared.get(d.key, replace(d, split=TRAIN)) for d in documents], left_out

@@ -28,15 +28,17 @@ def distinctive(
     left = list(examples)
     counts = Counter(itertools.chain.from_iterable(left))
 
-    def merit(string: str) -> float:
+    def distinctiveness(string: str) -> float:
         share = counts[string] / len(examples)
         return share * math.log(share * total / (everywhere.get(string, 0) + 1))
 
     while len(chosen) < NAME_PARTS:
         repeated = [s for s, count in counts.items() if count > 1 or len(examples) == 1]
         # A whole word is a better name than an ending that says hardly more.
-        best = max(repeated, key=lambda s: merit(s) * (0.8 if s[:1] == "…" else 1), default=None)
-        if best is None or (chosen and merit(best) <= 0):
+        best = max(
+            repeated, key=lambda s: distinctiveness(s) * (0.8 if s[:1] == "…" else 1), default=None
+        )
+        if best is None or (chosen and distinctiveness(best) <= 0):
             break
         chosen.append(best)
         del counts[best]

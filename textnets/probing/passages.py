@@ -1,33 +1,32 @@
 """Passages with a unit's value on each character, for the report."""
 
 import re
-import unicodedata
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
+import regex
 
 from textnets.models.probeable import Probeable
 from textnets.probing.concepts import character_tags
 from textnets.probing.documents import Document, Span
+from textnets.probing.results import UnitRule
 
 SHOWN_CHARS, SHOWN_WORDS = 420, 40
 
 
-def _clusters(text: str) -> list[str]:
-    """Characters, with the marks and joined emoji that must be drawn with them."""
-    clusters: list[str] = []
-    for character in text:
-        attached = unicodedata.category(character) in ("Mn", "Mc", "Me", "Sk", "Cf")
-        if clusters and ((attached and not character.isascii()) or clusters[-1].endswith("\u200d")):
-            clusters[-1] += character
-        else:
-            clusters.append(character)
-    return clusters
+@dataclass(frozen=True)
+class Passage:
+    caption: str
+    # Each has its text, a value from -99 to 99 for each unit, and whether the concept holds there.
+    pieces: list[tuple[str, list[int], bool]]
+    cut: bool
 
 
 def _by_character(model: Probeable, text: str, site: str) -> tuple[list[str], np.ndarray]:
-    pieces = _clusters(text[:SHOWN_CHARS])
+    pieces = regex.findall(
+        r"\X", text[:SHOWN_CHARS]
+    )  # A mark stays with the letter that it is drawn on.
     shown, ends = "".join(pieces), np.cumsum(list(map(len, pieces)), dtype=np.int64)
     spans = model.spans(shown)
     if not len(spans):
@@ -48,19 +47,18 @@ def colour(
     model: Probeable,
     captioned: Sequence[tuple[str, Document]],
     feature: str,
-    units: Sequence[dict[str, Any]],
+    units: Sequence[UnitRule],
     true_spans: Callable[[Document], Iterable[Span]],
-) -> list[dict[str, Any]]:
-    """Each piece gets one value per unit, from -99 to 99 with zero at its threshold, and
-    whether the concept is true of it."""
+) -> list[Passage]:
+    """A unit's value is zero at its threshold."""
     traced = feature if model.sites[feature].per_position else model.sites[feature].pools
     traces = [
         _by_character(model, d.text, traced) if traced else _by_word(model, d.text, feature)
         for _, d in captioned
     ]
-    numbers = [unit["unit"] for unit in units]
-    centres = np.array([unit["threshold"] if traced else 0 for unit in units])
-    signs = np.array([unit["sign"] for unit in units])
+    numbers = [unit.unit for unit in units]
+    centres = np.array([unit.threshold if traced else 0 for unit in units])
+    signs = np.array([unit.sign for unit in units])
     centred = [(values[:, numbers] - centres) * signs for _, values in traces]
     edge = 100 if model.sites[feature].sparse else 95
     scale = np.percentile(np.abs(np.concatenate(centred)), edge, axis=0) + 1e-12
@@ -71,9 +69,9 @@ def colour(
         return inside[starts].tolist() if traced else [False] * len(pieces)
 
     return [
-        {
-            "caption": caption,
-            "pieces": list(
+        Passage(
+            caption,
+            list(
                 zip(
                     pieces,
                     (99 * (values / scale).clip(-1, 1)).astype(int).tolist(),
@@ -81,7 +79,7 @@ def colour(
                     strict=True,
                 )
             ),
-            "cut": len("".join(pieces)) < len(document.text),
-        }
+            cut=len("".join(pieces)) < len(document.text),
+        )
         for (caption, document), (pieces, _), values in zip(captioned, traces, centred, strict=True)
     ]

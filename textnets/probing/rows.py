@@ -10,7 +10,7 @@ from textnets.probing.documents import Document
 
 
 @dataclass(frozen=True)
-class Rows:
+class ProbeRows:
     """Positions are in the order of their documents."""
 
     document: np.ndarray
@@ -18,9 +18,10 @@ class Rows:
     position: np.ndarray | None = None  # among the model's positions in the document
     character: np.ndarray | None = None  # the last one that the position reads
     byte: np.ndarray | None = None  # likewise, in the text as UTF-8
+    noun: str = "documents"
 
     @classmethod
-    def of_documents(cls, documents: Sequence[Document]) -> "Rows":
+    def of_documents(cls, documents: Sequence[Document]) -> "ProbeRows":
         return cls(np.arange(len(documents)), np.array([d.split for d in documents]))
 
     @classmethod
@@ -31,7 +32,7 @@ class Rows:
         limit: int,
         seed: int,
         tagged_only: bool = False,
-    ) -> "Rows":
+    ) -> "ProbeRows":
         """A sample of those that read some of the text."""
         used = [limit and (d.tags or not tagged_only) for d in documents]
         ends = np.cumsum(
@@ -50,7 +51,8 @@ class Rows:
             if len(at)
         ]
         split = cls.of_documents(documents).split[document]
-        return cls(document, split, *np.hstack([np.zeros((3, 0), int), *places]))
+        position, character, byte = np.hstack([np.zeros((3, 0), int), *places])
+        return cls(document, split, position, character, byte, model.position_noun)
 
     def positions_by_document(self, count: int) -> list[np.ndarray]:
         assert self.position is not None

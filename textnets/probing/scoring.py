@@ -1,8 +1,8 @@
 """Scores on the test part, with intervals from a bootstrap over documents."""
 
-from typing import Any
-
 import numpy as np
+
+from textnets.probing.results import Interval, Scores, ScoresWithIntervals
 
 RESAMPLES = 300
 
@@ -53,30 +53,31 @@ class Scorer:
         # Row 0 is the test part itself.
         self.weights = np.vstack([np.ones(len(y)), drawn[:, owner]])
 
-    def _metrics(self, margins: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
+    def _metrics(self, margins: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Accuracy, MCC, F1 and AUROC."""
         said, true = margins > 0, self.y == 1
         tp, fp, fn, tn = (weights @ (a & b) for a in (said, ~said) for b in (true, ~true))
-        return {
-            "accuracy": (tp + tn) / weights.sum(-1),
-            "mcc": _mcc(tp, fp, fn, tn),
-            "f1": 2 * tp / np.maximum(2 * tp + fp + fn, 1),
-            "auroc": auroc(margins, self.y, weights),
-        }
+        return (
+            (tp + tn) / weights.sum(-1),
+            _mcc(tp, fp, fn, tn),
+            2 * tp / np.maximum(2 * tp + fp + fn, 1),
+            auroc(margins, self.y, weights),
+        )
 
-    def points(self, margins: np.ndarray) -> dict[str, float]:
+    def points(self, margins: np.ndarray) -> Scores:
         """A margin above zero predicts yes."""
-        return {name: float(x) for name, x in self._metrics(margins, self.weights[0]).items()}
+        return Scores(*map(float, self._metrics(margins, self.weights[0])))
 
-    def with_intervals(self, margins: np.ndarray) -> dict[str, Any]:
-        scores: dict[str, Any] = {}
-        for name, values in self._metrics(margins, self.weights).items():
-            scores |= {name: float(values[0]), f"{name}_interval": _interval(values)}
-        return scores
+    def with_intervals(self, margins: np.ndarray) -> ScoresWithIntervals:
+        accuracy, mcc, f1, area = metrics = self._metrics(margins, self.weights)
+        points = float(accuracy[0]), float(mcc[0]), float(f1[0]), float(area[0])
+        return ScoresWithIntervals(*points, *map(_interval, metrics))
 
-    def auroc_gain(self, margins: np.ndarray, other: np.ndarray) -> list[float]:
+    def auroc_gain(self, margins: np.ndarray, other: np.ndarray) -> Interval:
         """The interval of the difference, on the same resamples."""
         return _interval(auroc(margins, self.y, self.weights) - auroc(other, self.y, self.weights))
 
 
-def _interval(values: np.ndarray) -> list[float]:
-    return np.percentile(values[1:], [2.5, 97.5]).tolist()
+def _interval(values: np.ndarray) -> Interval:
+    low, high = np.percentile(values[1:], [2.5, 97.5]).tolist()
+    return low, high

@@ -16,6 +16,7 @@ from sklearn.linear_model import LogisticRegression
 from textnets.corpus.splitting import TEST, TRAIN, VALIDATION
 from textnets.models.probeable import Features
 from textnets.probing.concepts import NEITHER, Target
+from textnets.probing.results import UnitRule
 from textnets.probing.scoring import auroc, best_cut
 
 L1_STRENGTHS = (0.01, 0.03, 0.1, 0.3, 1.0)
@@ -170,19 +171,14 @@ class Search:
     def top(self, count: int) -> Fit:
         return self.few.get(count) or self.problem.only(self.order[:count]).fit()
 
-    def describe_unit(self, unit: int) -> dict[str, Any]:
-        """The concept is present where sign * (activation - threshold) is above zero."""
+    def describe_unit(self, unit: int) -> UnitRule:
         assert self.problem.mean is not None and self.problem.deviation is not None
         cut, deviation = (
             self.problem.cut(unit),
             np.nan_to_num(self.problem.deviation[unit], posinf=0),
         )
-        return {
-            "unit": unit,
-            "sign": cut.sign,
-            "threshold": float(self.problem.mean[unit] + deviation * cut.threshold),
-            "weight": float(self.weights[unit]),
-        }
+        threshold = float(self.problem.mean[unit] + deviation * cut.threshold)
+        return UnitRule(unit, cut.sign, threshold, float(self.weights[unit]))
 
 
 def _fit_for_weights(problem: Problem) -> Fit:
@@ -198,7 +194,7 @@ def _fit_for_weights(problem: Problem) -> Fit:
     return best
 
 
-class _Glance(NamedTuple):
+class _SiteSummary(NamedTuple):
     """A site, judged without fitting anything."""
 
     site: str
@@ -208,17 +204,17 @@ class _Glance(NamedTuple):
     together: float  # validation's AUROC for the difference of the classes' means
 
 
-def _glance(site: str, problem: Problem) -> _Glance:
+def _summarise_site(site: str, problem: Problem) -> _SiteSummary:
     gaps = mean_gaps(problem.x[TRAIN], problem.y[TRAIN])
     finalists = np.argsort(-np.abs(gaps), kind="stable")[:FINALISTS].tolist()
     mcc, unit = max(((problem.cut(unit).mcc, unit) for unit in finalists), key=itemgetter(0))
     together = float(auroc(problem.x[VALIDATION] @ gaps, problem.y[VALIDATION]))
-    return _Glance(site, np.abs(gaps), unit, mcc, together)
+    return _SiteSummary(site, np.abs(gaps), unit, mcc, together)
 
 
 def search_units(features: Features, target: Target) -> Search:
-    glances = list(itertools.starmap(_glance, problems_of(features, target)))
-    site, gaps, unit, *_ = max(glances, key=lambda glance: glance.unit_mcc)
+    summaries = list(itertools.starmap(_summarise_site, problems_of(features, target)))
+    site, gaps, unit, *_ = max(summaries, key=lambda summary: summary.unit_mcc)
     problem = Problem.of(features[site], target).standardised()
     weighed = _fit_for_weights(problem)
     weights = weighed.model.coef_[0]
@@ -231,8 +227,8 @@ def search_units(features: Features, target: Target) -> Search:
     order = [best, *(unit for unit in rankings[ranking] if unit != best)]
     few = {k: problem.only(order[:k]).fit() for k in (1, 2, 4, FEW) if k < max(len(order), 2)}
 
-    shortlist = sorted(glances, key=lambda glance: -glance.together)[:SHORTLISTED_SITES]
-    others = problems_of({glance.site: features[glance.site] for glance in shortlist}, target)
+    shortlist = sorted(summaries, key=lambda summary: -summary.together)[:SHORTLISTED_SITES]
+    others = problems_of({summary.site: features[summary.site] for summary in shortlist}, target)
     dense = ((name, other.fit(strength)) for name, other in others for strength in L2_STRENGTHS)
     full = max(itertools.chain([(site, weighed)], dense), key=lambda pair: pair[1].validation)
     fits = [full, *((site, fit) for fit in few.values())]

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from textnets.models.probeable import Steerable
+from textnets.probing.results import Clamping
 
 SAMPLES, SAMPLE_BYTES, TEMPERATURE = 32, 160, 0.8
 RANDOM_UNITS = 19
@@ -36,9 +37,7 @@ class Steering(Generic[Encoded]):
         texts = self.model.sample("", SAMPLE_BYTES, TEMPERATURE, self.seed, np.concatenate(clamps))
         return texts[:SAMPLES], texts[SAMPLES:]
 
-    def measure(
-        self, unit: int, sign: int, judge: Callable[[Encoded], np.ndarray]
-    ) -> dict[str, Any]:
+    def measure(self, unit: int, sign: int, judge: Callable[[Encoded], np.ndarray]) -> Clamping:
         """`judge` gives each text its probability of showing the concept."""
         texts = self.samples(unit)[::sign]
         against, towards = map(judge, self.encoded(unit)[::sign])
@@ -48,13 +47,13 @@ class Steering(Generic[Encoded]):
         rivals = [
             abs(np.diff([judge(side).mean() for side in self.encoded(o)]).item()) for o in others
         ]
-        return {
-            "unit": unit,
-            "values": [float(self.low[unit]), float(self.high[unit])][::sign],  # for no, then yes
-            "effect": effect,
-            "standard_error": error,
-            "random_units": len(rivals),
-            "largest_random_effect": max(rivals, default=0.0),
-            "used": effect > max([2 * error, *rivals]),
-            "samples": [side[:SHOWN] for side in texts],
-        }
+        return Clamping(
+            unit,
+            values=[float(self.low[unit]), float(self.high[unit])][::sign],
+            effect=effect,
+            standard_error=error,
+            random_units=len(rivals),
+            largest_random_effect=max(rivals, default=0.0),
+            used=effect > max([2 * error, *rivals]),
+            samples=[side[:SHOWN] for side in texts],
+        )

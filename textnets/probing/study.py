@@ -1,7 +1,7 @@
 """A whole probe: from a model, documents and concepts to findings, and exhibits for the report."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -18,11 +18,12 @@ from textnets.models.probeable import (
     related_sites,
 )
 from textnets.probing.activations import Batch, bytes_for_a_row, join_activations
-from textnets.probing.concepts import NO, YES, Target, is_per_position, targets_of
+from textnets.probing.concepts import NO, PART_OF_SPEECH, YES, Concept, Target, targets_of
 from textnets.probing.controls import NGRAM_STRENGTH, Ngrams
 from textnets.probing.documents import Document
-from textnets.probing.passages import SHOWN_CHARS, colour
-from textnets.probing.rows import Rows
+from textnets.probing.passages import SHOWN_CHARS, Passage, colour
+from textnets.probing.results import Finding
+from textnets.probing.rows import ProbeRows
 from textnets.probing.search import Problem, part_of
 from textnets.probing.steering import Steering
 from textnets.probing.verdict import investigate
@@ -34,12 +35,20 @@ RANGE_TEXTS, RANGE_CHARS = 64, 256  # enough to see the range of each unit's sta
 PASSAGES = 2  # for each class
 
 
-def sites_for(model: Probeable, concept: str, site: str | None = None) -> list[str]:
-    """Those that can hold the concept: all of them, or `site` and its twins."""
-    per_position, names = is_per_position(concept), list(model.sites)
+@dataclass(frozen=True)
+class Exhibit:
+    """What the report shows beside a finding."""
+
+    values: list[np.ndarray]  # the best unit's on the test part, for each side
+    passages: list[Passage]
+
+
+def sites_for(model: Probeable, concept: Concept, site: str | None = None) -> list[str]:
+    """Those that can hold the concept: all of them, or `site` and those related to it."""
+    per_position, names = concept.per_position, list(model.sites)
     if per_position and not has_positions(model):
         raise UserError(
-            f"{concept} is about single bytes or tokens, and this model reads whole "
+            f"{concept.name} is about single bytes or tokens, and this model reads whole "
             "documents. Probe it for sentiment or label, or probe a language model."
         )
     if site:
@@ -52,7 +61,7 @@ def sites_for(model: Probeable, concept: str, site: str | None = None) -> list[s
 class Study:
     model: Probeable
     documents: list[Document]
-    concepts: Sequence[str]
+    concepts: Sequence[Concept]
     seed: int
     site: str | None = None  # or else validation chooses among them all
     _ngrams: dict[bool, Ngrams] = field(default_factory=dict)  # by `per_position`
@@ -62,8 +71,8 @@ class Study:
 
     def __post_init__(self) -> None:
         """Refuses what cannot be probed, before any long work."""
-        by_position = list(filter(is_per_position, self.concepts))
-        sites = {is_per_position(c): sites_for(self.model, c, self.site) for c in self.concepts}
+        by_position = [concept for concept in self.concepts if concept.per_position]
+        sites = {c.per_position: sites_for(self.model, c, self.site) for c in self.concepts}
         of_positions, of_documents = sites.get(True, []), sites.get(False, [])
         self.sites = of_documents + of_positions
         self._document_bytes = bytes_for_a_row(self.model, of_documents)
@@ -73,12 +82,12 @@ class Study:
                 "Name one with --site, or lower --max-documents."
             )
         limit = by_position and POSITION_BYTES // max(bytes_for_a_row(self.model, of_positions), 1)
-        self.position_rows = Rows.of_positions(
+        self.position_rows = ProbeRows.of_positions(
             self.model,
             self.documents,
             min(limit or 0, MOST_POSITIONS),
             self.seed,
-            by_position == ["pos"],
+            by_position == [PART_OF_SPEECH],
         )
         self.targets = [
             t for c in self.concepts for t in targets_of(c, self.documents, self.position_rows)
@@ -86,7 +95,7 @@ class Study:
 
     @cached_property
     def _dealt(self) -> list[np.ndarray]:
-        """Texts of like length keep a model's lanes full, so they are dealt out in such groups."""
+        """Texts of like length keep a model's batches full, so they are dealt out together."""
         longest_first = np.argsort([-len(d.text) for d in self.documents], kind="stable")
         size = min(
             BATCH_DOCUMENTS, max(BATCH_BYTES // max(self._document_bytes, 1), ALIKE_DOCUMENTS)
@@ -120,8 +129,7 @@ class Study:
         self._steerings[per_position].append((model, steering))
         return steering
 
-    def finding(self, target: Target) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The finding, and what the report shows beside it."""
+    def finding(self, target: Target) -> tuple[Finding, Exhibit]:
         if target.per_position not in self._ngrams:
             self._ngrams[target.per_position] = Ngrams(self.documents, target.rows)
         ngrams = self._ngrams[target.per_position]
@@ -131,32 +139,24 @@ class Study:
             for a in (self.trained, self.untrained)
         )
         finding = investigate(target, trained, untrained, surface, self.seed)
-        best, test = finding["best_unit"], part_of(target, TEST)
+        best, test = finding.best_unit.rule, part_of(target, TEST)
 
         def judge(encoded: tuple[Any, np.ndarray]) -> np.ndarray:
             rows, owners = encoded
             chances = surface.model.predict_proba(rows)[:, YES]
             return np.bincount(owners, chances) / np.bincount(owners)
 
-        if target.per_position:
-            finding["rows"]["unit"] = self.model.position_noun
-        if steering := self._steering(finding["feature"], target.per_position):
-            finding["controls"]["steering"] = steering.measure(best["unit"], best["sign"], judge)
+        if steering := self._steering(finding.feature, target.per_position):
+            clamping = steering.measure(best.unit, best.sign, judge)
+            finding = replace(finding, controls=replace(finding.controls, steering=clamping))
         values = (
-            Problem.of(trained[finding["feature"]][:, [best["unit"]]], target)
-            .only([0])
-            .x[TEST][:, 0]
+            Problem.of(trained[finding.feature][:, [best.unit]], target).only([0]).x[TEST][:, 0]
         )
-        return finding, {
-            "values": [values[target.y[test] == side] for side in (NO, YES)],
-            "passages": colour(
-                self.model,
-                self._examples(target),
-                finding["feature"],
-                finding["unit_details"],
-                target.spans,
-            ),
-        }
+        examples = self._examples(target)
+        return finding, Exhibit(
+            [values[target.y[test] == side] for side in (NO, YES)],
+            colour(self.model, examples, finding.feature, finding.unit_details, target.spans),
+        )
 
     def _examples(self, target: Target) -> list[tuple[str, Document]]:
         """Test documents chosen by class and length, never by how well the unit does on them."""

@@ -1,7 +1,6 @@
 """One concept's finding: the search, its controls, and the verdict that follows from them."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -9,38 +8,44 @@ from textnets.corpus.splitting import TEST, TRAIN
 from textnets.models.probeable import Features
 from textnets.probing.concepts import NO, YES, Target
 from textnets.probing.controls import label_curve, permuted_labels, unit_curve
+from textnets.probing.results import (
+    AllUnits,
+    BestUnit,
+    Controls,
+    Finding,
+    RowCounts,
+    Scores,
+    ScoresWithIntervals,
+    UntrainedControl,
+    Verdict,
+)
 from textnets.probing.scoring import Scorer
 from textnets.probing.search import FEW, Fit, Search, part_of, search_units
 
 KEPT_SHARE = 0.85  # of all units' MCC, that one or a few units must reach to carry a concept
 CLEAR_MCC = 0.5  # below this, no unit is said to carry it
 FEWEST_TO_CLAIM, FEWEST_TO_DENY = 10, 25  # test texts on the rarer side
-NOT_FOUND, TOO_LITTLE = "not found", "too little data"
 
 
-def is_rejected(finding: Mapping[str, Any]) -> bool:
-    return finding["verdict"] in (NOT_FOUND, TOO_LITTLE)
-
-
-def _units_needed(search: Search, scorer: Scorer, all_units: dict[str, Any]) -> int | None:
+def _units_needed(search: Search, scorer: Scorer, all_units: Scores) -> int | None:
     """Validation chooses the number. The test part can only contradict it."""
     needed = max(KEPT_SHARE * search.all_units.validation_mcc, CLEAR_MCC)
     count = next((k for k, fit in search.few.items() if fit.validation_mcc >= needed), None)
     if count is None:
         return None
-    at_most = scorer.with_intervals(search.top(count).test_margins)["mcc_interval"][1]
-    return count if at_most >= max(KEPT_SHARE * all_units["mcc"], CLEAR_MCC) else None
+    at_most = scorer.with_intervals(search.top(count).test_margins).mcc_interval[1]
+    return count if at_most >= max(KEPT_SHARE * all_units.mcc, CLEAR_MCC) else None
 
 
-def _rejection(scores: Sequence[dict[str, Any]], luck: float, rarer: int) -> str | None:
-    if any(s["auroc"] > luck and s["auroc_interval"][0] > 0.5 for s in scores):
-        return TOO_LITTLE if rarer < FEWEST_TO_CLAIM else None
-    return TOO_LITTLE if rarer < FEWEST_TO_DENY else NOT_FOUND
+def _rejection(scores: Sequence[ScoresWithIntervals], luck: float, rarer: int) -> Verdict | None:
+    if any(s.auroc > luck and s.auroc_interval[0] > 0.5 for s in scores):
+        return Verdict.TOO_LITTLE_DATA if rarer < FEWEST_TO_CLAIM else None
+    return Verdict.TOO_LITTLE_DATA if rarer < FEWEST_TO_DENY else Verdict.NOT_FOUND
 
 
 def investigate(
     target: Target, trained: Features, untrained: Features, ngrams: Fit, seed: int
-) -> dict[str, Any]:
+) -> Finding:
     random, test = np.random.default_rng(seed), part_of(target, TEST)
     scorer = Scorer(target.y[test], target.rows.document[test], seed)
     search, baseline = search_units(trained, target), search_units(untrained, target)
@@ -49,41 +54,42 @@ def investigate(
     curve = unit_curve(search, scorer, random)
     permuted = permuted_labels(trained, target, random)
     texts = [len(set(target.rows.document[test][target.y[test] == side])) for side in (NO, YES)]
-    rejection = _rejection([all_units, best_unit], permuted["highest_auroc"], min(texts))
+    rejection = _rejection([all_units, best_unit], permuted.highest_auroc, min(texts))
     needed = None if rejection else _units_needed(search, scorer, all_units)
-    verdict = rejection or {None: "distributed", 1: "single unit"}.get(needed, "few units")
+    verdict = rejection or {None: Verdict.DISTRIBUTED, 1: Verdict.SINGLE_UNIT}.get(
+        needed, Verdict.FEW_UNITS
+    )
     gain = scorer.auroc_gain(search.all_units.test_margins, baseline.all_units.test_margins)
     majority = np.full(len(test), search.problem.y[TRAIN].mean() - 0.5)
     units = [search.describe_unit(unit) for unit in search.order[:FEW]]
-    return {
-        "name": target.name,
-        "classes": list(target.classes),
-        "verdict": verdict,
-        "units_needed": needed,
-        "beats_untrained": gain[0] > 0,
-        "feature": search.feature,
-        "ranking": search.ranking,
-        "rows": {"unit": "bytes" if target.per_position else "documents"}
-        | dict(zip(("train", "validation", "test"), map(len, search.problem.y), strict=True)),
-        "test_texts": texts,
-        "units": [unit["unit"] for unit in units],
-        "unit_details": units,
-        "all_units": all_units
-        | {
-            "site": search.all_units_site,
-            "nonzero_weights": int(np.count_nonzero(search.all_units.model.coef_)),
-        },
-        "best_unit": best_unit | units[0],
-        "controls": {
-            "majority": scorer.points(majority),
-            "ngrams": scorer.with_intervals(ngrams.test_margins),
-            "untrained": {
-                "all_units": scorer.with_intervals(baseline.all_units.test_margins),
-                "best_unit": scorer.with_intervals(baseline.top(1).test_margins),
-                "auroc_gain_interval": gain,
-            },
-            "permuted": permuted,
-        },
-        "unit_curve": curve,
-        "label_curve": label_curve(search.problem, ngrams.problem, scorer, random),
-    }
+    return Finding(
+        target.name,
+        target.classes,
+        verdict,
+        units_needed=needed,
+        beats_untrained=gain[0] > 0,
+        feature=search.feature,
+        ranking=search.ranking,
+        rows=RowCounts(target.rows.noun, *map(len, search.problem.y)),
+        test_texts=texts,
+        units=[rule.unit for rule in units],
+        unit_details=units,
+        all_units=AllUnits(
+            scores=all_units,
+            site=search.all_units_site,
+            nonzero_weights=int(np.count_nonzero(search.all_units.model.coef_)),
+        ),
+        best_unit=BestUnit(scores=best_unit, rule=units[0]),
+        controls=Controls(
+            majority=scorer.points(majority),
+            ngrams=scorer.with_intervals(ngrams.test_margins),
+            untrained=UntrainedControl(
+                scorer.with_intervals(baseline.all_units.test_margins),
+                scorer.with_intervals(baseline.top(1).test_margins),
+                gain,
+            ),
+            permuted=permuted,
+        ),
+        unit_curve=curve,
+        label_curve=label_curve(search.problem, ngrams.problem, scorer, random),
+    )

@@ -1,30 +1,40 @@
 """A quick probe for each checkpoint of a run. Every text is scored by a fit that never saw it."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from sklearn.linear_model import Ridge
 
 from textnets.corpus.inputs import Paths, as_paths
-from textnets.corpus.manifest import Corpus
+from textnets.corpus.learned import LearnedTexts, check_left_out
+from textnets.corpus.manifest import Corpus, CorpusRow
 from textnets.corpus.shards import holds_shards
 from textnets.errors import UserError
+from textnets.io.cache_folders import cache_key
 from textnets.io.readers.options import ReadOptions
 from textnets.io.storage import Location
 from textnets.models.probeable import Probeable
+from textnets.models.provenance import WatchFacts
 from textnets.probing.activations import texts_for
-from textnets.probing.concepts import NEITHER, Target, is_per_position, targets_of
+from textnets.probing.concepts import (
+    NEITHER,
+    NO,
+    YES,
+    Concept,
+    Target,
+    concepts_named,
+    sampler_for,
+)
 from textnets.probing.documents import (
-    TEST_SHARE,
-    VALIDATION_SHARE,
     Document,
     Sampler,
     from_files,
     from_validation,
 )
-from textnets.probing.rows import Rows
+from textnets.probing.rows import ProbeRows
 from textnets.probing.scoring import mcc_of
 from textnets.probing.search import mean_gaps
 from textnets.probing.study import sites_for
@@ -32,7 +42,7 @@ from textnets.probing.study import sites_for
 logger = logging.getLogger(__name__)
 
 FEWEST_TEXTS, MOST_TEXTS, MOST_CHARS, POSITIONS_FOR_A_TEXT = 150, 3000, 400, 4
-FOLDS = 4
+FOLDS, FEWEST_POSITIONS, FEWEST_EXAMPLES = 4, 4000, 10
 # Of the bytes trained on between two checkpoints. Reading one costs a third of learning from it.
 READ_SHARE = 0.15
 
@@ -58,26 +68,61 @@ def quick_scores(x: np.ndarray, y: np.ndarray, document: np.ndarray) -> tuple[fl
     return float(mcc_of(said[0], y).mean()), float(mcc_of(said[1], y).mean())
 
 
+def _frequent_targets(concept: Concept, documents: list[Document], rows: ProbeRows) -> list[Target]:
+    targets = [
+        target
+        for target in concept.targets(documents, rows)
+        if min((target.y == side).sum() for side in (NO, YES)) >= FEWEST_EXAMPLES
+    ]
+    if not targets:
+        raise UserError(f"{concept.name} needs {FEWEST_EXAMPLES} examples on each side.")
+    return targets
+
+
+def _by_metric_name(concepts: Iterable[Concept]) -> dict[str, Concept]:
+    names: dict[str, Concept] = {}
+    for concept in concepts:
+        name = concept.name.partition(":")[0]  # MLflow allows few characters in a metric's name.
+        names[f"{name}_{len(names) + 1}" if name in names else name] = concept
+    return names
+
+
 @dataclass(frozen=True)
 class Watch:
-    concepts: dict[str, str]  # by the name that their figures have
+    concepts: dict[str, Concept]  # by the name that their metrics have
     documents: list[Document]
 
     @classmethod
-    def of(cls, concepts: Sequence[str], corpus: Corpus, data: Paths | None) -> "Watch":
+    def _of(cls, names: Iterable[str], read: Callable[[Sampler], list[Document]]) -> "Watch":
+        concepts = concepts_named(names)
+        sampler = sampler_for(concepts, 0)
+        cut = [replace(d, raw=d.raw[:MOST_CHARS], text=d.text[:MOST_CHARS]) for d in read(sampler)]
+        return cls(_by_metric_name(concepts), cut)
+
+    @classmethod
+    def of(cls, names: Sequence[str], corpus: Corpus, data: Paths | None) -> "Watch":
         """On the validation split, unless `data` names files or another corpus."""
-        names: dict[str, str] = {}
-        for concept in dict.fromkeys(concepts):
-            is_per_position(concept)
-            name = concept.partition(":")[0]  # MLflow allows few characters in a figure's name
-            names[f"{name}_{len(names) + 1}" if name in names else name] = concept
-        paths, sampler = as_paths(data) if data else [corpus.location], Sampler(concepts, 0)
+        paths = as_paths(data) if data else [corpus.location]
         if len(paths) == 1 and holds_shards(Location.of(paths[0])):
-            documents = from_validation(Corpus.open(paths[0]), MOST_TEXTS, sampler)
-        else:
-            documents = from_files(paths, ReadOptions(), MOST_TEXTS, sampler)
-        cut = [replace(d, raw=d.raw[:MOST_CHARS], text=d.text[:MOST_CHARS]) for d in documents]
-        return cls(names, sampler.split(cut, TEST_SHARE, VALIDATION_SHARE))
+            return cls._of(names, partial(from_validation, Corpus.open(paths[0]), MOST_TEXTS))
+        return cls._of(names, partial(from_files, paths, ReadOptions(), MOST_TEXTS))
+
+    @classmethod
+    def of_rows(cls, names: Iterable[str], rows: Sequence[CorpusRow]) -> "Watch":
+        documents = [Document.of(**row._asdict()) for row in rows]
+        return cls._of(names, lambda sampler: sampler.sample(lambda: documents, MOST_TEXTS))
+
+    @property
+    def facts(self) -> WatchFacts:
+        names = {name: concept.name for name, concept in self.concepts.items()}
+        return WatchFacts(names, cache_key([(d.key, d.labels, d.ratings) for d in self.documents]))
+
+    def without(self, learned: LearnedTexts) -> "Watch":
+        unseen, count = [d for d in self.documents if d.key not in learned], len(self.documents)
+        check_left_out(
+            count - len(unseen), count, "texts to watch", "Name others with --watch-data"
+        )
+        return replace(self, documents=unseen)
 
     def sized(self, bytes_between_checkpoints: float) -> "Watch":
         sizes = np.cumsum([len(d.text.encode()) for d in self.documents])
@@ -87,14 +132,15 @@ class Watch:
 
     def _questions(
         self, model: Probeable
-    ) -> tuple[Rows, dict[str, tuple[list[str], list[Target]]]]:
-        concepts, documents = list(self.concepts.values()), self.documents
-        positions = POSITIONS_FOR_A_TEXT * len(documents) * any(map(is_per_position, concepts))
+    ) -> tuple[ProbeRows, dict[str, tuple[list[str], list[Target]]]]:
+        documents, positions = self.documents, 0
+        if any(concept.per_position for concept in self.concepts.values()):
+            positions = max(POSITIONS_FOR_A_TEXT * len(documents), FEWEST_POSITIONS)
         sites = {name: sites_for(model, concept) for name, concept in self.concepts.items()}
-        rows = Rows.of_positions(model, documents, positions and max(positions, 4000), 0)
+        rows = ProbeRows.of_positions(model, documents, positions, 0)
         try:
             return rows, {
-                name: (sites[name], targets_of(concept, documents, rows, warn=False))
+                name: (sites[name], _frequent_targets(concept, documents, rows))
                 for name, concept in self.concepts.items()
             }
         except UserError as error:
@@ -106,7 +152,7 @@ class Watch:
     def check(self, model: Probeable) -> None:
         self._questions(model)
 
-    def figures(self, model: Probeable) -> dict[str, float]:
+    def metrics(self, model: Probeable) -> dict[str, float]:
         rows, questions = self._questions(model)
         found = model.read(
             texts_for(model, self.documents),
@@ -114,11 +160,11 @@ class Watch:
             {site for sites, _ in questions.values() for site in sites},
         )
         units = found.of_documents | found.of_positions
-        figures: dict[str, float] = {}
+        metrics: dict[str, float] = {}
         for name, (sites, targets) in questions.items():
             y = np.stack([target.y for target in targets], 1)
             known = (y != NEITHER).all(1)
             x = np.hstack([units[site][known] for site in sites])
             best, every = quick_scores(x, y[known], targets[0].rows.document[known])
-            figures |= {f"{name}/best_unit_mcc": best, f"{name}/all_units_mcc": every}
-        return figures
+            metrics |= {f"{name}/best_unit_mcc": best, f"{name}/all_units_mcc": every}
+        return metrics

@@ -5,129 +5,147 @@ All of it works from the run's folder, so it can be done later if MLflow was dow
 
 import shlex
 from collections.abc import Mapping
-from typing import Any
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 
-from textnets.errors import RunError
+from textnets.bundle import Model
+from textnets.corpus.manifest import Corpus
+from textnets.errors import RunError, UserError
 from textnets.io.storage import Location, PathLike
-from textnets.models.settings import WATCHED_FIGURES
-from textnets.models.tasks import merit
-from textnets.registry.publishing import register
+from textnets.models.provenance import CorpusFacts
+from textnets.records import to_json
+from textnets.registry.comparison import ValidationRows
+from textnets.registry.publishing import register, register_alone
 from textnets.registry.store import Store, tolerating
 from textnets.registry.tracking import Tracker, log_results
-from textnets.training.job import best_model
+from textnets.runs.best_model import best_model
+from textnets.runs.folder import RunFolder
+from textnets.runs.ownership import owning
+from textnets.runs.record import RunRecord, RunResult, Status, TrialResult
 from textnets.training.loop import best_report
-from textnets.training.run_folder import RunFolder
+from textnets.training.tasks import training_task
 
 
-def _sync(tracker: Tracker, status: str) -> None:
+def _sync(tracker: Tracker, status: Status) -> None:
     tracker.log(tracker.folder.checkpoints.history())
     tracker.end(status)
     tracker.sync()
 
 
-def _draw_watched(tracker: Tracker) -> dict[str, str]:
-    validations = [r.metrics for r in tracker.folder.checkpoints.history() if r.validated]
-    concepts = [key.split("/")[0] for key in validations[-1] if key.endswith(WATCHED_FIGURES[0])]
-    if not concepts:
-        return {}
+def _draw_watched(tracker: Tracker) -> str | None:
+    if not (watched := tracker.folder.record().watched):
+        return None
     from textnets.evaluation.pictures import watch_picture
 
-    picture, file = watch_picture(validations, concepts), tracker.folder.location / "watch.png"
-    file.write_bytes(picture)
+    validations = [r.metrics for r in tracker.folder.checkpoints.history() if r.validated]
+    picture = watch_picture(validations, list(watched.concepts))
+    (file := tracker.folder.location / "watch.png").write_bytes(picture)
     log_results(tracker.store, tracker.run_id, "watch", {file.name: picture}, {})
-    return {"watch_picture": str(file)}
+    return str(file)
 
 
-def _register_best(tracker: Tracker) -> dict[str, Any]:
-    model = best_model(tracker.folder)
-    registered = register(tracker.store, tracker.folder.record()["name"], model, tracker.run_id)
-    return (
-        registered
-        | _draw_watched(tracker)
-        | {
-            "kind": model.kind,
-            "corpus": model.info["corpus"]["location"],
-            "test_rows": model.info["corpus"].get("test_rows"),
-            "metrics": model.info["metrics"],
-            "best_step": model.info["step"],
-        }
+def _rows_of(model: Model, corpus: Corpus | None) -> ValidationRows:
+    settings = model._settings
+    return partial(training_task(settings).scored_rows, settings, corpus) if corpus else list
+
+
+def _register_best(tracker: Tracker, corpus: Corpus | None) -> RunResult:
+    model, name = best_model(tracker.folder), tracker.folder.record().name
+    result = register(tracker.store, name, model, tracker.run_id, _rows_of(model, corpus))
+    return replace(result, watch_picture=_draw_watched(tracker))
+
+
+def _trial_result(tracker: Tracker) -> TrialResult:
+    record, history = tracker.folder.record(), tracker.folder.checkpoints.history()
+    status = Status.INTERRUPTED if record.status == Status.RUNNING else record.status
+    _sync(tracker, status)
+    is_scored = bool(history) and status in (Status.FINISHED, Status.STOPPED)
+    assert record.number is not None
+    return TrialResult(
+        record.number,
+        status,
+        score=best_report(history, record.metric).metrics[record.metric.name]
+        if is_scored
+        else None,
+        steps=history[-1].step if history else 0,
+        settings=record.drawn,
+        run_id=tracker.run_id,
+        error=record.error,
     )
 
 
-def _leaderboard_row(tracker: Tracker) -> dict[str, Any]:
-    record, history = tracker.folder.record(), tracker.folder.checkpoints.history()
-    status = record["status"] if record["status"] != "running" else "interrupted"
-    _sync(tracker, status)
-    metric, scored = record["metric"], bool(history) and status in ("finished", "stopped")
-    return {
-        "trial": record["number"],
-        "status": status,
-        "score": best_report(history, metric).metrics[metric] if scored else None,
-        "steps": history[-1].step if history else 0,
-        "settings": record["drawn"],
-        "run_id": tracker.run_id,
-        "error": record.get("error"),
-    }
-
-
-def _finish_sweep(sweep: Tracker, known: Mapping[int, Tracker]) -> dict[str, Any]:
+def _finish_sweep(sweep: Tracker, known: Mapping[int, Tracker], corpus: Corpus | None) -> RunResult:
     from textnets.evaluation.pictures import sweep_picture
 
-    metric = sweep.folder.record()["metric"]
+    metric = sweep.folder.record().metric
     trackers = [
         known.get(number) or Tracker(sweep.store, trial, sweep)
         for number, trial in enumerate(sweep.folder.trials())
     ]
-    rows = list(map(_leaderboard_row, trackers))
-    scored = [row for row in rows if row["score"] is not None]
-    scored.sort(key=lambda row: (-merit(metric, row["score"]), -row["steps"]))
+    trials = list(map(_trial_result, trackers))
+    scores = {trial.trial: trial.score for trial in trials if trial.score is not None}
+    scored = [trial for trial in trials if trial.trial in scores]
+    scored.sort(key=lambda trial: (-metric.signed(scores[trial.trial]), -trial.steps))
     if not scored:
-        _sync(sweep, "failed")
-        raise RunError(
-            f"No trial succeeded. The first ended with: {rows[0]['error'] if rows else None}"
-        )
-    _sync(sweep, "finished")
-    pictures = {"scores.png": sweep_picture(scored, metric)} if scored[0]["settings"] else {}
+        _sync(sweep, Status.FAILED)
+        first_error = trials[0].error if trials else None
+        raise RunError(f"No trial succeeded. The first ended with: {first_error}")
+    _sync(sweep, Status.FINISHED)
+    best = scored[0]
+    pictures = {"scores.png": sweep_picture(to_json(scored), metric.name)} if best.settings else {}
     log_results(
-        sweep.store, sweep.run_id, "sweep", pictures, {f"best_{metric}": scored[0]["score"]}
+        sweep.store, sweep.run_id, "sweep", pictures, {f"best_{metric.name}": scores[best.trial]}
     )
-    ranked = scored + [row for row in rows if row["score"] is None]
-    return _register_best(trackers[scored[0]["trial"]]) | {"trials": ranked}
+    ranked = scored + [trial for trial in trials if trial.trial not in scores]
+    return replace(_register_best(trackers[best.trial], corpus), trials=ranked)
 
 
-def _is_known(tracker: Tracker, record: Mapping[str, Any]) -> bool:
+def _earlier_result(store: Store, record: RunRecord) -> RunResult | None:
     """A damaged store may have been replaced by a new one at the same address."""
-    with (
-        tracker.store.explaining_failure(),
-        tolerating("RESOURCE_DOES_NOT_EXIST"),
-    ):
-        return bool(tracker.store.client.get_run(record["result"]["run_id"]))
-    return False
+    if record.result and record.store == str(store):
+        with store.explaining_failure(), tolerating("RESOURCE_DOES_NOT_EXIST"):
+            store.client.get_run(record.result.run_id)
+            return record.result
+    return None
 
 
-def finish(tracker: Tracker, trials: Mapping[int, Tracker] | None = None) -> dict[str, Any]:
-    """Done twice, it returns the first result."""
+def finish(
+    tracker: Tracker, corpus: Corpus | None, trials: Mapping[int, Tracker] | None = None
+) -> RunResult:
+    """Done twice, it returns the first result. `corpus` has the rows to score the champion on."""
     record = tracker.folder.record()
-    if (
-        record.get("result")
-        and record.get("store") == str(tracker.store)
-        and _is_known(tracker, record)
-    ):
-        return record["result"]
+    if result := _earlier_result(tracker.store, record):
+        return result
     remedy = (
         "The checkpoints are safe. When the store is back, finish with:\n"
         f"  textnets models register {shlex.quote(str(tracker.folder.location))}"
     )
     with tracker.store.explaining_failure(remedy):
-        if record["kind"] == "sweep":
-            result = _finish_sweep(tracker, trials or {})
+        if record.kind == "sweep":
+            result = _finish_sweep(tracker, trials or {}, corpus)
         else:
-            _sync(tracker, "finished")
-            result = _register_best(tracker)
-    result["run_id"] = tracker.run_id
+            _sync(tracker, Status.FINISHED)
+            result = _register_best(tracker, corpus)
+    result = replace(result, run_id=tracker.run_id)
     tracker.folder.update(result=result, store=str(tracker.store))
     return result
 
 
-def register_run(folder: PathLike) -> dict[str, Any]:
-    return finish(Tracker(Store.open(), RunFolder(Location.of(folder))))
+def _corpus_if_unchanged(facts: CorpusFacts | None) -> Corpus | None:
+    with suppress(UserError):
+        if facts and (corpus := Corpus.open(facts.location)).fingerprint == facts.fingerprint:
+            return corpus
+    return None
+
+
+def register_run(location: PathLike) -> RunResult:
+    folder = RunFolder(Location.of(location))
+    corpus = _corpus_if_unchanged(folder.record().corpus)
+    with owning(folder.location):
+        return finish(Tracker(Store.open(), folder), corpus)
+
+
+def register_folder(store: Store, name: str, model: Model) -> RunResult:
+    corpus = _corpus_if_unchanged(model._provenance.corpus)
+    return register_alone(store, name, model, "register", _rows_of(model, corpus))

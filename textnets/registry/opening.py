@@ -1,11 +1,13 @@
 """Opening a model by any of its names. Only a registered one needs MLflow."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from textnets import bundle
+from textnets.corpus.learned import LEARNED_FILE
 from textnets.errors import UserError
 from textnets.io.storage import Location, PathLike
+from textnets.training.source_model import SourceModel
 
 if TYPE_CHECKING:
     from mlflow.entities.model_registry import ModelVersion
@@ -32,6 +34,7 @@ def open_model(reference: PathLike | bundle.Model) -> NamedModel:
         folder = Location.of(text)
         if (folder / bundle.DESCRIPTION).is_file():
             model = bundle.from_files(lambda name: (folder / name).read_bytes(), str(folder))
+            model._read_learned = (folder / LEARNED_FILE).read_bytes
             return NamedModel(model, str(folder))
         if not folder.is_local or text.startswith((".", "/", "~")):
             raise UserError(
@@ -40,12 +43,17 @@ def open_model(reference: PathLike | bundle.Model) -> NamedModel:
             )
 
     from textnets.registry.store import Store
-    from textnets.registry.versions import fetch_files, findings_of, resolve
+    from textnets.registry.versions import load_version, resolve
 
     store = Store.open()
     with store.explaining_failure():
         version = resolve(store, text)
     name = f"models:/{version.name}/{version.version}"
-    model = bundle.from_files(fetch_files(store, version).__getitem__, name)
-    model.info["findings"] = findings_of(version)
-    return NamedModel(model, name, (store, version))
+    return NamedModel(load_version(store, version), name, (store, version))
+
+
+def open_source(name: str) -> SourceModel:
+    """For a run to build on. Findings are left out, because a later probe would change them."""
+    opened = open_model(name)
+    opened.model._provenance = replace(opened.model._provenance, findings=())
+    return SourceModel(opened.name, opened.model)

@@ -1,43 +1,48 @@
-"""Registering a model as a new version, and deciding whether it becomes the champion."""
+"""Registering a model as a new version."""
 
 import json
-import math
 import uuid
 import warnings
+from functools import partial
 from importlib.metadata import version as installed
 from pathlib import Path
-from typing import Any
 
 import mlflow.pyfunc
-from mlflow.entities.model_registry import ModelVersion
 from mlflow.models import ModelSignature
 from mlflow.types.schema import AnyType, ColSpec, Map, Schema
 
 from textnets import bundle
 from textnets.io.temporary import temporary_folder
-from textnets.models.tasks import merit
+from textnets.models.provenance import Provenance
+from textnets.registry.champion import promote_if_better, score_tags
+from textnets.registry.client_settings import our_settings
+from textnets.registry.comparison import ValidationRows, compare
 from textnets.registry.store import Store, tolerating
-from textnets.registry.versions import CHAMPION, MODEL_FOLDER, aliases_of, all_versions, move_alias
+from textnets.registry.tracking import log_results
+from textnets.registry.versions import (
+    LEARNED_SUFFIX,
+    MODEL_FOLDER,
+)
+from textnets.runs.record import RunResult
 
 PACKAGE = Path(bundle.__file__).parent
 EXAMPLE = ["Arrived on time and works well.", "It broke after a week."]
 # It names no inputs, since the model finds the texts in a list or in any table.
 SIGNATURE = ModelSignature(outputs=Schema([ColSpec(Map(AnyType()))]))
-SETTLED = "textnets.settled"  # the newest version's number when this one's bid for champion ended
 
 
 def describe(model: bundle.Model) -> str:
-    info, corpus = model.info, model.info.get("corpus")
+    corpus, scores = model._provenance.corpus, model._provenance.metrics
     task = bundle.task_of(model)
     classes = f" of {len(model.labels)} labels" if model.labels else ""
     settings = {k: v for k, v in model._settings.flat().items() if v is not None}
     lines = [f"A {model.kind} {task.name}{classes}, made with textnets."]
     if corpus:
         lines.append(
-            f"Data: {corpus['training_rows']:,} training texts from {corpus['location']} "
-            f"(fingerprint {corpus['fingerprint']})."
+            f"Data: {corpus.training_rows:,} training texts from {corpus.location} "
+            f"(fingerprint {corpus.fingerprint})."
         )
-    if scores := info.get("metrics"):
+    if scores:
         lines.append("Scores: " + ", ".join(f"{k} {v:.4f}" for k, v in scores.items()) + ".")
     lines.append("Settings: " + ", ".join(f"{k}={v}" for k, v in settings.items()) + ".")
     lines.append(f"Limits: it {task.limit}, and is untested on text unlike its data.")
@@ -50,10 +55,9 @@ def _save_pyfunc(model: bundle.Model, scratch: Path) -> Path:
     for name, content in bundle.to_files(model).items():
         (folder / name).write_bytes(content)
     # Without a build tag such as +cpu, which no index has.
-    needed = ["mlflow", "numpy", "safetensors", "torch"]
-    needed += ["transformers"] if bundle.needs_transformers(model) else []
+    needed = ["mlflow", "numpy", "safetensors", "torch", *bundle.requirements_of(model)]
     pins = [f"{name}=={installed(name).split('+')[0]}" for name in needed]
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), our_settings():
         warnings.simplefilter("ignore")
         mlflow.pyfunc.save_model(
             scratch / "pyfunc",
@@ -67,86 +71,69 @@ def _save_pyfunc(model: bundle.Model, scratch: Path) -> Path:
     return scratch / "pyfunc"
 
 
-def register(store: Store, name: str, model: bundle.Model, run_id: str) -> dict[str, Any]:
-    client, path = store.client, f"model-{uuid.uuid4().hex[:8]}"
+def _tags(model: bundle.Model) -> dict[str, str]:
+    facts = model._provenance
+    tags = {"kind": model.kind, "settings": json.dumps(model._settings.flat())}
+    if facts.corpus and facts.metric:
+        tags |= {"corpus": facts.corpus.fingerprint} | score_tags(model)
+    if source := facts.source:
+        tags |= {
+            "source": "@".join(filter(None, [source.model, source.revision])),
+            "site": source.site,
+        }
+    if facts.parent:
+        tags["parent"] = facts.parent
+    return tags
+
+
+def _beats_majority(facts: Provenance) -> bool | None:
+    validation = facts.validation
+    if not (validation and validation.rows and validation.majority_accuracy):
+        return None
+    from textnets.evaluation.scores import accuracy_interval
+
+    right = round(facts.metrics["val_accuracy"] * validation.rows)
+    return accuracy_interval(right, validation.rows)[0] > validation.majority_accuracy
+
+
+def register(
+    store: Store, name: str, model: bundle.Model, run_id: str, rows: ValidationRows = list
+) -> RunResult:
+    """`rows` are those that gave the model its score, in case the champion must be scored too."""
+    client, path, facts = store.client, f"model-{uuid.uuid4().hex[:8]}", model._provenance
     with temporary_folder() as scratch:
         client.log_artifacts(run_id, str(_save_pyfunc(model, scratch)), path)
+    if learned := bundle.learned_file(model):
+        log_results(store, run_id, path + LEARNED_SUFFIX, learned, {})
     with tolerating("RESOURCE_ALREADY_EXISTS"):
         client.create_registered_model(name)
-    tags = {"kind": model.kind, "settings": json.dumps(model._settings.flat())}
-    if metric := model.info.get("metric"):
-        score = repr(model.info["metrics"][metric])
-        tags |= {"corpus": model.info["corpus"]["fingerprint"], "metric": metric, "score": score}
-    if origin := model.info.get("source"):
-        tags |= {
-            "source": "@".join(filter(None, [origin["model"], origin["revision"]])),
-            "site": origin["site"],
-        }
-    if parent := model.info.get("parent"):
-        tags["parent"] = parent
     source = f"{client.get_run(run_id).info.artifact_uri}/{path}"
-    version = client.create_model_version(name, source, run_id, tags, description=describe(model))
-    stayed = promote_if_better(store, version)
-    return {
-        "model": f"models:/{name}/{version.version}",
-        "champion": stayed is None,
-        "champion_note": stayed,
-    }
+    version = client.create_model_version(
+        name, source, run_id, _tags(model), description=describe(model)
+    )
+    note = promote_if_better(store, version, partial(compare, store, model, rows))
+    return RunResult(
+        f"models:/{name}/{version.version}",
+        champion=note is None,
+        champion_note=note,
+        run_id=run_id,
+        kind=model.kind,
+        task=bundle.task_of(model).name,
+        corpus=facts.corpus.location if facts.corpus else None,
+        test_rows=facts.corpus.test_rows if facts.corpus else None,
+        metrics=facts.metrics,
+        validation=facts.validation,
+        beats_majority=_beats_majority(facts),
+        best_step=facts.step,
+    )
 
 
-def register_alone(store: Store, name: str, model: bundle.Model, origin: str) -> dict[str, Any]:
+def register_alone(
+    store: Store, name: str, model: bundle.Model, origin: str, rows: ValidationRows = list
+) -> RunResult:
     """For a model that no training run made."""
+    store.require_usable_for(name)
     with store.explaining_failure():
         run_id = store.client.create_run(store.experiment(name), run_name=origin).info.run_id
         store.client.set_terminated(run_id)
-        return register(store, name, model, run_id) | {"run_id": run_id}
-
-
-def _reason_to_keep(holder: ModelVersion, challenger: ModelVersion) -> str | None:
-    held, new = holder.tags, challenger.tags
-    if "score" not in held or "score" not in new:
-        return "there are no scores to compare"
-    if (held["corpus"], held["metric"]) != (new["corpus"], new["metric"]):
-        return "it was scored on another corpus or by another metric"
-    if any(held.get(key) != new.get(key) for key in ("source", "site")):
-        return "it was scored on another source's units"
-    metric, old, score = held["metric"], float(held["score"]), float(new["score"])
-    if merit(metric, score) <= merit(metric, old):
-        return f"its {metric} of {old:.4f} is at least as good as {score:.4f}"
-    return None
-
-
-def _out_of_the_race(versions: list[ModelVersion]) -> set[int]:
-    """Those whose bid ended before any open one began. No open bid can have undone their move."""
-    still_open = [int(v.version) for v in versions if "score" in v.tags and SETTLED not in v.tags]
-    oldest = min(still_open, default=math.inf)
-    return {int(v.version) for v in versions if SETTLED in v.tags and int(v.tags[SETTLED]) < oldest}
-
-
-def promote_if_better(store: Store, version: ModelVersion) -> str | None:
-    """Makes `version` the champion if it is better. Otherwise says why not, and how to overrule."""
-    client, name = store.client, version.name
-
-    def champion() -> ModelVersion | None:
-        held = aliases_of(store, name).get(CHAMPION)
-        return client.get_model_version(name, held) if held else None
-
-    out = _out_of_the_race(all_versions(store, name))
-    holder = champion()
-    if holder is None or _reason_to_keep(holder, version) is None:
-        # MLflow has no compare-and-set, so this move may undo that of a better run that is
-        # finishing at the same time. Look again, among the bids that overlap.
-        better: ModelVersion | None = version
-        while better is not None:
-            move_alias(store, name, CHAMPION, str(better.version))
-            rivals = (v for v in all_versions(store, name) if int(v.version) not in out)
-            better = next((v for v in rivals if _reason_to_keep(better, v) is None), None)
-        holder = champion()
-    newest = str(all_versions(store, name)[-1].version)
-    client.set_model_version_tag(name, str(version.version), SETTLED, newest)
-    if holder is None or str(holder.version) == str(version.version):
-        return None
-    return (
-        f"The champion is still version {holder.version}: {_reason_to_keep(holder, version)}. "
-        f"To promote this one anyway: textnets models promote {name}/{version.version}"
-    )
+        return register(store, name, model, run_id, rows)

@@ -1,6 +1,5 @@
 """The MLflow store in use: the user's server, or SQLite in TEXTNETS_HOME."""
 
-import logging
 import os
 import re
 import sqlite3
@@ -14,11 +13,11 @@ from pathlib import Path
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
-from mlflow.telemetry import set_telemetry_client
 from sqlalchemy.exc import SQLAlchemyError
 
 from textnets.errors import RunError, UserError, redact
 from textnets.io.storage import Location, home, require_durable
+from textnets.registry.client_settings import client_with_our_settings, turn_off_telemetry
 
 _SQLITE = "sqlite:///"
 STORE_ERRORS = (MlflowException, OSError, SQLAlchemyError, sqlite3.Error)
@@ -36,16 +35,6 @@ def sqlite_file(uri: str) -> Path | None:
 def check_name(name: str) -> None:
     if not re.fullmatch(r"\w[\w.-]{0,99}", name):
         raise UserError(f"{name!r} cannot name a model. Use letters, digits, '-', '_' and '.'.")
-
-
-def _configure_mlflow() -> None:
-    """By default it sends telemetry, and blocks for four minutes on a server that is down."""
-    os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
-    set_telemetry_client()  # drops the one that importing MLflow made
-    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
-    os.environ.setdefault("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "1")
-    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
-    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
 
 
 def _brief(error: Exception) -> str:
@@ -112,26 +101,24 @@ class Store:
 
     @classmethod
     def open(cls) -> "Store":
-        _configure_mlflow()
-        if not logging.getLogger("textnets").isEnabledFor(logging.DEBUG):
-            for library in ("mlflow", "alembic", "urllib3"):
-                logging.getLogger(library).setLevel(logging.CRITICAL)  # errors come as messages
+        turn_off_telemetry()
         uri = tracking_uri()
         registry_uri = os.environ.get("MLFLOW_REGISTRY_URI") or uri
         with _opening(uri):
-            client = MlflowClient(uri, registry_uri)
+            client = client_with_our_settings(uri, registry_uri)
             client.search_experiments(max_results=1)
         with _opening(registry_uri):
             client.search_registered_models(max_results=1)
         return cls(uri, registry_uri, client)
 
     @property
-    def addresses(self) -> dict[str, str]:
-        """By the variable that sets each."""
-        return {"MLFLOW_TRACKING_URI": self.uri, "MLFLOW_REGISTRY_URI": self.registry_uri}
+    def sqlite_files(self) -> dict[str, Path]:
+        """By the variable that names another store."""
+        uris = {"MLFLOW_TRACKING_URI": self.uri, "MLFLOW_REGISTRY_URI": self.registry_uri}
+        return {variable: file for variable, uri in uris.items() if (file := sqlite_file(uri))}
 
     def __str__(self) -> str:
-        return redact(" and ".join(dict.fromkeys(self.addresses.values())))
+        return redact(" and ".join(dict.fromkeys([self.uri, self.registry_uri])))
 
     @property
     def is_server(self) -> bool:

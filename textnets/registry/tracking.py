@@ -4,32 +4,28 @@ import logging
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import Any
+from contextlib import contextmanager, suppress
 
 from mlflow.entities import Metric, Param, RunTag
 
+from textnets.errors import RunError, UserError
 from textnets.io.temporary import temporary_folder
 from textnets.registry.store import STORE_ERRORS, Store
-from textnets.training.hardware import FACTS
+from textnets.runs.folder import RunFolder
+from textnets.runs.record import Status
 from textnets.training.loop import Report
-from textnets.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
 
 SYNC_SECONDS = 2
 FOLDER_TAG = "textnets.folder"
 _STATUSES = {
-    "running": "RUNNING",
-    "finished": "FINISHED",
-    "stopped": "KILLED",  # early, by a sweep
-    "interrupted": "KILLED",
-    "failed": "FAILED",
+    Status.RUNNING: "RUNNING",
+    Status.FINISHED: "FINISHED",
+    Status.STOPPED: "KILLED",
+    Status.INTERRUPTED: "KILLED",
+    Status.FAILED: "FAILED",
 }
-
-
-def _hardware_tags(hardware: Mapping[str, Any]) -> dict[str, str]:
-    return {name: str(hardware[name]) for name in FACTS if name in hardware}
 
 
 class Tracker:
@@ -40,7 +36,8 @@ class Tracker:
         self.run_id = ""
         self._unsent: list[Metric] = []
         self._sent: set[tuple[str, int]] = set()
-        self._status, self._sent_status = "running", ""
+        self._status = Status.RUNNING
+        self._sent_status: Status | None = None
         self._tags: dict[str, str] = {}
         self._sent_tags: dict[str, str] = {}
         self._syncing, self._ended = threading.Lock(), threading.Event()
@@ -53,32 +50,35 @@ class Tracker:
         for report in reports:
             if report.hardware:
                 self.folder.update(hardware=report.hardware)  # for a store that is down till later
-                self._tags = _hardware_tags(report.hardware)
+                self._tags = report.hardware.tags
         now = int(time.time() * 1000)
         self._unsent.extend(
             [Metric(key, value, now, r.step) for r in reports for key, value in r.metrics.items()]
         )
 
-    def end(self, status: str) -> None:
+    def end(self, status: Status) -> None:
         self._status = status
         self._ended.set()
 
     def abandon(self, error: BaseException) -> None:
         """Ends the run after `error`, which a store that is down must not hide."""
         if not self._ended.is_set():
-            self.end("interrupted" if isinstance(error, KeyboardInterrupt) else "failed")
+            self.end(Status.INTERRUPTED if isinstance(error, KeyboardInterrupt) else Status.FAILED)
         self._try_sync()
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Syncs in the background, and leaves no run RUNNING after a failure."""
+        """Syncs in the background, and records how the run ended, in its folder too."""
         self._try_sync()
         self.start()
         try:
             yield
         except BaseException as error:
             self.abandon(error)
+            with suppress(RunError, UserError):  # A failing storage may be the error itself.
+                self.folder.update(status=self._status)
             raise
+        self.folder.update(status=Status.FINISHED)
 
     def _keep_syncing(self) -> None:
         working, last = True, False
@@ -98,19 +98,20 @@ class Tracker:
     def _attach(self) -> str:
         """Finds the folder's run by its tag, or creates it."""
         client, record = self.store.client, self.folder.record()
-        experiment = self.store.experiment(record["name"])
+        experiment = self.store.experiment(record.name)
         location = self.folder.location
         key = f"{location.parent.name}/{location.name}"
         found = client.search_runs([experiment], f"tags.`{FOLDER_TAG}` = '{key}'")
-        tags = {FOLDER_TAG: key, "corpus": record["corpus"]["fingerprint"]}
-        self._tags = self._tags or _hardware_tags(record.get("hardware", {}))
+        tags = {FOLDER_TAG: key, "corpus": record.corpus.fingerprint}
+        if record.hardware and not self._tags:
+            self._tags = record.hardware.tags
         if self.parent:
             self.parent.sync()
             tags["mlflow.parentRunId"] = self.parent.run_id
-        name = location.name if self.parent else f"{record['kind']} {location.name[:15]}"
+        name = location.name if self.parent else f"{record.kind} {location.name[:15]}"
         run = found[0] if found else client.create_run(experiment, tags=tags, run_name=name)
         run_id, logged = run.info.run_id, run.data.params
-        values = {key: str(value) for key, value in record["values"].items() if value is not None}
+        values = {key: str(value) for key, value in record.values.items() if value is not None}
         client.log_batch(run_id, params=[Param(k, v) for k, v in values.items() if k not in logged])
         for key in values.keys() & logged.keys():
             if values[key] != logged[key]:  # a parameter cannot change
@@ -132,14 +133,14 @@ class Tracker:
                 client.log_batch(self.run_id, tags=[RunTag(k, v) for k, v in tags.items()])
                 self._sent_tags = tags
             if status != self._sent_status:
-                client.set_tag(self.run_id, "outcome", status)
-                end = client.update_run if status == "running" else client.set_terminated
+                client.set_tag(self.run_id, "outcome", status.value)
+                end = client.update_run if status == Status.RUNNING else client.set_terminated
                 end(self.run_id, _STATUSES[status])
                 self._sent_status = status
 
 
 def log_results(
-    store: Store, run_id: str, folder: str, files: Mapping[str, bytes], metrics: Mapping[str, Any]
+    store: Store, run_id: str, folder: str, files: Mapping[str, bytes], metrics: Mapping[str, float]
 ) -> None:
     with temporary_folder() as local:
         for name, content in files.items():

@@ -3,20 +3,30 @@
 import json
 import re
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import mlflow.artifacts
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
+from textnets.corpus.learned import LEARNED_FILE
 from textnets.errors import UserError, suggest
 from textnets.io.temporary import temporary_folder
+from textnets.models.provenance import StoredFinding
+from textnets.records import from_json
+from textnets.registry.client_settings import our_settings
 from textnets.registry.store import Store
+
+if TYPE_CHECKING:
+    from textnets.bundle import Model
 
 CHAMPION = "champion"
 MODEL_FOLDER = "artifacts/model"  # inside the pyfunc model
+LEARNED_SUFFIX = "-texts"  # of the folder beside the pyfunc model, which a server never fetches
 PROBE_TAG = "probe."
 _REFERENCE = re.compile(r"(?:models:/)?([^/@']+)(?:@([\w-]+)|/(\d+|latest))?")
 
@@ -79,55 +89,91 @@ def resolve(store: Store, reference: str) -> ModelVersion:
     return store.client.get_model_version(name, wanted)
 
 
-def fetch_files(store: Store, version: ModelVersion) -> dict[str, bytes]:
+def _download(uri: str, tracking_uri: str, folder: Path) -> Path:
+    with our_settings():
+        return Path(
+            mlflow.artifacts.download_artifacts(
+                uri, dst_path=str(folder), tracking_uri=tracking_uri
+            )
+        )
+
+
+def _fetch_learned(tracking_uri: str, source: str) -> bytes:
     with temporary_folder() as scratch:
         try:
-            folder = mlflow.artifacts.download_artifacts(
-                f"{version.source}/{MODEL_FOLDER}", dst_path=str(scratch), tracking_uri=store.uri
-            )
+            uri = f"{source}{LEARNED_SUFFIX}/{LEARNED_FILE}"
+            return _download(uri, tracking_uri, scratch).read_bytes()
+        except (MlflowException, OSError) as error:
+            raise FileNotFoundError(error) from error
+
+
+def load_version(store: Store, version: ModelVersion) -> "Model":
+    from textnets.bundle import from_files
+
+    with temporary_folder() as scratch:
+        try:
+            folder = _download(f"{version.source}/{MODEL_FOLDER}", store.uri, scratch)
         except (MlflowException, OSError) as error:
             raise UserError(
                 f"{version.name}/{version.version} has no textnets model among its files "
                 f"({str(error)[:200]}). Choose a version that textnets registered."
             ) from None
-        return {file.name: file.read_bytes() for file in Path(folder).iterdir()}
+        files = {file.name: file.read_bytes() for file in folder.iterdir()}
+    model = from_files(files.__getitem__, f"models:/{version.name}/{version.version}")
+    model._provenance = replace(model._provenance, findings=findings_of(version))
+    model._read_learned = partial(_fetch_learned, store.uri, str(version.source))
+    return model
 
 
-def list_versions(store: Store, name: str | None) -> list[dict[str, Any]]:
+@dataclass(frozen=True)
+class ListedVersion:
+    name: str
+    version: int
+    aliases: list[str]
+    kind: str | None
+    corpus: str | None
+    metric: str | None
+    parent: str | None
+    score: float | None
+    findings: tuple[StoredFinding, ...]
+
+
+def list_versions(store: Store, name: str | None) -> list[ListedVersion]:
     rows = []
     for model in [name] if name else model_names(store):
         aliases = aliases_of(store, model)
         for version in all_versions(store, model):
             tags, number = version.tags, str(version.version)
             rows.append(
-                {
-                    "name": model,
-                    "version": int(number),
-                    "aliases": [alias for alias, held in aliases.items() if held == number],
+                ListedVersion(
+                    model,
+                    int(number),
+                    [alias for alias, held in aliases.items() if held == number],
                     **{key: tags.get(key) for key in ("kind", "corpus", "metric", "parent")},
-                    "score": float(tags["score"]) if "score" in tags else None,
-                    "findings": findings_of(version),
-                }
+                    score=float(tags["score"]) if "score" in tags else None,
+                    findings=findings_of(version),
+                )
             )
     return rows
 
 
-def findings_of(version: ModelVersion) -> list[dict[str, Any]]:
-    return [json.loads(v) for key, v in sorted(version.tags.items()) if key.startswith(PROBE_TAG)]
+def findings_of(version: ModelVersion) -> tuple[StoredFinding, ...]:
+    stored = (value for key, value in sorted(version.tags.items()) if key.startswith(PROBE_TAG))
+    return tuple(from_json(StoredFinding, json.loads(value)) for value in stored)
 
 
-def tag_findings(store: Store, version: ModelVersion, findings: list[dict[str, Any]]) -> None:
+def tag_findings(store: Store, version: ModelVersion, findings: Iterable[StoredFinding]) -> None:
     for finding in findings:
         # MLflow allows few characters in a key, and a concept's name may hold any.
-        key = re.sub(r"[^\w-]", "_", finding["concept"], flags=re.ASCII)[:100]
-        if key != finding["concept"]:
-            key += f"-{zlib.crc32(finding['concept'].encode()):08x}"
+        key = re.sub(r"[^\w-]", "_", finding.concept, flags=re.ASCII)[:100]
+        if key != finding.concept:
+            key += f"-{zlib.crc32(finding.concept.encode()):08x}"
         _upsert(
             store.client.set_model_version_tag,
             version.name,
             str(version.version),
             PROBE_TAG + key,
-            json.dumps(finding),
+            json.dumps(asdict(finding)),
         )
 
 

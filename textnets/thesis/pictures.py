@@ -2,13 +2,7 @@
 
 from collections.abc import Mapping
 
-from textnets.evaluation.drawing import (
-    Series,
-    draw_lines,
-    new_panels,
-    plain_label,
-    render_figure,
-)
+from textnets.pages.drawing import Series, draw_lines, new_panels, plain_label, render_figure
 
 
 def line_panels(panels: Mapping[str, Series], x: str, y: str) -> bytes:

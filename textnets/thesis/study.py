@@ -1,7 +1,5 @@
 """The thesis's study: each classifier on each kind of features and each corpus."""
 
-import hashlib
-import json
 import logging
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,61 +9,87 @@ from typing import Any
 
 import torch
 
+from textnets.bundle import learned_texts
 from textnets.cluster.capacity import choose_workers
 from textnets.cluster.connection import connect
 from textnets.cluster.mapping import map_on_ray
 from textnets.cluster.placement import require_shared
 from textnets.cluster.remote_calls import side_by_side
-from textnets.cluster.workers import wanted_gpus
-from textnets.config.recipes import keys_of, load_settings
+from textnets.config.recipes import keys_of
+from textnets.config.spaces import Space
 from textnets.corpus.manifest import Corpus
 from textnets.errors import RunError, UserError, suggest
 from textnets.evaluation.outcomes import outcomes_of
-from textnets.evaluation.scores import DETAILS, scores_of
+from textnets.evaluation.scores import classifier_scores
 from textnets.features.cache import class_labels, vectors_file
+from textnets.io.cache_folders import cache_key
 from textnets.io.progress import progress_bar
 from textnets.io.storage import Location, PathLike, claim_folder, storage_root, write_together
 from textnets.models.kinds import kind_named
-from textnets.models.settings import LATER_KEYS, Settings
+from textnets.records import Json, optional, to_json
+from textnets.registry.opening import open_source
+from textnets.runs.best_model import best_model
+from textnets.runs.folder import RUNS, RunFolder, storable
+from textnets.runs.workers import wanted_gpus
+from textnets.runs.workspace import Run, RunRequest, resolve_request
 from textnets.thesis.table3 import CELLS, CURVE_CELLS, DEPARTURES, FRACTIONS, OUTPUTS, write_up
-from textnets.training.job import Job, best_model
-from textnets.training.run_folder import RunFolder, storable
 from textnets.training.worker_group import WorkerGroup
 
 logger = logging.getLogger(__name__)
+
+CELL_RUNS = ".reproduce"
+NOT_IN_THE_THESIS = {"train.folds", "train.multi_label", "train.parent", "features.encoder"}
+
+
+@dataclass(frozen=True)
+class CellResult:
+    corpus: str
+    classifier: str
+    features: str
+    data_fraction: float
+    training_rows: int
+    examples_seen: int
+    share_of_recipe: float
+    error: str | None = optional()  # A cell that has one lacks all that follows.
+    rows: int | None = optional()
+    left_out: int | None = optional()
+    accuracy: float | None = optional()
+    accuracy_interval: tuple[float, float] | None = optional()
+    macro_f1: float | None = optional()
+    majority_accuracy: float | None = optional()
+    any_label_accuracy: float | None = optional()
+    unseen_labels: list[str] | None = optional()
+    calibration_error: float | None = optional()
+    seconds: float | None = optional()
+    curve: list[tuple[int, float]] | None = optional()  # examples seen, and validation accuracy
 
 
 @dataclass(frozen=True)
 class _Cell:
     name: str
     corpus: Corpus
-    settings: Settings
+    space: Space
     budget: int | None
     test_rows: int | None
 
     @cached_property
     def key(self) -> str:
         """The same for the same work, so that a finished cell is found again."""
-        unused = LATER_KEYS.keys() - self.settings.later_keys_in_use
-        work = [
-            self.name,
-            self.corpus.fingerprint,
-            {key: value for key, value in self.settings.flat().items() if key not in unused},
-            self.budget,
-            self.test_rows,
-        ]
-        if self.settings.features and (vectors := self.settings.features.vectors):
-            work.append(vectors_file(vectors).sha256())
-        return hashlib.sha256(json.dumps(work).encode()).hexdigest()[:16]
+        settings = self.space.settings()
+        vectors = settings.features and settings.features.vectors
+        work = self.name, self.corpus.fingerprint, settings.flat(), self.budget, self.test_rows
+        return cache_key([work, vectors and vectors_file(vectors).sha256()])
 
-    def job(self, storage: Location) -> tuple[Job, float]:
+    def open_run(self, storage: Location) -> tuple[Run, float]:
         """Cut to the budget; and the share of the recipe's training that is left."""
-        job = Job.of(self.settings, self.corpus, storage, map_on_ray)
-        if self.budget is None or self.settings.kind.estimator:
-            return job, 1
-        steps = min(job.plan.steps, math.ceil(self.budget / job.plan.batch_size))
-        train = replace(self.settings.train, max_steps=steps)
-        return replace(job, settings=replace(self.settings, train=train)), steps / job.plan.steps
+        request = RunRequest("cell", CELL_RUNS, self.space, self.corpus, storage)
+        folder = RunFolder(storage / RUNS / CELL_RUNS / self.key)
+        with resolve_request(request, open_source) as workspace:
+            whole = job = workspace.job(workspace.space.settings(), map_on_ray, folder)
+            if self.budget:
+                steps = math.ceil(self.budget / whole.plan.batch_size)
+                job = whole.with_steps(min(whole.plan.steps, steps))
+            return workspace.open_run(job, folder), job.plan.steps / whole.plan.steps
 
 
 def _cells(
@@ -75,8 +99,8 @@ def _cells(
     test_rows: int | None,
 ) -> Iterator[_Cell]:
     known = set().union(*(keys_of(kind_named(kind)) for kind, _ in CELLS))
-    known -= LATER_KEYS.keys() - {"train.metric"}
-    for key in overrides.keys() - known:
+    known -= NOT_IN_THE_THESIS
+    if key := min(overrides.keys() - known, default=None):
         raise UserError(f"No classifier of the thesis has a setting {key}. {suggest(key, known)}")
     for name, corpus in corpora.items():
         for kind, features in CELLS:
@@ -92,37 +116,59 @@ def _cells(
             for fraction in FRACTIONS if (kind, features) in CURVE_CELLS else (1,):
                 values = own | {"features.kind": features, "train.data_fraction": fraction}
                 yield _Cell(
-                    name, corpus, load_settings(kind, values), budget if neural else None, test_rows
+                    name,
+                    corpus,
+                    Space.of_recipe(kind, values),
+                    budget if neural else None,
+                    test_rows,
                 )
 
 
-def _run_cell(
-    cell: _Cell, job: Job, share: float, folder: RunFolder, device: torch.device
-) -> tuple[str, dict[str, Any]]:
-    assert job.features and job.settings.features
-    result = {
-        "corpus": cell.name,
-        "classifier": job.settings.model.kind,
-        "features": job.settings.features.kind,
-        "data_fraction": job.settings.train.data_fraction,
-        "training_rows": sum(shard.rows for shard in job.features.shards("train")),
-        "examples_seen": job.plan.steps * job.plan.batch_size,
-        "share_of_recipe": share,
-    }
-    device = torch.device("cpu") if job.settings.kind.estimator else device
+def _run_cell(cell: _Cell, run: Run, share: float, device: torch.device) -> tuple[str, CellResult]:
+    job, settings = run.job, run.job.settings
+    assert settings.features
+    result = CellResult(
+        corpus=cell.name,
+        classifier=settings.model.kind,
+        features=settings.features.kind,
+        data_fraction=settings.train.data_fraction,
+        training_rows=job.task.size(job.inputs).rows,
+        examples_seen=job.plan.steps * job.plan.batch_size,
+        share_of_recipe=share,
+    )
+    device = torch.device("cpu") if settings.kind.estimator else device
     try:
-        history = [report for report in job.run(folder, WorkerGroup(device)) if report.metrics]
+        history = [r for r in job.run(run.folder.checkpoints, WorkerGroup(device)) if r.metrics]
     except (RunError, UserError) as error:
-        return cell.key, result | {"error": str(error)}
-    model = best_model(folder)
-    model._network.to(device)
-    batches = cell.corpus.record_batches("test", cell.test_rows)
+        return cell.key, replace(result, error=str(error))
+    model = best_model(run.folder)._to(str(device))
+    learned, batches = (
+        learned_texts(model, "it"),
+        cell.corpus.record_batches("test", cell.test_rows),
+    )
     rows = [row for batch in batches for row in outcomes_of(model, batch)]
-    scores = {k: v for k, v in scores_of(rows, model.labels).items() if k not in DETAILS}
-    curve = [
-        [r.step * job.plan.batch_size, r.metrics["val_accuracy"]] for r in history if r.validated
-    ]
-    return cell.key, result | scores | {"seconds": history[-1].metrics["seconds"], "curve": curve}
+    unseen = [row for row in rows if row.key not in learned]
+    if not unseen:
+        return cell.key, replace(result, error="It has learned from the text of every test row.")
+    scores = classifier_scores(unseen, model.labels)
+    return cell.key, replace(
+        result,
+        rows=scores.rows,
+        left_out=len(rows) - len(unseen),
+        accuracy=scores.accuracy,
+        accuracy_interval=scores.accuracy_interval,
+        macro_f1=scores.macro_f1,
+        majority_accuracy=scores.majority_accuracy,
+        any_label_accuracy=scores.any_label_accuracy,
+        unseen_labels=scores.unseen_labels,
+        calibration_error=scores.calibration_error,
+        seconds=history[-1].metrics["seconds"],
+        curve=[
+            (r.step * job.plan.batch_size, r.metrics["val_accuracy"])
+            for r in history
+            if r.validated
+        ],
+    )
 
 
 def reproduce(
@@ -134,7 +180,7 @@ def reproduce(
     gpus_per_worker: float | None,
     storage: PathLike | None,
     overwrite: bool,
-) -> dict[str, Any]:
+) -> Json:
     corpora = {}
     for assignment in assignments:
         name, equals, path = assignment.partition("=")
@@ -164,14 +210,10 @@ def reproduce(
             spec, work = choose_workers((1, 1), wanted_gpus(gpus_per_worker), len(missing)), []
             logger.info("The networks train on %ss.", "GPU" if spec.gpus else "CPU")
             for cell in missing:
-                job, share = cell.job(root)
-                run = RunFolder.create(
-                    root / "runs" / ".reproduce" / cell.key, kind="cell", **job.record(root)
-                )
-                work.append(partial(_run_cell, cell, job, share, run))
+                work.append(partial(_run_cell, cell, *cell.open_run(root)))
             for done, (key, result) in enumerate(side_by_side(work, spec), 1):
-                files[key].write_json(result)
-                update(done, f"{result['corpus']} {result['classifier']} {result['features']}")
+                files[key].write_json(to_json(result))
+                update(done, f"{result.corpus} {result.classifier} {result.features}")
     study = {
         "budget": budget,
         "test_rows": test_rows,

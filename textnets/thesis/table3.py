@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from textnets.models.settings import Values
 from textnets.thesis.pictures import line_panels
 
 Cell = Mapping[str, Any]
@@ -25,7 +26,7 @@ CURVE_CELLS = (
     ("clstm", "word2vec"),
     ("densenet", "word2vec"),
 )
-DEPARTURES: dict[tuple[str, str], dict[str, Any]] = {  # where the thesis changes a recipe
+DEPARTURES: dict[tuple[str, str], Values] = {  # where the thesis changes a recipe
     ("densenet", "amazon"): {"model.growth_rate": 10}
 }
 FRACTIONS = (0.03, 0.2, 1)

@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from textnets.features.ragged import Columns, Ragged, Shards, take_rows
+from textnets.features.ragged import FeatureColumns, Ragged, Shards, take_rows
 
 Loaded = TypeVar("Loaded")
 
@@ -51,31 +51,31 @@ class _Tape(Generic[Loaded]):
             start, count = start + taken, count - taken
 
 
-class ByteLanes:
-    """Each shard's shuffled documents are joined and cut into one stretch for each lane."""
+class ByteBatches:
+    """Each shard's shuffled documents are joined and cut into one stretch for each batch row."""
 
-    def __init__(self, shards: Shards[Ragged], lanes: int, length: int, seed: int) -> None:
+    def __init__(self, shards: Shards[Ragged], batch_size: int, length: int, seed: int) -> None:
         self.length = length
-        widths = [-(-size // lanes) for size in shards.sizes]
+        widths = [-(-size // batch_size) for size in shards.sizes]
         load = lru_cache(2)(shards.load)
 
         def cut(shard: int, random: np.random.Generator) -> np.ndarray:
             documents = load(shard)
             joined = documents.take(random.permutation(len(documents))).values
-            return np.resize(joined, (lanes, widths[shard]))  # the last lane wraps round
+            return np.resize(joined, (batch_size, widths[shard]))  # the last row wraps round
 
         self._tape = _Tape(widths, seed, cut)
 
     def batch(self, number: int) -> np.ndarray:
-        """(lanes, length + 1). The last byte of one batch is the first of the next."""
+        """(batch_size, length + 1). The last byte of one batch is the first of the next."""
         pieces = self._tape.read(number * self.length, self.length + 1)
-        return np.concatenate([lanes[:, span] for lanes, span in pieces], axis=1)
+        return np.concatenate([rows[:, span] for rows, span in pieces], axis=1)
 
 
 class RowBatches:
     """A batch may span the end of an epoch, so every batch is full and no row is dropped."""
 
-    def __init__(self, shards: Shards[Columns], batch_size: int, seed: int) -> None:
+    def __init__(self, shards: Shards[FeatureColumns], batch_size: int, seed: int) -> None:
         self.batch_size, self.rows = batch_size, sum(shards.sizes)
         load = lru_cache(2)(shards.load)
         self._tape = _Tape(
@@ -84,7 +84,7 @@ class RowBatches:
             lambda shard, random: (load(shard), random.permutation(shards.sizes[shard])),
         )
 
-    def batch(self, number: int, rows: slice) -> Columns:
+    def batch(self, number: int, rows: slice) -> FeatureColumns:
         pieces = self._tape.read(number * self.batch_size + rows.start, rows.stop - rows.start)
         return take_rows([(columns, order[span]) for (columns, order), span in pieces])
 

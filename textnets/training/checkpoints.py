@@ -8,13 +8,14 @@ from dataclasses import dataclass
 import safetensors.torch
 from torch import Tensor
 
-from textnets.errors import RunError, check_format
+from textnets.errors import RunError
+from textnets.formats import CHECKPOINT_FORMAT, upgrade_checkpoint
 from textnets.io.storage import Location
+from textnets.models.tasks import Metric
 from textnets.training.loop import Report, best_report
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
 KEPT = 2  # the latest ones, each with the best one up to it
 
 
@@ -44,12 +45,14 @@ class Checkpoints:
     def _file(self, step: int, suffix: str) -> Location:
         return self.folder / f"step-{step:09}.{suffix}"
 
-    def save(self, tensors: Mapping[str, Tensor], history: Sequence[Report], metric: str) -> None:
+    def save(
+        self, tensors: Mapping[str, Tensor], history: Sequence[Report], metric: Metric
+    ) -> None:
         content, step = safetensors.torch.save(dict(tensors)), history[-1].step
         self._file(step, "safetensors").write_bytes(content)
         self._file(step, "json").write_json(
             {
-                "format_version": FORMAT_VERSION,
+                "format_version": CHECKPOINT_FORMAT,
                 "sha256": hashlib.sha256(content).hexdigest(),
                 "history": [
                     {"step": r.step, "metrics": r.metrics, "validated": r.validated}
@@ -71,13 +74,12 @@ class Checkpoints:
         for file in reversed(self.folder.files()):
             if file.name.startswith("step-") and file.name.endswith(".json"):
                 try:
-                    stored = file.read_json()
-                    check_format(f"The checkpoint {file}", stored["format_version"], FORMAT_VERSION)
+                    stored = upgrade_checkpoint(file.read_json(), str(file))
                     history = [Report(**report) for report in stored["history"]]
                     yield Checkpoint(
                         self._file(history[-1].step, "safetensors"), stored["sha256"], history
                     )
-                except (ValueError, KeyError, TypeError, FileNotFoundError):
+                except (ValueError, KeyError, TypeError, AttributeError, FileNotFoundError):
                     logger.warning("Passing over the damaged checkpoint %s.", file)
 
     def history(self) -> list[Report]:
@@ -89,7 +91,7 @@ class Checkpoints:
                 return checkpoint.history, tensors
         return [], None
 
-    def best(self, metric: str) -> tuple[Report, dict[str, Tensor]]:
+    def best(self, metric: Metric) -> tuple[Report, dict[str, Tensor]]:
         left = {checkpoint.step: checkpoint for checkpoint in reversed(list(self.newest_first()))}
         while left:
             report = best_report([checkpoint.history[-1] for checkpoint in left.values()], metric)

@@ -9,15 +9,15 @@ from torch import Tensor
 from textnets.errors import UserError
 from textnets.models.network import Network
 from textnets.training.gradients import Gradients
+from textnets.training.implementation_choice import ImplementationChoice, choose_implementation
 from textnets.training.muon import Muon
 from textnets.training.objectives import Objective
-from textnets.training.path_choice import PathChoice, choose_path
 from textnets.training.plan import Plan
 from textnets.training.worker_group import WorkerGroup
 
 
 class Learner(Protocol):
-    path: PathChoice
+    implementation: ImplementationChoice
     guessing_loss: float
 
     @property
@@ -41,20 +41,16 @@ def section(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {name.removeprefix(start): x for name, x in tensors.items() if name.startswith(start)}
 
 
-def build_optimizer(model: torch.nn.Module, plan: Plan) -> torch.optim.Optimizer:
-    groups = (
-        model.parameter_groups(plan.batch_size)
-        if isinstance(model, Network)
-        else [{"params": list(model.parameters())}]
-    )
+def build_optimizer(model: Network, plan: Plan) -> torch.optim.Optimizer:
+    groups = model.parameter_groups(plan.batch_size)
     decay = plan.settings.weight_decay
     if plan.settings.optimizer == "sgd":
         return torch.optim.SGD(
             groups, plan.lr, momentum=0.9, nesterov=True, weight_decay=decay, fused=True
         )
     if plan.settings.optimizer == "muon":
-        if not isinstance(model, Network) or not (matrices := model.hidden_matrices()):
-            raise UserError("Only the language models train with muon. Set train.optimizer=adam.")
+        if not (matrices := model.hidden_matrices()):
+            raise UserError("This model cannot train with muon. Set train.optimizer=adam.")
         return Muon(matrices, model.rates_beside_muon(), plan.lr, decay)
     return torch.optim.AdamW(groups, plan.lr, weight_decay=decay, fused=True)
 
@@ -64,7 +60,7 @@ class GradientLearner:
         self.objective, self.plan, self.group = objective, plan, group
         self.guessing_loss = objective.guessing_loss
         self.gradients = Gradients(objective, plan, group)
-        self.path = choose_path(self.gradients)
+        self.implementation = choose_implementation(self.gradients)
         self.network = group.parallel(objective.model)
         self.optimizer = build_optimizer(objective.model, plan)
         self.rates = [parameters["lr"] for parameters in self.optimizer.param_groups]

@@ -5,18 +5,18 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Any
 
 import torch
 
 from textnets.errors import RunError
-from textnets.models.tasks import merit
+from textnets.models.tasks import Metric
+from textnets.training.hardware import Hardware
 from textnets.training.learner import Learner
 from textnets.training.objectives import validate
 from textnets.training.plan import Plan
 from textnets.training.worker_group import WorkerGroup
 
-FOLDS = "val_folds"  # among the figures of a run that is cross-validated
+FOLDS = "val_folds"  # among the metrics of a run that is cross-validated
 EXPLODED = 10  # times the loss of guessing, which a run may pass only between two validations
 HOPELESS, LEAST_STEPS = 0.5, 20  # a run of this many steps must not end this far above guessing
 
@@ -26,16 +26,16 @@ class Report:
     step: int
     metrics: dict[str, float] = field(default_factory=dict)  # empty between logged steps
     validated: bool = False  # the moment to write a checkpoint
-    hardware: dict[str, Any] | None = None  # alone in a job's first report, and never stored
+    hardware: Hardware | None = None  # alone in a job's first report, and in no checkpoint
 
 
-def best_report(history: Sequence[Report], metric: str) -> Report:
+def best_report(history: Sequence[Report], metric: Metric) -> Report:
     validated = [report for report in history if report.validated]
-    if FOLDS in validated[-1].metrics:  # the figures are the same at every step
+    if FOLDS in validated[-1].metrics:  # the metrics are the same at every step
         return validated[-1]
     return max(
         validated,
-        key=lambda r: (merit(metric, r.metrics[metric]), -r.metrics.get("val_loss", 0)),
+        key=lambda r: (metric.signed(r.metrics[metric.name]), -r.metrics.get("val_loss", 0)),
     )
 
 
@@ -44,10 +44,11 @@ def is_finished(history: Sequence[Report], plan: Plan) -> bool:
     if not history or not history[-1].validated:
         return False
     best = best_report(history, plan.metric)
-    if (least := plan.settings.min_gain) and FOLDS not in best.metrics:  # the first nearly as good
-        score = best.metrics[plan.metric]
+    if (least := plan.settings.min_gain) and FOLDS not in best.metrics:
+        # Patience counts from the first validation that was nearly as good as the best.
+        name = plan.metric.name
         best = next(
-            r for r in history if r.validated and abs(r.metrics[plan.metric] - score) < least
+            r for r in history if r.validated and abs(r.metrics[name] - best.metrics[name]) < least
         )
     stale = sum(report.validated and report.step > best.step for report in history)
     return history[-1].step >= plan.steps or stale >= (plan.settings.patience or math.inf)

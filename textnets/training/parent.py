@@ -1,24 +1,21 @@
 """Starting from another model's weights."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from textnets import bundle
 from textnets.errors import UserError
 from textnets.features.fitting.featurizers import Inherited
 from textnets.io.cache_folders import marked
 from textnets.io.storage import Location
-from textnets.models.classifier import Classifier
 from textnets.models.network import Network
-from textnets.models.settings import Settings
-from textnets.models.unit_classifier import UnitClassifier
-from textnets.training.source import Source
+from textnets.models.settings import Settings, Values
+from textnets.training.source_model import SourceModel
 
 PARENTS = "parents"
 
 
-def inherited(parent: Source, wanted: Settings, given: Mapping[str, Any]) -> dict[str, Any]:
+def inherited_settings(parent: SourceModel, wanted: Settings, given: Collection[str]) -> Values:
     """The settings that the parent's weights fix. `given` are those that the user set."""
     own = parent.model._settings
     if own.kind.estimator or not own.kind.trainable:
@@ -36,7 +33,7 @@ def inherited(parent: Source, wanted: Settings, given: Mapping[str, Any]) -> dic
         for key, value in own.flat().items()
         if not key.startswith("train.") and key not in own.kind.keys_beside_weights
     }
-    for key in fixed.keys() & given.keys():
+    for key in fixed.keys() & set(given):
         if wanted.flat()[key] != fixed[key]:
             raise UserError(
                 f"{key} is {fixed[key]} in {parent.name}, whose weights depend on it. "
@@ -53,7 +50,7 @@ class Parent:
     labels: list[str] | None  # None if its head is for another task
 
     @classmethod
-    def saved(cls, parent: Source, settings: Settings, storage: Location) -> "Parent":
+    def saved(cls, parent: SourceModel, settings: Settings, storage: Location) -> "Parent":
         folder, model = storage / PARENTS / parent.fingerprint, parent.model
         if not (folder / "source" / bundle.DESCRIPTION).is_file():
             parent.save(marked(folder))
@@ -65,16 +62,12 @@ class Parent:
         return labels == self.labels
 
     def features(self) -> Inherited:
-        model = Source.reopen(self.folder)
+        model = SourceModel.reopen(self.folder)
         assert model._featurizer
         return Inherited(model._featurizer, model.labels, self.folder.name)
 
     def start(self, network: Network, labels: Sequence[str] = ()) -> None:
         """Gives `network` all the weights that still apply."""
-        trained = Source.reopen(self.folder)._network
-        weights = (trained.reader if isinstance(trained, UnitClassifier) else trained).state_dict()
-        if isinstance(network, Classifier):
-            calibration = (name for name, _ in trained.named_buffers(recurse=False))
-            left = (*calibration, *(() if self.has_head_for(list(labels)) else network.head))
-            weights = {name: x for name, x in weights.items() if not name.startswith(left)}
-        network.load_state_dict(network.state_dict() | weights)
+        network.start_from(
+            SourceModel.reopen(self.folder)._network, self.has_head_for(list(labels))
+        )

@@ -4,14 +4,14 @@ import math
 from dataclasses import dataclass
 
 from textnets.models.settings import Settings, TrainSettings
-from textnets.models.tasks import Task
+from textnets.models.tasks import Metric, Task
 
 
 def _power_of_two(near: float, least: int, most: int) -> int:
     return min(max(2 ** round(math.log2(near)), least), most)
 
 
-def _lanes(train: TrainSettings, bytes_in_epochs: float) -> int:
+def _language_model_batch(train: TrainSettings, bytes_in_epochs: float) -> int:
     """A language model learns most with about as many bytes in a step as there are steps."""
     limits = train.max_steps, train.max_bytes and math.sqrt(train.max_bytes)
     step_bytes = min(filter(None, limits), default=math.sqrt(bytes_in_epochs))
@@ -22,7 +22,7 @@ def _lanes(train: TrainSettings, bytes_in_epochs: float) -> int:
 class Plan:
     settings: TrainSettings
     task: Task
-    metric: str
+    metric: Metric
     batch_size: int
     steps: int
     lr: float
@@ -42,7 +42,7 @@ class Plan:
             bytes_per_step = batch_size * size / rows
             steps_per_epoch = rows / batch_size
         else:
-            batch_size = train.batch_size or _lanes(train, epochs * size)
+            batch_size = train.batch_size or _language_model_batch(train, epochs * size)
             bytes_per_step = float(batch_size * train.seq_length)
             steps_per_epoch = size / bytes_per_step
         limits = [train.max_steps, train.max_bytes and train.max_bytes / bytes_per_step]

@@ -4,7 +4,6 @@ import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,13 +26,12 @@ def training_sample(
     """The start of the shuffled training split, so that memory does not grow with the corpus."""
     limit = settings.fit_bytes
     for shard, rows in corpus.training_shards(fraction):
-        table = corpus.read(shard).slice(0, rows)
-        for text, labels in zip(table["text"].to_pylist(), corpus.label_sets(table), strict=True):
+        for row in corpus.shard_records(shard)[:rows]:
             # A token that no labelled text has would keep its random embedding.
-            if labels is None and settings.kind == "tokens":
+            if row.labels is None and settings.kind == "tokens":
                 continue
-            yield text, labels
-            if (limit := limit - len(text.encode())) <= 0:
+            yield row.text, row.labels
+            if (limit := limit - len(row.text.encode())) <= 0:
                 return
 
 
@@ -55,7 +53,7 @@ def fit_tfidf(settings: FeatureSettings, texts: list[str]) -> Tfidf:
         vocabulary, counts = count_commonest(
             texts,
             settings.max_features,
-            analyzer=partial(terms, tokeniser=settings.tokeniser),
+            analyzer=terms,
             max_df=settings.max_df,
         )
     except ValueError as error:
@@ -63,7 +61,7 @@ def fit_tfidf(settings: FeatureSettings, texts: list[str]) -> Tfidf:
             f"TF-IDF found no words to keep in {len(texts)} training texts. "
             + (
                 "Each is in too many of them, so raise features.max_df to 1."
-                if any(terms(text, settings.tokeniser) for text in texts)
+                if any(map(terms, texts))
                 else "Train token-densenet, which also reads single characters and punctuation."
             )
         ) from error
@@ -75,14 +73,13 @@ def fit_tfidf(settings: FeatureSettings, texts: list[str]) -> Tfidf:
 
 
 def fit_mean_vectors(settings: FeatureSettings, texts: list[str]) -> MeanVectors:
-    split = partial(words, tokeniser=settings.tokeniser)
     if settings.vectors:
         vocabulary, vectors = read_vectors(Location.of(settings.vectors), settings.max_words)
     else:
-        documents = [[sys.intern(word) for word in split(text.lower())] for text in texts]
+        documents = [[sys.intern(word) for word in words(text.lower())] for text in texts]
         vocabulary, vectors = train_vectors(documents, 300, settings.max_words)
     featurizer = MeanVectors(settings, vocabulary, {"vectors": vectors})
-    counts = Counter(word for text in texts for word in split(text))
+    counts = Counter(word for text in texts for word in words(text))
     found = sum(count for word, count in counts.items() if featurizer.find(word) is not None)
     featurizer.coverage = found / max(counts.total(), 1)
     return featurizer

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from textnets.corpus.manifest import Corpus
 from textnets.corpus.shards import Shard
 from textnets.features.cache import (
+    INDEX,
     FeatureSet,
     cache_folder,
     class_labels,
@@ -17,7 +18,7 @@ from textnets.features.cache import (
 )
 from textnets.features.featurizer import FeatureSettings
 from textnets.features.fitting.featurizers import Inherited, fit_featurizer, training_sample
-from textnets.io.cache_folders import new_cache_folder
+from textnets.io.cache_folders import finished_folder, new_cache_folder
 from textnets.io.progress import progress_bar
 from textnets.io.storage import Location
 
@@ -86,8 +87,8 @@ def ensure_features(
         settings = replace(settings, vectors=None)
     origin = inherited or encoder
     cache = cache_folder(storage, corpus, settings, fraction, origin.fingerprint if origin else "")
-    if cached := FeatureSet.cached(cache):
-        return cached
+    if cached := finished_folder(cache, INDEX):
+        return FeatureSet(cached)
 
     logger.info("Fitting %s features on the training split.", settings.kind)
     sample = list(training_sample(settings, corpus, fraction))

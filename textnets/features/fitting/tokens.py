@@ -9,7 +9,7 @@ import numpy as np
 from textnets.features.featurizer import FeatureSettings, Featurizer
 from textnets.features.fitting.vectors import read_vectors
 from textnets.features.ragged import Ragged
-from textnets.features.text import cased_tokens
+from textnets.features.text import LATEST_TOKENISER, cased_tokens
 from textnets.features.tokens import (
     ALL_BUCKETS,
     FIRST_CHARACTERS,
@@ -24,7 +24,7 @@ MOST_TOKENS = 40_000
 MOST_NGRAMS, MOST_NGRAM_WEIGHTS = 400_000, 12_000_000
 PAIR_WEIGHT = 0.6  # pairs are rarer than words, so IDF alone would let them outweigh the words
 PRIOR_DOCUMENTS = 2  # smooth each n-gram's classes towards those of the corpus
-EVIDENCE_SCALE = 0.1  # makes naive Bayes's scores about as large as the trained paths'
+EVIDENCE_SCALE = 0.1  # makes naive Bayes's scores about as large as the trained components'
 
 
 def _initial_vectors(
@@ -95,11 +95,12 @@ def fit_tokens(
 
     A parent's words and n-grams stay, and only what they say of each class is counted anew.
     """
+    tokeniser = parent.tokeniser if parent else LATEST_TOKENISER
     counts: Counter[str] = Counter()
     by_class: dict[str, list[int]] = {name: [] for name in classes}
     buckets, ends = array("i"), [0]  # one block, which goes back to the system afterwards
     for text, labels in rows:
-        document = cased_tokens(text, settings.tokeniser)
+        document = cased_tokens(text, tokeniser)
         counts.update(map(str.lower, document))
         for label in labels:
             by_class[label].append(len(ends) - 1)
@@ -108,7 +109,9 @@ def fit_tokens(
     documents = Ragged(np.frombuffer(buckets, np.int32), np.array(ends))
     if parent:
         arrays = _ngram_arrays(list(by_class.values()), documents, parent.arrays["buckets"])
-        return Tokens(settings, parent.vocabulary, parent.arrays | arrays, parent.coverage)
+        return Tokens(
+            settings, parent.vocabulary, parent.arrays | arrays, parent.coverage, tokeniser
+        )
     vocabulary = [token for token, count in counts.most_common(MOST_TOKENS) if count >= 2]
     arrays, coverage = _ngram_arrays(list(by_class.values()), documents, None), None
     if settings.vectors:

@@ -68,7 +68,8 @@ def read_vectors(location: Location, limit: int) -> Vectors:
             words, vectors = read_vector_lines(Source(location), limit)
         if not vectors.size:
             raise ValueError("it holds none")
-        for row in np.flatnonzero(~np.isfinite(vectors).all(1)):
+        if not (is_finite := np.isfinite(vectors).all(1)).all():
+            row = is_finite.argmin()
             raise ValueError(f"word {row + 1}, {words[row]!r}, has a value that is not finite")
     except (ValueError, EOFError, AttributeError, TypeError, OSError, pickle.PickleError) as error:
         raise UserError(

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from textnets.errors import UserError
-from textnets.io.readers.annotations import Tool
+from textnets.io.readers.annotations import Fields, Tool
 from textnets.io.readers.label_sets import find_separator, flag_of, look_like_sets
 from textnets.io.readers.names import (
     LABEL_NAMES,
@@ -21,9 +21,6 @@ from textnets.io.readers.names import (
 )
 from textnets.io.readers.options import ReadOptions
 from textnets.io.readers.ratings import parse_rating
-
-if TYPE_CHECKING:
-    from textnets.io.readers.sources import Source
 
 MULTI_LABEL_HINT = "Texts seem to have several labels each. To learn them all, add --multi-label."
 NO_RATING = ("", "-", "na", "n/a", "nan", "null", "none")
@@ -45,7 +42,7 @@ class Roles:
     is_text_named: bool = False  # by the user
 
 
-def value_at(fields: dict[str, Any], path: str | None) -> Any:
+def value_at(fields: Fields, path: str | None) -> Any:
     """A field by its name, or else a nested one by a dotted path. None if there is none."""
     if path is None or path in fields:
         return fields.get(path or "")
@@ -58,18 +55,17 @@ def value_at(fields: dict[str, Any], path: str | None) -> Any:
     return value
 
 
-def _nested_names(fields: dict[str, Any], prefix: str = "") -> Iterator[str]:
+def _nested_names(fields: Fields, prefix: str = "") -> Iterator[str]:
     for key, value in fields.items():
         if not isinstance(value, dict):
-            yield from [f"{prefix}{key}"] * bool(prefix)
+            if prefix:
+                yield f"{prefix}{key}"
         elif prefix.count(".") < MOST_DOTS:
             yield from _nested_names(value, f"{prefix}{key}.")
 
 
 class _Sample:
-    def __init__(
-        self, source: object, names: Sequence[str], rows: Sequence[dict[str, Any]]
-    ) -> None:
+    def __init__(self, source: object, names: Sequence[str], rows: Sequence[Fields]) -> None:
         self.source, self.rows, self.records, self.names = source, len(rows), rows, list(names)
         found = dict.fromkeys(name for row in rows[:100] for name in _nested_names(row))
         self.nested = [name for name in found if name not in names][:200]
@@ -191,14 +187,15 @@ def _guess_label(sample: _Sample, free: list[str], roles: Roles) -> Roles:
     return replace(roles, notes=(note,) if others else ())
 
 
-def find_text_column(source: str, names: Sequence[str], rows: Sequence[dict[str, Any]]) -> str:
+def find_text_column(source: str, names: Sequence[str], rows: Sequence[Fields]) -> str:
     return _find_text(_Sample(source, names, rows), list(names))
 
 
 def find_roles(
-    source: "Source",
+    source: str,
+    file_stem: str,
     names: Sequence[str],
-    rows: Sequence[dict[str, Any]],
+    rows: Sequence[Fields],
     options: ReadOptions,
     text_only: bool,
     tool: Tool | None = None,
@@ -212,9 +209,9 @@ def find_roles(
     found = Roles(texts or (_find_text(sample, others),), tool=tool, is_text_named=bool(texts))
     if text_only:
         return found
-    for text in {*found.texts} & {*labels, rating}:
+    if both := {*found.texts} & {*labels, rating}:
         raise sample.refusal(
-            f"cannot use column {text} both as the text and to label it", "Choose another"
+            f"cannot use column {min(both)} both as the text and to label it", "Choose another"
         )
     if of_tool and not (labels or options.label_from_filename):
         labels = [sample.named(LABEL_NAMES, of_tool) or of_tool[0]]
@@ -238,15 +235,16 @@ def find_roles(
 
     roles = _with_label(
         sample,
-        source.stem,
+        file_stem,
         replace(found, label=labels[-1] if labels else None, rating=rating),
         free,
         options,
     )
     values = sample.values.get(roles.label or of_sets or "", [])
     if not options.multi_label:
-        is_hinted = has_flags or look_like_sets(values)
-        return replace(roles, notes=roles.notes + (MULTI_LABEL_HINT,) * is_hinted)
+        if has_flags or look_like_sets(values):
+            return replace(roles, notes=(*roles.notes, MULTI_LABEL_HINT))
+        return roles
     if not (roles.label or roles.fixed_label):
         raise sample.refusal(
             "has no column that clearly holds labels", "Choose with --label-column"

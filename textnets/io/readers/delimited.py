@@ -28,10 +28,13 @@ class Dialect:
             skipinitialspace=self.space_after_delimiter,
             strict=strict,
         )
+        usual_limit = csv.field_size_limit(MAX_RECORD_CHARS)  # The whole program shares it.
         try:
             return next(reader)
         except csv.Error:
             return None
+        finally:
+            csv.field_size_limit(usual_limit)
 
     def split(self, line: str) -> list[str]:
         return line.rstrip("\r\n").split(self.delimiter)
@@ -49,7 +52,6 @@ class RowReader:
         self.lines, self.dialect, self.width = iter(lines), dialect, width
         self.unread: deque[tuple[int, str]] = deque()
         self.repairs = 0
-        csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_CHARS))
 
     def _next_line(self) -> tuple[int, str] | None:
         return self.unread.popleft() if self.unread else next(self.lines, None)

@@ -6,17 +6,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from textnets.io.readers.annotations import Fields
 from textnets.io.readers.columns import Roles, value_at
 from textnets.io.readers.json_records import Malformed
 from textnets.io.readers.label_sets import flag_of, one_label_or_list, split_labels
 from textnets.io.readers.options import MAX_RECORD_CHARS, too_large
 from textnets.io.readers.parquet import Times
 from textnets.io.readers.ratings import parse_rating
-from textnets.io.readers.records import Fields, Layout, Raw, fields_of, raw_records
-from textnets.io.readers.tally import BLANK, SEVERAL, UNLABELLED, Tally
+from textnets.io.readers.records import Layout, Raw, fields_of, raw_records
 from textnets.io.unicode import encodable
+from textnets.records import Json
 
 CHUNK_CHARS = 2**22
+BLANK, UNLABELLED, SEVERAL = "blank text", "missing label", "several labels"
 
 
 class Example(NamedTuple):
@@ -49,7 +51,7 @@ class Reading:
         is_lines = self.layout.format in ("text", "documents") or len(self.layout.names) == 1
         return not (self.roles.is_text_named or is_lines)
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> Json:
         layout, roles, dialect = self.layout, self.roles, self.layout.dialect
         of_sets = {"label_columns": list(roles.flags), "label_separator": roles.separator}
         return {
@@ -138,16 +140,6 @@ class Reading:
             return Example(text, label, rating)
         labels = self._label_set(fields)
         return labels if isinstance(labels, str) else LabelSetExample(text, None, rating, labels)
-
-    def examples(self, tally: Tally) -> Iterator[Example | LabelSetExample]:
-        for line, content in raw_records(self.layout):
-            found = self.example(content)
-            if isinstance(found, str):
-                tally.skip(self.name, line, found)
-                continue
-            tally.keep(self.name, found.label, rated=found.rating is not None)
-            tally.labels.update(found.text_labels if isinstance(found, LabelSetExample) else ())
-            yield found
 
 
 def record_size(raw: Raw) -> int:

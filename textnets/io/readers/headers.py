@@ -14,7 +14,7 @@ MOST_TITLE_ROWS = 20
 _NAME = re.compile(r"[^\W\d][\w.#/()-]*( [\w#/()-]+){0,2}")
 _NOT_A_VALUE = re.compile(r"(?i)\W*|n/?a|nan|null|none")
 _QUESTION = re.compile(r"(?s).*[?:\uff1f\]]\s*(\*|\(.*\))?")
-Rows = Sequence[Sequence[str]]
+CellRows = Sequence[Sequence[str]]
 
 
 def _filled(cells: Sequence[str]) -> int:
@@ -35,7 +35,7 @@ class _Evidence(NamedTuple):
     fitting: int  # cells that are like their column
 
 
-def _evidence(cells: Sequence[str], below: Rows, asked_for: set[str]) -> _Evidence:
+def _evidence(cells: Sequence[str], below: CellRows, asked_for: set[str]) -> _Evidence:
     names = unlike = new = fitting = 0
     below = [row for row in below if [*map(str.casefold, row)] != [*map(str.casefold, cells)]]
     for at, cell in enumerate(cells):
@@ -72,14 +72,14 @@ def _reads_as_names(cells: Sequence[str], evidence: _Evidence) -> bool:
     )
 
 
-def _is_data(below: Rows, evidence: _Evidence) -> bool:
+def _is_data(below: CellRows, evidence: _Evidence) -> bool:
     """A title of two cells can pass for a row, but not with usual names close below it."""
     named_below = any(sum(map(is_known_name, row)) > 1 for row in below[:MOST_TITLE_ROWS])
     return not named_below and (bool(evidence.fitting) or not evidence.new + evidence.unlike)
 
 
 def _displaces(
-    rows: Rows, at: int, earlier: int, names: Mapping[int, int], after_gap: bool
+    rows: CellRows, at: int, earlier: int, names: Mapping[int, int], after_gap: bool
 ) -> bool:
     """Whether the row at `earlier` is a title. If not, this one is data with a rare label."""
     cells, before = rows[at], rows[earlier]

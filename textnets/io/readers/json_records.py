@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from textnets.errors import UserError
+from textnets.io.readers.annotations import Fields
 from textnets.io.readers.decoding import UNDECODED
 from textnets.io.readers.options import (
     MAX_LITERAL_CHARS,
@@ -49,7 +50,7 @@ def _too_deep(value: Any) -> bool:
     return bool(level)
 
 
-def as_record(value: Any, text: str, encoding: str | None = None) -> dict[str, Any] | Malformed:
+def as_record(value: Any, text: str, encoding: str | None = None) -> Fields | Malformed:
     """`text` is the value as it was written."""
     if damage := undecodable(text, encoding):
         return damage
@@ -71,7 +72,7 @@ def _literal(line: str) -> Any:
         return {str(key): value for key, value in ast.literal_eval(line).items()}
 
 
-def parse_line(line: str) -> dict[str, Any] | Malformed:
+def parse_line(line: str) -> Fields | Malformed:
     try:
         try:
             return as_record(_DECODER.decode(line.rstrip(", \n")), line)
@@ -85,7 +86,7 @@ def parse_line(line: str) -> dict[str, Any] | Malformed:
 
 def stream_values(
     source: Source, file: IO[str], encoding: str | None
-) -> Iterator[tuple[int, dict[str, Any] | Malformed]]:
+) -> Iterator[tuple[int, Fields | Malformed]]:
     """The objects of an array, or objects that follow one another, however they are indented."""
     # Not ijson: it refuses a whole file for one NaN, raw tab, trailing comma or undecodable byte.
     buffer, at, line, open_arrays = "", 0, 1, 0

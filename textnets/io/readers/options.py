@@ -12,7 +12,7 @@ MAX_NESTING = 100
 MAX_WHOLE_BYTES = 500_000_000  # of a workbook unpacked, or a JSON object: all is held in memory
 MAX_MALFORMED = 0.1
 FEW_MALFORMED = 5  # this many bad rows never fail a file, however short it is
-Columns = str | int | Sequence[str | int] | None
+ColumnChoice = str | int | Sequence[str | int] | None
 _FOR_PROGRAMS = (
     "idna",
     "punycode",
@@ -21,14 +21,14 @@ _FOR_PROGRAMS = (
 )  # codecs, not for files
 
 
-def _listed(given: Columns) -> list[str | int]:
+def _listed(given: ColumnChoice) -> list[str | int]:
     return [given] if isinstance(given, str | int) else list(given or ())
 
 
 @dataclass(frozen=True)
 class ReadOptions:
-    text_column: Columns = None  # several are joined
-    label_column: Columns = None  # several hold 0 or 1 each
+    text_column: ColumnChoice = None  # several are joined
+    label_column: ColumnChoice = None  # several hold 0 or 1 each
     rating_column: str | int | None = None
     label_from_filename: bool = False
     header: bool | None = None
@@ -48,8 +48,8 @@ class ReadOptions:
         return _listed(self.label_column)
 
     def __post_init__(self) -> None:
-        if self.label_separator is not None and not (self.multi_label and self.label_separator):
-            raise UserError("--label-separator takes some text, such as '|', and --multi-label.")
+        if self.label_separator == "":
+            raise UserError("--label-separator takes some text, such as '|'.")
         if self.label_from_filename and self.label_columns:
             raise UserError("Give --label-column or --label-from-filename, not both.")
         if self.delimiter in ("tab", r"\t"):

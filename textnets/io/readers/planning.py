@@ -7,14 +7,14 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from textnets.errors import UserError
-from textnets.io.readers.annotations import find_tool
+from textnets.io.readers.annotations import Fields, find_tool
 from textnets.io.readers.columns import Roles, find_roles, value_at
 from textnets.io.readers.decoding import announce
 from textnets.io.readers.examples import Reading
 from textnets.io.readers.layout import SAMPLE_ROWS, find_layout
 from textnets.io.readers.names import is_known_name
 from textnets.io.readers.options import ReadOptions
-from textnets.io.readers.records import Fields, Layout, fields_of
+from textnets.io.readers.records import Layout, fields_of
 from textnets.io.readers.sources import Source
 
 logger = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ def _roles(layout: Layout, rows: list[Fields], options: ReadOptions, text_only: 
     if tool := None if text_only else find_tool(rows, layout.class_names):
         rows = [plain for plain in map(tool.plain, rows) if isinstance(plain, dict)] or rows
     names = layout.names or tuple(dict.fromkeys(itertools.chain.from_iterable(rows)))
-    return find_roles(layout.source, names, rows, options, text_only, tool)
+    return find_roles(str(layout.source), layout.source.stem, names, rows, options, text_only, tool)
 
 
 def _is_settled(layout: Layout, rows: list[Fields], roles: Roles, text_only: bool) -> bool:
@@ -78,7 +78,9 @@ def _choices(reading: Reading) -> str:
     if layout.format not in _UNIFORM:
         columns = {"text": roles.texts, "label": [roles.label], "rating": [roles.rating]}
         facts += [f"{role} in {' and '.join(map(repr, c))}" for role, c in columns.items() if c[0]]
-    return ", ".join(facts + ["labelled by the file's name"] * bool(roles.fixed_label))
+    if roles.fixed_label:
+        facts.append("labelled by the file's name")
+    return ", ".join(facts)
 
 
 def _announce(readings: Iterable[Reading]) -> None:
@@ -86,7 +88,7 @@ def _announce(readings: Iterable[Reading]) -> None:
     for reading in readings:
         alike[_choices(reading)].append(reading.layout.source.location.name)
     for choices, names in alike.items():
-        more = f" and {len(names) - 1} more" * (len(names) > 1)
+        more = f" and {len(names) - 1} more" if len(names) > 1 else ""
         logger.info("%s%s: %s.", names[0], more, choices)
     for note in dict.fromkeys(note for reading in readings for note in reading.roles.notes):
         logger.info(note)
@@ -96,6 +98,8 @@ def readings_of(
     sources: Sequence[Source], options: ReadOptions, text_only: bool = False
 ) -> list[Reading]:
     """Looks at the start of every file, so that a mistake is reported before any long work."""
+    if options.label_separator and not options.multi_label:
+        raise UserError("--label-separator is for sets of labels. Add --multi-label.")
     readings = []
     for source in sources:
         layout = find_layout(source, options)

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from textnets.errors import UserError
+from textnets.io.readers.annotations import Fields
 from textnets.io.readers.decoding import numbered_lines, open_text
 from textnets.io.readers.delimited import Dialect, RowReader
 from textnets.io.readers.json_records import Malformed, parse_line, stream_values, undecodable
@@ -23,7 +24,6 @@ from textnets.io.readers.workbooks import sheet_rows
 from textnets.io.unicode import encodable
 
 Raw = tuple[int, Any]  # the line or row on which a record starts, and its content
-Fields = dict[str, Any]
 _TOTAL = ("total", "total:", "totals", "grand total")
 _FASTTEXT = re.compile(r"\s*((?:__label__\S+\s*)+),?\s*(.*)", re.DOTALL)
 

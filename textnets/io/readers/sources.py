@@ -16,8 +16,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from textnets.errors import UserError
+from textnets.io.readers.in_memory import columns_of
 from textnets.io.storage import Location
-from textnets.io.tables import columns_of
 
 COMPRESSION_SUFFIXES = (".gz", ".bz2", ".zst", ".zip")
 

@@ -2,21 +2,25 @@
 
 import logging
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from textnets.errors import UserError
 from textnets.io.readers.annotations import DISPUTED, IGNORED, REJECTED
+from textnets.io.readers.examples import (
+    BLANK,
+    SEVERAL,
+    UNLABELLED,
+    Example,
+    LabelSetExample,
+    Reading,
+)
 from textnets.io.readers.label_sets import warn_of_lookalikes
 from textnets.io.readers.options import FEW_MALFORMED
-
-if TYPE_CHECKING:
-    from textnets.io.readers.examples import Reading
+from textnets.io.readers.records import raw_records
 
 logger = logging.getLogger(__name__)
 
-BLANK, UNLABELLED, SEVERAL = "blank text", "missing label", "several labels"
 WELL_FORMED = (BLANK, UNLABELLED, REJECTED, IGNORED, DISPUTED)  # any other reason is malformed
 
 
@@ -46,7 +50,18 @@ class Tally:
             self.malformed[file] += 1
             self.first_malformed.setdefault(file, (line, reason))
 
-    def without_rating(self, readings: Collection["Reading"]) -> int:
+    def examples(self, reading: Reading) -> Iterator[Example | LabelSetExample]:
+        """Reads the file, and counts each of its rows."""
+        for line, content in raw_records(reading.layout):
+            found = reading.example(content)
+            if isinstance(found, str):
+                self.skip(reading.name, line, found)
+                continue
+            self.keep(reading.name, found.label, rated=found.rating is not None)
+            self.labels.update(found.text_labels if isinstance(found, LabelSetExample) else ())
+            yield found
+
+    def without_rating(self, readings: Collection[Reading]) -> int:
         return sum(self.kept[r.name] - self.rated[r.name] for r in readings if r.roles.rating)
 
     def check_malformed(self, max_malformed: float) -> None:
@@ -63,7 +78,7 @@ class Tally:
             logger.warning("%s, first at line %d (%s).", found, line, reason)
 
     def check(
-        self, readings: Collection["Reading"], max_malformed: float, need_rows: bool = True
+        self, readings: Collection[Reading], max_malformed: float, need_rows: bool = True
     ) -> None:
         """Also says what was left out."""
         self.check_malformed(max_malformed)
@@ -88,7 +103,8 @@ class Tally:
                 "Leaving out %s of %s rows: %s.%s",
                 *(f"{self.skipped.total():,}", f"{self.read.total():,}", reasons),
                 " To keep texts that have no label, pass --label-from-filename."
-                * (self.skipped[UNLABELLED] > self.kept.total()),
+                if self.skipped[UNLABELLED] > self.kept.total()
+                else "",
             )
         if unrated := self.without_rating(readings):
             logger.info("%d rows have no number as their rating, and stay without one.", unrated)

@@ -2,7 +2,7 @@
 #include "products.h"
 
 typedef struct {
-    long steps, lanes, units;
+    long steps, rows, units;
     float *z, *cells, *hiddens; /* backward, `hiddens` holds their gradients */
     float *grad_z, *grad_cell;
     float *w_h;                            /* in panels, as is w_mh; backward, both transposed */
@@ -23,18 +23,18 @@ static inline float sigmoid(float x) {
 static inline float squash(float x) { return 2 * sigmoid(2 * x) - 1; }
 
 static void gates_forward(
-    int threads, int lanes, int units, float *z, const float *previous, float *cell, float *hidden
+    int threads, int rows, int units, float *z, const float *previous, float *cell, float *hidden
 ) {
 #pragma omp parallel for num_threads(threads)
-    for (long lane = 0; lane < lanes; lane++) {
-        float *i = z + lane * 4 * units, *f = i + units, *o = f + units, *u = o + units;
+    for (long row = 0; row < rows; row++) {
+        float *i = z + row * 4 * units, *f = i + units, *o = f + units, *u = o + units;
 #pragma omp simd
         for (long j = 0; j < 3 * units; j++) i[j] = sigmoid(i[j]); /* f and o too */
 #pragma omp simd
         for (long j = 0; j < units; j++) u[j] = squash(u[j]);
 #pragma omp simd
         for (long j = 0; j < units; j++) {
-            long at = lane * units + j;
+            long at = row * units + j;
             cell[at] = f[j] * previous[at] + i[j] * u[j];
             hidden[at] = o[j] * squash(cell[at]);
         }
@@ -42,14 +42,14 @@ static void gates_forward(
 }
 
 static void gates_backward(
-    int threads, int lanes, int units, const float *gates, const float *previous,
+    int threads, int rows, int units, const float *gates, const float *previous,
     const float *cell, const float *grad_hidden, float *grad_cell, float *grad_z
 ) {
 #pragma omp parallel for num_threads(threads)
-    for (long lane = 0; lane < lanes; lane++)
+    for (long row = 0; row < rows; row++)
 #pragma omp simd
         for (long j = 0; j < units; j++) {
-            long at = lane * units + j, gate = lane * 4 * units + j;
+            long at = row * units + j, gate = row * 4 * units + j;
             float i = gates[gate], f = gates[gate + units];
             float o = gates[gate + 2 * units], u = gates[gate + 3 * units];
             float squashed = squash(cell[at]);
@@ -62,10 +62,10 @@ static void gates_backward(
         }
 }
 
-static void product(int threads, long lanes, float *x, long inputs, float *panels,
+static void product(int threads, long rows, float *x, long inputs, float *panels,
                     float *out, long outputs, int add) {
-    Matrices left = {x, 1, lanes, inputs, 0, inputs, 1};
-    Matrices sums = {out, 1, lanes, outputs, 0, outputs, 1};
+    Matrices left = {x, 1, rows, inputs, 0, inputs, 1};
+    Matrices sums = {out, 1, rows, outputs, 0, outputs, 1};
     multiply_by_panels(threads, left, panels, sums, add);
 }
 
@@ -75,37 +75,37 @@ static float *times(long count, const float *a, const float *b, float *out) {
     return out;
 }
 
-static void forward(int threads, Window w, long first, long lanes) {
-    long units = w.units, step = w.lanes * units, own = first * units;
+static void forward(int threads, Window w, long first, long rows) {
+    long units = w.units, step = w.rows * units, own = first * units;
     for (long at = own; at < w.steps * step; at += step) {
         float *read = w.hiddens + at, *z = w.z + 4 * at;
         if (w.m_x) {
-            product(threads, lanes, read, units, w.w_mh, w.m_out + at, units, 0);
-            read = times(lanes * units, w.m_out + at, w.m_x + at, w.m_scratch + own);
+            product(threads, rows, read, units, w.w_mh, w.m_out + at, units, 0);
+            read = times(rows * units, w.m_out + at, w.m_x + at, w.m_scratch + own);
         }
-        product(threads, lanes, read, units, w.w_h, z, 4 * units, 1);
+        product(threads, rows, read, units, w.w_h, z, 4 * units, 1);
         gates_forward(
-            threads, lanes, units, z, w.cells + at, w.cells + at + step, w.hiddens + at + step
+            threads, rows, units, z, w.cells + at, w.cells + at + step, w.hiddens + at + step
         );
     }
 }
 
-static void backward(int threads, Window w, long first, long lanes) {
-    long units = w.units, step = w.lanes * units, own = first * units;
+static void backward(int threads, Window w, long first, long rows) {
+    long units = w.units, step = w.rows * units, own = first * units;
     for (long at = (w.steps - 1) * step + own; at >= 0; at -= step) {
         float *grad = w.grad_z + 4 * at, *weight = w.w_h;
         long width = 4 * units;
         gates_backward(
-            threads, lanes, units, w.z + 4 * at, w.cells + at, w.cells + at + step,
+            threads, rows, units, w.z + 4 * at, w.cells + at, w.cells + at + step,
             w.hiddens + at, w.grad_cell + own, grad
         );
         if (w.m_x) {
-            product(threads, lanes, grad, width, weight, w.m_out + at, units, 0);
-            grad = times(lanes * units, w.m_out + at, w.m_x + at, w.m_scratch + own);
+            product(threads, rows, grad, width, weight, w.m_out + at, units, 0);
+            grad = times(rows * units, w.m_out + at, w.m_x + at, w.m_scratch + own);
             width = units, weight = w.w_mh;
         }
         if (at >= step)
-            product(threads, lanes, grad, width, weight, w.hiddens + at - step, units, 1);
+            product(threads, rows, grad, width, weight, w.hiddens + at - step, units, 1);
     }
 }
 
@@ -113,13 +113,13 @@ static void backward(int threads, Window w, long first, long lanes) {
  * and never waits for another. */
 void run_steps(int threads, Window w, int is_backward) {
     void (*run)(int, Window, long, long) = is_backward ? backward : forward;
-    if (w.lanes < threads * BAND_ROWS) {
-        run(threads, w, 0, w.lanes);
+    if (w.rows < threads * BAND_ROWS) {
+        run(threads, w, 0, w.rows);
         return;
     }
 #pragma omp parallel for num_threads(threads)
     for (int thread = 0; thread < threads; thread++) {
-        long first = w.lanes * thread / threads;
-        run(1, w, first, w.lanes * (thread + 1) / threads - first);
+        long first = w.rows * thread / threads;
+        run(1, w, first, w.rows * (thread + 1) / threads - first);
     }
 }

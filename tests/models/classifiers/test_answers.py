@@ -1,0 +1,34 @@
+import random
+
+import numpy as np
+
+import textnets
+from tests.support import result_of
+from textnets.corpus.synthetic import synthetic_reviews
+from textnets.features.text import cased_tokens
+from textnets.models.classifiers.answers import without_words
+
+TEXTS = [review["text"] for review in synthetic_reviews(40, seed=5)]
+
+
+def test_removing_the_named_words_moves_a_decision_more_than_removing_others(classifier):
+    model, choose, drops = textnets.load("topics"), random.Random(0), []
+    for text, row in zip(TEXTS, model.predict(TEXTS, explain=True), strict=True):
+        named = [part["word"].lower() for part in row["explanation"][:2]]
+        others = choose.sample(sorted({w.lower() for w in cased_tokens(text)} - {*named}), 2)
+        shares = model.probabilities([without_words(text, words) for words in (named, others)])
+        drops.append(row["score"] - shares[:, model.labels.index(row["prediction"])])
+    of_named, of_others = np.array(drops).T
+    assert (of_named > of_others).mean() > 0.9 and of_named.mean() > 5 * abs(of_others).mean()
+
+
+def test_words_go_whole_and_in_any_case():
+    assert without_words("The theme, THE end: 电池坏", ["the", "池", ":"]) == " theme,  end 电坏"
+    assert without_words("", ["a"]) == ""
+
+
+def test_a_low_score_abstains(classifier):
+    texts = ["--text=\u00a7", f"--text={TEXTS[0]}", "--explain"]
+    unclear, clear = result_of("predict", "topics", *texts, "--min-score=0.8")["predictions"]
+    assert (unclear["prediction"], unclear["explanation"]) == (None, []) and unclear["score"] < 0.8
+    assert clear["prediction"] == clear["explanation"][0]["label"] and clear["score"] >= 0.8

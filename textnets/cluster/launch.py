@@ -1,0 +1,97 @@
+"""Giving a run its workers: this process for a small job, and Ray for any other."""
+
+from collections.abc import Generator, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
+
+import torch
+
+from textnets.cluster.routing import SMALL_CORPUS_BYTES, cluster_is_named
+from textnets.features.fitting.shards import Mapper, map_here
+from textnets.models.settings import Settings
+from textnets.registry.store import Store
+from textnets.runs.this_process import local_worker, train_here
+from textnets.runs.workers import WorkerRequest, WorkerSpec
+from textnets.runs.workspace import Run, RunRequest
+from textnets.training.loop import Report
+
+SECONDS_TO_STOP = 5
+
+
+class Launcher(Protocol):
+    @property
+    def spec(self) -> WorkerSpec: ...
+
+    def mapper(self, settings: Settings) -> Mapper:
+        """For preparing the data of a run with these settings."""
+
+    def train(self, run: Run) -> Generator[Report, None, None]: ...
+
+
+@dataclass(frozen=True)
+class Here:
+    spec: WorkerSpec
+
+    def mapper(self, settings: Settings) -> Mapper:
+        return partial(map_here, device=self.spec.device)
+
+    def train(self, run: Run) -> Generator[Report, None, None]:
+        return train_here(run.job, run.folder.checkpoints, self.spec)
+
+
+@dataclass(frozen=True)
+class OnRay:
+    spec: WorkerSpec
+    request: RunRequest
+    store: Store
+
+    def mapper(self, settings: Settings) -> Mapper:
+        from textnets.cluster.mapping import map_on_ray
+
+        return partial(map_on_ray, gpus=self.spec.gpus if settings.source_key else 0)
+
+    def wait(self) -> None:
+        from textnets.cluster.capacity import wait_for_workers
+
+        wait_for_workers(self.spec)
+        _require_shared(self.request, self.store)  # A cluster may grow without having shown it.
+
+    def train(self, run: Run) -> Generator[Report, None, None]:
+        from textnets.cluster.capacity import NodeWatch
+        from textnets.cluster.train import train_on_workers
+
+        self.wait()
+        spec = self.spec
+        yield from train_on_workers(run.job, run.folder, spec, SECONDS_TO_STOP, NodeWatch(spec))
+
+
+def _require_shared(request: RunRequest, store: Store) -> None:
+    from textnets.cluster.placement import require_shared, require_shared_store
+
+    require_shared(request.storage, "The storage folder (see --storage and TEXTNETS_STORAGE)")
+    require_shared(request.corpus.location, "The corpus")
+    require_shared_store(store, request.name)
+
+
+@contextmanager
+def on_ray(
+    request: RunRequest, workers: WorkerRequest, store: Store, runs: int = 1
+) -> Iterator[OnRay]:
+    """Connects, and makes sure that the cluster may do the work. `runs` may go side by side."""
+    from textnets.cluster.capacity import choose_workers
+    from textnets.cluster.connection import connect
+
+    with connect():
+        _require_shared(request, store)
+        yield OnRay(choose_workers(workers.counts, workers.gpus, runs), request, store)
+
+
+def launch(
+    request: RunRequest, workers: WorkerRequest, store: Store
+) -> AbstractContextManager[Launcher]:
+    is_small = request.corpus.size <= SMALL_CORPUS_BYTES and not cluster_is_named()
+    if is_small and workers.is_one_local_worker(torch.cuda.device_count()):
+        return nullcontext(Here(local_worker(workers.gpus)))
+    return on_ray(request, workers, store)

@@ -1,0 +1,1 @@
+"""Sparse dictionaries of another model's units."""

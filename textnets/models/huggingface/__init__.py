@@ -1,0 +1,1 @@
+"""Pretrained models from Hugging Face. They need `transformers`, which is optional."""

@@ -1,0 +1,1 @@
+"""The byte-level LSTM and multiplicative LSTM."""

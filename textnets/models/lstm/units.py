@@ -1,0 +1,146 @@
+"""The LSTM as a probe sees it: each layer's cell and hidden state, by byte, word or text."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+
+from textnets.corpus.framing import frame_cleaned
+from textnets.features.ragged import Ragged, byte_rows
+from textnets.models.byte_units import ByteUnits
+from textnets.models.lstm.generator import LSTMGenerator
+from textnets.models.lstm.inference import (
+    CHUNK,
+    DocumentPool,
+    read_documents,
+    site_name,
+    site_parts,
+)
+from textnets.models.lstm.network import CharLM
+from textnets.models.lstm.words import IS_SPACE, word_bounds
+from textnets.models.probeable import Activations, Features, Pieces, Probeable, Site, hold
+
+
+def clamp_values(cells: np.ndarray, hiddens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each unit, cell states at the low and the high edge of what real text gives.
+
+    A cell that stays far from zero saturates at both of its own edges, and only the output gate
+    moves its unit. So each edge is widened to the cell that gives the hidden state's edge.
+    """
+    own = np.percentile(cells, [1, 99], axis=0)
+    needed = np.arctanh(np.percentile(hiddens, [1, 99], axis=0).clip(-0.999, 0.999))
+    return np.minimum(own[0], needed[0]), np.maximum(own[1], needed[1])
+
+
+@dataclass(frozen=True)
+class LSTMUnits(ByteUnits):
+    network: CharLM
+
+    @property
+    def sites(self) -> Mapping[str, Site]:
+        site = partial(Site, width=self.network.num_units)
+        sites: dict[str, Site] = {}
+        for layer in range(count := len(self.network.layers)):
+            name = partial(site_name, self.network, layer=layer)
+            whose = f"layer {layer}'s" if count > 1 else "the"
+            cell, hidden = f"{whose} cell state", f"{whose} hidden state"
+            sites |= {
+                name("last_cell"): site(f"{cell} after a text's last byte", pools=name("cell")),
+                name("mean_hidden"): site(
+                    f"{hidden}, averaged over a text's bytes", pools=name("hidden")
+                ),
+                name("cell"): site(f"{cell} at each byte", per_position=True),
+                name("hidden"): site(f"{hidden} at each byte", per_position=True),
+                name("word"): site(
+                    f"{hidden} just after each word", per_position=True, preferred=True
+                ),
+            }
+        return sites
+
+    def pieces(self, text: str, site: str) -> Pieces:
+        if not site.startswith("word"):
+            return Probeable.pieces(self, text, site)
+        first, after = word_bounds(np.frombuffer(frame_cleaned(text), np.uint8))
+        spans = self.spans(text)
+        return Pieces(after - 1, np.stack([spans[first, 0], spans[after - 1, 1]], 1))
+
+    def read(
+        self,
+        texts: Sequence[str],
+        positions: Sequence[np.ndarray] = (),
+        sites: Collection[str] | None = None,
+    ) -> Activations:
+        framed, units = byte_rows(map(frame_cleaned, texts)), self.network.num_units
+        wanted = {name: site for name, site in self.sites.items() if name in (sites or self.sites)}
+        owner = np.arange(len(positions)).repeat(np.array(list(map(len, positions)), int))
+        places = {
+            name: _places(framed, positions, name.startswith("word"))
+            for name, site in wanted.items()
+            if site.per_position
+        }
+        found = {name: np.zeros((len(owner), units), np.float32) for name in places}
+        pool = DocumentPool(self.network, framed)
+        for chunk in read_documents(self.network, framed):
+            pool.add(chunk)
+            batch_row = np.full(len(texts), -1)
+            batch_row[chunk.rows] = np.arange(len(chunk.rows))
+            for name, place in places.items():
+                here = (place // CHUNK == chunk.start // CHUNK) & (batch_row[owner] >= 0)
+                kind, layer = site_parts(self.network, name)
+                states = (chunk.cells if kind == "cell" else chunk.hiddens)[layer]
+                found[name][here] = (
+                    states[place[here] - chunk.start, batch_row[owner[here]]].float().cpu()
+                )
+        pooled: Features = {
+            name: x.numpy() for name, x in pool.features().items() if name in wanted
+        }
+        return Activations(pooled, found)
+
+    @property
+    def generator(self) -> LSTMGenerator:
+        return LSTMGenerator(self.network)
+
+    def promoted(self, site: str) -> list[list[str]]:
+        each = torch.eye(self.network.num_units)
+        return self.generator.promoted_by(site, torch.cat([each, -each]))
+
+    def steering(self, site: str) -> "LayerSteering":
+        return LayerSteering(self, site_parts(self.network, site)[1])
+
+
+@dataclass(frozen=True)
+class LayerSteering:
+    """All sites of a layer have the same units, and each is held by its cell."""
+
+    units: LSTMUnits
+    layer: int
+
+    def _site(self, name: str) -> str:
+        return site_name(self.units.network, name, self.layer)
+
+    def clamp_range(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        everywhere = [np.arange(len(self.units.spans(text))) for text in texts]
+        cell, hidden = self._site("cell"), self._site("hidden")
+        states = self.units.read(texts, everywhere, [cell, hidden]).of_positions
+        return clamp_values(states[cell], states[hidden])
+
+    def sample(
+        self, prompt: str, length: int, temperature: float, seed: int, clamps: np.ndarray
+    ) -> list[str]:
+        edit = hold(self._site("cell"), clamps)
+        return self.units.generator.write(prompt, length, temperature, seed, len(clamps), edit)
+
+
+def _places(framed: Ragged, positions: Sequence[np.ndarray], by_word: bool) -> np.ndarray:
+    """Where to read the state. Only after a word does the model know which word it was."""
+
+    def after_word(row: int, at: np.ndarray) -> np.ndarray:
+        ends = np.append(word_bounds(framed[row])[1], len(framed[row]) - 1)
+        return ends[np.searchsorted(ends[:-1], at + ~IS_SPACE[framed[row][at]])]
+
+    places = [
+        after_word(row, at) if by_word and len(at) else at for row, at in enumerate(positions)
+    ]
+    return np.concatenate([np.zeros(0), *places]).astype(np.int64)

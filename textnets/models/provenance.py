@@ -1,0 +1,70 @@
+"""How a model was made. `Model.info` shows it, and `model.json` stores it."""
+
+from dataclasses import dataclass, field
+
+from textnets.records import optional
+
+
+@dataclass(frozen=True)
+class CorpusFacts:
+    location: str
+    fingerprint: str
+    training_rows: int
+    test_rows: int | None = None
+
+
+@dataclass(frozen=True)
+class SourceFacts:
+    """The model whose units a dictionary rewrites."""
+
+    model: str
+    revision: str | None
+    fingerprint: str
+    site: str
+    texts_past_context: int
+
+
+@dataclass(frozen=True)
+class ValidationFacts:
+    """The rows that gave a run's scores, and the method."""
+
+    fingerprint: str  # the corpus's, and a digest of the rows that were left out if any were
+    folds: int = 0
+    rows: int | None = None
+    left_out: int = 0  # rows whose text the model, its parent or its source learned from
+    unknown_texts_of: tuple[str, ...] = ()
+    majority_accuracy: float | None = optional()
+
+
+@dataclass(frozen=True)
+class WatchFacts:
+    concepts: dict[str, str]  # by the name that their metrics have
+    fingerprint: str  # of the texts that were read
+
+
+@dataclass(frozen=True)
+class StoredFinding:
+    """What a registered version keeps of a probe's finding."""
+
+    concept: str
+    verdict: str
+    units: list[int]
+    clamps: dict[str, float]  # for each class, the value at which to hold the first unit
+    site: str | None = None
+
+
+@dataclass(frozen=True)
+class Provenance:
+    corpus: CorpusFacts | None = optional()
+    metric: str | None = optional()
+    metrics: dict[str, float] = field(default_factory=dict)
+    validation: ValidationFacts | None = optional()
+    watched: WatchFacts | None = optional()
+    step: int | None = optional()
+    bytes_seen: int | None = optional()
+    made_with: dict[str, str] | None = optional()
+    source: SourceFacts | None = optional()
+    parent: str | None = optional()
+    revision: str | None = optional()
+    learned_texts: str | None = optional()  # the checksum of the file with their keys
+    findings: tuple[StoredFinding, ...] = ()

@@ -1,0 +1,1 @@
+"""What every HTML page and picture shares."""

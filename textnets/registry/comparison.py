@@ -1,0 +1,101 @@
+"""Whether a new model is better than the champion, on the same rows and by the same method."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from itertools import compress
+
+import numpy as np
+from mlflow.entities.model_registry import ModelVersion
+
+from textnets.bundle import Model, learned_texts, probeable_of, task_of
+from textnets.corpus.learned import FEWEST_UNSEEN_ROWS, LearnedTexts
+from textnets.corpus.manifest import CorpusRow
+from textnets.corpus.text_keys import text_keys
+from textnets.errors import UserError
+from textnets.io.cache_folders import cache_key
+from textnets.models.tasks import Metric
+from textnets.registry.store import Store
+from textnets.registry.versions import load_version
+from textnets.training.source_model import SourceModel
+from textnets.training.tasks import training_task
+
+logger = logging.getLogger(__name__)
+
+ValidationRows = Callable[[], Sequence[CorpusRow]]  # gives none if they are no longer at hand
+
+
+def scored_on(model: Model) -> str | None:
+    """A key that two models share only if their own scores can be compared."""
+    facts = model._provenance
+    if not facts.validation:
+        return None
+    units = facts.source and (facts.source.fingerprint, facts.source.site)
+    watched = facts.watched and model._settings.watched_concept and asdict(facts.watched)
+    rows = facts.validation.fingerprint, facts.validation.folds
+    return cache_key([facts.metric, rows, units, watched or None])
+
+
+def reason_from_scores(metric: Metric, held: float, new: float) -> str | None:
+    if metric.signed(new) > metric.signed(held):
+        return None
+    return f"its {metric.name} of {held:.4f} is at least as good as {new:.4f}"
+
+
+def _why_incomparable(champion: Model, model: Model) -> str | None:
+    if model._provenance.metric is None:
+        return "this version has no score to compare"
+    if task_of(champion) is not task_of(model):
+        return f"it is a {task_of(champion).name}, and this is a {task_of(model).name}"
+    old, new = champion._provenance.source, model._provenance.source
+    if old and new and champion._source and model._source:
+        is_same = SourceModel(new.model, model._source).has_weights_of(champion._source)
+        if not is_same or old.site != new.site:
+            return "it was scored on another source's units"
+    return None
+
+
+def _may_score(learned: LearnedTexts, keys: np.ndarray, with_folds: bool) -> np.ndarray:
+    return ~learned.contains(keys) | (np.isin(keys, learned.fold_keys) & with_folds)
+
+
+def _rescored(champion: Model, name: str, model: Model, rows: Sequence[CorpusRow]) -> str | None:
+    metric, concept = model._settings.metric, model._settings.watched_concept
+    models, learned = (champion, model), (learned_texts(champion, name), learned_texts(model, "it"))
+    keys = text_keys(row.text for row in rows)
+    may_score = [_may_score(own, keys, with_folds=not concept) for own in learned]
+    common = list(compress(rows, may_score[0] & may_score[1]))
+    if len(common) < min(FEWEST_UNSEEN_ROWS, len(rows) / 2):
+        return f"only {len(common)} validation rows are new to both, which is too few to compare"
+    logger.info("Scoring both this model and the champion on %s rows.", f"{len(common):,}")
+    if concept and (watched := model._provenance.watched):
+        from textnets.probing.watching import Watch
+
+        watch = Watch.of_rows(watched.concepts.values(), common)
+        scores = [watch.metrics(probeable_of(own)) for own in models]
+    else:
+        task = training_task(model._settings)
+        scores = [task.score(own, common, x) for own, x in zip(models, learned, strict=True)]
+    held, new = (own[metric.name] for own in scores)
+    if not (reason := reason_from_scores(metric, held, new)):
+        logger.info("Its %s is %.4f there, and the champion's %.4f.", metric.name, new, held)
+        return None
+    if learned[0].unknown:
+        return f"on {len(common):,} validation rows, which it may have learned from, {reason}"
+    return f"on the {len(common):,} validation rows that are new to both, {reason}"
+
+
+def compare(store: Store, model: Model, rows: ValidationRows, holder: ModelVersion) -> str | None:
+    """Returns the reason why `holder` stays the champion, or None if `model` is better."""
+    try:
+        champion, metric = load_version(store, holder), model._settings.metric
+        if reason := _why_incomparable(champion, model):
+            return reason
+        if (key := scored_on(model)) and key == scored_on(champion):
+            held, new = (own._provenance.metrics[metric.name] for own in (champion, model))
+            return reason_from_scores(metric, held, new)
+        if not (listed := rows()):
+            return "it was scored on other rows, and this version's own are not at hand"
+        return _rescored(champion, f"models:/{holder.name}/{holder.version}", model, listed)
+    except UserError as error:
+        return f"it could not be scored on this version's rows ({str(error).rstrip('.')})"

@@ -1,0 +1,1 @@
+"""A run from its request to its registered model. Nothing here imports Ray."""

@@ -1,0 +1,119 @@
+"""What the storage folder holds, and which of it is still needed.
+
+A folder counts as ours only with proof: a run's record, a marker, or a run that names it. It must
+also hold nothing but files with the names that textnets writes there.
+"""
+
+import re
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from textnets.errors import UserError
+from textnets.features.cache import INDEX
+from textnets.io.cache_folders import MARKER
+from textnets.io.storage import Location
+from textnets.runs.folder import RUNS, RunFolder
+from textnets.runs.record import RunRecord, Status
+from textnets.training.parent import PARENTS
+
+IN_USE_SECONDS = 24 * 3600  # A command that is still filling a cache leaves no other sign.
+NOT_OURS = "textnets cannot tell that it wrote this"
+
+_SHARD = r"(train|validation|test)/part-\d+-[0-9a-f]{16}\.parquet"
+_SOURCE = r"source/(source\.)*((model|features)\.json|(weights|features)\.safetensors|hf\.[\w.-]+)"
+_OWN_FILES = {
+    RUNS: r"(trial-\d+/)?(run\.json|watch\.png|owner\.(lock|lease)|ray-[0-9a-f]{8}/.+"
+    r"|checkpoints/step-\d+\.(json|safetensors))",
+    "features": rf"index\.json|features\.(json|safetensors)|{_SHARD}|{_SOURCE}",
+    "activations": rf"index\.json|(train|validation)-\d+-\d+\.safetensors|{_SOURCE}",
+    "texts": r"learned\.safetensors",
+    PARENTS: _SOURCE,
+    "scratch": rf"manifest\.json|skipped\.jsonl|{_SHARD}",
+}
+_HALF_WRITTEN = re.compile(r"\.([^/]+)\.[0-9a-f]{8}\.partial$")
+
+
+@dataclass(frozen=True)
+class Item:
+    kind: str
+    folder: Location
+    bytes: int
+    kept_because: str | None  # None if it can be deleted
+
+
+def _item(kind: str, folder: Location, kept_because: str | None) -> Item:
+    names = (_HALF_WRITTEN.sub(r"\1", file.relative_to(folder)) for file in folder.files())
+    foreign = (n for n in names if n != MARKER and not re.fullmatch(_OWN_FILES[kind], n))
+    if not kept_because and (name := next(foreign, None)):
+        kept_because = f"textnets did not write its {name}"
+    return Item(kind, folder, folder.usage()[0], kept_because)
+
+
+def _why_keep(record: RunRecord, run: RunFolder, is_latest: bool, finished: bool) -> str | None:
+    if record.result:
+        return "it can be resumed with a larger budget" if is_latest and not finished else None
+    if is_latest or record.kind == "cell":
+        return "it can be resumed"
+    if record.status in (Status.FINISHED, Status.UNKNOWN):
+        return "its model is not registered yet"
+    return _may_be_in_use(run.location)
+
+
+def _may_be_in_use(folder: Location) -> str | None:
+    return "it may be in use" if time.time() - folder.usage()[1] < IN_USE_SECONDS else None
+
+
+def _runs(storage: Location, finished: bool) -> Iterator[tuple[Item, set[str]]]:
+    """Each with the folders that it reads."""
+    for name in (storage / RUNS).folders():
+        seen = set()
+        for run in map(RunFolder, reversed(name.folders())):
+            try:
+                records = [part.record() for part in (run, *run.trials())]
+                why = _why_keep(records[0], run, records[0].kind not in seen, finished)
+                seen.add(records[0].kind)
+            except UserError:
+                records, why = [], "it is not a run that this textnets can read"
+            reads = {folder for record in records for folder in record.folders_read}
+            yield _item(RUNS, run.location, why), reads
+
+
+def survey(storage: Location, finished: bool) -> list[Item]:
+    """With `finished`, no registered run is kept for the sake of a larger budget."""
+    runs = list(_runs(storage, finished))
+    read = {folder for _, reads in runs for folder in reads}
+    needed = {folder for run, reads in runs if run.kept_because for folder in reads}
+    caches = [
+        (kind, fitting)
+        for kind in ("features", "activations", "texts")
+        for key in (storage / kind).folders()
+        for fitting in key.folders()
+    ]
+    caches += [(kind, own) for kind in (PARENTS, "scratch") for own in (storage / kind).folders()]
+
+    def why_keep(folder: Location) -> str | None:
+        path = folder.relative_to(storage)
+        if path in read:
+            return "a run needs it" if path in needed else None
+        return _may_be_in_use(folder) if (folder / MARKER).is_file() else NOT_OURS
+
+    return [run for run, _ in runs] + [_item(kind, x, why_keep(x)) for kind, x in caches]
+
+
+@dataclass(frozen=True)
+class StorageRow:
+    folder: str  # relative to the storage
+    bytes: int
+    kept_because: str | None
+
+    @classmethod
+    def of(cls, item: Item, storage: Location) -> "StorageRow":
+        return cls(item.folder.relative_to(storage), item.bytes, item.kept_because)
+
+
+def delete(items: Iterable[Item]) -> None:
+    """In the survey's order, in which runs come first, so that none is left without its caches."""
+    for item in items:
+        (item.folder / INDEX).delete()  # Half a cache must not pass for a whole one.
+        item.folder.delete_folder()

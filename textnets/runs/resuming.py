@@ -1,0 +1,86 @@
+"""When a run or a sweep may be continued, and what may differ from its first command."""
+
+import logging
+import re
+from collections.abc import Collection
+
+from textnets.errors import UserError
+from textnets.models.settings import BUDGET_KEYS, Values
+from textnets.runs.folder import RunFolder, storable
+from textnets.runs.record import RunRecord, Status
+
+logger = logging.getLogger(__name__)
+
+# Changing these leaves what was learned so far valid.
+FREE_KEYS = ("train.checkpoint_every", "train.micro_batch_size", "train.patience", "train.min_gain")
+# The defaults of these follow the budget, or have changed between releases.
+MOVING_DEFAULTS = (
+    *("train.optimizer", "train.batch_size", "train.seq_length", "train.lr", "train.weight_decay"),
+    *("train.folds", "train.min_gain", "model.solver_bytes"),
+)
+
+
+def refusal(record: RunRecord, difference: str) -> UserError:
+    return UserError(
+        f"Cannot resume {record.name}: {difference}. "
+        "Repeat the first command, or drop --resume to start a new run."
+    )
+
+
+def recorded_defaults(record: RunRecord, values: Values, given: Collection[str]) -> Values:
+    """The values that the run began with, for those of `values` that are only defaults."""
+    kept = (key for key in MOVING_DEFAULTS if key in values and key not in given)
+    return {
+        key: record.values[key]
+        for key in kept
+        if record.values.get(key, values[key]) != values[key]
+    }
+
+
+def recorded_version(record: RunRecord | None, key: str, name: str) -> str:
+    """The version that an alias meant when the run began, since the alias may have moved."""
+    alias = re.fullmatch(r"(?:models:/)?([^/@:]+)(?:@[\w-]+|/latest)?", name)
+    before = str(record.values.get(key)) if record else ""
+    if not (alias and re.fullmatch(rf"models:/{re.escape(alias[1])}/\d+", before)):
+        return name
+    logger.info("The run goes on from %s, which is what %s meant when it began.", before, name)
+    return before
+
+
+def require_same_work(record: RunRecord, values: Values, metric: str, fingerprint: str) -> None:
+    """Budgets are left to the functions below, which know how far the work has come."""
+    before = record.values | {"train.metric": record.metric.name}
+    differences = [
+        f"{key} was {before[key]}, and is now {value}"
+        for key, value in (storable(values) | {"train.metric": metric}).items()
+        if key not in (*BUDGET_KEYS, *FREE_KEYS, "num_samples") and before.get(key, value) != value
+    ]
+    if record.corpus.fingerprint != fingerprint:
+        differences.insert(
+            0,
+            f"its data was the corpus {record.corpus.location} with fingerprint "
+            f"{record.corpus.fingerprint}, and this one has {fingerprint}",
+        )
+    if differences:
+        raise refusal(record, "; ".join(differences))
+
+
+def require_same_shape(before: RunRecord, now: RunRecord, has_checkpoint: bool) -> None:
+    """For what is known only once the data is prepared, such as a size that follows from it."""
+    for key, value in now.values.items():
+        if key.startswith("model.") and before.values.get(key, value) != value:
+            raise refusal(before, f"{key} was {before.values[key]}, and is now {value}")
+    assert before.steps and now.steps
+    if has_checkpoint and now.steps < before.steps:
+        raise refusal(before, f"its budget was {before.steps} steps, and is now only {now.steps}")
+
+
+def sweep_has_work_left(folder: RunFolder, values: Values) -> bool:
+    record, now = folder.record(), storable(values)
+    for key in BUDGET_KEYS:  # Finished trials would no longer compare with new ones.
+        if record.values[key] != now[key]:
+            raise refusal(record, f"{key} was {record.values[key]}, and is now {now[key]}")
+    before, samples = record.values["num_samples"], now["num_samples"]
+    if samples < before:
+        raise refusal(record, f"num_samples was {before}, and is now only {samples}")
+    return sum(trial.record().status != Status.RUNNING for trial in folder.trials()) < samples

@@ -1,0 +1,157 @@
+"""The workers that a user asks for, and how many of them fit on given nodes."""
+
+import logging
+import math
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+from textnets.errors import UserError
+
+if TYPE_CHECKING:
+    from textnets.models.kinds import Kind
+
+logger = logging.getLogger(__name__)
+
+Workers = int | str | tuple[int, int] | None
+GPUS_VARIABLE = "TEXTNETS_GPUS_PER_WORKER"
+_ROUNDING = 1e-6
+
+
+def _counted(count: float, noun: str) -> str:
+    return f"{count:g} {noun}" if count == 1 else f"{count:g} {noun}s"
+
+
+@dataclass(frozen=True)
+class WorkerSpec:
+    """The workers of one run."""
+
+    fewest: int
+    most: int
+    cpus: float  # for each worker
+    gpus: float
+
+    @property
+    def threads(self) -> int:
+        return max(round(self.cpus), 1)
+
+    @property
+    def device(self) -> str:
+        return "cuda" if self.gpus else "cpu"
+
+    @property
+    def resources(self) -> dict[str, float]:
+        """What Ray is asked for. It adds up a node's cards, and would put three workers of 0.6 on
+        two. So a share grows to the card divided by the number of workers that fit on it."""
+        if not self.gpus:
+            return {"CPU": self.cpus}
+        share = 10_000 // int(1 / self.gpus + _ROUNDING) / 10_000 if self.gpus < 1 else self.gpus
+        return {"CPU": self.cpus, "GPU": share}
+
+    def __str__(self) -> str:
+        each = _counted(self.gpus, "GPU") if self.gpus else _counted(self.cpus, "CPU")
+        return f"{_counted(self.fewest, 'worker')} of {each}"
+
+
+class Node(NamedTuple):
+    cpus: float
+    gpus: float
+
+
+@dataclass(frozen=True)
+class Capacity:
+    nodes: Sequence[Node]  # those that are up now
+    autoscales: bool
+
+    @property
+    def is_one_machine(self) -> bool:
+        return len(self.nodes) == 1 and not self.autoscales
+
+    @property
+    def cpus(self) -> float:
+        return sum(node.cpus for node in self.nodes)
+
+    @property
+    def gpus(self) -> float:
+        return sum(node.gpus for node in self.nodes)
+
+    def room(self, cpus: float, gpus: float) -> int:
+        """How many workers of this size fit. No worker spans nodes, and no share spans cards."""
+
+        def on_cards(cards: float) -> float:
+            if not gpus:
+                return math.inf
+            return cards // gpus if gpus >= 1 else cards * int(1 / gpus + _ROUNDING)
+
+        return sum(int(min(n.cpus / cpus + _ROUNDING, on_cards(n.gpus))) for n in self.nodes)
+
+    def shortfall(self, spec: WorkerSpec) -> str | None:
+        if (room := self.room(spec.cpus, spec.gpus)) >= spec.fewest:
+            return None
+        return (
+            f"the cluster has {_counted(self.cpus, 'CPU')} and {_counted(self.gpus, 'GPU')} on "
+            f"{_counted(len(self.nodes), 'node')}, which is room for {room}"
+        )
+
+    def spec(self, counts: tuple[int, int] | None, gpus: float | None, runs: int = 1) -> WorkerSpec:
+        """Sized so that as many as possible of `runs` such runs go side by side."""
+        gpus = float(self.gpus > 0) if gpus is None else gpus
+        fewest, most = counts or (max(self.room(1, gpus), 1) if gpus else 1,) * 2
+        cpus = 1.0
+        if self.is_one_machine and self.cpus:
+            # Workers share out the cores, and two may share one.
+            share = self.cpus / (most * max(min(runs, self.cpus // most), 1))
+            cpus = max(min(share, 1), 0.01) if gpus else share // 1 or max(share, 0.5)
+        return WorkerSpec(fewest, most, int(cpus * 100) / 100, gpus)  # rounded down, so all fit
+
+
+def parse_workers(workers: Workers) -> tuple[int, int] | None:
+    if workers is None:
+        return None
+    text = ":".join(map(str, workers)) if isinstance(workers, tuple) else str(workers)
+    match = re.fullmatch(r"([1-9]\d*)(?::(\d+))?", text)
+    if not match or int(match[1]) > int(match[2] or match[1]):
+        raise UserError(f"--workers takes a number from 1 up or a range such as 2:8, not {text}.")
+    return int(match[1]), int(match[2] or match[1])
+
+
+def number_from_environment(name: str) -> float | None:
+    text = os.environ.get(name, "").strip()
+    if text and not re.fullmatch(r"\d+\.?\d*|\.\d+", text):
+        raise UserError(f"{name} cannot be {text!r}. Set it to a number from 0 up, or unset it.")
+    return float(text) if text else None
+
+
+def wanted_gpus(given: float | None = None) -> float | None:
+    """For each worker. None means one if there are GPUs now."""
+    gpus = number_from_environment(GPUS_VARIABLE) if given is None else given
+    if gpus is not None and not (gpus == 0 or 1e-3 <= gpus <= 1 or (gpus > 1 and gpus % 1 == 0)):
+        name = GPUS_VARIABLE if given is None else "--gpus-per-worker"
+        raise UserError(f"{name} cannot be {gpus}. Give 0, a fraction, or 1.")
+    return gpus
+
+
+@dataclass(frozen=True)
+class WorkerRequest:
+    counts: tuple[int, int] | None
+    gpus: float | None
+
+    @classmethod
+    def of(cls, workers: Workers, gpus: float | None) -> "WorkerRequest":
+        return cls(parse_workers(workers), wanted_gpus(gpus))
+
+    def for_kind(self, kind: "Kind") -> "WorkerRequest":
+        if not kind.estimator:
+            return self
+        if self.counts and self.counts[1] > 1:
+            logger.warning("%s learns one batch after another, on one worker.", kind.name)
+        return WorkerRequest((1, 1), 0)
+
+    def is_one_local_worker(self, local_gpus: int) -> bool:
+        if self.gpus and (self.gpus > 1 or (self.gpus < 1 and not self.counts)):
+            return False
+        if self.counts:
+            return self.counts == (1, 1)
+        return self.gpus == 0 or local_gpus <= 1  # The default is one worker on each GPU.

@@ -1,0 +1,222 @@
+"""From a request to a run, alike for `train`, `tune`, a trial, an estimator and a thesis cell."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from textnets.config.recipes import MULTI_LABEL
+from textnets.config.spaces import Space
+from textnets.corpus.inputs import Paths
+from textnets.corpus.manifest import Corpus
+from textnets.errors import UserError
+from textnets.features.cache import INDEX
+from textnets.features.fitting.shards import Mapper
+from textnets.io.storage import Location
+from textnets.models.provenance import CorpusFacts
+from textnets.models.settings import Settings, Values
+from textnets.runs.folder import RunFolder, storable
+from textnets.runs.ownership import owning
+from textnets.runs.record import RunKind, RunRecord, Status
+from textnets.runs.resuming import (
+    recorded_defaults,
+    recorded_version,
+    refusal,
+    require_same_shape,
+    require_same_work,
+)
+from textnets.training.held_out import read_learned_texts
+from textnets.training.job import Job, Watcher
+from textnets.training.loop import is_finished
+from textnets.training.parent import inherited_settings
+from textnets.training.source_model import SourceModel
+from textnets.training.tasks import training_task
+
+if TYPE_CHECKING:
+    from textnets.probing.watching import Watch
+
+logger = logging.getLogger(__name__)
+
+OpenModel = Callable[[str], SourceModel]
+
+
+@dataclass(frozen=True)
+class RunRequest:
+    kind: RunKind
+    name: str
+    space: Space
+    corpus: Corpus
+    storage: Location
+    resume: bool = False
+    parent: str | None = None
+    watch: Sequence[str] = ()
+    watch_data: Paths | None = None
+
+
+@dataclass(frozen=True)
+class Run:
+    job: Job
+    folder: RunFolder
+    start_step: int  # of its latest whole checkpoint
+    is_finished: bool
+
+
+@dataclass
+class Workspace:
+    """A request that has been checked, with the models that it names opened once."""
+
+    request: RunRequest
+    open_model: OpenModel
+    owned: ExitStack
+    space: Space
+    earlier: RunFolder | None = None  # what is being resumed
+    parent: SourceModel | None = None
+    watch: "Watch | None" = None
+    _sources: dict[str, SourceModel] = field(default_factory=dict)
+    _watcher: Watcher | None = None
+
+    def source_of(self, settings: Settings, record: RunRecord | None = None) -> SourceModel | None:
+        if not (key := settings.source_key):
+            return None
+        if not (name := settings.flat()[key]):
+            raise UserError(
+                f"A {settings.kind.name} learns from another model. Name one, as in --set "
+                "model.source=lm or --set model.source=hf:sentence-transformers/all-MiniLM-L6-v2."
+            )
+        if (name := recorded_version(record, key, name)) not in self._sources:
+            source = self.open_model(name)
+            self._sources[name] = self._sources[source.name] = source
+        return self._sources[name]
+
+    def start_from(self, name: str) -> None:
+        self.parent = parent = self.open_model(name)
+        fixed = inherited_settings(parent, self.space.settings(), self.space.overridden)
+        self.space = self.space.with_values(fixed)
+        if (key := self.space.settings().source_key) and parent.model._source:
+            # The parent's own copy, since the name may mean another model by now.
+            self._sources[fixed[key]] = SourceModel(
+                fixed[key], parent.model._source, is_in_parent=True
+            )
+
+    def _earlier_cache(self, record: RunRecord, source: SourceModel | None) -> Location | None:
+        """A run that has begun keeps its features, since fitting them again may give others."""
+        if not record.features:
+            return None
+        if not ((cache := self.request.storage / record.features) / INDEX).is_file():
+            raise refusal(record, "its features have been removed since")
+        if source and not source.has_weights_of(SourceModel.reopen(cache)):
+            raise refusal(record, f"{source.name} has been replaced by another model since")
+        return cache
+
+    def job(self, settings: Settings, mapper: Mapper, folder: RunFolder | None = None) -> Job:
+        """Prepares the data, or takes that of the run in `folder`."""
+        record = folder.record() if folder and folder.exists else None
+        source, request = self.source_of(settings, record), self.request
+        cache = self._earlier_cache(record, source) if record else None
+        job = Job.of(settings, request.corpus, request.storage, mapper, source, self.parent, cache)
+        if self.watch and not self._watcher:  # All trials get one sample, so that they compare.
+            unseen = self.watch.without(read_learned_texts(job.learned_texts))
+            self._watcher = unseen.sized(job.plan.bytes_between_checkpoints)
+        return replace(job, watcher=self._watcher)
+
+    def _record(self, kind: RunKind, values: Values) -> RunRecord:
+        corpus = self.request.corpus
+        facts = CorpusFacts(
+            str(corpus.location), corpus.fingerprint, corpus.rows("train"), corpus.rows("test")
+        )
+        metric = self.space.settings().metric
+        return RunRecord(kind, self.request.name, Status.RUNNING, storable(values), metric, facts)
+
+    def _own_folder(self) -> RunFolder:
+        if self.earlier:
+            return self.earlier
+        folder = RunFolder.new(self.request.storage, self.request.name)
+        self.owned.enter_context(owning(folder.location, is_new=True))
+        return folder
+
+    def open_sweep(self) -> RunFolder:
+        folder = self._own_folder()
+        folder.write(self._record("sweep", self.space.flat()))
+        return folder
+
+    def open_run(
+        self, job: Job, folder: RunFolder | None = None, trial: tuple[int, Values] | None = None
+    ) -> Run:
+        """Records a new run, or reopens one. A trial or a cell brings its own folder."""
+
+        def relative(read: Location | None) -> str | None:
+            return read.relative_to(self.request.storage) if read else None
+
+        folder, inputs = folder or self._own_folder(), job.inputs
+        record = replace(
+            self._record("trial" if trial else self.request.kind, job.settings.flat()),
+            steps=job.plan.steps,
+            validation=inputs.held_out.facts,
+            watched=job.watcher.facts if job.watcher else None,
+            features=relative(inputs.cache),
+            parent=relative(inputs.parent.folder if inputs.parent else None),
+            texts=relative(job.learned_texts),
+        )
+        if trial:
+            record = replace(record, number=trial[0], drawn=storable(trial[1]))
+        if not folder.exists:
+            folder.write(record)
+            return Run(job, folder, 0, False)
+        before, history = folder.record(), folder.checkpoints.latest()[0]
+        require_same_shape(before, record, bool(history))
+        has_ended = before.status != Status.RUNNING if trial else is_finished(history, job.plan)
+        if not has_ended:
+            folder.write(replace(record, hardware=before.hardware))
+        return Run(job, folder, history[-1].step if history else 0, has_ended)
+
+
+def _watch_of(request: RunRequest, settings: Settings) -> "Watch | None":
+    """A metric that is about a concept has it watched."""
+    needed = settings.watched_concept
+    if not (wanted := list(request.watch) or ([needed] if needed else [])):
+        if request.watch_data:
+            raise UserError("--watch-data needs a concept. Add one, such as --watch sentiment.")
+        return None
+    if not settings.kind.probeable:
+        raise UserError(f"A {settings.kind.name} has no units to watch. Drop --watch.")
+    from textnets.probing.watching import Watch
+
+    watch = Watch.of(wanted, request.corpus, request.watch_data)
+    if needed and needed not in watch.concepts:
+        raise UserError(f"train.metric is about {needed}. Add --watch {needed}.")
+    return watch
+
+
+def _settle(workspace: Workspace, record: RunRecord | None) -> None:
+    """Fills in the settings that follow from the parent, the earlier run and the source."""
+    request = workspace.request
+    if parent := request.parent or workspace.space.settings().train.parent:
+        workspace.start_from(recorded_version(record, "train.parent", parent))
+    space = workspace.space
+    if record:
+        space = space.with_values(recorded_defaults(record, space.flat(), space.written))
+    settings = space.settings()
+    source = workspace.source_of(settings, record)
+    training_task(settings).check(settings, request.corpus, source)
+    if source and settings.source_key and settings.source_key not in space.searched:
+        space = space.with_values({settings.source_key: source.name})
+    workspace.space, workspace.watch = space, _watch_of(request, settings)
+    if record:
+        # A model's setting that is unset follows from the data, and is compared once that is read.
+        values = {k: x for k, x in space.flat().items() if x is not None or "model." not in k}
+        require_same_work(record, values, settings.metric.name, request.corpus.fingerprint)
+
+
+@contextmanager
+def resolve_request(request: RunRequest, open_model: OpenModel) -> Iterator[Workspace]:
+    """Refuses what it can before any long work. Until the block ends, the run is this command's."""
+    with ExitStack() as owned:
+        space = request.space.with_values({MULTI_LABEL: request.corpus.multi_label})
+        workspace = Workspace(request, open_model, owned, space)
+        if request.resume:
+            workspace.earlier = RunFolder.latest(request.storage, request.name, request.kind)
+        if workspace.earlier:
+            owned.enter_context(owning(workspace.earlier.location))
+        _settle(workspace, workspace.earlier.record() if workspace.earlier else None)
+        yield workspace

@@ -1,0 +1,231 @@
+"""Predictions and embeddings for each row of the user's files."""
+
+import itertools
+import logging
+import re
+from collections.abc import Callable, Container, Generator, Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from textnets.bundle import Model, classifier_of, probeable_of
+from textnets.cluster.inference import Inference
+from textnets.cluster.routing import SMALL_INPUT_BYTES
+from textnets.corpus.framing import clean
+from textnets.corpus.inputs import listed_inputs, plan_reading, require_apart, size_up_to
+from textnets.errors import UserError
+from textnets.io.progress import progress_count
+from textnets.io.readers.examples import BLANK, Reading
+from textnets.io.readers.json_records import Malformed
+from textnets.io.readers.options import ReadOptions
+from textnets.io.readers.parquet import Times, parquet_schema
+from textnets.io.readers.records import Raw, fields_of, remains_of
+from textnets.io.readers.tally import Tally
+from textnets.io.storage import Location, PathLike, claim_file
+from textnets.io.writers import ColumnTypes, OutputRows, write_rows, writer_for
+from textnets.models.probeable import choose_site
+from textnets.records import optional
+from textnets.registry.opening import open_model
+
+logger = logging.getLogger(__name__)
+
+Compute = Callable[[Model, list[str]], OutputRows]
+_ADDED = re.compile(r"(prediction|score)(_\d+)?|embedding|past_context|(textnets_)*error")
+ERROR = "error"
+PAST_CONTEXT = "past_context"  # and so read in windows
+Chunk = tuple[None, Reading, list[Raw]]
+
+
+def _predictions(options: "Answering", model: Model, texts: list[str]) -> OutputRows:
+    """A blank text gets no label, since the model would give one with confidence."""
+    rows = model.predict(texts, options.top_k, min_score=options.min_score, explain=options.explain)
+    return [
+        row if text.strip() else dict.fromkeys(row) | {ERROR: BLANK}
+        for row, text in zip(rows, texts, strict=True)
+    ]
+
+
+def _embeddings(site: str, model: Model, texts: list[str]) -> OutputRows:
+    rows: OutputRows = [{"embedding": units} for units in model.embed(texts, site=site)]
+    if (units := probeable_of(model)).has_context_limit:
+        too_long = units.texts_past_context
+        for row, text in zip(rows, texts, strict=True):
+            row[PAST_CONTEXT] = too_long([clean(text)]) > 0
+    return rows
+
+
+def _free_name(name: str, prefix: str, taken: Container[str]) -> str:
+    return _free_name(prefix + name, prefix, taken) if name in taken else name
+
+
+def _annotate(
+    compute: Compute, model: Model, chunk: Chunk
+) -> tuple[OutputRows, str, list[tuple[int, str]]]:
+    """A row that cannot be read keeps its place and its cells, with the reason as its `error`."""
+    _, reading, records = chunk
+    rows, texts, added = [], {}, {}
+    for at, (_, content) in enumerate(records):
+        fields = fields_of(reading.layout, content)
+        text = fields if isinstance(fields, Malformed) else reading.text_of(fields)
+        rows.append(
+            remains_of(reading.layout, content) if isinstance(fields, Malformed) else fields
+        )
+        if isinstance(text, Malformed):
+            added[at] = {ERROR: str(text)}
+        else:
+            texts[at] = text
+    *computed, example = compute(model, [*texts.values(), "any text"])
+    added |= dict(zip(texts, computed, strict=True))
+    given = {*reading.layout.names, *(name for row in rows for name in row)}
+    renamed = {name: _free_name(name, "input_", {*given, name}) for name in given & {*example}}
+    flagged = []
+    for at, (line, _) in enumerate(records):
+        if reason := added[at].pop(ERROR, None):
+            flagged.append((line, reason))
+            added[at][_free_name(ERROR, "textnets_", given)] = f"line {line}: {reason}"
+        rows[at] = {renamed.get(name, name): x for name, x in rows[at].items()} | added[at]
+    return rows, reading.name, flagged
+
+
+def _annotator(compute: Compute, model: Model) -> Callable[[Chunk], Any]:
+    return partial(_annotate, compute, model)
+
+
+def _annotated(
+    model: Model, compute: Compute, readings: Sequence[Reading], max_malformed: float
+) -> Generator[OutputRows, None, None]:
+    if not readings:
+        return
+    small, tally = size_up_to(readings, SMALL_INPUT_BYTES) <= SMALL_INPUT_BYTES, Tally()
+    parts = Inference(model, partial(_annotator, compute), small).over_chunks(readings)
+    with progress_count("Reading") as update:
+        for rows, file, flagged in parts:
+            tally.keep(file, None, len(rows) - len(flagged))
+            for line, reason in flagged:
+                tally.skip(file, line, reason)
+            update(tally.read.total())
+            yield rows
+    tally.check_malformed(max_malformed)
+    if blank := tally.skipped[BLANK]:
+        logger.warning("%d row(s) have a blank text, and get an error in place of a label.", blank)
+
+
+def _claim(out: PathLike, overwrite: bool, readings: Sequence[Reading]) -> Location:
+    location = Location.of(out)
+    writer_for(location)
+    require_apart(readings, location.is_same_as)
+    claim_file(location, overwrite)
+    return location
+
+
+def _input_types(readings: Sequence[Reading]) -> ColumnTypes:
+    """Of the columns as they come out, if all inputs are Parquet files of one schema."""
+    sources = [reading.layout.source for reading in readings if reading.layout.format == "parquet"]
+    schemas = list(map(parquet_schema, sources))
+    if not schemas or len(schemas) < len(readings) or any(s != schemas[0] for s in schemas):
+        return {}
+    return {
+        _free_name(f.name, "input_", schemas[0].names)
+        if _ADDED.fullmatch(f.name)
+        else f.name: f.type
+        for f in schemas[0]
+    }
+
+
+def _readings(inputs: Any, options: ReadOptions) -> list[Reading]:
+    if inputs is None or (isinstance(inputs, list | tuple) and not inputs):
+        return []
+    return plan_reading(listed_inputs(inputs), options, text_only=True)
+
+
+@dataclass(frozen=True)
+class Answering:
+    top_k: int
+    min_score: float
+    explain: bool
+
+
+@dataclass(frozen=True)
+class Annotated:
+    """The rows are in the file `out`, or else in `predictions` or `embeddings`."""
+
+    model: str
+    site: str | None = optional()
+    rows: int = 0
+    out: str | None = optional()
+    predictions: OutputRows | None = optional()
+    embeddings: OutputRows | None = optional()
+    texts_past_context: int | None = optional()
+
+
+def _gather(
+    target: Location | None, batches: Iterable[OutputRows], readings: Sequence[Reading]
+) -> tuple[int, OutputRows | None]:
+    """Returns the number of rows, and the rows themselves unless they went to `target`."""
+    if target:
+        return write_rows(target, batches, _ADDED.fullmatch, _input_types(readings)), None
+    rows = [
+        {name: x.for_python() if isinstance(x, Times) else x for name, x in row.items()}
+        for row in itertools.chain.from_iterable(batches)
+    ]
+    return len(rows), rows
+
+
+def predict(
+    model: PathLike | Model,
+    inputs: Any,
+    texts: list[str],
+    out: PathLike | None,
+    overwrite: bool,
+    answering: Answering,
+    options: ReadOptions,
+) -> Annotated:
+    opened = open_model(model)
+    classifier_of(opened.model)
+    readings = _readings(inputs, options)
+    target = _claim(out, overwrite, readings) if out else None
+    if not readings and not texts:
+        raise UserError('There is nothing to predict. Give a file, or --text "one text".')
+    compute = partial(_predictions, answering)
+    typed = [{"text": t} | row for t, row in zip(texts, compute(opened.model, texts), strict=True)]
+    with closing(_annotated(opened.model, compute, readings, options.max_malformed)) as read:
+        count, rows = _gather(target, itertools.chain(read, [typed]), readings)
+    return Annotated(opened.name, rows=count, out=str(target) if target else None, predictions=rows)
+
+
+def embed(
+    model: PathLike | Model,
+    inputs: Any,
+    texts: list[str],
+    out: PathLike | None,
+    overwrite: bool,
+    site: str | None,
+    options: ReadOptions,
+) -> Annotated:
+    opened = open_model(model)
+    units = probeable_of(opened.model)
+    site, too_long = choose_site(units, site, per_position=False), 0
+    readings = _readings(inputs, options)
+    if texts:
+        readings += _readings({"text": texts}, ReadOptions())
+    target = _claim(out, overwrite, readings) if out else None
+    if not readings:
+        raise UserError("There is nothing to embed. Give a file, a table or texts.")
+
+    def counting(rows: OutputRows) -> OutputRows:
+        nonlocal too_long
+        too_long += sum(row.get(PAST_CONTEXT) is True for row in rows)
+        return rows
+
+    compute = partial(_embeddings, site)
+    with closing(_annotated(opened.model, compute, readings, options.max_malformed)) as read:
+        count, rows = _gather(target, map(counting, read), readings)
+    return Annotated(
+        opened.name,
+        site,
+        count,
+        out=str(target) if target else None,
+        embeddings=rows,
+        texts_past_context=too_long if units.has_context_limit else None,
+    )

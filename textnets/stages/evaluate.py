@@ -1,0 +1,175 @@
+"""Scoring one model on labelled text, or two and their difference."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from textnets.bundle import Model, learned_texts
+from textnets.cluster.corpus_writing import make_corpus
+from textnets.cluster.inference import Inference
+from textnets.cluster.routing import SMALL_INPUT_BYTES
+from textnets.corpus.inputs import as_paths, listed_inputs, plan_reading
+from textnets.corpus.learned import LearnedTexts, check_left_out, warn_of_unknown_texts
+from textnets.corpus.manifest import Corpus
+from textnets.corpus.preparing import Preparation
+from textnets.corpus.shards import SPLITS, Shard, holds_shards
+from textnets.corpus.splitting import TEST
+from textnets.errors import UserError, suggest
+from textnets.evaluation.outcomes import outcomes_of
+from textnets.evaluation.pages import evaluation_page
+from textnets.evaluation.pictures import confusion_picture
+from textnets.evaluation.results import Evaluation
+from textnets.evaluation.scores import (
+    classifier_scores,
+    compare_classifiers,
+    compare_language_models,
+    language_model_scores,
+)
+from textnets.io.cache_folders import new_cache_folder
+from textnets.io.progress import progress_bar
+from textnets.io.readers.in_memory import is_table
+from textnets.io.readers.options import ReadOptions
+from textnets.io.storage import Location, PathLike, claim_folder, storage_root, write_together
+from textnets.records import to_json
+from textnets.registry.opening import NamedModel, open_model
+
+SCORES, PAGE, PICTURE = "evaluation.json", "evaluation.html", "confusion.png"
+PARTS = 4  # of each shard, so that a corpus of one shard still keeps several workers busy
+
+
+@contextmanager
+def _as_corpus(
+    data: Any, options: ReadOptions, labelled: bool
+) -> Iterator[tuple[Corpus, str, bool]]:
+    """Also its name, and whether it was one already. Files become one for the time being."""
+    paths = [] if is_table(data) else list(map(Location.of, as_paths(data)))
+    if len(paths) == 1 and holds_shards(paths[0]):
+        yield Corpus.open(paths[0]), str(paths[0]), True
+        return
+    readings = plan_reading(listed_inputs(data), options, text_only=not labelled)
+    scratch = new_cache_folder(storage_root(None) / "scratch")
+    job = Preparation(scratch, 0, 0, False, options.max_malformed, options.multi_label)
+    try:
+        corpus = make_corpus([(TEST, reading) for reading in readings], job)
+        yield corpus, ", ".join(map(str, paths)) or "a table", False
+    finally:
+        scratch.delete_folder()
+
+
+def _scorer(corpus: Corpus, as_sets: bool, model: Model) -> Callable[[tuple[Shard, int]], Any]:
+    return lambda item: outcomes_of(model, corpus.shard_records(item[0])[item[1] :: PARTS], as_sets)
+
+
+def _outcomes(opened: NamedModel, corpus: Corpus, shards: list[Shard], as_sets: bool) -> list[Any]:
+    items = [(shard, part) for shard in shards for part in range(min(PARTS, shard.rows))]
+    small = sum(shard.bytes for shard in shards) <= SMALL_INPUT_BYTES
+    inference, rows = Inference(opened.model, partial(_scorer, corpus, as_sets), small), []
+    with progress_bar(f"Evaluating {opened.name}", len(items)) as update:
+        for done, part in enumerate(inference.over_items(items, [corpus.location]), 1):
+            rows += part
+            update(done, f"{len(rows):,} rows")
+    return rows
+
+
+def _files(result: Evaluation) -> dict[str, bytes]:
+    shown = to_json(result)
+    files = {PICTURE: confusion_picture(**shown["confusion"])} if "confusion" in shown else {}
+    return files | {PAGE: evaluation_page(shown), SCORES: json.dumps(shown, indent=1).encode()}
+
+
+def _log(opened: NamedModel, corpus: Corpus, result: Evaluation, files: dict[str, bytes]) -> None:
+    from textnets.registry.tracking import log_results
+
+    assert opened.registered
+    (store, version), trained_on = opened.registered, opened.model._provenance.corpus
+    is_own = trained_on and trained_on.fingerprint == corpus.fingerprint
+    prefix = result.split if is_own else f"{result.split}_{corpus.fingerprint}"
+    metrics = {f"{prefix}_{k}": x for k, x in vars(result.scores).items() if isinstance(x, float)}
+    with store.explaining_failure():
+        folder = f"evaluation/version-{version.version}/{prefix}"
+        log_results(store, str(version.run_id), folder, files, metrics)
+
+
+def _opened(references: Sequence[PathLike | Model]) -> list[NamedModel]:
+    models = list(map(open_model, references))
+    if len(models) not in (1, 2):
+        raise UserError(f"evaluate takes one model, or two to compare, and not {len(models)}.")
+    if len({bool(opened.model.labels) for opened in models}) > 1:
+        raise UserError("Only one of these is a classifier. Compare two, or two language models.")
+    return models
+
+
+def _unseen(outcomes: list[list[Any]], learned: LearnedTexts) -> list[list[Any]]:
+    """Each model's outcomes on the same rows: those that no model has learned from."""
+    is_learned = learned.contains(np.array([row.key for row in outcomes[0]], np.int64))
+    remedy = "Give --data other texts, or pass --split train to score what it has learned"
+    check_left_out(int(is_learned.sum()), len(is_learned), "rows", remedy)
+    warn_of_unknown_texts(learned)
+    return [list(compress(rows, ~is_learned)) for rows in outcomes]
+
+
+def evaluate(
+    references: Sequence[PathLike | Model],
+    data: Any,
+    split: str,
+    options: ReadOptions,
+    out: Location | None = None,
+    overwrite: bool = False,
+) -> Evaluation:
+    if split not in (*SPLITS, "all"):
+        raise UserError(f"There is no split {split}. {suggest(split, [*SPLITS, 'all'])}")
+    if out:
+        claim_folder(out, [SCORES, PAGE, PICTURE], overwrite)
+    models = _opened(references)
+    as_sets, labelled = any(m.model.multi_label for m in models), bool(models[0].model.labels)
+    options = replace(options, multi_label=as_sets or options.multi_label)
+    with _as_corpus(data, options, labelled) as (corpus, name, is_prepared):
+        splits = (split,) if is_prepared and split != "all" else SPLITS
+        shards = [shard for part in splits for shard in corpus.shards(part)]
+        if not shards:
+            raise UserError(f"{name} has no {split} rows. Choose another --split, or all.")
+        if labelled and not any(map(corpus.labels, splits)):
+            raise UserError(f"{name} has no labels. Read or prepare it with --label-column.")
+        as_sets |= labelled and corpus.multi_label
+        outcomes = [_outcomes(opened, corpus, shards, as_sets) for opened in models]
+    learned = LearnedTexts()
+    if split != "train":
+        learned = LearnedTexts.union(learned_texts(own.model, own.name) for own in models)
+    read, outcomes = len(outcomes[0]), _unseen(outcomes, learned)
+    each = [
+        Evaluation(
+            model=opened.name,
+            corpus=name,
+            split=split,
+            left_out=read - len(rows),
+            unknown_texts_of=learned.unknown,
+            scores=classifier_scores(rows, opened.model.labels, as_sets)
+            if labelled
+            else language_model_scores(rows),
+        )
+        for opened, rows in zip(models, outcomes, strict=True)
+    ]
+    result = each[0]
+    if len(models) == 2:
+        first, second = outcomes
+        comparison = (
+            compare_classifiers(first, second, as_sets)
+            if labelled
+            else compare_language_models(first, second)
+        )
+        result = replace(result, second=each[1], comparison=comparison)
+    files = _files(result) if out or any(opened.registered for opened in models) else {}
+    if out:
+        write_together(out, files)
+        if PICTURE not in files:  # It would be that of the evaluation which this one replaced.
+            (out / PICTURE).delete()
+    for opened, own in zip(models, each, strict=True):
+        if opened.registered:
+            _log(opened, corpus, own, files if own is result else _files(own))
+    return replace(result, page=str(out / PAGE) if out else None)

@@ -1,0 +1,129 @@
+"""Preparing a corpus."""
+
+import logging
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from textnets.cluster.corpus_writing import make_corpus
+from textnets.corpus.inputs import listed_inputs, plan_reading, published_split, require_apart
+from textnets.corpus.manifest import Corpus, claim, is_part_of
+from textnets.corpus.preparing import Preparation
+from textnets.corpus.shards import SPLITS
+from textnets.corpus.splitting import BY_HASH, TEST, VALIDATION
+from textnets.errors import UserError, listing
+from textnets.io.readers.options import ReadOptions
+from textnets.io.storage import Location
+
+logger = logging.getLogger(__name__)
+
+TEST_FRACTION = 0.4
+MOST_NAMED = 20
+Inputs = Any  # a path, several, or a table in memory
+
+
+@dataclass(frozen=True)
+class Splitting:
+    test_fraction: float | None = None
+    seed: int = 0
+    validation: Inputs = None
+    test: Inputs = None
+    drop_repeats: bool = False
+
+
+def _as_trained_on(corpus: Corpus) -> Corpus:
+    return corpus.pooled() if corpus.has_few_labels else corpus
+
+
+@dataclass(frozen=True)
+class CorpusSummary:
+    corpus: str
+    fingerprint: str
+    rows: int
+    skipped: dict[str, int]
+    repeats: int
+    labels: dict[str, int]
+    multi_label: bool
+    splits: dict[str, int]
+    suits: list[str]  # the recipes that can train on it
+
+    @classmethod
+    def of(cls, corpus: Corpus) -> "CorpusSummary":
+        manifest = corpus.manifest
+        trains = {
+            "token-densenet": not _as_trained_on(corpus).why_no_classifier(),
+            "char-lstm": corpus.rows("train") and corpus.rows("validation"),
+        }
+        return cls(
+            str(corpus.location),
+            manifest.fingerprint,
+            manifest.rows,
+            manifest.skipped,
+            manifest.repeats,
+            manifest.labels,
+            corpus.multi_label,
+            {split: corpus.rows(split) for split in SPLITS},
+            [recipe for recipe, does in trains.items() if does],
+        )
+
+
+def _warn(corpus: Corpus) -> None:
+    if overlap := corpus.manifest.overlap:
+        logger.warning(
+            "%d rows repeat a text from another split. --drop-repeats removes them.", overlap
+        )
+    seen = _as_trained_on(corpus).labels("train")
+    if unseen := [label for label in corpus.manifest.labels if label not in seen]:
+        logger.warning(
+            "Training will see no text of %d class(es), so no model can predict them: %s. "
+            "Add texts of these, or lower --test-fraction.",
+            *(len(unseen), listing(unseen, MOST_NAMED)),
+        )
+
+
+def prepare(
+    inputs: Inputs,
+    folder: Location,
+    options: ReadOptions,
+    splitting: Splitting,
+    overwrite: bool,
+) -> Corpus:
+    test_fraction = splitting.test_fraction
+    if test_fraction is not None and not 0 <= test_fraction < 1:
+        raise UserError(
+            f"--test-fraction cannot be {test_fraction}. Give a share from 0 to below 1."
+        )
+    held_out = [
+        (split, reading)
+        for split, given in ((VALIDATION, splitting.validation), (TEST, splitting.test))
+        if given is not None and not (isinstance(given, str) and not given)
+        for reading in plan_reading(listed_inputs(given, f"The {SPLITS[split]} table"), options)
+    ]
+    if test_fraction and TEST in dict(held_out):
+        raise UserError(
+            "--test supplies the whole test split. Drop --test-fraction, or drop --test."
+        )
+    # A published split's file may also lie in the folder that is given as the input.
+    claimed = {reading.name for _, reading in held_out}
+    readings = [r for r in plan_reading(listed_inputs(inputs), options) if r.name not in claimed]
+    is_free = options.multi_label and test_fraction is None and TEST not in dict(held_out)
+    if is_free and len(readings) == 1 and (parts := published_split(readings[0])):
+        logger.info("Keeping the published split. --test-fraction makes a new one.")
+        readings, held_out = [parts[0]], [*held_out, (TEST, parts[1])]
+    require_apart([*readings, *(reading for _, reading in held_out)], partial(is_part_of, folder))
+    claim(folder, overwrite)
+
+    splits = dict(held_out)
+    fraction = (0 if TEST in splits else TEST_FRACTION) if test_fraction is None else test_fraction
+    job = Preparation(
+        folder,
+        fraction,
+        splitting.seed,
+        splitting.drop_repeats,
+        options.max_malformed,
+        multi_label=options.multi_label,
+        published_validation=VALIDATION in splits,
+    )
+    corpus = make_corpus([(BY_HASH, reading) for reading in readings] + held_out, job)
+    _warn(corpus)
+    return corpus

@@ -1,0 +1,266 @@
+"""Probing a model, writing the report, and keeping the findings in the registry."""
+
+import json
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, cast
+
+from textnets import __version__
+from textnets.bundle import Model, learned_texts, probeable_of, remember_texts, task_of, wrong_kind
+from textnets.cluster.inference import Inference, Work
+from textnets.cluster.routing import SMALL_CORPUS_BYTES, cluster_is_named
+from textnets.corpus.learned import LearnedTexts
+from textnets.corpus.manifest import Corpus
+from textnets.corpus.shards import holds_shards
+from textnets.errors import UserError
+from textnets.io.progress import progress_bar
+from textnets.io.readers.options import ReadOptions
+from textnets.io.storage import Location, PathLike, claim_folder, write_together
+from textnets.models.classifiers.unit_classifier import UnitClassifier, UnitClassifierSettings
+from textnets.models.probeable import choose_site
+from textnets.models.provenance import StoredFinding
+from textnets.models.settings import Settings
+from textnets.models.tasks import NEXT_BYTE
+from textnets.probing.activations import Extractor, texts_for
+from textnets.probing.atlas import MOST_VALUES, AtlasBuilder, AtlasSummary
+from textnets.probing.classifier import classifiable, fit_head
+from textnets.probing.concepts import Concept, sampler_for
+from textnets.probing.documents import (
+    Document,
+    Sampler,
+    from_corpus,
+    from_files,
+    scoring_only_unseen,
+)
+from textnets.probing.peaks import Peaks, read_peaks
+from textnets.probing.report import atlas_page, report_page
+from textnets.probing.results import Finding, ProbeProvenance
+from textnets.probing.study import Exhibit, Study
+from textnets.records import optional, to_json
+from textnets.registry.opening import NamedModel, open_model
+from textnets.runs.record import RunResult
+
+logger = logging.getLogger(__name__)
+
+FINDINGS, REPORT, ATLAS = "probe.json", "report.html", "atlas.json"
+FEW_TARGETS = 3  # are searched before actors would have started
+ATLAS_BATCH = 512
+Files = dict[str, bytes]
+
+
+@dataclass(frozen=True)
+class ProbeRequest:
+    model: PathLike
+    data: Sequence[PathLike]
+    out: Location
+    concepts: Sequence[Concept] = ()
+    site: str | None = None
+    max_documents: int = 10_000
+    seed: int = 0
+    register: str | None = None
+    overwrite: bool = False
+    options: ReadOptions = field(default_factory=ReadOptions)
+
+    @property
+    def data_name(self) -> str:
+        return ", ".join(str(Location.of(path)) for path in self.data)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProbeResult:
+    concepts: list[Finding] | None = optional()
+    atlas: AtlasSummary | None = optional()
+    provenance: ProbeProvenance
+    registered: RunResult | None = optional()
+    report: str | None = optional()
+
+
+def _provenance(
+    opened: NamedModel, request: ProbeRequest, site: str, documents: Sequence[Document]
+) -> ProbeProvenance:
+    facts, model = opened.model._provenance, probeable_of(opened.model)
+    if too_long := model.texts_past_context(texts_for(model, documents)):
+        logger.info("%d texts are past the model's context, and are read in windows.", too_long)
+    corpus = facts.corpus
+    return ProbeProvenance(
+        model=opened.name,
+        revision=facts.revision,
+        kind=opened.model.kind,
+        source=facts.source.model if facts.source else None,
+        units=model.sites[site].width,
+        bytes_seen=facts.bytes_seen,
+        validation_bits_per_byte=facts.metrics.get("val_bits_per_byte"),
+        validation_accuracy=facts.metrics.get("val_accuracy"),
+        trained_on=f"{corpus.location} ({corpus.fingerprint})" if corpus else None,
+        probed_on=request.data_name,
+        documents=len(documents),
+        left_out=0,
+        unknown_texts_of=(),
+        texts_past_context=too_long,
+        seed=request.seed,
+        textnets=__version__,
+    )
+
+
+@contextmanager
+def _ray_unless_small(documents: Sequence[Document]) -> Iterator[bool]:
+    if sum(len(d.text) for d in documents) <= SMALL_CORPUS_BYTES and not cluster_is_named():
+        yield True
+        return
+    from textnets.cluster.connection import connect
+
+    with connect():
+        yield False
+
+
+def _read(model: Model, work: Work, batches: Sequence[Any], small: bool) -> list[Any]:
+    parts = []
+    with progress_bar("Reading activations", len(batches)) as update:
+        for part in Inference(model, work, small).over_items(batches):
+            parts.append(part)
+            update(len(parts), f"{len(parts)} of {len(batches)} batches")
+    return parts
+
+
+def _extractor(sites: list[str], model: Model) -> Extractor:
+    return Extractor(probeable_of(model), sites)
+
+
+def _peak_reader(site: str, model: Model) -> Callable[[Sequence[Document]], Peaks]:
+    return partial(read_peaks, probeable_of(model), site)
+
+
+def _searcher(study: Study, _device: str) -> Callable[[int], Any]:
+    return lambda number: study.finding(study.targets[number])
+
+
+def _findings(study: Study, small: bool) -> Iterator[tuple[Finding, Exhibit]]:
+    count = len(study.targets)
+    if small or count <= FEW_TARGETS:
+        return map(study.finding, study.targets)
+    from textnets.cluster.mapping import map_on_ray
+
+    return map_on_ray(partial(_searcher, study), range(count), count // 2)
+
+
+def _search(model: Model, study: Study) -> list[tuple[Finding, Exhibit]]:
+    found = []
+    with _ray_unless_small(study.documents) as small:
+        study.receive(_read(model, partial(_extractor, study.sites), study.batches(), small))
+        with progress_bar("Searching for units", len(study.targets)) as update:
+            for finding, exhibit in _findings(study, small):
+                found.append((finding, exhibit))
+                update(len(found), finding.name)
+    return found
+
+
+def _map(
+    opened: NamedModel, request: ProbeRequest, documents: list[Document]
+) -> tuple[ProbeResult, Files]:
+    model = probeable_of(opened.model)
+    site = choose_site(model, request.site)
+    documents = documents[: max(MOST_VALUES // model.sites[site].width, 2)]
+    batches = [documents[at : at + ATLAS_BATCH] for at in range(0, len(documents), ATLAS_BATCH)]
+    with _ray_unless_small(documents) as small:
+        peaks = Peaks.join(_read(opened.model, partial(_peak_reader, site), batches, small))
+    provenance = _provenance(opened, request, site, documents)
+    atlas = AtlasBuilder(model, site, documents, peaks).build()
+    whole = to_json(atlas) | {"provenance": to_json(provenance)}
+    compact = json.dumps(whole, ensure_ascii=False, separators=(",", ":"))
+    # A label or a path may hold a lone surrogate, which becomes JSON's escape for it.
+    files = {REPORT: atlas_page(whole), ATLAS: compact.encode(errors="backslashreplace")}
+    return ProbeResult(atlas=atlas.summary(), provenance=provenance), files
+
+
+def _check_registrable(model: Model, study: Study, name: str) -> None:
+    from textnets.registry.store import Store, check_name
+
+    check_name(name)
+    if task_of(model) is not NEXT_BYTE:
+        remedy = "Train one with `textnets train char-lstm`."
+        raise wrong_kind("a language model of ours", model, remedy)
+    classifiable(study)
+    Store.open().require_usable_for(name)
+
+
+def _register_classifier(
+    reader: Model, learned: LearnedTexts, study: Study, data: str, name: str
+) -> RunResult:
+    from textnets.registry.publishing import register_alone
+    from textnets.registry.store import Store
+
+    head, read = fit_head(study, data), reader._settings
+    own = UnitClassifierSettings(dict(vars(read.model)), head.site)
+    settings = Settings(own, replace(read.train, metric=None))
+    network = cast(UnitClassifier, settings.build(None, len(head.labels)))
+    network.reader.load_state_dict(reader._network.state_dict())
+    network.fit_to(head.weights, head.validation, head.log_odds)
+    classifier = Model(settings, network, None, head.labels, head.provenance)
+    remember_texts(classifier, LearnedTexts.of([learned.keys, head.training_keys], learned.unknown))
+    return register_alone(Store.open(), name, classifier, "probe", lambda: head.validation_rows)
+
+
+def _stored(finding: Finding) -> StoredFinding:
+    held = finding.controls.steering.values if finding.controls.steering else []
+    clamps = dict(zip(finding.classes, held, strict=False))
+    return StoredFinding(finding.name, finding.verdict, finding.units, clamps, finding.feature)
+
+
+def _publish(opened: NamedModel, result: ProbeResult, files: Files, folder: Location) -> None:
+    files[FINDINGS] = json.dumps(to_json(result), indent=1).encode()
+    write_together(folder, files)
+    if ATLAS not in files:  # It would be that of the report which this one replaced.
+        (folder / ATLAS).delete()
+    if not opened.registered:
+        return
+    from textnets.registry.tracking import log_results
+    from textnets.registry.versions import tag_findings
+
+    store, version = opened.registered
+    remedy = "The report is written. Probe again to keep the findings in the registry."
+    with store.explaining_failure(remedy):
+        path = f"probe/version-{version.version}/{folder.name}"
+        log_results(store, str(version.run_id), path, files, {})
+        tag_findings(store, version, map(_stored, result.concepts or ()))
+
+
+def sample_documents(
+    data: Sequence[PathLike], options: ReadOptions, limit: int, sampler: Sampler
+) -> list[Document]:
+    if len(data) == 1 and holds_shards(Location.of(data[0])):
+        documents = from_corpus(Corpus.open(data[0]), limit, sampler)
+    else:
+        documents = from_files(data, options, limit, sampler)
+    if len(documents) < 2:
+        raise UserError("The data has fewer than two distinct texts. Give --data more.")
+    return documents
+
+
+def probe(request: ProbeRequest) -> ProbeResult:
+    claim_folder(request.out, [FINDINGS, REPORT], request.overwrite)
+    sampler, report = sampler_for(request.concepts, request.seed), str(request.out / REPORT)
+    documents = sample_documents(request.data, request.options, request.max_documents, sampler)
+    opened = open_model(request.model)
+    model, learned, left_out = probeable_of(opened.model), LearnedTexts(), 0
+    if request.concepts:
+        learned = learned_texts(opened.model, opened.name)
+        documents, left_out = scoring_only_unseen(documents, learned, sampler)
+    study = Study(model, documents, request.concepts, request.seed, request.site)
+    if request.register:
+        _check_registrable(opened.model, study, request.register)
+    if request.concepts:
+        found = _search(opened.model, study)
+        provenance = _provenance(opened, request, found[0][0].feature, documents)
+        provenance = replace(provenance, left_out=left_out, unknown_texts_of=learned.unknown)
+        result = ProbeResult(concepts=[finding for finding, _ in found], provenance=provenance)
+        files = {REPORT: report_page(found, provenance, model.sites)}
+    else:
+        result, files = _map(opened, request, documents)
+    _publish(opened, result, files, request.out)
+    if name := request.register:
+        registered = _register_classifier(opened.model, learned, study, request.data_name, name)
+        result = replace(result, registered=registered)
+    return replace(result, report=report)

@@ -1,0 +1,103 @@
+"""Training one model or sweeping a space, and registering the best checkpoint."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import replace
+
+from textnets.cluster.launch import launch, on_ray
+from textnets.io.progress import progress_bar
+from textnets.models.settings import WATCHED_METRICS
+from textnets.registry.finishing import finish
+from textnets.registry.opening import open_source
+from textnets.registry.store import Store, check_name
+from textnets.registry.tracking import Tracker
+from textnets.registry.versions import model_names
+from textnets.runs.record import RunResult
+from textnets.runs.resuming import sweep_has_work_left
+from textnets.runs.workers import WorkerRequest
+from textnets.runs.workspace import Run, RunRequest, Workspace, resolve_request
+from textnets.training.loop import Report
+from textnets.training.plan import Plan
+
+logger = logging.getLogger(__name__)
+
+
+@contextmanager
+def _resolved(request: RunRequest) -> Iterator[tuple[Workspace, Store]]:
+    check_name(name := request.name)
+    with resolve_request(request, open_source) as workspace:
+        store = Store.open()
+        store.require_usable_for(name)
+        if request.resume and not workspace.earlier:
+            logger.info("There is nothing to resume for %s, so it starts from the beginning.", name)
+            if name in model_names(store):
+                logger.info("To go on from the registered %s instead, pass --from %s.", name, name)
+        yield workspace, store
+
+
+def _progress_note(plan: Plan, metrics: Mapping[str, float]) -> str:
+    rate = metrics["steps_per_second"] * plan.units_per_step
+    note = f"loss {metrics['loss']:.3f}  {rate:,.0f} {plan.task.unit}/s"
+    shown = [key for key in metrics if key == plan.metric.name or key.endswith(WATCHED_METRICS)]
+    return "  ".join([note, *(f"{key} {metrics[key]:.4f}" for key in shown)])
+
+
+def _follow(run: Run, reports: Iterator[Report], tracker: Tracker, name: str) -> None:
+    plan, latest = run.job.plan, dict[str, float]()
+    with progress_bar(f"Training {name}", plan.steps, bool(plan.settings.patience)) as update:
+        for report in reports:
+            tracker.log([report])
+            latest |= report.metrics
+            if report.hardware:
+                report.hardware.announce(name)
+            if report.step > run.start_step:
+                note = _progress_note(plan, latest) if latest else ""
+                update(report.step, f"step {report.step}  {note}")
+
+
+def train(request: RunRequest, workers: WorkerRequest) -> RunResult:
+    with _resolved(request) as (workspace, store):
+        settings = workspace.space.settings()
+        with launch(request, workers.for_kind(settings.kind), store) as launcher:
+            job, spec = (
+                workspace.job(settings, launcher.mapper(settings), workspace.earlier),
+                launcher.spec,
+            )
+            job.check_workers(spec.most)
+            run = workspace.open_run(job)
+            tracker = Tracker(store, run.folder)
+            if not run.is_finished:
+                logger.info(
+                    "Training from step %d to %d on %d %s worker(s). Checkpoints: %s",
+                    *(run.start_step, job.plan.steps, spec.most, "GPU" if spec.gpus else "CPU"),
+                    run.folder.location,
+                )
+                with tracker.running(), closing(launcher.train(run)) as reports:
+                    _follow(run, reports, tracker, request.name)
+        return replace(finish(tracker, request.corpus), resumed_from_step=run.start_step)
+
+
+def tune(request: RunRequest, workers: WorkerRequest) -> RunResult:
+    from textnets.cluster.sweep import run_sweep
+    from textnets.cluster.trials import TrialKeeper
+
+    with _resolved(request) as (workspace, store):
+        space, earlier = workspace.space, workspace.earlier
+        if earlier and not sweep_has_work_left(earlier, space.flat()):
+            return finish(Tracker(store, earlier), request.corpus)
+        workers = replace(workers, counts=workers.counts or (1, 1)).for_kind(space.settings().kind)
+        with on_ray(request, workers, store, space.num_samples) as launcher:
+            for variant in space.feature_variants():  # Now, while no trial holds the CPUs.
+                workspace.job(variant, launcher.mapper(variant)).check_workers(launcher.spec.most)
+            launcher.wait()
+            sweep = Tracker(store, workspace.open_sweep())
+            with sweep.running(), progress_bar(f"Tuning {request.name}", space.num_samples) as bar:
+                trials = TrialKeeper(workspace, launcher, sweep, bar)
+                try:
+                    run_sweep(space, sweep.folder, launcher.spec, trials.start, trials)
+                except BaseException as error:
+                    for tracker in trials.trackers.values():
+                        tracker.abandon(error)
+                    raise
+        return finish(sweep, request.corpus, trials.trackers)

@@ -1,0 +1,174 @@
+"""A source model's units for a corpus, computed once into shards that every trial shares."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import safetensors.numpy
+
+from textnets import bundle
+from textnets.corpus.framing import clean
+from textnets.corpus.manifest import Corpus
+from textnets.corpus.shards import Shard
+from textnets.errors import UserError
+from textnets.features.cache import INDEX, FeatureSet
+from textnets.features.fitting.shards import Mapper
+from textnets.features.ragged import FeatureColumns, Ragged
+from textnets.io.cache_folders import cache_key, finished_folder, new_cache_folder
+from textnets.io.progress import progress_bar
+from textnets.io.storage import Location
+from textnets.models.probeable import Probeable, has_positions, read_pieces
+from textnets.models.provenance import SourceFacts
+from textnets.training.held_out import HeldOut
+from textnets.training.source_model import SourceModel
+
+SHARD_VALUES, SHARD_TEXTS = 2**24, 2048
+MOST_VALIDATION_ROWS = 8192
+DOCUMENT_CHARS, POSITION_CHARS = 8192, 2048  # the latter so that no text fills many batches
+LARGEST_HALF = float(np.finfo(np.float16).max)
+
+
+class Part(NamedTuple):
+    """The texts that one shard of activations is made of."""
+
+    file: str
+    of: Shard
+    texts: list[int]
+
+
+class ActivationSet(FeatureSet):
+    """A row is the trained source's units and then the untrained one's. It keeps the source."""
+
+    def source(self, device: str = "cpu") -> bundle.Model:
+        return SourceModel.reopen(self.folder, device)
+
+    @property
+    def source_facts(self) -> SourceFacts:
+        return SourceFacts(**self.index["source"])
+
+    def _load(self, shard: Shard) -> FeatureColumns:
+        try:
+            rows = safetensors.numpy.load((self.folder / shard.file).read_bytes())["units"]
+        except (FileNotFoundError, safetensors.SafetensorError) as error:
+            raise UserError(f"{self.folder} is damaged. Delete it, and run again.") from error
+        return {"units": Ragged(rows.ravel(), np.arange(len(rows) + 1) * rows[0].size)}
+
+
+def _as_read(units: Probeable, site: str, text: str) -> str:
+    most = POSITION_CHARS if units.sites[site].per_position else DOCUMENT_CHARS
+    return (clean(text) if has_positions(units) else text)[:most]
+
+
+def read_units(model: Probeable, site: str, texts: Sequence[str]) -> np.ndarray:
+    """(rows, units) in half precision."""
+    texts = [_as_read(model, site, text) for text in texts]
+    if model.sites[site].per_position:
+        rows = [units for _, units in read_pieces(model, texts, site)]
+    else:
+        rows = [model.read(texts, (), [site]).of_documents[site]]
+    units = np.concatenate([np.zeros((0, model.sites[site].width), np.float32), *rows])
+    return units.clip(-LARGEST_HALF, LARGEST_HALF).astype(np.float16)
+
+
+def row_count(model: Probeable, site: str, text: str) -> int:
+    if not model.sites[site].per_position:
+        return 1
+    return len(model.pieces(_as_read(model, site, text), site).positions)
+
+
+def _parts(
+    units: Probeable,
+    site: str,
+    split: str,
+    corpus: Corpus,
+    shards: list[tuple[Shard, int]],
+    most: int,
+    is_wanted: Callable[[str], bool] | None = None,
+) -> Iterator[Part]:
+    """The split's first texts, which are a random sample, up to about `most` rows."""
+    width = units.sites[site].width
+    for number, (shard, count) in enumerate(shards):
+        chosen, rows = [], 0
+        for at, text in enumerate(corpus.read(shard)["text"][:count].to_pylist()):
+            if is_wanted is None or is_wanted(text):
+                chosen.append(at)
+                rows += row_count(units, site, text)
+            is_full = rows >= min(most, SHARD_VALUES // width) or len(chosen) == SHARD_TEXTS
+            if chosen and (is_full or at == count - 1):
+                yield Part(f"{split}-{number:05}-{chosen[0]:07}.safetensors", shard, chosen)
+                chosen, rows, most = [], 0, most - rows
+                if most <= 0:
+                    return
+
+
+def _start(
+    corpus: Corpus, activations: ActivationSet, site: str, device: str
+) -> Callable[[Part], tuple[Shard, int]]:
+    trained = bundle.probeable_of(activations.source(device))
+    models = trained, trained.untrained()
+
+    def write(part: Part) -> tuple[Shard, int]:
+        texts = corpus.read(part.of)["text"].take(part.texts).to_pylist()
+        rows = np.stack([read_units(model, site, texts) for model in models], 1)
+        (activations.folder / part.file).write_bytes(safetensors.numpy.save({"units": rows}))
+        read = [_as_read(trained, site, text) for text in texts]
+        size = sum(len(text.encode()) for text in read)
+        return Shard(part.file, len(rows), size), trained.texts_past_context(read)
+
+    return write
+
+
+def ensure_activations(
+    storage: Location,
+    corpus: Corpus,
+    held_out: HeldOut,
+    source: SourceModel,
+    site: str,
+    most_rows: int,
+    fraction: float,
+    mapper: Mapper,
+) -> ActivationSet:
+    recipe = [
+        held_out.facts.fingerprint,
+        source.name,
+        source.fingerprint,
+        site,
+        most_rows,
+        fraction,
+    ]
+    cache = storage / "activations" / cache_key(recipe)
+    if cached := finished_folder(cache, INDEX):
+        return ActivationSet(cached)
+
+    activations = ActivationSet(new_cache_folder(cache))
+    source.save(activations.folder)
+    validation = [(shard, shard.rows) for shard in corpus.shards("validation")]
+    parts = [
+        *_parts(source.units, site, "train", corpus, corpus.training_shards(fraction), most_rows),
+        *_parts(
+            source.units,
+            site,
+            "validation",
+            corpus,
+            validation,
+            MOST_VALIDATION_ROWS,
+            held_out.may_score,
+        ),
+    ]
+    shards, too_long = [], 0
+    with progress_bar(f"Reading {site} of {source.name}", len(parts)) as update:
+        for shard, count in mapper(
+            partial(_start, corpus, activations, site), parts, len(parts) - 1
+        ):
+            shards.append(shard)
+            too_long += count
+            update(len(shards), f"{sum(s.rows for s in shards):,} rows")
+    if len({shard.file.split("-")[0] for shard in shards if shard.rows}) < 2:
+        raise UserError(f"{source.name} finds nothing to read in {corpus.location}. Add more text.")
+    revision = source.model._provenance.revision
+    origin = asdict(SourceFacts(source.name, revision, source.fingerprint, site, too_long))
+    listed = [asdict(shard) for shard in shards if shard.rows]
+    (activations.folder / INDEX).write_json({"source": origin, "shards": listed})
+    return activations

@@ -1,0 +1,95 @@
+"""A classifier's batches, loss and validation."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from textnets.features.featurizer import Featurizer
+from textnets.features.ragged import FeatureColumns, Ragged, Shards, take_rows
+from textnets.models.classifier import Classifier
+from textnets.models.network import INFERENCE_ROWS
+from textnets.training.batches import RowBatches
+from textnets.training.objectives import Objective, Validator, ahead_of_gpu
+from textnets.training.plan import Plan
+from textnets.training.worker_group import WorkerGroup
+
+
+def label_targets(labels: Ragged, classes: int, multi_label: bool) -> Tensor:
+    """Class numbers, or rows of 0 and 1 without the labels that training never saw."""
+    numbers = torch.tensor(labels.values).long()
+    if not multi_label:
+        return numbers
+    targets = torch.zeros(len(labels), classes + 1)
+    targets[np.repeat(np.arange(len(labels)), labels.lengths), numbers] = 1
+    return targets[:, :-1]
+
+
+class LabelObjective(Objective):
+    model: Classifier
+
+    def __init__(
+        self,
+        model: Classifier,
+        featurizer: Featurizer,
+        classes: int,
+        shards: Shards[FeatureColumns],
+        validation: FeatureColumns | None,
+        plan: Plan,
+        group: WorkerGroup,
+    ) -> None:
+        self.model, self.featurizer, self.classes = model, featurizer, classes
+        self.shards, self.validation, self.plan, self.group = shards, validation, plan, group
+        self.batches = RowBatches(shards, plan.batch_size, plan.settings.seed)
+        self.batch = ahead_of_gpu(self._examples, group.device)
+        any_label = self._targets({"label": Ragged.of([np.zeros(1)], np.int32)})
+        self.guessing_loss = float(model.loss(torch.zeros(1, classes, len(model.mix)), any_label))
+        self.validators: list[Validator] = [self._task_metrics]
+        self.fold_answers: dict[str, Tensor] = {}  # which cross-validation sets
+
+    def _targets(self, columns: FeatureColumns) -> Tensor:
+        return label_targets(columns["label"], self.classes, self.model.multi_label)
+
+    def _examples(self, number: int, rows: slice) -> list[Tensor]:
+        """The model's inputs, then the labels."""
+        columns = self.batches.batch(number, rows)
+        return [*self.featurizer.tensors(columns), self._targets(columns)]
+
+    def loss(self, network: nn.Module, number: int, rows: slice) -> Tensor:
+        *inputs, labels = map(self.group.send, self.batch(number, rows))
+        return self.model.loss(network(*inputs).float(), labels) / self.plan.batch_size
+
+    def held_out_scores(self) -> Tensor:
+        assert self.validation
+        model, count = self.model, len(self.validation["label"])
+        mine = range(count)[self.group.share(count)]
+        self.group.copy_buffers_from_first(model)
+        model.eval()
+        parts = [torch.zeros(0, self.classes, len(model.mix), device=self.group.device)]
+        with torch.no_grad(), self.group.autocast():
+            for start in range(0, len(mine), INFERENCE_ROWS):
+                rows = take_rows([(self.validation, mine[start : start + INFERENCE_ROWS])])
+                parts.append(model(*map(self.group.send, self.featurizer.tensors(rows))).float())
+        model.train()
+        return self.group.join(torch.cat(parts), count)
+
+    def calibrate(self, scores: Tensor, labels: Tensor) -> None:
+        known = slice(None) if self.model.multi_label else labels >= 0
+        if scores.isfinite().all():
+            self.model.calibrate(scores[known], labels[known])
+
+    def metrics(self, scores: Tensor, labels: Tensor) -> dict[str, float]:
+        model = self.model
+        if not scores.isfinite().all():
+            return {"val_loss": float("nan")}
+        chosen = [model.chosen(model.probabilities(scores))] if model.multi_label else []
+        return self.plan.task.metrics_of(model.logits(scores), labels, *chosen)
+
+    def _task_metrics(self, _model: Classifier) -> dict[str, float]:
+        """Also calibrates the model, which needs the same scores."""
+        assert self.validation
+        scored = self.held_out_scores(), self._targets(self.validation)
+        self.calibrate(*scored)
+        return self.metrics(*scored)
+
+    def state(self) -> dict[str, Tensor]:
+        return self.fold_answers

@@ -1,0 +1,232 @@
+"""Training a classifier: its features, its solver, and cross-validation where labels are few."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import cast
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from textnets.bundle import Model, classifier_of
+from textnets.corpus.learned import LearnedTexts
+from textnets.corpus.manifest import Corpus, CorpusRow
+from textnets.corpus.text_keys import text_keys
+from textnets.features.cache import (
+    FeatureSet,
+    class_labels,
+    label_column,
+    rows_in_feature_order,
+    vectors_file,
+)
+from textnets.features.featurizer import Featurizer
+from textnets.features.fitting.shards import Mapper, ensure_features
+from textnets.features.ragged import FeatureColumns, Shards, take_rows
+from textnets.io.storage import Location
+from textnets.models.classifier import Classifier
+from textnets.models.probeable import choose_site
+from textnets.models.settings import Settings
+from textnets.training.held_out import HeldOut
+from textnets.training.learner import GradientLearner, Learner
+from textnets.training.loop import FOLDS
+from textnets.training.memory import building_model
+from textnets.training.plan import Plan
+from textnets.training.source_model import SourceModel
+from textnets.training.tasks.cross_validation import Folds
+from textnets.training.tasks.estimator_learner import EstimatorLearner
+from textnets.training.tasks.label_objective import LabelObjective, label_targets
+from textnets.training.tasks.linear_solver import solve
+from textnets.training.tasks.task import ModelParts, RunInputs, TrainingSize, TrainingTask
+from textnets.training.worker_group import WorkerGroup
+
+logger = logging.getLogger(__name__)
+
+LEAST_PROBABILITY = 1e-6  # of a label that a model does not know, so that its loss is finite
+
+
+def _features(cache: Location | None) -> FeatureSet:
+    assert cache
+    return FeatureSet(cache)
+
+
+@dataclass(frozen=True)
+class _Trainer:
+    """Sets up the run's own model, and each fold's in the same way."""
+
+    inputs: RunInputs
+    labels: list[str]
+    training_bytes: int
+    group: WorkerGroup
+
+    def objective(
+        self,
+        featurizer: Featurizer,
+        rows: Shards[FeatureColumns],
+        held_out: FeatureColumns | None,
+        plan: Plan,
+    ) -> LabelObjective:
+        settings, classes = self.inputs.settings, len(self.labels)
+        with building_model(settings):
+            model = cast(Classifier, settings.build(featurizer, classes).to(self.group.device))
+        if self.inputs.parent:
+            self.inputs.parent.start(model, self.labels)
+        return LabelObjective(model, featurizer, classes, rows, held_out, plan, self.group)
+
+    def learner(self, objective: LabelObjective, resuming: bool = False) -> Learner:
+        settings, parent, components = self.inputs.settings, self.inputs.parent, []
+        if estimator := settings.kind.estimator:
+            return EstimatorLearner(objective, estimator, settings.model)
+        # A solver starts from nothing, and would throw away what the parent's components know.
+        if not (parent and parent.has_head_for(self.labels)):
+            components = objective.model.hand_over_linear_components(self.training_bytes)
+        if self.group.rank == 0 and not resuming:  # DDP copies the first worker's weights.
+            train = settings.train
+            solve(components, objective.shards, self.training_bytes, train.multi_label, train.seed)
+        return GradientLearner(objective, objective.plan, self.group)
+
+    def trained(
+        self, featurizer: Featurizer, rows: Shards[FeatureColumns], held_out: FeatureColumns
+    ) -> LabelObjective:
+        plan = Plan.of(self.inputs.settings, sum(rows.sizes), self.training_bytes)
+        learner = self.learner(objective := self.objective(featurizer, rows, held_out, plan))
+        for number in range(plan.steps):
+            learner.step(number)
+        return objective
+
+    def cross_validate(self, objective: LabelObjective, folds: Folds) -> None:
+        """Calibrates the model, and gives every validation of the run the folds' metrics."""
+        logger.info("Labels are few, so %d folds stand in for the validation split.", folds.count)
+        texts, scores, targets = folds.held_out_scores(self.trained)
+        held_out = self.inputs.held_out
+        unseen = torch.tensor(list(map(held_out.may_score, texts)))
+        # A language model that has read a text still knows nothing of its label.
+        usable = unseen if held_out.labels_were_seen else slice(None)
+        objective.calibrate(scores[usable], targets[usable])
+        metrics = objective.metrics(scores[unseen], targets[unseen]) | {FOLDS: folds.count}
+        objective.validators = [lambda _model: metrics]
+        objective.fold_answers = {
+            "keys": torch.from_numpy(text_keys(texts))[unseen],
+            "probabilities": objective.model.probabilities(scores[unseen]).float(),
+        }
+
+
+class Labels(TrainingTask):
+    def check(self, settings: Settings, corpus: Corpus, source: SourceModel | None) -> Settings:
+        learned, features = self.training_corpus(settings, corpus), settings.features
+        assert features
+        learned.require("train")
+        if not learned.is_pooled:
+            learned.require("validation")
+        class_labels(learned)
+        if features.vectors and not settings.train.parent:
+            vectors_file(features.vectors)
+        if source is None:
+            return settings
+        choose_site(source.units, None, per_position=False)
+        return replace(settings, features=replace(features, encoder=source.name))
+
+    def training_corpus(self, settings: Settings, corpus: Corpus) -> Corpus:
+        """With few labels, the validation rows are trained on too, and folds stand in for them."""
+        may_pool = settings.train.folds and settings.train.data_fraction == 1
+        return corpus.pooled() if may_pool and corpus.has_few_labels else corpus
+
+    def scored_rows(self, settings: Settings, corpus: Corpus) -> list[CorpusRow]:
+        learned = self.training_corpus(settings, corpus)
+        rows = learned.records("train" if learned.is_pooled else "validation")
+        return [row for row in rows if row.labels is not None]
+
+    def held_out(
+        self,
+        settings: Settings,
+        corpus: Corpus,
+        learned: LearnedTexts,
+        ancestors: Sequence[SourceModel],
+    ) -> HeldOut:
+        rows = self.scored_rows(settings, corpus)
+        if not self.training_corpus(settings, corpus).is_pooled:
+            return HeldOut.of(corpus, rows, learned, folds=0)
+        inherited = LearnedTexts.union(ancestor.learned for ancestor in ancestors)
+        held_out = HeldOut.of(corpus, rows, inherited, settings.train.folds)
+        return replace(held_out, labels_were_seen=any(own.knows_labels for own in ancestors))
+
+    def compute_cache(
+        self, inputs: RunInputs, source: SourceModel | None, storage: Location, mapper: Mapper
+    ) -> Location:
+        settings = inputs.settings
+        assert settings.features
+        return ensure_features(
+            storage,
+            self.training_corpus(settings, inputs.corpus),
+            settings.features,
+            settings.train.data_fraction,
+            mapper,
+            source,
+            inputs.parent.features() if inputs.parent else None,
+        ).folder
+
+    def size(self, inputs: RunInputs) -> TrainingSize:
+        shards = _features(inputs.cache).shards("train")
+        return TrainingSize(sum(s.rows for s in shards), sum(s.bytes for s in shards))
+
+    def _trainer(self, inputs: RunInputs, group: WorkerGroup) -> _Trainer:
+        return _Trainer(inputs, _features(inputs.cache).labels, self.size(inputs).bytes, group)
+
+    def objective(self, inputs: RunInputs, plan: Plan, group: WorkerGroup) -> LabelObjective:
+        features, validation = _features(inputs.cache), None
+        if features.shards("validation"):
+            validation = features.validation_rows()
+        if validation and inputs.held_out.left_out:
+            rows = rows_in_feature_order(inputs.corpus, "validation")
+            unseen = np.flatnonzero([inputs.held_out.may_score(text) for text, _ in rows])
+            validation = take_rows([(validation, unseen)])
+        trainer = self._trainer(inputs, group)
+        return trainer.objective(features.featurizer(), features.training_rows(), validation, plan)
+
+    def learner(self, inputs: RunInputs, plan: Plan, group: WorkerGroup, resuming: bool) -> Learner:
+        objective, trainer = self.objective(inputs, plan, group), self._trainer(inputs, group)
+        settings = inputs.settings
+        assert settings.features
+        if (corpus := self.training_corpus(settings, inputs.corpus)).is_pooled:
+            inherited = inputs.parent.features() if inputs.parent else None
+            features = _features(inputs.cache)
+            folds = Folds(corpus, features, settings.features, settings.train.folds, inherited)
+            trainer.cross_validate(objective, folds)
+        return trainer.learner(objective, resuming)
+
+    def reopen(self, settings: Settings, cache: Location | None, device: str = "cpu") -> ModelParts:
+        features = _features(cache)
+        featurizer = features.featurizer()
+        return ModelParts(
+            featurizer,
+            features.labels,
+            SourceModel.reopen(features.folder, device) if settings.source_key else None,
+            metrics={} if featurizer.coverage is None else {"vector_coverage": featurizer.coverage},
+        )
+
+    def with_fold_answers(self, learned: LearnedTexts, state: Mapping[str, Tensor]) -> LearnedTexts:
+        if not state:
+            return learned
+        keys, probabilities = state["keys"].numpy(), state["probabilities"].numpy()
+        return replace(learned, fold_keys=keys, fold_probabilities=probabilities)
+
+    def score(
+        self, model: Model, rows: Sequence[CorpusRow], learned: LearnedTexts
+    ) -> dict[str, float]:
+        """A row that the model has learned is scored by the fold that held it out."""
+        texts, label_sets = [row.text for row in rows], [row.labels or [] for row in rows]
+        shares = model.probabilities(texts)
+        by_key = dict(zip(learned.fold_keys.tolist(), learned.fold_probabilities, strict=True))
+        for at, key in enumerate(text_keys(texts).tolist()):
+            shares[at] = by_key.get(key, shares[at])
+        unknown = sorted({label for own in label_sets for label in own} - set(model.labels))
+        classes, padding = [*model.labels, *unknown], (0, len(unknown))
+        targets = label_targets(label_column(label_sets, classes), len(classes), model.multi_label)
+        probabilities = torch.from_numpy(shares)
+        padded = F.pad(probabilities, padding).clamp(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
+        task = model._settings.task
+        if not model.multi_label:
+            return task.metrics_of(padded.log(), targets)
+        chosen = F.pad(classifier_of(model).chosen(probabilities), padding)
+        return task.metrics_of(padded.logit(), targets, chosen)

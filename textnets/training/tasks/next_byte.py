@@ -1,0 +1,113 @@
+"""Training a language model to predict the next byte."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from textnets.bundle import Model
+from textnets.corpus.learned import LearnedTexts
+from textnets.corpus.manifest import CorpusRow
+from textnets.features.byte_text import training_bytes, validation_bytes
+from textnets.features.ragged import Ragged, Shards
+from textnets.models.language_model import LanguageModel
+from textnets.models.settings import Settings
+from textnets.models.tasks import NEXT_BYTE
+from textnets.training.batches import ByteBatches
+from textnets.training.memory import building_model
+from textnets.training.objectives import Objective, Validator, ahead_of_gpu
+from textnets.training.plan import Plan
+from textnets.training.source_model import SourceModel
+from textnets.training.tasks.task import RunInputs, TrainingSize, TrainingTask
+from textnets.training.worker_group import WorkerGroup
+
+
+def _metrics(bits: float, documents: Ragged) -> dict[str, float]:
+    return NEXT_BYTE.metrics_of(bits, int((documents.lengths - 1).sum()))
+
+
+class NextByteObjective(Objective):
+    guessing_loss = math.log(256)
+    model: LanguageModel
+
+    def __init__(
+        self,
+        model: LanguageModel,
+        shards: Shards[Ragged],
+        validation: Ragged,
+        plan: Plan,
+        group: WorkerGroup,
+    ) -> None:
+        self.model, self.validation, self.plan, self.group = model, validation, plan, group
+        train = plan.settings
+        self.batches = ByteBatches(shards, plan.batch_size, train.seq_length, train.seed)
+        initial = model.initial_state(plan.batch_size)
+        self.carried = dict(zip(model.state_names, initial, strict=True))
+        self.batch = ahead_of_gpu(self._window, group.device)
+        self.validators: list[Validator] = [self._task_metrics]
+
+    def _window(self, number: int, rows: slice) -> list[Tensor]:
+        return [torch.from_numpy(np.ascontiguousarray(self.batches.batch(number)[rows].T))]
+
+    def loss(self, network: nn.Module, number: int, rows: slice) -> Tensor:
+        window = self.group.send(*self.batch(number, rows)).long()
+        # These are copies, because the backward pass needs the state that is overwritten below.
+        state = tuple(part[rows].clone() for part in self.carried.values())
+        logits, state = network(window[:-1], state)
+        for carried, part in zip(self.carried.values(), state, strict=True):
+            carried[rows] = part.detach()
+        return self.model.loss(logits, window[1:]) / self.plan.bytes_per_step
+
+    def _task_metrics(self, model: LanguageModel) -> dict[str, float]:
+        count = len(self.validation)
+        mine = self.validation.take(range(count)[self.group.share(count)])
+        model.eval()
+        with self.group.autocast():
+            bits = self.group.sum(torch.tensor(model.document_bits(mine).sum()))
+        model.train()
+        return _metrics(float(bits), self.validation)
+
+    def state(self) -> dict[str, Tensor]:
+        rows = self.plan.batch_size
+        mine = self.group.share(rows)
+        return {name: self.group.join(part[mine], rows) for name, part in self.carried.items()}
+
+    def snapshot(self) -> dict[str, Tensor]:
+        return {name: part.clone() for name, part in self.carried.items()}
+
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        for name, part in self.carried.items():
+            part.copy_(state[name])
+
+
+class NextByte(TrainingTask):
+    def settled(self, inputs: RunInputs, source: SourceModel | None) -> Settings:
+        """The batch follows the budget, and a resumed run may be given a larger one."""
+        settings = inputs.settings
+        batch_size = Plan.of(settings, *self.size(inputs)).batch_size
+        return replace(settings, train=replace(settings.train, batch_size=batch_size))
+
+    def size(self, inputs: RunInputs) -> TrainingSize:
+        corpus, fraction = inputs.corpus, inputs.settings.train.data_fraction
+        rows = sum(rows for _, rows in corpus.training_shards(fraction))
+        return TrainingSize(rows, sum(training_bytes(corpus, fraction).sizes))
+
+    def objective(self, inputs: RunInputs, plan: Plan, group: WorkerGroup) -> NextByteObjective:
+        with building_model(inputs.settings):
+            model = cast(LanguageModel, inputs.settings.build(None, 0).to(group.device))
+        if inputs.parent:
+            inputs.parent.start(model)
+        text = training_bytes(inputs.corpus, plan.settings.data_fraction)
+        validation = validation_bytes(inputs.held_out.validation_texts(inputs.corpus))
+        return NextByteObjective(model, text, validation, plan, group)
+
+    def score(
+        self, model: Model, rows: Sequence[CorpusRow], learned: LearnedTexts
+    ) -> dict[str, float]:
+        documents = validation_bytes(row.text for row in rows)
+        bits = cast(LanguageModel, model._network).document_bits(documents).sum()
+        return _metrics(float(bits), documents)

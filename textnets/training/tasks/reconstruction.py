@@ -1,0 +1,200 @@
+"""Training a dictionary to rebuild its source's units."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import cast
+
+import torch
+from torch import Tensor, nn
+
+from textnets.bundle import Model, probeable_of
+from textnets.corpus.framing import clean
+from textnets.corpus.learned import LearnedTexts
+from textnets.corpus.manifest import Corpus, CorpusRow
+from textnets.errors import UserError
+from textnets.features.fitting.shards import Mapper
+from textnets.features.ragged import FeatureColumns
+from textnets.io.storage import Location
+from textnets.models.dictionary.network import (
+    BITS_LOST,
+    RECONSTRUCTION,
+    Dictionary,
+    DictionarySettings,
+    Quality,
+)
+from textnets.models.dictionary.sparse_coder import ROWS_AT_ONCE, SparseCoder
+from textnets.models.probeable import Edit, Probeable
+from textnets.models.settings import Settings
+from textnets.training.batches import RowBatches
+from textnets.training.memory import building_model
+from textnets.training.objectives import Objective, Validator, ahead_of_gpu
+from textnets.training.plan import Plan
+from textnets.training.source_model import SourceModel
+from textnets.training.tasks.activations import (
+    MOST_VALIDATION_ROWS,
+    ActivationSet,
+    ensure_activations,
+    read_units,
+    row_count,
+)
+from textnets.training.tasks.task import ModelParts, RunInputs, TrainingSize, TrainingTask
+from textnets.training.worker_group import WorkerGroup
+
+SAMPLE_ROWS = 16_384  # of training, for the scale, the threshold and the count of dead units
+SCORED_TEXTS, SCORED_CHARS = 16, 256  # for the bits lost
+
+
+def _dense(columns: FeatureColumns) -> Tensor:
+    rows = columns["units"]
+    return torch.from_numpy(rows.values).view(len(rows), 2, -1)
+
+
+class _Validation:
+    """Held-out units of the source, and a few texts to see what its predictions lose."""
+
+    def __init__(self, source: Probeable, site: str, rows: Tensor, texts: Iterable[str]) -> None:
+        self.site, self.rows = site, rows
+        self.generator = source.generator if source.sites[site].per_position else None
+        self.texts = [clean(text)[:SCORED_CHARS] for text in itertools.islice(texts, SCORED_TEXTS)]
+
+    def _bits_per_byte(self, edit: Edit | None) -> float:
+        assert self.generator
+        bits, size = self.generator.bits(self.texts, edit)
+        return float(bits.sum() / size.sum())
+
+    @cached_property
+    def _own_bits_per_byte(self) -> float:
+        return self._bits_per_byte(None)
+
+    @torch.no_grad()
+    def metrics(self, coder: SparseCoder) -> dict[str, float]:
+        rows, fires = self.rows, coder.peak > coder.threshold
+        error = active = 0.0
+        for part in rows.split(ROWS_AT_ONCE):
+            units = coder.encode(part)
+            error += float((coder.mean + coder.offsets(units) - part).square().sum())
+            active += int(units.count_nonzero())
+            fires |= units.any(0)
+        lost = None
+        if self.generator:
+            lost = self._bits_per_byte(Edit(self.site, coder.reconstruct)) - self._own_bits_per_byte
+        variance = max(float((rows - coder.mean).square().sum()), 1e-12)
+        dead = 1 - float(fires.float().mean())
+        return RECONSTRUCTION.metrics_of(
+            Quality(rows.shape[1], coder.size, error / variance, active / len(rows), dead, lost)
+        )
+
+
+class ReconstructionObjective(Objective):
+    guessing_loss = 1.0  # The error is a share of the variance.
+    model: Dictionary
+
+    def __init__(
+        self,
+        model: Dictionary,
+        source: Probeable,
+        activations: ActivationSet,
+        validation_texts: Iterable[str],
+        plan: Plan,
+        group: WorkerGroup,
+    ) -> None:
+        self.model, self.plan, self.group = model, plan, group
+        shards = activations.training_rows()
+        self.batches = RowBatches(shards, plan.batch_size, plan.settings.seed)
+        self.batch = ahead_of_gpu(lambda *which: [_dense(self.batches.batch(*which))], group.device)
+        first_rows = slice(0, min(SAMPLE_ROWS, self.batches.rows))
+        self.sample = group.send(_dense(self.batches.batch(0, first_rows))).float()
+        held_out = group.send(_dense(activations.validation_rows())[:, 0]).float()
+        self.validation = _Validation(source, model.site, held_out, validation_texts)
+        model.coder.fit_scale(self.sample[:, 0])
+        model.control.fit_scale(self.sample[:, 1])
+        self.validators: list[Validator] = [self._task_metrics]
+
+    def loss(self, network: nn.Module, number: int, rows: slice) -> Tensor:
+        return network(self.group.send(*self.batch(number, rows)).float()) / self.plan.batch_size
+
+    def _task_metrics(self, model: Dictionary) -> dict[str, float]:
+        """Also sets the thresholds."""
+        self.group.copy_buffers_from_first(model)
+        model.coder.calibrate(self.sample[:, 0])
+        model.control.calibrate(self.sample[:, 1])
+        return self.group.from_first(self.validation.metrics(model.coder))
+
+
+def _activations(cache: Location | None) -> ActivationSet:
+    assert cache
+    return ActivationSet(cache)
+
+
+def _own_settings(settings: Settings) -> DictionarySettings:
+    return cast(DictionarySettings, settings.model)
+
+
+class Reconstruction(TrainingTask):
+    def check(self, settings: Settings, corpus: Corpus, source: SourceModel | None) -> Settings:
+        super().check(settings, corpus, source)
+        assert source
+        own = replace(_own_settings(settings).at_site(source.units), source=source.name)
+        if settings.metric == BITS_LOST and not (source.units.generator and own.per == "position"):
+            raise UserError(
+                "train.metric=bits_lost needs a language model's units for each position. "
+                "Choose another, such as bits_saved."
+            )
+        return replace(settings, model=own)
+
+    def compute_cache(
+        self, inputs: RunInputs, source: SourceModel | None, storage: Location, mapper: Mapper
+    ) -> Location:
+        own, fraction = _own_settings(inputs.settings), inputs.settings.train.data_fraction
+        assert source and own.site
+        return ensure_activations(
+            storage,
+            inputs.corpus,
+            inputs.held_out,
+            source,
+            own.site,
+            own.max_rows,
+            fraction,
+            mapper,
+        ).folder
+
+    def settled(self, inputs: RunInputs, source: SourceModel | None) -> Settings:
+        own = _own_settings(inputs.settings)
+        assert source and own.site
+        sized = own.sized(source.units.sites[own.site].width, self.size(inputs).rows)
+        return replace(inputs.settings, model=sized)
+
+    def size(self, inputs: RunInputs) -> TrainingSize:
+        shards = _activations(inputs.cache).shards("train")
+        return TrainingSize(sum(s.rows for s in shards), sum(s.bytes for s in shards))
+
+    def objective(
+        self, inputs: RunInputs, plan: Plan, group: WorkerGroup
+    ) -> ReconstructionObjective:
+        activations = _activations(inputs.cache)
+        source = probeable_of(activations.source(str(group.device)))
+        with building_model(inputs.settings):
+            model = cast(Dictionary, inputs.settings.build(source, 0).to(group.device))
+        if inputs.parent:
+            inputs.parent.start(model)
+        texts = inputs.held_out.validation_texts(inputs.corpus)
+        return ReconstructionObjective(model, source, activations, texts, plan, group)
+
+    def reopen(self, settings: Settings, cache: Location | None, device: str = "cpu") -> ModelParts:
+        activations = _activations(cache)
+        return ModelParts(source=activations.source(device), source_facts=activations.source_facts)
+
+    def score(
+        self, model: Model, rows: Sequence[CorpusRow], learned: LearnedTexts
+    ) -> dict[str, float]:
+        assert model._source
+        network, source = cast(Dictionary, model._network), probeable_of(model._source)
+        texts, count = [], 0
+        for row in rows:
+            if count < MOST_VALIDATION_ROWS:
+                texts.append(row.text)
+                count += row_count(source, network.site, row.text)
+        units = torch.from_numpy(read_units(source, network.site, texts)).to(network.coder.mean)
+        return _Validation(source, network.site, units, texts).metrics(network.coder)
