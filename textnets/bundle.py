@@ -18,6 +18,8 @@ from textnets.errors import UserError
 from textnets.features.featurizer import Featurizer
 from textnets.features.loading import load_featurizer
 from textnets.formats import MODEL_FORMAT, upgrade_model
+from textnets.io.labels import has_lookalikes
+from textnets.io.readers.options import ColumnNames, ReadOptions
 from textnets.io.tables import Texts, texts_of
 from textnets.models.classifier import Classifier
 from textnets.models.classifiers.answers import answers, explanation
@@ -40,6 +42,7 @@ from textnets.records import Json, from_json, to_json
 SOURCE = "source."  # begins the names of the files of a dictionary's source, or of an encoder
 DESCRIPTION = "model.json"
 MOST_SAMPLED_BYTES = 10_000_000
+ENCODER_CHARS = 2048  # of a text, which is about as much as most encoders were trained on
 
 
 class Model:
@@ -63,7 +66,7 @@ class Model:
         self._read_learned: Callable[[], bytes] | None = None
         self._settings, self._network, self._featurizer = settings, network.eval(), featurizer
         if featurizer and source:
-            featurizer.embed = source.embed
+            featurizer.embed = source._encode
 
     @property
     def kind(self) -> str:
@@ -76,6 +79,14 @@ class Model:
     @property
     def multi_label(self) -> bool:
         return self._settings.train.multi_label
+
+    @property
+    def _columns(self) -> tuple[ColumnNames, ...]:
+        """Those that it was trained on, which it looks for first in any table."""
+        return self._provenance.corpus.columns if self._provenance.corpus else ()
+
+    def _texts(self, texts: Texts, text_column: str | None) -> list[str]:
+        return texts_of(texts, text_column, self._columns)
 
     def predict(
         self,
@@ -93,7 +104,7 @@ class Model:
         `min_score`, `prediction` is None or leaves the label out. `explain` adds `explanation`:
         the words whose removal lowers the decision's log-odds most.
         """
-        network, texts, rows = classifier_of(self), texts_of(texts, text_column), []
+        network, texts, rows = classifier_of(self), self._texts(texts, text_column), []
         if not 0 <= min_score <= 1:
             raise UserError(f"The least score cannot be {min_score}. Give a share from 0 to 1.")
         for probabilities in self._probabilities(texts):
@@ -105,7 +116,7 @@ class Model:
     def probabilities(self, texts: Texts, *, text_column: str | None = None) -> np.ndarray:
         """(texts, labels), in the order of `labels`."""
         classifier_of(self)
-        texts = texts_of(texts, text_column)
+        texts = self._texts(texts, text_column)
         whole, done = np.zeros((len(texts), len(self.labels))), 0
         for part in self._probabilities(texts):
             whole[done : (done := done + len(part))] = part.numpy()
@@ -119,7 +130,7 @@ class Model:
 
     def bits_per_byte(self, texts: Texts, *, text_column: str | None = None) -> np.ndarray:
         """How well a language model predicts each text, reading it from a fresh state."""
-        bits, size = generator_of(self).bits(list(map(clean, texts_of(texts, text_column))))
+        bits, size = generator_of(self).bits(list(map(clean, self._texts(texts, text_column))))
         return bits / size
 
     def generate(
@@ -148,11 +159,18 @@ class Model:
     def embed(
         self, texts: Texts, site: str | None = None, *, text_column: str | None = None
     ) -> np.ndarray:
-        """(texts, units) of `site`, which `textnets inspect` lists."""
-        units, texts = probeable_of(self), texts_of(texts, text_column)
+        """(texts, units): an encoder's own vector, or a `site` that `textnets inspect` lists."""
+        units, texts = probeable_of(self), self._texts(texts, text_column)
+        if site is None and units.own_vectors:
+            return units.own_vectors.embed(texts)
         site = choose_site(units, site, per_position=False)
         cleaned = list(map(clean, texts)) if has_positions(units) else texts
         return units.read(cleaned, (), [site]).of_documents[site]
+
+    def _encode(self, texts: list[str]) -> np.ndarray:
+        """As `features.encoder`. A model that has no length of its own reads a text's start."""
+        has_length = probeable_of(self).own_vectors is not None
+        return self.embed(texts if has_length else [text[:ENCODER_CHARS] for text in texts])
 
     def _to(self, device: str) -> "Model":
         self._network.to(device)
@@ -201,6 +219,13 @@ def steering_of(model: Model, site: str | None) -> tuple[Steerable, int]:
 
 def task_of(model: Model) -> Task:
     return model._settings.task
+
+
+def as_trained(options: ReadOptions, *models: Model) -> ReadOptions:
+    """Options under which new data is read as the models' training data was."""
+    known = tuple(columns for model in models for columns in model._columns)
+    exact = options.exact_labels or any(has_lookalikes(model.labels) for model in models)
+    return replace(options, known_columns=known, exact_labels=exact)
 
 
 def inputs_of(featurizer: Featurizer | None, source: Model | None) -> Featurizer | Probeable | None:

@@ -11,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MultiLabelBinarizer
 
 import textnets
+from tests.io.test_doubts import FAULTS
 from tests.support import SMALL_CLASSIFIER, result_of, run, tagged_texts
 from textnets import TextClassifier
 from textnets.corpus.synthetic import synthetic_reviews
@@ -71,3 +72,16 @@ fitted = textnets.TextClassifier(settings={"train.folds": 2}).fit(texts, list("c
 assert fitted.predict(["cat"]) == ["c"] and not {"ray", "mlflow"} & sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_two_label_columns_are_scored_as_three_are():
+    frame = pd.read_csv(FAULTS / "two_flags.csv")
+    flags, estimator = frame[["billing", "login"]], textnets.TextClassifier("svm")
+    assert cross_val_score(estimator, frame["text"], flags, scoring="roc_auc").min() > 0.8
+
+
+@pytest.mark.parametrize("form", [list, pd.Series])
+def test_a_missing_label_is_refused(form):
+    frame = pd.read_csv(FAULTS / "blank_labels.csv")
+    with pytest.raises(textnets.UserError, match="a label is missing"):
+        textnets.TextClassifier("svm").fit(frame["text"], form(frame["label"]))

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from tests.support import ROOT
@@ -73,3 +75,16 @@ def test_the_whole_space_is_checked(overrides, message):
 )
 def test_credentials_are_hidden(uri, shown):
     assert redact(uri) == shown
+
+
+def test_every_combination_is_offered_once():
+    space = load_space(
+        "char-lstm", {"model.num_units": [8, 16], "train.seq_length": {"int": [4, 6]}}
+    )
+    space = replace(
+        space, searched={k: space.searched[k] for k in ("model.num_units", "train.seq_length")}
+    )
+    tried, near = [], {"model.num_units": 16, "train.seq_length": 6}
+    while values := space.untried(tried, near):
+        tried.append(values)
+    assert len({tuple(values.values()) for values in tried}) == len(tried) == 6

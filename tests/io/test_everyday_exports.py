@@ -58,7 +58,7 @@ def test_thirty_rows_in_three_classes(name, start):
         ("sorted_unlabelled_first.csv", {}, 30, [*DEPARTMENTS], "600 (missing label)"),
         ("rating_dash.csv", {}, 30, [*DEPARTMENTS], "3 rows have no number as their rating"),
         ("pets", {"label_from_filename": True}, 30, ["cats", "dogs"], "file's name"),
-        ("mixed_num.jsonl", {}, 30, ["0", "1", "1.0"], "'1' and '1.0' differ only"),
+        ("mixed_num.jsonl", {}, 30, ["0", "1"], "'1.0' as '1'"),
         ("doccano.jsonl", {}, 30, TOPICS, "label in 'label'"),
         ("labelstudio.json", {}, 12, TOPICS, "text in 'data.text'"),
         ("labelstudio.json", {"label_column": "annotations.0.result.0.value"}, 12, TOPICS, ""),
@@ -84,9 +84,11 @@ def test_text_columns_are_joined():
 
 
 @pytest.mark.parametrize("other", ["cafe\u0301", "Café", "café\u200b", "ｃａｆé"])
-def test_labels_that_look_alike_are_named(other, caplog, tmp_path):
-    inspect(write_jsonl(tmp_path / "a.jsonl", ({"text": "x", "label": x} for x in ("café", other))))
-    assert "differ only by" in caplog.text
+def test_labels_that_look_alike_are_one(other, caplog, tmp_path):
+    rows = ({"text": "x", "label": x} for x in (other, "café", "café"))
+    assert inspect(path := write_jsonl(tmp_path / "a.jsonl", rows))["labels"] == {"café": 3}
+    assert f"{other!r} as 'café'" in caplog.text
+    assert inspect(path, exact_labels=True)["labels"] == {"café": 2, other: 1}
 
 
 @pytest.mark.parametrize(
@@ -147,11 +149,13 @@ def test_mostly_blank_texts_stop_the_command_until_the_column_is_named(tmp_path)
     assert inspect(path, text_column="comment")["rows"] == 2
 
 
-def test_a_first_row_with_a_rare_label_is_data_and_the_doubt_is_named(tmp_path, caplog):
+def test_a_first_row_with_a_rare_label_needs_an_option(tmp_path):
     (path := tmp_path / "a.csv").write_text(
         table([("I would like a job, please", "jobs"), *ROWS], None)
     )
-    assert len(read(path)[0]) == 13 and "--header" in caplog.text
+    with pytest.raises(textnets.UserError, match="--header or --no-header"):
+        read(path)
+    assert len(read(path, header=False)[0]) == 13
 
 
 def test_a_hidden_sheet_is_passed_over(tmp_path):

@@ -9,7 +9,7 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import assume, given
+from hypothesis import given
 from hypothesis import strategies as st
 
 from textnets.api.inspect import inspect
@@ -252,12 +252,10 @@ def test_what_cannot_be_read_is_named(name, file):
         inspect(file(name, REFUSED[name][0]))
 
 
-def test_labels_that_differ_by_case_get_a_warning(file, caplog):
-    assert inspect(file("a.csv", "text,label\nx,Spam\ny,spam\n"))["labels"] == {
-        "Spam": 1,
-        "spam": 1,
-    }
-    assert "differ only by case" in caplog.text
+def test_labels_that_differ_in_more_than_spelling_stay_apart(file):
+    labels = ["01", "1", "1.1", "1.10", "10", "C", "C#", "NA", "cafe", "café"]
+    rows = [(f"some words of text {n}", label) for n, label in enumerate(labels)]
+    assert list(inspect(file("a.csv", table(rows, ("text", "label"))))["labels"]) == labels
 
 
 TEXTS = st.text(st.sampled_from("ab é字,;|\t\"'\\\n\u2028"), max_size=12)
@@ -268,11 +266,11 @@ TEXTS = st.text(st.sampled_from("ab é字,;|\t\"'\\\n\u2028"), max_size=12)
     st.sampled_from(",;\t"),
 )
 def test_what_a_csv_writer_wrote_is_read_back(tmp_path_factory, rows, delimiter):
-    # In a TSV, such a text can be told from two rows with stray quotes only by its meaning.
-    assume(delimiter != "\t" or not any({"\t", "\n"} <= set(text) for text, _ in rows))
     path = tmp_path_factory.getbasetemp() / "written.csv"
     path.write_text(table(rows, ("text", "label"), delimiter=delimiter))
-    found, skipped = read(path)
+    # In a TSV, such a text can be told from two rows with stray quotes only by its meaning.
+    is_doubtful = delimiter == "\t" and any({"\t", "\n"} <= set(text) for text, _ in rows)
+    found, skipped = read(path, quotes=is_doubtful or None)
     assert found == [(text.strip(), label, None) for text, label in rows if text.strip()]
     assert len(found) + sum(skipped.values()) == len(rows)
 

@@ -5,10 +5,12 @@ import sys
 import sysconfig
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import requests
 
 import textnets
+from tests.io.test_doubts import FAULTS
 from tests.support import SMALL_CLASSIFIER, free_port, serving, tagged_texts
 from textnets.registry.store import Store
 
@@ -78,6 +80,10 @@ def test_mlflow_serves_it(classifier, without_textnets):
             {"dataframe_records": [{"id": key, "text": text} for key, text in rows]},
         ):
             assert requests.post(f"{url}/invocations", json=table).json() == good.json()
+        asked = {"inputs": [TEXTS[0], " "], "params": {"top_k": 2, "min_score": 1}}
+        ranked, blank = requests.post(f"{url}/invocations", json=asked).json()["predictions"]
+    assert [ranked] == textnets.load("topics").predict(TEXTS[0], top_k=2, min_score=1)
+    assert blank == dict.fromkeys(ranked) | {"error": "blank text"}
     assert good.json() == {"predictions": textnets.load("topics").predict(TEXTS)}
     assert bad.status_code == 400
 
@@ -99,3 +105,15 @@ print(json.dumps(model.predict(["some wheat and oil today"])))
     offline = without_textnets["env"] | {"HF_HOME": str(tmp_path / "empty")}
     out = subprocess.check_output(["python", "-c", script], **without_textnets | {"env": offline})
     assert sorted(json.loads(out)[0]["prediction"]) == ["energy", "grain"]
+
+
+def test_a_served_model_reads_the_column_that_it_was_trained_on(tmp_path):
+    import mlflow
+
+    corpus = textnets.prepare(
+        FAULTS / "cols_train.csv", tmp_path, text_column="subject", label_column="team"
+    )
+    textnets.train("svm", corpus["corpus"], "subjects")
+    served = mlflow.pyfunc.load_model(Store.open().client.get_model_version("subjects", "1").source)
+    frame = pd.read_csv(FAULTS / "cols_new.csv")
+    assert [row["prediction"] for row in served.predict(frame)] == list(frame["team"])

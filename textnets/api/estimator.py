@@ -19,9 +19,10 @@ from textnets.corpus.learned import LEARNED_FILE
 from textnets.corpus.preparing import Preparation, corpus_here
 from textnets.corpus.splitting import BY_HASH
 from textnets.errors import UserError
-from textnets.io.readers.options import ReadOptions
+from textnets.io.readers.in_memory import columns_of, is_table
+from textnets.io.readers.options import ColumnNames, ReadOptions
 from textnets.io.storage import Location, PathLike
-from textnets.io.tables import Texts, texts_of
+from textnets.io.tables import Texts, text_column_of, texts_of
 from textnets.io.temporary import temporary_folder
 from textnets.models.tasks import LABEL
 from textnets.registry.opening import open_source
@@ -58,21 +59,24 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         """Sets `classes_`. Returns their names, and each text's label or labels by number."""
         try:
             values = np.asarray(y.toarray() if hasattr(y, "toarray") else y)
-            is_table = values.ndim == 2 and values.shape[1] > 1
-            if is_table and not np.isin(values, (0, 1)).all():
+            are_flags = values.ndim == 2 and values.shape[1] > 1
+            if are_flags and not np.isin(values, (0, 1)).all():
                 raise ValueError("its cells are not all 0 or 1")
-            if not is_table:
-                self.classes_, numbers = np.unique(column_or_1d(values), return_inverse=True)
-                if (self.classes_ != self.classes_).any():
+            if not are_flags:
+                # Among strings, NumPy would turn a NaN into the word.
+                if any(x is None or x != x for x in np.asarray(y, object).ravel()):
                     raise ValueError("a label is missing")
+                self.classes_, numbers = np.unique(column_or_1d(values), return_inverse=True)
                 return list(map(str, self.classes_)), list(map(str, numbers))
         except (ValueError, TypeError) as error:
             raise UserError(
                 f"Cannot read y ({error}). Give each text one label, all of one type, or give a "
                 "table of 0 and 1 such as MultiLabelBinarizer makes."
             ) from None
-        self.classes_ = np.arange(values.shape[1])
-        names = getattr(y, "column_names", getattr(y, "columns", self.classes_))
+        numbers = np.arange(values.shape[1])
+        # scikit-learn's scorers would take the classes 0 and 1 for one binary label.
+        self.classes_ = np.array([[0, 1], [0, 1]]) if len(numbers) == 2 else numbers
+        names = getattr(y, "column_names", getattr(y, "columns", numbers))
         return list(map(str, names)), [list(map(str, np.flatnonzero(row))) for row in values]
 
     def fit(self, X: Texts, y: Any) -> "TextClassifier":
@@ -97,7 +101,9 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         self._columns = list(map(int, model.labels))  # a class may have had no training row
         model.labels = [names[number] for number in self._columns]
         assert model._provenance.corpus
-        origin = replace(model._provenance.corpus, location="texts in memory")
+        name = self.text_column or (text_column_of(columns_of(X)) if is_table(X) else None)
+        columns = (ColumnNames((name,)),) if name else ()
+        origin = replace(model._provenance.corpus, location="texts in memory", columns=columns)
         model._provenance = replace(model._provenance, corpus=origin)
         self.model_ = model
         return self

@@ -2,11 +2,13 @@
 
 import itertools
 import re
+from collections import Counter
 from typing import Any
 
 from textnets.corpus.inputs import Paths, as_paths, plan_reading
 from textnets.corpus.manifest import Corpus
 from textnets.corpus.shards import holds_shards
+from textnets.io.labels import commonest_spellings
 from textnets.io.readers.options import ReadOptions
 from textnets.io.readers.tally import Tally
 from textnets.io.storage import Location, PathLike
@@ -48,11 +50,17 @@ def _inspect_files(paths: list[PathLike], options: ReadOptions) -> Json:
     for _ in examples:
         pass
     tally.check(readings, options.max_malformed)
+    spellings, labels = (
+        {} if options.exact_labels else commonest_spellings(tally.labels),
+        Counter[str](),
+    )
+    for label, count in tally.labels.items():
+        labels[spellings.get(label, label)] += count
     return {
         "rows": tally.kept.total(),
         "skipped": dict(tally.skipped),
         "without_rating": tally.without_rating(readings),
-        "labels": dict(sorted(tally.labels.items())),
+        "labels": dict(sorted(labels.items())),
         "sample": sample,
         "files": [reading.describe() for reading in readings],
     }

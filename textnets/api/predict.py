@@ -5,7 +5,7 @@ from typing import Any
 from textnets.bundle import Model
 from textnets.io.readers.options import ReadOptions
 from textnets.io.storage import PathLike
-from textnets.io.tables import Texts, texts_of
+from textnets.io.tables import Texts
 from textnets.records import Json
 from textnets.stages import annotate
 from textnets.stages.annotate import Annotated, Answering
@@ -33,9 +33,7 @@ def predict(
     The rows keep their columns, and go to the file `out` or else to `predictions`.
     """
     answering, options = Answering(top_k, min_score, explain), ReadOptions(**read_options)
-    return _as_json(
-        annotate.predict(model, inputs, texts_of(texts), out, overwrite, answering, options)
-    )
+    return _as_json(annotate.predict(model, inputs, texts, out, overwrite, answering, options))
 
 
 def embed(
@@ -53,4 +51,4 @@ def embed(
     The rows go to the file `out`, or else to `embeddings`.
     """
     options = ReadOptions(**read_options)
-    return _as_json(annotate.embed(model, inputs, texts_of(texts), out, overwrite, site, options))
+    return _as_json(annotate.embed(model, inputs, texts, out, overwrite, site, options))

@@ -79,6 +79,12 @@ _READ_OPTIONS = {
         Annotated[str | None, Option(help="Between the labels in a cell. Default: | or ; or ,")],
         None,
     ),
+    "exact_labels": (
+        Annotated[
+            bool, Option("--exact-labels", help="Keep labels apart that differ only in spelling.")
+        ],
+        False,
+    ),
     "rating_column": (_column("rating"), None),
     "label_from_filename": (
         Annotated[
@@ -88,6 +94,12 @@ _READ_OPTIONS = {
     ),
     "header": (
         Annotated[bool | None, Option(help="Whether a table has a header. Default: detected.")],
+        None,
+    ),
+    "quotes": (
+        Annotated[
+            bool | None, Option(help="Whether quotes wrap a table's cells. Default: detected.")
+        ],
         None,
     ),
     "sheet": (

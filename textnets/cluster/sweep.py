@@ -159,7 +159,23 @@ class _Optuna(Searcher):
         for drawn in earlier:
             self.study.enqueue_trial(drawn)
         self.space, self.start, self.spec = space, start, spec
-        self.numbers: dict[str, int] = {}  # of the trials that have not ended
+        self.replayed, self.tried = len(earlier), list[Values]()
+        self.running: dict[str, optuna.Trial] = {}
+
+    def _ask(self) -> tuple[optuna.Trial, Values]:
+        asked = self.study.ask()
+        return asked, {key: _draw(asked, key, d) for key, d in self.space.searched.items()}
+
+    def _ask_for_new(self) -> tuple[optuna.Trial, Values]:
+        """Optuna repeats itself among few choices, and a repeat would give the same score."""
+        asked, drawn = self._ask()
+        is_repeat = drawn in self.tried and len(self.tried) >= self.replayed
+        if is_repeat and (untried := self.space.untried(self.tried, near=drawn)):
+            self.study.tell(asked, state=optuna.trial.TrialState.FAIL)
+            self.study.enqueue_trial(untried)
+            asked, drawn = self._ask()
+        self.tried.append(drawn)
+        return asked, drawn
 
     def _most_at_once(self) -> int:
         """As many trials as fit. Under an autoscaler as many again wait, so that it adds nodes."""
@@ -168,22 +184,21 @@ class _Optuna(Searcher):
         return max(fitting * (1 + capacity.autoscales), 1)
 
     def suggest(self, trial_id: str) -> dict[str, Any] | None:
-        if len(self.numbers) >= self._most_at_once():
+        if len(self.running) >= self._most_at_once():
             return None  # Tune asks again
-        asked = self.study.ask()
-        self.numbers[trial_id] = asked.number
-        drawn = {key: _draw(asked, key, d) for key, d in self.space.searched.items()}
-        trial = self.start(asked.number, drawn)
-        return {"number": asked.number, "trial": cloudpickle.dumps((trial, self.spec))}
+        number = len(self.tried)
+        self.running[trial_id], drawn = self._ask_for_new()
+        trial = self.start(number, drawn)
+        return {"number": number, "trial": cloudpickle.dumps((trial, self.spec))}
 
     def on_trial_complete(
         self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
     ) -> None:
         failed = error or not result or not math.isfinite(result["score"])
         if result and not failed:
-            self.study.tell(self.numbers.pop(trial_id), result["score"])
+            self.study.tell(self.running.pop(trial_id), result["score"])
         else:
-            self.study.tell(self.numbers.pop(trial_id), state=optuna.trial.TrialState.FAIL)
+            self.study.tell(self.running.pop(trial_id), state=optuna.trial.TrialState.FAIL)
 
     # Tune saves its searcher and callbacks for a kind of resuming that is not used here.
     def save(self, checkpoint_path: str) -> None:

@@ -2,7 +2,7 @@
 
 import itertools
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -95,6 +95,22 @@ class Space:
         """With the first value of every dimension that is not in `drawn`."""
         first = {key: dimension.values[0] for key, dimension in self.searched.items()}
         return build_settings(self.fixed | first | dict(drawn or {}))
+
+    def untried(self, tried: Sequence[Values], near: Values) -> Values | None:
+        """Values that no trial has had, with few changes to `near`. None if none are left."""
+
+        def choices(key: str, dimension: Dimension) -> list[Any]:
+            if dimension.kind == "int":
+                low, high = dimension.values
+                reach = range(
+                    max(low, near[key] - len(tried)), min(high, near[key] + len(tried)) + 1
+                )
+                return sorted(reach, key=lambda value: abs(value - near[key]))
+            return [near[key], *dimension.values] if dimension.kind == "choice" else [near[key]]
+
+        each = itertools.product(*itertools.starmap(choices, self.searched.items()))
+        combinations = (dict(zip(self.searched, values, strict=True)) for values in each)
+        return next((values for values in combinations if values not in tried), None)
 
     def feature_variants(self) -> Iterator[Settings]:
         keys = list(filter(shapes_features, self.searched))

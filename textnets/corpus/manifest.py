@@ -3,7 +3,7 @@
 import itertools
 import shutil
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import IO, NamedTuple
 
@@ -12,6 +12,7 @@ import pyarrow as pa
 from textnets.corpus.shards import SHARD_FILE, Shard, read_table
 from textnets.errors import UserError
 from textnets.formats import CORPUS_FORMAT, upgrade_manifest
+from textnets.io.readers.options import ColumnNames
 from textnets.io.storage import Location, PathLike, claim_folder
 from textnets.records import Json, from_json
 
@@ -50,6 +51,12 @@ class CorpusRow(NamedTuple):
     def labels(self) -> list[str] | None:
         """What a classifier learns of the row. None where it is unlabelled."""
         return self.text_labels if self.label is None else [self.label]
+
+    def respelled(self, spellings: Mapping[str, str]) -> "CorpusRow":
+        several = self.text_labels and sorted({spellings.get(x, x) for x in self.text_labels})
+        return self._replace(
+            label=self.label and spellings.get(self.label, self.label), text_labels=several
+        )
 
 
 def is_corpus(location: Location) -> bool:
@@ -121,6 +128,23 @@ class Corpus:
     @property
     def multi_label(self) -> bool:
         return bool(self.manifest.options["multi_label"])
+
+    @property
+    def columns(self) -> tuple[ColumnNames, ...]:
+        """The distinct ways in which its files were read."""
+
+        def names(given: str | list[str] | None) -> tuple[str, ...]:
+            return (given,) if isinstance(given, str) else tuple(given or ())
+
+        each = (
+            ColumnNames(
+                names(file["text_column"]),
+                names(file.get("label_columns") or file["label_column"]),
+                file.get("label_separator"),
+            )
+            for file in self.manifest.files
+        )
+        return tuple(dict.fromkeys(each))
 
     @property
     def has_few_labels(self) -> bool:

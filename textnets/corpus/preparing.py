@@ -15,10 +15,10 @@ from textnets.corpus.manifest import Corpus, Manifest, Split, publish
 from textnets.corpus.shards import SCHEMA, SPLITS, Shard, fingerprint_of, write_shard
 from textnets.corpus.splitting import BY_HASH, VALIDATION, SplitRule, place_rows, seeded_hash
 from textnets.corpus.text_keys import text_key
+from textnets.io.labels import commonest_spellings
 from textnets.io.progress import progress_bar
 from textnets.io.readers.columns import MULTI_LABEL_HINT
 from textnets.io.readers.examples import LabelSetExample, Reading
-from textnets.io.readers.label_sets import warn_of_lookalikes
 from textnets.io.readers.records import Raw
 from textnets.io.readers.tally import Tally
 from textnets.io.storage import Location
@@ -49,13 +49,15 @@ class Preparation:
     max_malformed: float
     multi_label: bool = False
     published_validation: bool = False
+    exact_labels: bool = False
 
     @property
     def drops_rows(self) -> bool:
         return self.drop_repeats or self.multi_label
 
 
-Summary = tuple[pa.Table, pa.Table]  # sizes by split, file and label; and the skipped rows
+# Sizes by split, file and label; the skipped rows; and how often each label is in a set.
+Summary = tuple[pa.Table, pa.Table, Counter[str]]
 Origin = dict[str, str | int]  # a row's file and line
 Written = tuple[str, Shard | None, Counter[str], Counter[str], list[Origin]]
 Placer = Callable[[pa.Table], pa.Table]
@@ -90,7 +92,8 @@ def summarise(table: pa.Table) -> Summary:
     sized = table.append_column("bytes", pc.binary_length(table["text"])).drop_columns("text")
     groups = sized.filter(kept).group_by(["given", "file", "label"], use_threads=False)
     skipped = sized.filter(pc.invert(kept)).select(["file", "line", "reason"])
-    return groups.aggregate([("bytes", "sum"), ("bytes", "count"), ("rating", "count")]), skipped
+    sizes = groups.aggregate([("bytes", "sum"), ("bytes", "count"), ("rating", "count")])
+    return sizes, skipped, Counter(pc.list_flatten(table["text_labels"]).to_pylist())
 
 
 def kept_rows(table: pa.Table, job: Preparation) -> pa.Table:
@@ -127,7 +130,8 @@ class _Survey:
     rows: Counter[int] = field(default_factory=Counter)  # by published split, or BY_HASH
     sizes: Counter[int] = field(default_factory=Counter)
 
-    def add(self, groups: pa.Table, skipped: pa.Table) -> None:
+    def add(self, groups: pa.Table, skipped: pa.Table, set_labels: Counter[str]) -> None:
+        self.tally.labels += set_labels
         for group in groups.to_pylist():
             self.tally.keep(
                 group["file"], group["label"], group["bytes_count"], group["rating_count"]
@@ -154,9 +158,24 @@ class ParsedHere:
         return write_shards(place(kept_rows(self.table, self.job)), self.job)
 
 
+def _respelled_and_placed(table: pa.Table, spellings: dict[str, str], place: Placer) -> pa.Table:
+    if spellings:
+        labels = [spellings.get(label, label) for label in table["label"].to_pylist()]
+        sets = [
+            own and sorted({spellings.get(label, label) for label in own})
+            for own in table["text_labels"].to_pylist()
+        ]
+        for name, values in (("label", labels), ("text_labels", sets)):
+            column = pa.array(values, SCHEMA.field(name).type)
+            table = table.set_column(table.column_names.index(name), name, column)
+    return place(table)
+
+
 def _shuffle_and_write(parsed: ParsedRows, survey: _Survey, job: Preparation) -> Manifest:
     rule = SplitRule.of(survey.rows[BY_HASH], job.test_fraction, VALIDATION in survey.rows)
     place = partial(place_rows, rule=rule, shard_counts=rule.shard_counts(survey.sizes))
+    spellings = {} if job.exact_labels else commonest_spellings(survey.tally.labels)
+    place = partial(_respelled_and_placed, spellings=spellings, place=place)
     shards: dict[str, list[Shard]] = {name: [] for name in SPLITS}
     labels = {name: Counter[str]() for name in SPLITS}
     counts, done, reason = Counter[str](), 0, REPEATED if job.drop_repeats else MERGED
@@ -200,8 +219,6 @@ def write_corpus(parsed: ParsedRows, readings: Sequence[Reading], job: Preparati
             survey.add(*summary)
         survey.tally.check(readings, job.max_malformed)
         manifest = _shuffle_and_write(parsed, survey, job)
-        if job.multi_label:
-            warn_of_lookalikes(manifest.labels)
         skipped.seek(0)
         files = [reading.describe() for reading in readings]
         publish(job.out, replace(manifest, files=files), skipped)

@@ -15,7 +15,6 @@ from textnets.features.ragged import FeatureColumns, Ragged
 from textnets.features.text import LATEST_TOKENISER
 
 FILES = ("features.safetensors", "features.json")
-ENCODER_CHARS = 2048  # of a text, which is about as much as most encoders were trained on
 Embed = Callable[[list[str]], np.ndarray]
 
 
@@ -61,7 +60,7 @@ class Featurizer(ABC):
 
     def fit_encoder(self, embed: Embed, texts: Sequence[str]) -> None:
         """Every unit gets the same spread, and a whole vector about unit length."""
-        self.embed, vectors = embed, embed([text[:ENCODER_CHARS] for text in texts])
+        self.embed, vectors = embed, embed(list(texts))
         spread = vectors.std(0) + 0.1 * vectors.std(0).mean() + 1e-12
         scale = (spread * vectors.shape[1] ** 0.5).astype(np.float32)
         self.arrays |= {"encoder_mean": vectors.mean(0), "encoder_scale": scale}
@@ -69,7 +68,7 @@ class Featurizer(ABC):
     def encoder_columns(self, texts: Sequence[str]) -> FeatureColumns:
         if not self.encoder_width:
             return {}
-        vectors = self.embed([text[:ENCODER_CHARS] for text in texts])
+        vectors = self.embed(list(texts))
         scaled = (vectors - self.arrays["encoder_mean"]) / self.arrays["encoder_scale"]
         return {"encoded": Ragged.of(list(scaled), np.float32)}
 

@@ -1,17 +1,20 @@
 """The texts in what a Python program passes: a list, an array, a series or a table."""
 
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from textnets.errors import UserError, suggest
 from textnets.io.readers.columns import find_text_column
 from textnets.io.readers.in_memory import columns_of
-from textnets.io.readers.names import is_text_name
+from textnets.io.readers.label_sets import is_missing
+from textnets.io.readers.names import is_text_name, plain
+from textnets.io.readers.options import ColumnNames
 
 SAMPLE_ROWS = 500
 Texts = Any
 
 
-def _text_column(columns: dict[str, list[Any]]) -> str:
+def text_column_of(columns: dict[str, list[Any]]) -> str:
     names = list(columns)
     if len(names) == 1:
         return names[0]
@@ -32,14 +35,29 @@ def _text_column(columns: dict[str, list[Any]]) -> str:
     )
 
 
-def texts_of(data: Texts, text_column: str | None = None) -> list[str]:
+def _known_columns(columns: Collection[str], known: Sequence[ColumnNames]) -> list[str]:
+    by_name = {plain(name): name for name in columns}
+    found = ([by_name[plain(n)] for n in own.text if plain(n) in by_name] for own in known)
+    return max(found, key=len, default=[])
+
+
+def texts_of(
+    data: Texts,
+    text_column: str | None = None,
+    known: Sequence[ColumnNames] = (),
+    allow_missing: bool = False,
+) -> list[str]:
+    """`known` are the columns that a model was trained on, which come before any guess."""
     columns = columns_of(data)
     if not any(columns.values()):
         return []
     if text_column is not None and text_column not in columns:
         raise UserError(f"The table has no column {text_column}. {suggest(text_column, columns)}")
-    texts = columns[text_column or _text_column(columns)]
-    for at, text in enumerate(texts):
+    names = [text_column] if text_column else _known_columns(columns, known)
+    parts = [columns[name] for name in names or [text_column_of(columns)]]
+    if allow_missing or len(parts) > 1:
+        parts = [[x if isinstance(x, str) or not is_missing(x) else "" for x in p] for p in parts]
+    for at, text in (pair for part in parts for pair in enumerate(part)):
         if not isinstance(text, str):
             raise UserError(f"Text {at} is {text!r}, not a string. Pass '' for a missing text.")
-    return texts
+    return ["\n".join(filter(None, row)) for row in zip(*parts, strict=True)]

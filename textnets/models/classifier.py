@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from textnets.features.featurizer import Featurizer
+from textnets.models.macro_f1 import macro_f1_offsets
 from textnets.models.network import INFERENCE_ROWS, Network
 
 PRIOR_TEXTS = 4  # pull a rare label's threshold towards that for an F1 of one half
@@ -50,6 +51,7 @@ class Classifier(Network):
     thresholds: Tensor
     never_empty: Tensor
     multi_label = False
+    aims_at_macro_f1 = False
     head: tuple[str, ...] = ("output.",)  # how the names of the weights for each class begin
 
     def __init__(self, components: int = 1) -> None:
@@ -65,11 +67,24 @@ class Classifier(Network):
         if isinstance(output := getattr(self, "output", None), nn.Linear):
             nn.init.constant_(output.bias, -math.log(classes))  # or it would first learn to say no
 
+    def aim_at_macro_f1(self, classes: int) -> None:
+        self.aims_at_macro_f1 = True
+        self.offsets = torch.zeros(classes)
+
+        def supply_offsets(_module: nn.Module, state: dict[str, Tensor], *_: object) -> None:
+            state.setdefault("offsets", torch.zeros(classes))  # Not every stored model has them.
+
+        self.register_load_state_dict_pre_hook(supply_offsets)
+
     def start_from(self, parent: Network, same_labels: bool) -> None:
         calibration = (name for name, _ in parent.named_buffers(recurse=False))
         skipped = (*calibration, *(() if same_labels else self.head))
-        kept = {name: x for name, x in parent.state_dict().items() if not name.startswith(skipped)}
-        self.load_state_dict(self.state_dict() | kept)
+        own = self.state_dict()
+        for name, x in parent.state_dict().items():
+            if name == "embedding":  # New classes may have brought new words.
+                own[name][: len(x)] = x
+            elif not name.startswith(skipped) and name in own and own[name].shape == x.shape:
+                own[name].copy_(x)
 
     def score_texts(self, featurizer: Featurizer | None, texts: Sequence[str]) -> Iterator[Tensor]:
         """Batch by batch, since all components' scores for many classes are large."""
@@ -117,6 +132,8 @@ class Classifier(Network):
         if self.offsets is not None:
             self.offsets.copy_(offsets.detach())
         self.mix.copy_(log_mix.detach().clamp(-10, 10).exp())
+        if self.aims_at_macro_f1 and self.offsets is not None:
+            self.offsets += macro_f1_offsets(self.logits(scores), labels)
 
     def _calibrate_sets(self, scores: Tensor, targets: Tensor) -> None:
         """Also an offset for each label, near a shared one, and each label's threshold."""
@@ -138,6 +155,9 @@ class Classifier(Network):
         doubled, counted = 2 * (said * targets).sum(0), said.sum(0) + targets.sum(0)
         f1 = (doubled + 0.5 * PRIOR_TEXTS) / (counted + PRIOR_TEXTS)
         self.thresholds.copy_(f1 / 2)
+        if self.aims_at_macro_f1:  # Few texts leave a rare label's probabilities too low.
+            seen = targets.sum(0) + 0.5
+            self.thresholds *= seen / (seen + PRIOR_TEXTS)
 
 
 def input_batches(

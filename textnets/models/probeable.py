@@ -60,6 +60,15 @@ class TextGenerator(Protocol):
         """For each direction among a site's units, the outputs that it makes likelier at once."""
 
 
+class OwnVectors(Protocol):
+    """The vector that a model's makers define for a text, which need not be any site's units."""
+
+    def embed(self, texts: Sequence[str]) -> np.ndarray: ...
+
+    def is_cut(self, text: str) -> bool:
+        """Whether the text is longer than what the vector reads."""
+
+
 class Steerable(Protocol):
     def clamp_range(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         """A low and a high value to hold each unit at, given some real text."""
@@ -113,6 +122,10 @@ class Probeable(Protocol):
     def texts_past_context(self, texts: Sequence[str]) -> int:
         """How many are too long to be read in one go."""
         return 0
+
+    @property
+    def own_vectors(self) -> OwnVectors | None:
+        return None
 
     @property
     def generator(self) -> TextGenerator | None:

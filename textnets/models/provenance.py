@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from textnets.io.readers.options import ColumnNames
 from textnets.records import optional
 
 
@@ -11,6 +12,7 @@ class CorpusFacts:
     fingerprint: str
     training_rows: int
     test_rows: int | None = None
+    columns: tuple[ColumnNames, ...] = ()
 
 
 @dataclass(frozen=True)

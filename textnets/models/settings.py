@@ -8,7 +8,7 @@ from textnets.features.featurizer import FeatureSettings
 from textnets.models.classifier import Classifier
 from textnets.models.kinds import Kind, ModelSettings, build_model, kind_named
 from textnets.models.network import Network
-from textnets.models.tasks import LABEL_SET, Metric, Task
+from textnets.models.tasks import LABEL_SET, MACRO_F1, Metric, Task
 
 BUDGET_KEYS = ("train.epochs", "train.max_steps", "train.max_bytes")
 WATCHED_METRICS = ("best_unit_mcc", "all_units_mcc")  # Each is logged as CONCEPT/METRIC.
@@ -78,6 +78,8 @@ class Settings:
         network = build_model(self.model, inputs, classes, self.train.seed)
         if self.train.multi_label:
             cast(Classifier, network).use_label_sets(classes)
+        if self.task.metrics and self.metric is MACRO_F1:
+            cast(Classifier, network).aim_at_macro_f1(classes)
         return network
 
     def load(self, files: Mapping[str, bytes], inputs: Any, classes: int) -> Network:

@@ -28,7 +28,7 @@ class Task:
     name: str  # completes "The model is a …"
     unit: str  # what a rate of training counts
     metrics: Mapping[Metric, Callable[..., float | None]]  # of the outputs; the default is first
-    answers: Callable[..., list[Json]]  # from a model and texts to what a server returns
+    answers: Callable[..., list[Json]]  # from a model, texts and `params` to what a server returns
     limit: str
     train_keys: tuple[str, ...] = ()  # the settings that only this task has
 
@@ -47,7 +47,7 @@ def _cross_entropy(logits: Tensor, labels: Tensor) -> float:
     return float(F.cross_entropy(logits[labels >= 0], labels[labels >= 0]))
 
 
-def _macro_f1(logits: Tensor, labels: Tensor) -> float:
+def macro_f1(logits: Tensor, labels: Tensor) -> float:
     said = logits.argmax(1)
     right, true, predicted = (
         (x + 1).bincount(minlength=logits.shape[1] + 1).double()
@@ -66,6 +66,14 @@ def _set_loss(logits: Tensor, targets: Tensor, _chosen: Tensor) -> float:
     return float(F.binary_cross_entropy_with_logits(logits, targets.double()))
 
 
+def predictions(model: Any, texts: list[str], **options: Any) -> list[Json]:
+    """A blank text gets an error and no label, since the model would give one with confidence."""
+    return [
+        row if text.strip() else dict.fromkeys(row) | {"error": "blank text"}
+        for row, text in zip(model.predict(texts, **options), texts, strict=True)
+    ]
+
+
 ACCURACY = Metric("val_accuracy", higher_is_better=True)
 MACRO_F1 = Metric("val_macro_f1", higher_is_better=True)
 MICRO_F1 = Metric("val_micro_f1", higher_is_better=True)
@@ -82,8 +90,8 @@ NEXT_BYTE = Task(
 LABEL = Task(
     name="classifier",
     unit="rows",
-    metrics={ACCURACY: _accuracy, LOSS: _cross_entropy, MACRO_F1: _macro_f1},
-    answers=lambda model, texts: model.predict(texts),
+    metrics={ACCURACY: _accuracy, LOSS: _cross_entropy, MACRO_F1: macro_f1},
+    answers=predictions,
     limit="always answers with one of its labels",
     train_keys=("train.folds", "train.multi_label"),
 )

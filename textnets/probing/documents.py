@@ -16,6 +16,7 @@ from textnets.corpus.shards import SPLITS
 from textnets.corpus.splitting import TEST, TRAIN, VALIDATION, SplitRule, seeded_hash
 from textnets.corpus.text_keys import text_key
 from textnets.errors import UserError
+from textnets.io.labels import commonest_spellings
 from textnets.io.readers.examples import Reading
 from textnets.io.readers.options import ReadOptions
 from textnets.io.readers.planning import readings_of
@@ -212,6 +213,11 @@ def from_files(
 
     documents = sampler.sample(read, limit)
     tallies[0].check(readings, options.max_malformed, need_rows=not treebanks)
+    if not options.exact_labels and (usual := commonest_spellings(tallies[0].labels)):
+        documents = [
+            replace(d, labels=tuple(sorted({usual.get(label, label) for label in d.labels})))
+            for d in documents
+        ]
     return sampler.split(documents, TEST_SHARE, VALIDATION_SHARE)
 
 

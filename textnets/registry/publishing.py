@@ -9,7 +9,7 @@ from pathlib import Path
 
 import mlflow.pyfunc
 from mlflow.models import ModelSignature
-from mlflow.types.schema import AnyType, ColSpec, Map, Schema
+from mlflow.types.schema import AnyType, ColSpec, Map, ParamSchema, ParamSpec, Schema
 
 from textnets import bundle
 from textnets.io.temporary import temporary_folder
@@ -27,8 +27,13 @@ from textnets.runs.record import RunResult
 
 PACKAGE = Path(bundle.__file__).parent
 EXAMPLE = ["Arrived on time and works well.", "It broke after a week."]
-# It names no inputs, since the model finds the texts in a list or in any table.
-SIGNATURE = ModelSignature(outputs=Schema([ColSpec(Map(AnyType()))]))
+PARAMS = ParamSchema([ParamSpec("top_k", "long", 1), ParamSpec("min_score", "double", 0.0)])
+
+
+def _signature(model: bundle.Model) -> ModelSignature:
+    """It names no inputs, since the model finds the texts in a list or in any table."""
+    outputs = Schema([ColSpec(Map(AnyType()))])
+    return ModelSignature(outputs=outputs, params=PARAMS if model.labels else ParamSchema([]))
 
 
 def describe(model: bundle.Model) -> str:
@@ -65,7 +70,7 @@ def _save_pyfunc(model: bundle.Model, scratch: Path) -> Path:
             artifacts={"model": str(folder)},
             code_paths=[str(PACKAGE)],
             input_example=EXAMPLE,
-            signature=SIGNATURE,
+            signature=_signature(model),
             pip_requirements=pins,
         )
     return scratch / "pyfunc"

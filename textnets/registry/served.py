@@ -21,8 +21,10 @@ class Served(PythonModel):
     def predict(  # type: ignore[override]
         self, model_input: np.ndarray, params: dict[str, Any] | None = None
     ) -> list[dict[str, Any]]:
+        model = self.model
         try:
-            return task_of(self.model).answers(self.model, texts_of(model_input))
+            texts = texts_of(model_input, known=model._columns, allow_missing=bool(model.labels))
+            return task_of(model).answers(model, texts, **(params or {}) if model.labels else {})
         except UserError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from None
 

@@ -29,7 +29,7 @@ from textnets.runs.resuming import (
 from textnets.training.held_out import read_learned_texts
 from textnets.training.job import Job, Watcher
 from textnets.training.loop import is_finished
-from textnets.training.parent import inherited_settings
+from textnets.training.parent import inherited_settings, warn_of_dropped_classes
 from textnets.training.source_model import SourceModel
 from textnets.training.tasks import training_task
 
@@ -93,6 +93,7 @@ class Workspace:
         self.parent = parent = self.open_model(name)
         fixed = inherited_settings(parent, self.space.settings(), self.space.overridden)
         self.space = self.space.with_values(fixed)
+        warn_of_dropped_classes(parent, self.request.corpus.manifest.labels)
         if (key := self.space.settings().source_key) and parent.model._source:
             # The parent's own copy, since the name may mean another model by now.
             self._sources[fixed[key]] = SourceModel(
@@ -122,9 +123,8 @@ class Workspace:
 
     def _record(self, kind: RunKind, values: Values) -> RunRecord:
         corpus = self.request.corpus
-        facts = CorpusFacts(
-            str(corpus.location), corpus.fingerprint, corpus.rows("train"), corpus.rows("test")
-        )
+        rows = corpus.rows("train"), corpus.rows("test")
+        facts = CorpusFacts(str(corpus.location), corpus.fingerprint, *rows, corpus.columns)
         metric = self.space.settings().metric
         return RunRecord(kind, self.request.name, Status.RUNNING, storable(values), metric, facts)
 

@@ -5,11 +5,11 @@ import logging
 import re
 from collections.abc import Callable, Container, Generator, Iterable, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
-from textnets.bundle import Model, classifier_of, probeable_of
+from textnets.bundle import Model, as_trained, classifier_of, probeable_of
 from textnets.cluster.inference import Inference
 from textnets.cluster.routing import SMALL_INPUT_BYTES
 from textnets.corpus.framing import clean
@@ -23,8 +23,10 @@ from textnets.io.readers.parquet import Times, parquet_schema
 from textnets.io.readers.records import Raw, fields_of, remains_of
 from textnets.io.readers.tally import Tally
 from textnets.io.storage import Location, PathLike, claim_file
+from textnets.io.tables import Texts
 from textnets.io.writers import ColumnTypes, OutputRows, write_rows, writer_for
 from textnets.models.probeable import choose_site
+from textnets.models.tasks import predictions
 from textnets.records import optional
 from textnets.registry.opening import open_model
 
@@ -33,25 +35,22 @@ logger = logging.getLogger(__name__)
 Compute = Callable[[Model, list[str]], OutputRows]
 _ADDED = re.compile(r"(prediction|score)(_\d+)?|embedding|past_context|(textnets_)*error")
 ERROR = "error"
-PAST_CONTEXT = "past_context"  # and so read in windows
+PAST_CONTEXT = "past_context"  # and so cut, or read in windows
+OWN_VECTOR = "sentence vector"
 Chunk = tuple[None, Reading, list[Raw]]
 
 
 def _predictions(options: "Answering", model: Model, texts: list[str]) -> OutputRows:
-    """A blank text gets no label, since the model would give one with confidence."""
-    rows = model.predict(texts, options.top_k, min_score=options.min_score, explain=options.explain)
-    return [
-        row if text.strip() else dict.fromkeys(row) | {ERROR: BLANK}
-        for row, text in zip(rows, texts, strict=True)
-    ]
+    return predictions(model, texts, **asdict(options))
 
 
-def _embeddings(site: str, model: Model, texts: list[str]) -> OutputRows:
+def _embeddings(site: str | None, model: Model, texts: list[str]) -> OutputRows:
     rows: OutputRows = [{"embedding": units} for units in model.embed(texts, site=site)]
     if (units := probeable_of(model)).has_context_limit:
-        too_long = units.texts_past_context
+        own = None if site else units.own_vectors
         for row, text in zip(rows, texts, strict=True):
-            row[PAST_CONTEXT] = too_long([clean(text)]) > 0
+            is_past = own.is_cut(text) if own else units.texts_past_context([clean(text)])
+            row[PAST_CONTEXT] = bool(is_past)
     return rows
 
 
@@ -175,15 +174,16 @@ def _gather(
 def predict(
     model: PathLike | Model,
     inputs: Any,
-    texts: list[str],
+    texts: Texts,
     out: PathLike | None,
     overwrite: bool,
     answering: Answering,
     options: ReadOptions,
 ) -> Annotated:
     opened = open_model(model)
+    texts = opened.model._texts(texts, None)
     classifier_of(opened.model)
-    readings = _readings(inputs, options)
+    readings = _readings(inputs, as_trained(options, opened.model))
     target = _claim(out, overwrite, readings) if out else None
     if not readings and not texts:
         raise UserError('There is nothing to predict. Give a file, or --text "one text".')
@@ -197,16 +197,17 @@ def predict(
 def embed(
     model: PathLike | Model,
     inputs: Any,
-    texts: list[str],
+    texts: Texts,
     out: PathLike | None,
     overwrite: bool,
     site: str | None,
     options: ReadOptions,
 ) -> Annotated:
     opened = open_model(model)
-    units = probeable_of(opened.model)
-    site, too_long = choose_site(units, site, per_position=False), 0
-    readings = _readings(inputs, options)
+    units, texts = probeable_of(opened.model), opened.model._texts(texts, None)
+    if site or not units.own_vectors:
+        site = choose_site(units, site, per_position=False)
+    readings, too_long = _readings(inputs, as_trained(options, opened.model)), 0
     if texts:
         readings += _readings({"text": texts}, ReadOptions())
     target = _claim(out, overwrite, readings) if out else None
@@ -223,7 +224,7 @@ def embed(
         count, rows = _gather(target, map(counting, read), readings)
     return Annotated(
         opened.name,
-        site,
+        site or OWN_VECTOR,
         count,
         out=str(target) if target else None,
         embeddings=rows,

@@ -1,6 +1,7 @@
 """Scoring one model on labelled text, or two and their difference."""
 
 import json
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -10,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from textnets.bundle import Model, learned_texts
+from textnets.bundle import Model, as_trained, learned_texts
 from textnets.cluster.corpus_writing import make_corpus
 from textnets.cluster.inference import Inference
 from textnets.cluster.routing import SMALL_INPUT_BYTES
@@ -20,7 +21,7 @@ from textnets.corpus.manifest import Corpus
 from textnets.corpus.preparing import Preparation
 from textnets.corpus.shards import SPLITS, Shard, holds_shards
 from textnets.corpus.splitting import TEST
-from textnets.errors import UserError, suggest
+from textnets.errors import UserError, listing, suggest
 from textnets.evaluation.outcomes import outcomes_of
 from textnets.evaluation.pages import evaluation_page
 from textnets.evaluation.pictures import confusion_picture
@@ -32,12 +33,15 @@ from textnets.evaluation.scores import (
     language_model_scores,
 )
 from textnets.io.cache_folders import new_cache_folder
+from textnets.io.labels import known_spellings, respellings
 from textnets.io.progress import progress_bar
 from textnets.io.readers.in_memory import is_table
 from textnets.io.readers.options import ReadOptions
 from textnets.io.storage import Location, PathLike, claim_folder, storage_root, write_together
 from textnets.records import to_json
 from textnets.registry.opening import NamedModel, open_model
+
+logger = logging.getLogger(__name__)
 
 SCORES, PAGE, PICTURE = "evaluation.json", "evaluation.html", "confusion.png"
 PARTS = 4  # of each shard, so that a corpus of one shard still keeps several workers busy
@@ -55,6 +59,7 @@ def _as_corpus(
     readings = plan_reading(listed_inputs(data), options, text_only=not labelled)
     scratch = new_cache_folder(storage_root(None) / "scratch")
     job = Preparation(scratch, 0, 0, False, options.max_malformed, options.multi_label)
+    job = replace(job, exact_labels=options.exact_labels)
     try:
         corpus = make_corpus([(TEST, reading) for reading in readings], job)
         yield corpus, ", ".join(map(str, paths)) or "a table", False
@@ -62,14 +67,37 @@ def _as_corpus(
         scratch.delete_folder()
 
 
-def _scorer(corpus: Corpus, as_sets: bool, model: Model) -> Callable[[tuple[Shard, int]], Any]:
-    return lambda item: outcomes_of(model, corpus.shard_records(item[0])[item[1] :: PARTS], as_sets)
+def _scorer(
+    corpus: Corpus, spellings: dict[str, str], as_sets: bool, model: Model
+) -> Callable[[tuple[Shard, int]], Any]:
+    def outcomes(item: tuple[Shard, int]) -> list[Any]:
+        rows = corpus.shard_records(item[0])[item[1] :: PARTS]
+        return outcomes_of(model, [row.respelled(spellings) for row in rows], as_sets)
+
+    return outcomes
 
 
-def _outcomes(opened: NamedModel, corpus: Corpus, shards: list[Shard], as_sets: bool) -> list[Any]:
+def _spellings(opened: NamedModel, corpus: Corpus, exact: bool) -> dict[str, str]:
+    """The model's spelling of each label of the data that it knows."""
+    known, given = opened.model.labels, corpus.manifest.labels
+    spellings = known_spellings(given.keys() & known if exact else given, known)
+    if known and not spellings:
+        raise UserError(
+            f"{opened.name} knows none of the data's labels ({listing(list(given))}). Its own are "
+            f"{listing(known)}. Check --label-column, or rename the labels."
+        )
+    if differing := {label: own for label, own in spellings.items() if label != own}:
+        logger.info("For %s, reading the label %s.", opened.name, respellings(differing))
+    return spellings
+
+
+def _outcomes(
+    opened: NamedModel, corpus: Corpus, shards: list[Shard], as_sets: bool, exact_labels: bool
+) -> list[Any]:
+    scorer = partial(_scorer, corpus, _spellings(opened, corpus, exact_labels), as_sets)
     items = [(shard, part) for shard in shards for part in range(min(PARTS, shard.rows))]
     small = sum(shard.bytes for shard in shards) <= SMALL_INPUT_BYTES
-    inference, rows = Inference(opened.model, partial(_scorer, corpus, as_sets), small), []
+    inference, rows = Inference(opened.model, scorer, small), []
     with progress_bar(f"Evaluating {opened.name}", len(items)) as update:
         for done, part in enumerate(inference.over_items(items, [corpus.location]), 1):
             rows += part
@@ -128,6 +156,8 @@ def evaluate(
         claim_folder(out, [SCORES, PAGE, PICTURE], overwrite)
     models = _opened(references)
     as_sets, labelled = any(m.model.multi_label for m in models), bool(models[0].model.labels)
+    exact = options.exact_labels
+    options = as_trained(options, *(opened.model for opened in models))
     options = replace(options, multi_label=as_sets or options.multi_label)
     with _as_corpus(data, options, labelled) as (corpus, name, is_prepared):
         splits = (split,) if is_prepared and split != "all" else SPLITS
@@ -137,7 +167,7 @@ def evaluate(
         if labelled and not any(map(corpus.labels, splits)):
             raise UserError(f"{name} has no labels. Read or prepare it with --label-column.")
         as_sets |= labelled and corpus.multi_label
-        outcomes = [_outcomes(opened, corpus, shards, as_sets) for opened in models]
+        outcomes = [_outcomes(opened, corpus, shards, as_sets, exact) for opened in models]
     learned = LearnedTexts()
     if split != "train":
         learned = LearnedTexts.union(learned_texts(own.model, own.name) for own in models)

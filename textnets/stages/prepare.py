@@ -13,6 +13,7 @@ from textnets.corpus.shards import SPLITS
 from textnets.corpus.splitting import BY_HASH, TEST, VALIDATION
 from textnets.errors import UserError, listing
 from textnets.io.readers.options import ReadOptions
+from textnets.io.readers.tally import Tally
 from textnets.io.storage import Location
 
 logger = logging.getLogger(__name__)
@@ -99,6 +100,13 @@ def prepare(
         if given is not None and not (isinstance(given, str) and not given)
         for reading in plan_reading(listed_inputs(given, f"The {SPLITS[split]} table"), options)
     ]
+    for split in dict(held_out):
+        files = [reading for own, reading in held_out if own == split]
+        if not any(next(Tally().examples(reading), None) for reading in files):
+            raise UserError(
+                f"{files[0].name} has no usable rows. Give --{SPLITS[split]} another file, or "
+                "leave the option out."
+            )
     if test_fraction and TEST in dict(held_out):
         raise UserError(
             "--test supplies the whole test split. Drop --test-fraction, or drop --test."
@@ -123,6 +131,7 @@ def prepare(
         options.max_malformed,
         multi_label=options.multi_label,
         published_validation=VALIDATION in splits,
+        exact_labels=options.exact_labels,
     )
     corpus = make_corpus([(BY_HASH, reading) for reading in readings] + held_out, job)
     _warn(corpus)

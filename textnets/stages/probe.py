@@ -9,7 +9,15 @@ from functools import partial
 from typing import Any, cast
 
 from textnets import __version__
-from textnets.bundle import Model, learned_texts, probeable_of, remember_texts, task_of, wrong_kind
+from textnets.bundle import (
+    Model,
+    as_trained,
+    learned_texts,
+    probeable_of,
+    remember_texts,
+    task_of,
+    wrong_kind,
+)
 from textnets.cluster.inference import Inference, Work
 from textnets.cluster.routing import SMALL_CORPUS_BYTES, cluster_is_named
 from textnets.corpus.learned import LearnedTexts
@@ -242,8 +250,9 @@ def sample_documents(
 def probe(request: ProbeRequest) -> ProbeResult:
     claim_folder(request.out, [FINDINGS, REPORT], request.overwrite)
     sampler, report = sampler_for(request.concepts, request.seed), str(request.out / REPORT)
-    documents = sample_documents(request.data, request.options, request.max_documents, sampler)
     opened = open_model(request.model)
+    options = as_trained(request.options, opened.model)
+    documents = sample_documents(request.data, options, request.max_documents, sampler)
     model, learned, left_out = probeable_of(opened.model), LearnedTexts(), 0
     if request.concepts:
         learned = learned_texts(opened.model, opened.name)

@@ -1,16 +1,20 @@
 """Starting from another model's weights."""
 
+import logging
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from textnets import bundle
-from textnets.errors import UserError
+from textnets.errors import UserError, listing
 from textnets.features.fitting.featurizers import Inherited
 from textnets.io.cache_folders import marked
+from textnets.io.labels import known_spellings
 from textnets.io.storage import Location
 from textnets.models.network import Network
 from textnets.models.settings import Settings, Values
 from textnets.training.source_model import SourceModel
+
+logger = logging.getLogger(__name__)
 
 PARENTS = "parents"
 
@@ -42,6 +46,16 @@ def inherited_settings(parent: SourceModel, wanted: Settings, given: Collection[
     return fixed | {"train.parent": parent.name}
 
 
+def warn_of_dropped_classes(parent: SourceModel, labels: Collection[str]) -> None:
+    kept = known_spellings(parent.model.labels, labels)
+    if dropped := [label for label in parent.model.labels if label not in kept]:
+        logger.warning(
+            "The corpus has no text of %s, so the new model will not predict what %s did. "
+            "To keep a class, add texts of it.",
+            *(listing(dropped, 20), parent.name),
+        )
+
+
 @dataclass(frozen=True)
 class Parent:
     """A copy in the storage, so that workers need no registry."""
@@ -63,8 +77,9 @@ class Parent:
 
     def features(self) -> Inherited:
         model = SourceModel.reopen(self.folder)
-        assert model._featurizer
-        return Inherited(model._featurizer, model.labels, self.folder.name)
+        assert model._featurizer and model._settings.features
+        has_vectors = bool(model._settings.features.vectors)
+        return Inherited(model._featurizer, model.labels, self.folder.name, has_vectors)
 
     def start(self, network: Network, labels: Sequence[str] = ()) -> None:
         """Gives `network` all the weights that still apply."""

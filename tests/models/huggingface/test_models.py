@@ -37,12 +37,18 @@ def causal():
 
 
 @torch.no_grad()
-def test_an_encoders_mean_is_the_one_that_its_makers_use(encoder):
+def test_an_encoders_vector_is_the_one_that_its_makers_use(encoder):
+    from sentence_transformers import SentenceTransformer
+
+    texts = ["A café serves tea.\nAnd cake.", "", "Long. " * 300]
+    np.testing.assert_allclose(
+        encoder.embed(texts), SentenceTransformer(ENCODER).encode(texts), atol=1e-5
+    )
     network, texts = encoder._network, ["A café serves tea.", "", "Short."]
     given = network.tokenizer(texts, padding=True, return_tensors="pt")
     mask = given["attention_mask"][..., None]
     expected = (network.transformer(**given).last_hidden_state * mask).sum(1) / mask.sum(1)
-    np.testing.assert_allclose(encoder.embed(texts), expected, atol=1e-5)
+    np.testing.assert_allclose(encoder.embed(texts, "layer.5.mean"), expected, atol=1e-5)
 
 
 @torch.no_grad()
@@ -161,7 +167,7 @@ def test_each_failure_is_one_message(encoder, tmp_path, monkeypatch):
     )
     assert "custom code" in refusal(tmp_path)
     for name, content in encoder._network.files().items():
-        (tmp_path / name).write_bytes(content)
+        (tmp_path / name.removeprefix("hf.")).write_bytes(content)
     (tmp_path / "model.safetensors").rename(tmp_path / "pytorch_model.bin")
     assert "safetensors" in refusal(tmp_path)
     monkeypatch.setitem(sys.modules, "transformers", None)

@@ -15,6 +15,7 @@ from textnets.features.featurizer import Embed, FeatureSettings, Featurizer
 from textnets.features.fitting.tokens import fit_tokens
 from textnets.features.fitting.vectors import read_vectors, train_vectors
 from textnets.features.text import terms, words
+from textnets.io.labels import known_spellings
 from textnets.io.storage import Location
 
 ENCODER_SAMPLE = 128  # texts that set the mean and spread of its units
@@ -92,11 +93,16 @@ class Inherited:
     featurizer: Featurizer
     classes: Sequence[str]
     fingerprint: str
+    has_published_vectors: bool
 
     def for_rows(self, rows: Sequence[tuple[str, Any]], classes: Sequence[str]) -> Featurizer:
-        own = self.featurizer
-        if own.settings.kind == "tokens" and classes != self.classes:
+        """A new class may be told by words that the parent has never seen."""
+        own, kind = self.featurizer, self.featurizer.settings.kind
+        if kind == "tokens" and classes != self.classes:
             return fit_tokens(own.settings, rows, classes, own)
+        has_new_class = len(known_spellings(classes, self.classes)) < len(classes)
+        if has_new_class and kind != "encoder" and not self.has_published_vectors:
+            return fit_featurizer(own.settings, rows, classes)
         return own
 
 

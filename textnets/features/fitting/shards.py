@@ -61,7 +61,7 @@ def _start(
 ) -> Callable[[tuple[str, Shard, int]], Shard]:
     featurizer = features.featurizer()
     if reopen_encoder:
-        featurizer.embed = reopen_encoder(features.folder, device).embed
+        featurizer.embed = reopen_encoder(features.folder, device)._encode
 
     def write(item: tuple[str, Shard, int]) -> Shard:
         split, shard, count = item
@@ -92,7 +92,7 @@ def ensure_features(
 
     logger.info("Fitting %s features on the training split.", settings.kind)
     sample = list(training_sample(settings, corpus, fraction))
-    embed = encoder.model.embed if encoder else None
+    embed = encoder.model._encode if encoder else None
     featurizer = (
         inherited.for_rows(sample, labels)
         if inherited

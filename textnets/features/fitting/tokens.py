@@ -53,15 +53,12 @@ def _commonest_buckets(frequency: np.ndarray, limit: int) -> np.ndarray:
     return np.sort(np.concatenate([of_words, characters])).astype(np.int32)
 
 
-def _ngram_arrays(
-    by_class: Sequence[list[int]], documents: Ragged, kept: np.ndarray | None
-) -> dict[str, np.ndarray]:
+def _ngram_arrays(by_class: Sequence[list[int]], documents: Ragged) -> dict[str, np.ndarray]:
     """`documents` are each text's buckets, and `by_class` the numbers of each class's texts."""
     frequency = np.zeros(ALL_BUCKETS, np.int32)
     for number in range(len(documents)):
         frequency[documents[number]] += 1  # once, however often it occurs
-    if kept is None:
-        kept = _commonest_buckets(frequency, min(MOST_NGRAMS, MOST_NGRAM_WEIGHTS // len(by_class)))
+    kept = _commonest_buckets(frequency, min(MOST_NGRAMS, MOST_NGRAM_WEIGHTS // len(by_class)))
     columns, counts = column_table(kept), np.zeros((len(by_class), 1 + len(kept)), np.float32)
     for count, of_class in zip(counts, by_class, strict=True):
         for number in of_class:
@@ -93,7 +90,7 @@ def fit_tokens(
 ) -> Tokens:
     """`rows` are texts with their labels, and `classes` are in the order of the model's scores.
 
-    A parent's words and n-grams stay, and only what they say of each class is counted anew.
+    A parent's words keep their places, and the new classes' words follow them.
     """
     tokeniser = parent.tokeniser if parent else LATEST_TOKENISER
     counts: Counter[str] = Counter()
@@ -107,13 +104,14 @@ def fit_tokens(
         buckets.frombytes(ngram_buckets(document)[0].tobytes())
         ends.append(len(buckets))
     documents = Ragged(np.frombuffer(buckets, np.int32), np.array(ends))
-    if parent:
-        arrays = _ngram_arrays(list(by_class.values()), documents, parent.arrays["buckets"])
-        return Tokens(
-            settings, parent.vocabulary, parent.arrays | arrays, parent.coverage, tokeniser
-        )
     vocabulary = [token for token, count in counts.most_common(MOST_TOKENS) if count >= 2]
-    arrays, coverage = _ngram_arrays(list(by_class.values()), documents, None), None
+    arrays, coverage = _ngram_arrays(list(by_class.values()), documents), None
+    if parent:
+        new = [token for token in vocabulary if token not in parent.index]
+        if (vectors := parent.arrays.get("vectors")) is not None:
+            arrays["vectors"] = np.pad(vectors, ((0, len(new)), (0, 0)))
+        vocabulary = parent.vocabulary + new
+        return Tokens(settings, vocabulary, parent.arrays | arrays, parent.coverage, tokeniser)
     if settings.vectors:
         arrays["vectors"], coverage = _initial_vectors(settings, vocabulary, counts)
     return Tokens(settings, vocabulary, arrays, coverage)

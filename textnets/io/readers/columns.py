@@ -1,7 +1,7 @@
 """Which column is the text, which the label and which the rating."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from statistics import fmean
@@ -9,7 +9,13 @@ from typing import Any
 
 from textnets.errors import UserError
 from textnets.io.readers.annotations import Fields, Tool
-from textnets.io.readers.label_sets import find_separator, flag_of, look_like_sets
+from textnets.io.readers.label_sets import (
+    find_separator,
+    flag_of,
+    is_missing,
+    look_like_sets,
+    vector_width,
+)
 from textnets.io.readers.names import (
     LABEL_NAMES,
     LABEL_SET_NAMES,
@@ -19,7 +25,7 @@ from textnets.io.readers.names import (
     is_text_name,
     plain,
 )
-from textnets.io.readers.options import ReadOptions
+from textnets.io.readers.options import ColumnNames, ReadOptions
 from textnets.io.readers.ratings import parse_rating
 
 MULTI_LABEL_HINT = "Texts seem to have several labels each. To learn them all, add --multi-label."
@@ -38,6 +44,8 @@ class Roles:
     multi_label: bool = False
     separator: str | None = None  # between the labels in one cell
     flags: tuple[str, ...] = ()  # columns of 0 or 1, each named after its label
+    blank_flag_is_zero: bool = False  # or else it is a label that nobody gave
+    vector_width: int = 0  # of a label that is a vector of 0 and 1
     tool: Tool | None = None
     is_text_named: bool = False  # by the user
 
@@ -128,7 +136,22 @@ class _Sample:
         return not values or fmean(parse_rating(value) is not None for value in values) >= 0.5
 
     def is_flag(self, name: str) -> bool:
-        return all(flag_of(value) is not None for value in self.values[name])
+        """A few odd cells are faults, but many kinds of them make it a count or a text."""
+        values = [value for value in self.values[name] if not is_missing(value)]
+        odd = [str(value) for value in values if flag_of(value) is None]
+        return len(odd) <= len(values) / 4 and len(set(odd)) <= 2
+
+    def omits_zeros(self, flags: Sequence[str]) -> bool:
+        """Whether labelled rows have more blank flags than zeros."""
+        rows = ([value_at(row, name) for name in flags] for row in self.records)
+        cells = [cell for row in rows if not all(map(is_missing, row)) for cell in row]
+        return sum(map(is_missing, cells)) > sum(flag_of(cell) is False for cell in cells)
+
+    def present(self, known: Iterable[Sequence[str]]) -> list[str]:
+        """The first of a model's sets of columns that is here, as far as it is."""
+        by_name = {plain(name): name for name in self.values}
+        found = ([by_name[plain(n)] for n in names if plain(n) in by_name] for names in known)
+        return max(found, key=len, default=[])
 
     def is_categorical(self, name: str) -> bool:
         values = self.values[name]
@@ -187,6 +210,14 @@ def _guess_label(sample: _Sample, free: list[str], roles: Roles) -> Roles:
     return replace(roles, notes=(note,) if others else ())
 
 
+def _known_text(sample: _Sample, known: Sequence[ColumnNames]) -> tuple[str, ...]:
+    """A mere position is trusted only where it holds no labels or numbers."""
+    found = sample.present(columns.text for columns in known)
+    numbered = (name for name in found if name.isdecimal())
+    moved = any(sample.is_numeric(name) or not sample.is_prose(name) for name in numbered)
+    return () if moved else tuple(found)
+
+
 def find_text_column(source: str, names: Sequence[str], rows: Sequence[Fields]) -> str:
     return _find_text(_Sample(source, names, rows), list(names))
 
@@ -205,6 +236,12 @@ def find_roles(
     labels = [str(sample.chosen(column, "--label-column")) for column in options.label_columns]
     rating = sample.chosen(options.rating_column, "--rating-column")
     of_tool = [name for name in (tool.label_fields if tool else ()) if name in sample.values]
+    known = options.known_columns
+    texts = texts or _known_text(sample, known)
+    if not (labels or options.label_from_filename or text_only):
+        labels = sample.present(columns.label for columns in known)
+        if any(name in texts or (name.isdecimal() and not texts) for name in labels):
+            labels = []
     others = [name for name in sample.values if name not in (*labels, rating, *of_tool)]
     found = Roles(texts or (_find_text(sample, others),), tool=tool, is_text_named=bool(texts))
     if text_only:
@@ -230,7 +267,8 @@ def find_roles(
     if options.multi_label and not options.label_from_filename:
         if has_flags:
             note = f"Taking the columns {', '.join(flags)} as labels of 0 or 1."
-            return replace(found, rating=rating, notes=(note,), multi_label=True, flags=(*flags,))
+            found = replace(found, flags=(*flags,), blank_flag_is_zero=sample.omits_zeros(flags))
+            return replace(found, rating=rating, notes=(note,), multi_label=True)
         labels = labels or ([of_sets] if of_sets else [])
 
     roles = _with_label(
@@ -249,7 +287,12 @@ def find_roles(
         raise sample.refusal(
             "has no column that clearly holds labels", "Choose with --label-column"
         )
-    separator = options.label_separator or find_separator(values)
+    if width := 0 if options.label_separator else vector_width(values):
+        note = f"Reading vectors of 0 and 1 as the labels 0 to {width - 1}, by position."
+        return replace(roles, notes=(*roles.notes, note), multi_label=True, vector_width=width)
+    marks = (own.label_separator for own in known if own.label == (roles.label,))
+    used = (mark for mark in marks if mark and any(mark in str(value) for value in values))
+    separator = options.label_separator or next(used, None) or find_separator(values)
     note = f"Splitting labels at {separator!r}. --label-separator names another mark."
     notes = (note,) if separator and not options.label_separator else ()
     return replace(roles, notes=roles.notes + notes, multi_label=True, separator=separator)
@@ -264,10 +307,12 @@ def _with_label(
     if not options.label_from_filename and not label:
         short = [name for name in (flat if is_amazon else free) if sample.length(name) < 80]
         label = sample.named(LABEL_NAMES, short)
-        if label and sample.is_sparse(label) and not is_amazon:
-            others = ", ".join(name for name in flat if sample.is_categorical(name))
-            note = f"{label} is mostly empty. To use {others} instead, pass --label-column."
-            roles = replace(roles, notes=(note,) * bool(others))
+        others = [name for name in flat if name != roles.rating and sample.is_categorical(name)]
+        if label and others and sample.is_sparse(label) and not is_amazon:
+            raise sample.refusal(
+                f"has little in {label}, and {', '.join(others)} could be the label instead",
+                "Choose with --label-column",
+            )
     if label is None and (options.label_from_filename or is_amazon):
         category = _AMAZON_FILE.fullmatch(file_stem)
         return replace(roles, fixed_label=category[1] if category and is_amazon else file_stem)

@@ -3,10 +3,9 @@
 import codecs
 import io
 import logging
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import IO
+from typing import IO, cast
 
 import chardet
 
@@ -18,9 +17,9 @@ logger = logging.getLogger(__name__)
 
 HEAD_CHARS = 2**18
 SAMPLE_BYTES = 200_000  # as many as chardet reads
+PASSAGE_BYTES = 4096
 MOST_SEARCHED_BYTES = 2**26  # so that a huge ASCII file is not read twice
 UNDECODED = "\udfff"  # marks bytes that do not decode; no valid text holds a lone surrogate
-_BEYOND_ASCII = re.compile(rb"[\x80-\xff]")
 
 
 def _mark_undecoded(error: UnicodeError) -> tuple[str, int]:
@@ -32,21 +31,25 @@ codecs.register_error("textnets.mark", _mark_undecoded)
 
 
 def _sample(source: Source) -> bytes:
-    """From just before the first byte that tells encodings apart. Empty if there is none."""
+    """The first passages that are not ASCII, since chardet misjudges a file that has few."""
+    sample = b""
     with source.open() as file:
-        for _ in range(MOST_SEARCHED_BYTES // SAMPLE_BYTES + 1):
-            if not (block := file.read(SAMPLE_BYTES)):
-                break
+        for _ in range(MOST_SEARCHED_BYTES // PASSAGE_BYTES):
+            block = file.read(PASSAGE_BYTES) + file.readline(PASSAGE_BYTES)
             if block.count(0) > 2 + len(block) // 100:  # UTF-16 or binary, not a stray zero
                 return block
-            if not block.isascii() and (first := _BEYOND_ASCII.search(block)):
-                start = first.start() // 1024 * 1024  # never inside a UTF-16 character
-                return block[start:] + file.read(start)
-    return b""
+            if not block.isascii():
+                sample += block
+            if not block or len(sample) >= SAMPLE_BYTES:
+                break
+    return sample
 
 
 def _guess(source: Source, sample: bytes) -> str:
-    if not sample:
+    # chardet names only an encoding in which every byte decodes, so a stray one rules out UTF-8.
+    text = sample.decode(errors="textnets.mark")
+    beyond_ascii = len(text) - len(text.encode("ascii", "ignore"))
+    if text.count(UNDECODED) <= beyond_ascii / 2 and text.count("\0") <= 2 + len(text) // 100:
         return "utf-8"
     encoding = chardet.detect(
         sample, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True
@@ -87,12 +90,14 @@ def announce(source: Source, encoding: str) -> None:
 
 
 @contextmanager
-def open_text(source: Source, encoding: str, newline: str | None = None) -> Iterator[IO[str]]:
-    """Every kind of line ending reads as a line feed, unless `newline` is "", which keeps them."""
+def open_text(source: Source, encoding: str) -> Iterator[IO[str]]:
+    """A carriage return ends a line only in a file that has few line feeds or none."""
     codec = "utf-8-sig" if is_utf8(encoding) else encoding
     with source.open() as file:
+        start = (buffered := io.BufferedReader(cast(io.RawIOBase, file), HEAD_CHARS)).peek()
+        newline = None if start.count(b"\r") > 2 * start.count(b"\n") else "\n"
         try:
-            yield io.TextIOWrapper(file, codec, "textnets.mark", newline)
+            yield io.TextIOWrapper(buffered, codec, "textnets.mark", newline)
         except UnicodeError as error:  # UTF-16 without its byte-order mark
             raise UserError(
                 f"{source} is not valid {encoding} ({error}). Name its encoding with --encoding."
@@ -103,7 +108,8 @@ def numbered_lines(source: Source, file: IO[str]) -> Iterator[tuple[int, str]]:
     for number, line in enumerate(iter(lambda: file.readline(MAX_RECORD_CHARS + 1), ""), 1):
         if len(line) > MAX_RECORD_CHARS:
             raise too_large(f"{source}, line {number}")
-        yield number, line.removeprefix("\ufeff")  # where files were joined
+        line = line.removeprefix("\ufeff")  # where files were joined
+        yield number, line[:-2] + "\n" if line.endswith("\r\n") else line
 
 
 def read_head(source: Source, encoding: str) -> str:
@@ -113,4 +119,4 @@ def read_head(source: Source, encoding: str) -> str:
         # A few more lines, in case the first records were long ones.
         while head.count("\n") < 5 and len(head) < MAX_RECORD_CHARS and rest_of_line:
             head, rest_of_line = head + rest_of_line, file.readline(MAX_RECORD_CHARS)
-    return head + rest_of_line
+    return (head + rest_of_line).replace("\r\n", "\n")

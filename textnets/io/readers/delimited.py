@@ -5,6 +5,7 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
+from textnets.errors import UserError
 from textnets.io.readers.options import MAX_RECORD_CHARS
 
 DELIMITERS = ("\t", ";", ",", "|")  # ties go to the one least likely to be part of a sentence
@@ -18,6 +19,7 @@ class Dialect:
     quote: str | None = '"'
     escape: str | None = None
     space_after_delimiter: bool = False
+    quotes_are_sure: bool = True  # or else two stray ones may look like a text of several lines
 
     def parse(self, lines: Iterable[str], strict: bool) -> list[str] | None:
         reader = csv.reader(
@@ -47,9 +49,13 @@ class RowReader:
     """Rows of `width` cells wherever the file allows it. `repairs` counts the badly quoted."""
 
     def __init__(
-        self, lines: Iterable[tuple[int, str]], dialect: Dialect, width: int | None
+        self,
+        lines: Iterable[tuple[int, str]],
+        dialect: Dialect,
+        width: int | None,
+        file: object = "",
     ) -> None:
-        self.lines, self.dialect, self.width = iter(lines), dialect, width
+        self.lines, self.dialect, self.width, self.file = iter(lines), dialect, width, file
         self.unread: deque[tuple[int, str]] = deque()
         self.repairs = 0
 
@@ -83,7 +89,8 @@ class RowReader:
             and (self._fits(cells) or self.dialect.delimiter != "\t")
         ):
             return cells
-        if cells is not None and self._fits(cells) and not self._are_whole_rows(line, further):
+        if cells is not None and self._fits(cells):
+            self._require_one_reading(line, further)
             return cells
         self.unread.extendleft(reversed(further))
         self.repairs += 1
@@ -92,10 +99,15 @@ class RowReader:
             return literal
         return self.dialect.parse([line.rstrip("\r\n")], strict=False) or literal
 
-    def _are_whole_rows(self, line: str, further: list[tuple[int, str]]) -> bool:
+    def _require_one_reading(self, line: str, further: list[tuple[int, str]]) -> None:
         """Two stray quotes in a TSV can look like one text that spans the rows between them."""
         tabs = {text.count("\t") for text in (line, *(text for _, text in further))}
-        return self.dialect.delimiter == "\t" and len(tabs) == 1 and tabs != {0}
+        if not self.dialect.quotes_are_sure and len(tabs) == 1 and tabs != {0}:
+            raise UserError(
+                f"Lines {further[0][0] - 1} to {further[-1][0]} of {self.file} may be one quoted "
+                "text, or rows with stray quotes. Pass --quotes for the first reading, or "
+                "--no-quotes for the second."
+            )
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,13 @@ from typing import Any, NamedTuple
 from textnets.io.readers.annotations import Fields
 from textnets.io.readers.columns import Roles, value_at
 from textnets.io.readers.json_records import Malformed
-from textnets.io.readers.label_sets import flag_of, one_label_or_list, split_labels
+from textnets.io.readers.label_sets import (
+    flag_of,
+    flag_vector,
+    is_missing,
+    one_label_or_list,
+    split_labels,
+)
 from textnets.io.readers.options import MAX_RECORD_CHARS, too_large
 from textnets.io.readers.parquet import Times
 from textnets.io.readers.ratings import parse_rating
@@ -101,13 +107,18 @@ class Reading:
         """Or the reason to skip the record. An empty cell is a text with none of the labels."""
         roles = self.roles
         if roles.flags:
-            flags = {name: flag_of(value_at(fields, name)) for name in roles.flags}
-            wanted = sorted(name for name, flag in flags.items() if flag)
-            return "a label is neither 0 nor 1" if None in flags.values() else wanted
+            cells = {name: value_at(fields, name) for name in roles.flags}
+            flags = {name: flag_of(cell) for name, cell in cells.items() if not is_missing(cell)}
+            is_whole = roles.blank_flag_is_zero or len(flags) == len(cells)
+            return _flagged(flags) if is_whole else UNLABELLED
         if not roles.label:
             return [roles.fixed_label] if roles.fixed_label else UNLABELLED
         if (cell := value_at(fields, roles.label)) is None:
             return UNLABELLED
+        if roles.vector_width:
+            if len(vector := flag_vector(cell)) == roles.vector_width:
+                return _flagged({str(at): flag for at, flag in enumerate(vector)})
+            return UNLABELLED if cell in ("", []) else "a vector of labels has another length"
         labels = split_labels(cell, roles.separator)
         if any(isinstance(label, dict | list | tuple) for label in labels):
             return "a label is not a single value"
@@ -140,6 +151,12 @@ class Reading:
             return Example(text, label, rating)
         labels = self._label_set(fields)
         return labels if isinstance(labels, str) else LabelSetExample(text, None, rating, labels)
+
+
+def _flagged(flags: dict[str, bool | None]) -> list[str] | str:
+    if None in flags.values():
+        return "a label is neither 0 nor 1"
+    return sorted(name for name, flag in flags.items() if flag)
 
 
 def record_size(raw: Raw) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from textnets.io.readers.delimited import Row
-from textnets.io.readers.names import is_known_name, is_strong_name
+from textnets.io.readers.names import is_known_name, is_name_like, is_strong_name
 from textnets.io.readers.options import ReadOptions
 from textnets.io.readers.ratings import parse_rating
 
@@ -58,6 +58,8 @@ def _evidence(cells: Sequence[str], below: CellRows, asked_for: set[str]) -> _Ev
 
 def _reads_as_names(cells: Sequence[str], evidence: _Evidence) -> bool:
     filled = list(filter(None, cells))
+    if evidence.fitting < len(filled) and filled == [str(at) for at in range(len(filled))]:
+        return True  # pandas numbers columns that have no names.
     if evidence.names:  # one alone, beside a long text, is a rare label
         return evidence.names > 2 or evidence.unlike > 0 or max(map(len, filled)) < 80
     if evidence.fitting or not evidence.unlike + evidence.new:
@@ -94,12 +96,36 @@ def _displaces(
     return is_fuller or after_gap or asks or (is_short and (names[at] > 0 or names[earlier] < 2))
 
 
+def _may_be_data(cells: Sequence[str], below: CellRows, evidence: _Evidence) -> bool:
+    """Whether what reads as a header could as well be a text and a rare label."""
+    if len(cells) != 2 or evidence.unlike or evidence.names > 2 or not all(cells):
+        return False
+    if max(len(cell.split()) for cell in cells) <= 3 and any(map(is_name_like, cells)):
+        return False
+
+    def case(value: str) -> tuple[bool, bool]:
+        return value[0].isupper(), value[0].islower()
+
+    columns = ([row[at] for row in below if len(row) > at and row[at]] for at in (0, 1))
+    return all(
+        any(case(cell)) and sum(case(x) == case(cell) for x in column) > len(column) / 2
+        for cell, column in zip(cells, columns, strict=True)
+    )
+
+
+def _may_be_header(cells: Sequence[str], below: CellRows, evidence: _Evidence) -> bool:
+    """Whether what reads as data has a label that never comes again, and no long text."""
+    repeats = any(cell and cell == x for row in below for cell, x in zip(cells, row, strict=False))
+    return bool(evidence.new) and not (evidence.fitting or repeats) and max(map(len, cells)) < 80
+
+
 def find_header(numbered: Sequence[Row], options: ReadOptions) -> tuple[int | None, bool]:
-    """Its place among the rows; and if there is none, whether the first row might yet be one."""
+    """Its place among the rows, and whether the first row could be read the other way too."""
     if options.header is False:
         return None, False
     rows = [[cell.strip() for cell in row] for _, row in numbered]
-    chosen = (*options.text_columns, *options.label_columns, options.rating_column)
+    known = (name for columns in options.known_columns for name in (*columns.text, *columns.label))
+    chosen = (*options.text_columns, *options.label_columns, options.rating_column, *known)
     asked_for = {name.casefold() for name in chosen if isinstance(name, str) and not name.isdigit()}
     usual = Counter(map(_filled, rows)).most_common(1)[0][0]
     header, wide, names = None, [], {}
@@ -107,13 +133,19 @@ def find_header(numbered: Sequence[Row], options: ReadOptions) -> tuple[int | No
         if _filled(cells) < min(usual, 2) and not (len(cells) > 1 and is_known_name(cells[-1])):
             continue
         evidence, is_wide = _evidence(cells, rows[at + 1 :], asked_for), _filled(cells) >= usual
-        wide += [(at, evidence)] * is_wide
+        if is_wide:
+            wide.append((at, evidence))
         if _reads_as_names(cells, evidence) and (header is None or not evidence.fitting):
             names[at], after_gap = evidence.names, numbered[at][0] > numbered[at - 1][0] + 1
             if header is None or _displaces(rows, at, header, names, after_gap):
                 header = at
         if is_wide and (usual == 1 or (at not in names and _is_data(rows[at + 1 :], evidence))):
             break
-    if header is not None or options.header:
-        return header if header is not None else wide[0][0] if wide else 0, False
-    return None, bool(wide and wide[0][1].new and not wide[0][1].fitting)
+    first, evidence = wide[0] if wide else (0, _Evidence(0, 0, 0, 0))
+    if options.header:
+        return first if header is None else header, False
+    if header is None:
+        return None, _may_be_header(rows[first], rows[first + 1 :], evidence)
+    is_asked_for = any(cell.casefold() in asked_for for cell in rows[0])
+    is_first = header == first == 0 and not is_asked_for
+    return header, is_first and _may_be_data(rows[0], rows[1:], evidence)

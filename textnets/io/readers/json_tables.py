@@ -27,7 +27,10 @@ def _oriented(value: dict[str, Any]) -> list[Any] | None:
     if isinstance(names := value.get("columns"), list) and _are_all(list, value.get("data")):
         return [dict(zip(map(str, names), row, strict=False)) for row in value["data"]]
     are_columns = _are_all(list, parts) and len(set(map(len, parts))) == 1
-    if are_columns and not any(_are_all(dict, part) for part in parts):
+    are_tables = are_columns and (
+        any(_are_all(dict, part) for part in parts) or all(_are_all(list, part) for part in parts)
+    )
+    if are_columns and not are_tables:
         return [dict(zip(value, row, strict=True)) for row in zip(*parts, strict=True)]
     if not _are_all(dict, parts) or len({frozenset(part) for part in parts}) > 1:
         return None
@@ -41,7 +44,7 @@ def _oriented(value: dict[str, Any]) -> list[Any] | None:
 
 
 def _tables(value: Any, path: tuple[str, ...] = ()) -> Iterator[Table]:
-    if isinstance(value, list) and value and (not path or _are_all(dict, value[:1])):
+    if isinstance(value, list) and value and (not path or isinstance(value[0], dict | list)):
         yield ".".join(path), value
     elif isinstance(value, dict) and not isinstance(value.get("text"), str):
         if records := _oriented(value):

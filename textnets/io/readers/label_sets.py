@@ -1,23 +1,36 @@
 """A text's several labels, in the forms that people store them."""
 
 import ast
-import logging
 import re
-import unicodedata
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-logger = logging.getLogger(__name__)
+# A label is likelier to hold a later one. doccano's # joins two words, unlike that of C# or #tag.
+SEPARATORS = {"|": r"\|", ";": ";", ",": ",", "#": r"\S#\w"}
+_FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 
-SEPARATORS = "|;,"  # a label is likelier to hold a later one
-_FLAGS = {"1": True, "1.0": True, "true": True, "yes": True}
-_FLAGS |= {"0": False, "0.0": False, "false": False, "no": False, "": False, "none": False}
+
+def is_missing(value: Any) -> bool:
+    return str(value).strip().lower() in ("", "none", "null", "nan", "na")
 
 
 def flag_of(value: Any) -> bool | None:
     """None for what is neither 0 nor 1."""
-    return _FLAGS.get(str(value).strip().lower())
+    return _FLAGS.get(re.sub(r"\.0*$", "", str(value).strip().lower()))
+
+
+def flag_vector(value: Any) -> list[bool | None]:
+    """From a list, or from one that Python, NumPy or a person wrote into a cell."""
+    is_list = isinstance(value, list | tuple)
+    return list(map(flag_of, value if is_list else re.split(r"[\s,;|]+", str(value).strip("[ ]"))))
+
+
+def vector_width(values: Sequence[Any]) -> int:
+    """The length of the vectors of 0 and 1 that nearly all values are, or 0 if they are not."""
+    widths = Counter(len(flags) for flags in map(flag_vector, values) if None not in flags)
+    width = max(widths, key=widths.__getitem__, default=0)
+    return width if width > 1 and widths[width] > 0.8 * len(values) else 0
 
 
 def as_list(value: Any) -> Sequence[Any] | None:
@@ -35,8 +48,14 @@ def as_list(value: Any) -> Sequence[Any] | None:
 
 
 def find_separator(values: Iterable[Any]) -> str | None:
-    joined = "".join(v for v in values if isinstance(v, str) and as_list(v) is None)
-    return next((mark for mark in SEPARATORS if mark in joined), None)
+    """Of the marks that occur, the one that leaves most parts which are also a whole cell."""
+    cells = {v.strip() for v in values if isinstance(v, str) and as_list(v) is None}
+
+    def whole_parts(mark: str) -> int:
+        return sum(x.strip() in cells for cell in cells if mark in cell for x in cell.split(mark))
+
+    marks = [mark for mark, pattern in SEPARATORS.items() if re.search(pattern, "\n".join(cells))]
+    return max(marks, key=whole_parts, default=None)
 
 
 def split_labels(value: Any, separator: str | None) -> Sequence[Any]:
@@ -45,7 +64,7 @@ def split_labels(value: Any, separator: str | None) -> Sequence[Any]:
         return listed
     if not isinstance(value, str):
         return [value]
-    return value.split(separator or find_separator([value]) or SEPARATORS[0])
+    return value.split(separator or find_separator([value]) or "|")
 
 
 def look_like_sets(values: Sequence[Any]) -> bool:
@@ -63,22 +82,3 @@ def one_label_or_list(value: Any) -> Any:
         return value
     listed = as_list(value)
     return value if listed is None else listed if len(listed) > 1 else next(iter(listed), None)
-
-
-def _look(label: str) -> str | float:
-    visible = (c for c in unicodedata.normalize("NFKC", label) if unicodedata.category(c) != "Cf")
-    text = " ".join("".join(visible).replace("\ufe0f", "").casefold().split()).rstrip(".")
-    return float(text) if re.fullmatch(r"[-+]?\d{1,15}(\.0*)?", text) else text
-
-
-def warn_of_lookalikes(labels: Iterable[str]) -> None:
-    spellings = defaultdict(list)
-    for label in sorted(labels):
-        spellings[_look(label)].append(label)
-    for alike in (labels for labels in spellings.values() if len(labels) > 1):
-        shown = repr if len({label.casefold() for label in alike}) == 1 else ascii
-        logger.warning(
-            "The labels %s differ only by case, Unicode form, invisible characters, a full stop or "
-            "how a number is written, and stay apart. If they are one, spell them alike.",
-            " and ".join(map(shown, alike)),
-        )

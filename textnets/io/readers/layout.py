@@ -15,7 +15,7 @@ from textnets.io.readers.json_tables import json_tables
 from textnets.io.readers.names import is_known_name
 from textnets.io.readers.options import ReadOptions
 from textnets.io.readers.parquet import class_names, parquet_schema
-from textnets.io.readers.records import Layout, raw_records, row_key
+from textnets.io.readers.records import FASTTEXT_LABEL, Layout, raw_records, row_key
 from textnets.io.readers.sources import Source
 from textnets.io.readers.workbooks import choose_sheet
 
@@ -57,9 +57,14 @@ def find_layout(source: Source, options: ReadOptions) -> Layout:
     if source.suffix in _JSON_SUFFIXES or (opens_array and source.suffix not in _TABLE_SUFFIXES):
         one_line_each = source.suffix in _JSON_SUFFIXES[1:] and not opens_array
         return Layout(source, "json lines" if one_line_each else "json", encoding)
-    if sum(line.lstrip().startswith("__label__") for line in lines) > len(lines) / 2:
+    find_label = FASTTEXT_LABEL.match if source.suffix in _TABLE_SUFFIXES else FASTTEXT_LABEL.search
+    if sum(bool(find_label(line.lstrip())) for line in lines) > len(lines) / 2:
         return Layout(source, "fasttext", encoding)
     if dialect := _dialect(source, head, lines[0], options):
+        if options.quotes is not None:
+            dialect = replace(dialect, quote=(dialect.quote or '"') if options.quotes else None)
+        elif dialect.delimiter == "\t":
+            dialect = replace(dialect, quotes_are_sure=False)
         return _with_header(Layout(source, "delimited", encoding, dialect), options)
     return Layout(source, "text", encoding)
 
@@ -91,13 +96,13 @@ def _with_header(layout: Layout, options: ReadOptions) -> Layout:
     if not rows:
         return replace(layout, names=("0",))
     at, is_in_doubt = find_header(rows, options)
+    if is_in_doubt:
+        line, cells = rows[at or 0]
+        raise UserError(
+            f"Line {line} of {layout.source} could be a header or data: {', '.join(cells)[:100]}. "
+            "Say which with --header or --no-header."
+        )
     if at is None:
-        if is_in_doubt:
-            logger.warning(
-                "Line %d of %s is unlike the rest, and is read as data. If it is a header, pass "
-                "--header; if not, --no-header.",
-                *(rows[0][0], layout.source),
-            )
         widths = Counter(len(cells) for _, cells in rows)
         width = max(widths) if layout.format == "xlsx" else widths.most_common(1)[0][0]
         return replace(layout, names=tuple(map(str, range(width))))

@@ -30,6 +30,12 @@ def is_known_name(name: str) -> bool:
     return is_strong_name(name) or plain(name) in (*WEAK_TEXT_NAMES, "id")
 
 
+def is_name_like(name: str) -> bool:
+    """Whether it has a word that names columns and hardly ever a class."""
+    words = r"_|\b(name|type|kind|group|team|department|code|subject|query|utterance|input)\b"
+    return is_known_name(name) or bool(re.search(words, name.lower()))
+
+
 def is_text_name(name: str) -> bool:
     return plain(name) in (*TEXT_NAMES, *WEAK_TEXT_NAMES)
 

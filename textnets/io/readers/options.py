@@ -26,6 +26,15 @@ def _listed(given: ColumnChoice) -> list[str | int]:
 
 
 @dataclass(frozen=True)
+class ColumnNames:
+    """Those from which a model's training data was read."""
+
+    text: tuple[str, ...]
+    label: tuple[str, ...] = ()  # several hold 0 or 1 each
+    label_separator: str | None = None
+
+
+@dataclass(frozen=True)
 class ReadOptions:
     text_column: ColumnChoice = None  # several are joined
     label_column: ColumnChoice = None  # several hold 0 or 1 each
@@ -38,6 +47,9 @@ class ReadOptions:
     multi_label: bool = False
     label_separator: str | None = None
     sheet: str | int | None = None
+    exact_labels: bool = False
+    quotes: bool | None = None  # whether double quotes wrap a table's cells
+    known_columns: tuple[ColumnNames, ...] = ()  # tried before any guess
 
     @property
     def text_columns(self) -> list[str | int]:

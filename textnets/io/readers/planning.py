@@ -73,8 +73,6 @@ def _choices(reading: Reading) -> str:
         facts.append(
             f"header on line {layout.first_line - 1}" if layout.has_header else "no header"
         )
-    if layout.has_header and not any(map(is_known_name, layout.names)):
-        facts[-1] += " (pass --no-header if that is data)"
     if layout.format not in _UNIFORM:
         columns = {"text": roles.texts, "label": [roles.label], "rating": [roles.rating]}
         facts += [f"{role} in {' and '.join(map(repr, c))}" for role, c in columns.items() if c[0]]

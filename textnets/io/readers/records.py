@@ -25,7 +25,7 @@ from textnets.io.unicode import encodable
 
 Raw = tuple[int, Any]  # the line or row on which a record starts, and its content
 _TOTAL = ("total", "total:", "totals", "grand total")
-_FASTTEXT = re.compile(r"\s*((?:__label__\S+\s*)+),?\s*(.*)", re.DOTALL)
+FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+?)(?:\s*,)?(?:\s+|$)")
 
 
 @dataclass(frozen=True)
@@ -51,8 +51,8 @@ class Layout:
         return [encoding for encoding, _ in counts.most_common()]
 
 
-def _lines(layout: Layout, newline: str | None = None) -> Iterator[Raw]:
-    with open_text(layout.source, layout.encoding or "utf-8", newline) as file:
+def _lines(layout: Layout) -> Iterator[Raw]:
+    with open_text(layout.source, layout.encoding or "utf-8") as file:
         yield from numbered_lines(layout.source, file)
 
 
@@ -115,8 +115,8 @@ def _table_rows(layout: Layout, rows: Iterator[Raw]) -> Iterator[Raw]:
 
 def _delimited(layout: Layout) -> Iterator[Raw]:
     assert layout.dialect
-    width = len(layout.names) or None
-    return _table_rows(layout, iter(RowReader(_lines(layout, newline=""), layout.dialect, width)))
+    reader = RowReader(_lines(layout), layout.dialect, len(layout.names) or None, layout.source)
+    return _table_rows(layout, iter(reader))
 
 
 def _sheet(layout: Layout) -> Iterator[Raw]:
@@ -147,11 +147,10 @@ def raw_records(layout: Layout) -> Iterator[Raw]:
 
 
 def _fasttext_fields(line: str) -> Fields | Malformed:
-    match = _FASTTEXT.match(line)
-    if not match:
+    if not (labels := FASTTEXT_LABEL.findall(line)):
         return Malformed("no __label__")
-    labels = [label.removeprefix("__label__") for label in match[1].split()]
-    return {"label": labels if len(labels) > 1 else labels[0], "text": match[2].removesuffix("\n")}
+    text = FASTTEXT_LABEL.sub("", line).strip()
+    return {"label": labels if len(labels) > 1 else labels[0], "text": text}
 
 
 def named_cells(layout: Layout, cells: list[str]) -> Fields:

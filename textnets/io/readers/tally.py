@@ -15,7 +15,6 @@ from textnets.io.readers.examples import (
     LabelSetExample,
     Reading,
 )
-from textnets.io.readers.label_sets import warn_of_lookalikes
 from textnets.io.readers.options import FEW_MALFORMED
 from textnets.io.readers.records import raw_records
 
@@ -108,4 +107,3 @@ class Tally:
             )
         if unrated := self.without_rating(readings):
             logger.info("%d rows have no number as their rating, and stay without one.", unrated)
-        warn_of_lookalikes(self.labels)

@@ -2,8 +2,10 @@
 
 import io
 import logging
+import re
 import zipfile
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -41,9 +43,29 @@ def _rows(sheet: Any) -> Iterator[list[str]]:
     return (["" if x is None else unescape(str(x)) for x in cells] for cells in sheet.values)
 
 
+def _merged_ranges(sheet: Any) -> dict[int, list[tuple[int, int]]]:
+    """By first row, each range's first column and last row. A read-only sheet lists none."""
+    from openpyxl.utils import range_boundaries
+
+    with sheet._get_source() as xml:
+        found = re.findall(rb'mergeCell ref="(\w+:\w+)"', xml.read())
+    ranges = defaultdict(list)
+    for column, top, _, bottom in (range_boundaries(x.decode()) for x in found):
+        ranges[top].append((column - 1, bottom))
+    return ranges
+
+
 def sheet_rows(source: Source, name: str) -> Iterator[tuple[int, list[str]]]:
+    """A merged cell's value holds for each of its rows."""
     with _sheets(source) as sheets:
-        yield from enumerate(_rows(sheets[name]), 1)
+        ranges, merged = _merged_ranges(sheets[name]), dict[int, tuple[list[str], int]]()
+        for number, cells in enumerate(_rows(sheets[name]), 1):
+            merged |= {at: (cells[at : at + 1], bottom) for at, bottom in ranges.get(number, ())}
+            for at, (value, bottom) in merged.items():
+                if number <= bottom and value:
+                    cells += [""] * (at + 1 - len(cells))
+                    cells[at] = value[0]
+            yield number, cells
 
 
 def choose_sheet(source: Source, wanted: str | int | None) -> str:

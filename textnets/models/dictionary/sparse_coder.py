@@ -92,7 +92,8 @@ class SparseCoder(nn.Module):
         """Lets dead units explain what the others left. It adds a gradient, and no value."""
         is_dead = self.idle_rows > DEAD_AFTER * self.size / self.active
         if x.is_cuda:  # Listing the dead units would make the host wait, so a GPU masks the others.
-            scores, decoder = F.linear(x, self.encoder, self.bias).relu() * is_dead, self.decoder
+            decoder: Tensor = self.decoder
+            scores = F.linear(x, self.encoder, self.bias).relu() * is_dead
         elif len(dead := is_dead.nonzero()[:, 0]):
             encoder, bias, decoder = (
                 weight.index_select(0, dead) for weight in (self.encoder, self.bias, self.decoder)

@@ -4,6 +4,7 @@ import copy
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from torch import nn
 
 from textnets.errors import UserError
 from textnets.io.temporary import temporary_folder
+from textnets.models.huggingface.sentence_head import SentenceHead
 from textnets.models.network import Network
 
 FILE_PREFIX = "hf."
@@ -66,7 +68,16 @@ def _down_projection(layer: nn.Module, width: int) -> nn.Module | None:
     return found[0] if len(found) == 1 else None
 
 
+def _optional_file(hf: Any, name: str, revision: str | None, file: str) -> bytes | None:
+    path = hf.utils.cached_file(
+        name, file, revision=revision, _raise_exceptions_for_missing_entries=False
+    )
+    return Path(path).read_bytes() if path else None
+
+
 class Pretrained(Network):
+    sentence_head: SentenceHead | None = None
+
     def __init__(self, transformer: Any, tokenizer: Any, causal: bool, name: str) -> None:
         super().__init__()
         self.transformer, self.tokenizer, self.causal = transformer, tokenizer, causal
@@ -91,8 +102,10 @@ class Pretrained(Network):
             self.prefix = [next((token for token in starts if token is not None), 0)]
         # RoBERTa's table of positions has two rows that no token uses.
         unused = 0 if causal else 2
-        positions = getattr(config, "max_position_embeddings", LONGEST_WINDOW) - unused
-        context = min(tokenizer.model_max_length, positions, LONGEST_WINDOW)
+        rows = getattr(config, "max_position_embeddings", LONGEST_WINDOW)
+        context = min(tokenizer.model_max_length, rows - unused, LONGEST_WINDOW)
+        embeddings = getattr(transformer.base_model, "embeddings", None)
+        self.positions: int = rows - (unused if hasattr(embeddings, "padding_idx") else 0)
         self.window: int = context - len(self.prefix) - len(self.suffix)
 
     @classmethod
@@ -109,6 +122,7 @@ class Pretrained(Network):
                 if config.is_encoder_decoder or config.sub_configs or not (causal or encodes):
                     raise _unsupported(name, f"its architecture is {config.model_type}")
                 tokenizer = hf.AutoTokenizer.from_pretrained(name, **where)
+                head = SentenceHead.read(partial(_optional_file, hf, name, revision))
                 loader = hf.AutoModelForCausalLM if causal else hf.AutoModel
                 transformer, loaded = loader.from_pretrained(
                     name, use_safetensors=True, dtype="float32", output_loading_info=True, **where
@@ -124,7 +138,9 @@ class Pretrained(Network):
             raise _unsupported(name, f"its files lack weights such as {missing[0]}")
         if len(tokenizer) <= len(tokenizer.all_special_ids):
             raise _unsupported(name, "its files lack the tokenizer's vocabulary")
-        return cls(transformer, tokenizer, causal, name).eval(), revision
+        network = cls(transformer, tokenizer, causal, name).eval()
+        network.sentence_head = head or (None if causal else SentenceHead())
+        return network, revision
 
     def files(self) -> dict[str, bytes]:
         """In the library's own format, which its later releases go on reading."""
@@ -132,14 +148,18 @@ class Pretrained(Network):
             self.transformer.save_pretrained(folder)
             self.tokenizer.save_pretrained(folder)
             files = filter(Path.is_file, sorted(folder.iterdir()))
-            return {FILE_PREFIX + file.name: file.read_bytes() for file in files}
+            own = {FILE_PREFIX + file.name: file.read_bytes() for file in files}
+        return own | (self.sentence_head.files() if self.sentence_head else {})
 
     @classmethod
     def from_files(cls, files: Mapping[str, bytes]) -> "Pretrained":
         with temporary_folder() as folder:
             for name, content in files.items():
                 (folder / Path(name.removeprefix(FILE_PREFIX)).name).write_bytes(content)
-            return cls.load(str(folder))[0]
+            network = cls.load(str(folder))[0]
+        # One that was stored without a head was trained on the mean of its last layer.
+        network.sentence_head = SentenceHead.from_files(files)
+        return network
 
     @torch.no_grad()
     def untrained(self) -> "Pretrained":

@@ -10,7 +10,8 @@ from torch import Tensor, nn
 
 from textnets.models.huggingface.network import Pretrained
 
-BATCH_TOKENS = 1024
+BATCH_TOKENS = 1024  # on a CPU, where a batch should stay in the cache
+TOKENS_PER_GPU_GB = 512
 Hook = Callable[[Tensor], Tensor]  # of (windows, tokens, units)
 
 
@@ -26,20 +27,36 @@ class Batch(NamedTuple):
     mask: Tensor
 
 
+def batch_tokens(device: torch.device) -> int:
+    if device.type != "cuda":
+        return BATCH_TOKENS
+    gigabytes = torch.cuda.get_device_properties(device).total_memory // 2**30
+    return max(gigabytes * TOKENS_PER_GPU_GB, BATCH_TOKENS)
+
+
+def padded_batches(
+    windows: Sequence[Window],
+    device: torch.device,
+    prefix: Sequence[int] = (),
+    suffix: Sequence[int] = (),
+) -> Iterator[Batch]:
+    """Like lengths go together, so that little work goes on padding."""
+    waiting, limit, at = sorted(windows, key=lambda w: -len(w.tokens)), batch_tokens(device), 0
+    while at < len(waiting):
+        chosen = waiting[at : (at := at + max(limit // (len(waiting[at].tokens) + 2), 1))]
+        rows = [torch.tensor([*prefix, *w.tokens, *suffix] or [0]) for w in chosen]
+        ids = nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=-1).to(device)
+        yield Batch(chosen, ids.clamp(min=0), (ids >= 0).long())
+
+
 def batches(network: Pretrained, texts: Sequence[str]) -> Iterator[Batch]:
-    """A text past the context is cut into windows, each read afresh. Like lengths go together."""
+    """A text past the context is cut into windows, each read afresh."""
     windows = [
         Window(text, start, tokens[start : start + network.window])
         for text, tokens in enumerate(network.tokenize(list(texts))["input_ids"] if texts else [])
         for start in range(0, max(len(tokens), 1), network.window)
     ]
-    windows.sort(key=lambda window: -len(window.tokens))
-    while windows:
-        count = max(BATCH_TOKENS // (len(windows[0].tokens) + 2), 1)
-        chosen, windows = windows[:count], windows[count:]
-        rows = [torch.tensor(network.prefix + w.tokens + network.suffix or [0]) for w in chosen]
-        ids = nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=-1).to(network.device)
-        yield Batch(chosen, ids.clamp(min=0), (ids >= 0).long())
+    return padded_batches(windows, network.device, network.prefix, network.suffix)
 
 
 def depth(site: str) -> tuple[int, bool]:

@@ -11,6 +11,7 @@ import torch
 from textnets.models.huggingface.generator import TokenGenerator
 from textnets.models.huggingface.network import Pretrained
 from textnets.models.huggingface.running import batches, units_of
+from textnets.models.huggingface.sentence_vectors import SentenceVectors
 from textnets.models.kinds import Kind
 from textnets.models.probeable import Activations, HeldUnits, Probeable, Site
 from textnets.models.tasks import Task
@@ -113,6 +114,11 @@ class TransformerUnits(Probeable):
 
     def untrained(self) -> "TransformerUnits":
         return TransformerUnits(self.network.untrained())
+
+    @property
+    def own_vectors(self) -> SentenceVectors | None:
+        head = self.network.sentence_head
+        return SentenceVectors(self.network, head) if head else None
 
     @property
     def generator(self) -> TokenGenerator | None:

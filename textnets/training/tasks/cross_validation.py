@@ -10,7 +10,7 @@ from torch import Tensor
 from textnets.corpus.manifest import Corpus
 from textnets.corpus.text_keys import text_key
 from textnets.features.cache import FeatureSet, label_column, rows_in_feature_order
-from textnets.features.featurizer import ENCODER_CHARS, FeatureSettings, Featurizer
+from textnets.features.featurizer import FeatureSettings, Featurizer
 from textnets.features.fitting.featurizers import Inherited, fit_featurizer
 from textnets.features.ragged import FeatureColumns, Shards, take_rows
 from textnets.training.tasks.label_objective import LabelObjective, label_targets
@@ -46,7 +46,7 @@ class Folds:
         texts, classes = [text for text, _ in rows], self.features.labels
         known = {}
         if whole.encoder_width:  # these are computed already
-            known = {t[:ENCODER_CHARS]: stored["encoded"][at] for at, t in enumerate(texts)}
+            known = {text: stored["encoded"][at] for at, text in enumerate(texts)}
 
         def embed(wanted: list[str]) -> np.ndarray:
             return np.stack([known[text] for text in wanted])

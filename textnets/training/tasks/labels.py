@@ -24,6 +24,7 @@ from textnets.features.cache import (
 from textnets.features.featurizer import Featurizer
 from textnets.features.fitting.shards import Mapper, ensure_features
 from textnets.features.ragged import FeatureColumns, Shards, take_rows
+from textnets.io.labels import known_spellings
 from textnets.io.storage import Location
 from textnets.models.classifier import Classifier
 from textnets.models.probeable import choose_site
@@ -215,7 +216,11 @@ class Labels(TrainingTask):
         self, model: Model, rows: Sequence[CorpusRow], learned: LearnedTexts
     ) -> dict[str, float]:
         """A row that the model has learned is scored by the fold that held it out."""
-        texts, label_sets = [row.text for row in rows], [row.labels or [] for row in rows]
+        spellings = known_spellings({x for row in rows for x in row.labels or ()}, model.labels)
+        texts, label_sets = (
+            [x.text for x in rows],
+            [x.respelled(spellings).labels or [] for x in rows],
+        )
         shares = model.probabilities(texts)
         by_key = dict(zip(learned.fold_keys.tolist(), learned.fold_probabilities, strict=True))
         for at, key in enumerate(text_keys(texts).tolist()):
