@@ -1,7 +1,7 @@
-# An autoscaling AWS cluster: a CPU head with MLflow, and GPU workers from zero.
+# An autoscaling AWS cluster: a CPU head with MLflow, and CPU and GPU workers from zero.
 # Put your bucket's name in place of MY-BUCKET (once, below), then see docs/clusters.md.
 cluster_name: textnets
-max_workers: 6
+max_workers: 10
 idle_timeout_minutes: 10
 
 provider:
@@ -21,9 +21,7 @@ docker:
     - --env MLFLOW_TRACKING_URI=http://127.0.0.1:5000  # only drivers call it, and they run on the head
     - --env TEXTNETS_GPUS_PER_WORKER=1  # without it, nothing asks for the first GPU node
     - --env AWS_DEFAULT_REGION=us-west-2
-    - --volume /home/ubuntu/mlflow:/home/ray/mlflow  # the registry's database; see docs/clusters.md
-  worker_run_options:
-    - --gpus all
+    - --volume /home/ubuntu/mlflow:/home/ray/mlflow  # the registry's database, which the bucket mirrors
 
 head_node_type: head
 available_node_types:
@@ -38,7 +36,17 @@ available_node_types:
         - DeviceName: /dev/sda1
           Ebs: {VolumeSize: 300, VolumeType: gp3}
   # The autoscaler takes the type that a request fills best. Keep resources in step with InstanceType.
+  cpus:  # or else preparing a corpus would rent the GPU nodes for their cores
+    min_workers: 0
+    max_workers: 4
+    resources: {CPU: 32}
+    node_config:
+      InstanceType: m6i.8xlarge
+      ImageId: *image
+      IamInstanceProfile: {Name: textnets-worker}
+      BlockDeviceMappings: *disk
   one_gpu:
+    docker: &gpus {worker_run_options: [--gpus all]}
     min_workers: 0
     max_workers: 4
     resources: {CPU: 8, GPU: 1}
@@ -50,6 +58,7 @@ available_node_types:
       # For spot instances, uncomment this and train with a range such as --workers 2:8.
       # InstanceMarketOptions: {MarketType: spot}
   four_gpus:  # for DDP, whose gradients then need not cross the network
+    docker: *gpus
     min_workers: 0
     max_workers: 2
     resources: {CPU: 48, GPU: 4}
@@ -62,6 +71,7 @@ available_node_types:
 file_mounts:
   ~/textnets/pyproject.toml: ./pyproject.toml
   ~/textnets/constraints.txt: ./constraints.txt
+  ~/textnets/mlflow_server.sh: ./jobs/mlflow_server.sh
 cluster_synced_files: []
 
 initialization_commands:
@@ -74,16 +84,15 @@ setup_commands:
     python -c 'import sys, tomllib; print(*tomllib.load(sys.stdin.buffer)["project"]["dependencies"], sep="\n")'
     < ~/textnets/pyproject.toml > /tmp/requirements.txt
   - pip install -c ~/textnets/constraints.txt -r /tmp/requirements.txt boto3
-head_setup_commands: []
+head_setup_commands:
+  - conda install -y --override-channels -c conda-forge litestream=0.5
 worker_setup_commands: []
 
 head_start_ray_commands:
   - >-
     python -c 'import socket; socket.create_connection(("127.0.0.1", 5000))' 2>/dev/null ||
-    (MLFLOW_DISABLE_TELEMETRY=true MLFLOW_SERVER_ENABLE_JOB_EXECUTION=false setsid nohup
-    mlflow server --host 127.0.0.1 --port 5000
-    --backend-store-uri sqlite:////home/ray/mlflow/mlflow.db
-    --artifacts-destination "$TEXTNETS_STORAGE/mlflow" > ~/mlflow/server.log 2>&1 &)
+    (setsid nohup bash ~/textnets/mlflow_server.sh /home/ray/mlflow "$TEXTNETS_STORAGE"
+    > ~/mlflow/server.log 2>&1 &)
   - ray stop
   - >-
     ulimit -n 65536; ray start --head --port 6379 --dashboard-host 127.0.0.1 --disable-usage-stats

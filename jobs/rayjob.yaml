@@ -13,7 +13,7 @@ metadata:
 spec:
   entrypoint: >-
     python /opt/textnets/jobs/pipeline.py s3://MY-BUCKET/raw
-    --out s3://MY-BUCKET/amazon --name amazon
+    --out s3://MY-BUCKET/amazon --name amazon --workers 8 --time 12h
   shutdownAfterJobFinishes: true
   runtimeEnvYAML: |
     env_vars:
@@ -35,8 +35,23 @@ spec:
             - name: head
               image: MY-IMAGE
               resources:
-                limits: {cpu: "8", memory: 32Gi}
+                # A shuffle spills about three times the corpus to the nodes' disks.
+                limits: {cpu: "8", memory: 32Gi, ephemeral-storage: 150Gi}
     workerGroupSpecs:
+      - groupName: cpu  # or else preparing a corpus would rent the GPU nodes for their cores
+        replicas: 0
+        minReplicas: 0
+        maxReplicas: 4
+        rayStartParams: {}
+        template:
+          spec:
+            serviceAccountName: textnets
+            restartPolicy: Never
+            containers:
+              - name: worker
+                image: MY-IMAGE
+                resources:
+                  limits: {cpu: "16", memory: 64Gi, ephemeral-storage: 150Gi}
       - groupName: gpu
         replicas: 0
         minReplicas: 0
@@ -51,4 +66,4 @@ spec:
               - name: worker
                 image: MY-IMAGE
                 resources:
-                  limits: {cpu: "8", memory: 32Gi, nvidia.com/gpu: "1"}
+                  limits: {cpu: "8", memory: 32Gi, ephemeral-storage: 50Gi, nvidia.com/gpu: "1"}

@@ -11,6 +11,8 @@ from textnets.records import Json
 
 CORPUS_FORMAT, MODEL_FORMAT, RUN_FORMAT, CHECKPOINT_FORMAT = 2, 3, 2, 1
 
+PIPELINE_FORMAT = 1
+
 SettingsOf = Callable[[str], Collection[str]]  # from a kind of model to its `model.*` names
 
 # Older data lacks a setting that did not exist yet, or that had the value given here.
@@ -50,6 +52,11 @@ def upgrade_manifest(stored: Json, name: str) -> Json:
 
 def upgrade_checkpoint(stored: Json, name: str) -> Json:
     _version(f"The checkpoint {name}", stored, CHECKPOINT_FORMAT)
+    return stored
+
+
+def upgrade_journal(stored: Json, name: str) -> Json:
+    _version(f"The pipeline {name}", stored, PIPELINE_FORMAT)
     return stored
 
 

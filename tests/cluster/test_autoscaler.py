@@ -153,19 +153,31 @@ def test_the_readmes_line_runs_the_pipeline_on_added_nodes(cluster):
         "model.num_units": 16,
         "model.blocks": 1,
         "model.layers": 1,
-        "features.max_features": 32,
+        "features.fit_bytes": 10_000,
         "model.max_rows": 1000,
         "train.batch_size": 8,
         "train.max_steps": 20,
     }
     log = log_of(submit_readmes_line(cluster, "--workers=2", *as_options(settings)))
+    assert re.search(r"^language model sweep +1 ", log, re.M) and "far too little" in log
     assert "This will use CPUs" in log and "Traceback" not in log
     assert nodes("CPU") >= 2 and nodes("GPU") == 0
     client = Store.open().client
     for name, path in (("amazon-lm", CPU_LSTM), ("amazon-classifier", CPU_DENSENET)):
-        tags = client.get_run(client.get_model_version_by_alias(name, "champion").run_id).data.tags
+        tags = client.get_run(client.get_model_version(name, "2").run_id).data.tags
         assert (tags["workers"], tags["nodes"], tags["kernel_path"]) == ("2", "2", path)
-    assert b"<html" in Location.of(cluster.uri("amazon/probe/report.html")).read_bytes()
+    out = Location.of(cluster.uri("amazon"))
+    links = re.findall(r'href="([\w/.-]+)"', (out / "index.html").read_bytes().decode())
+    assert len(links) == 5 and all(b"<html" in (out / link).read_bytes() for link in links)
+    assert len((out / "atlas/atlas.json").read_json()["units"]) == 32
+    models = {(m["name"], m["version"]): m for m in result_of("models", "list")["models"]}
+    champions = {name for (name, _), model in models.items() if model["aliases"] == ["champion"]}
+    assert champions == {"amazon-lm", "amazon-classifier", "amazon-dictionary"}
+    assert models["amazon-lm", 2]["findings"][0]["concept"] == "sentiment"
+
+    again = log_of(submit_readmes_line(cluster, "--workers=2", *as_options(settings)))
+    assert "already prepared" in again and "already probed" in again and "Training" not in again
+    assert len(result_of("models", "list")["models"]) == len(models) == 5
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs GPUs that are only claimed")

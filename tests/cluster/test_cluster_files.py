@@ -14,7 +14,11 @@ def test_cluster_yaml_is_valid_and_closed():
     workers = [
         t for name, t in config["available_node_types"].items() if name != config["head_node_type"]
     ]
-    assert all(node["min_workers"] == 0 and node["resources"]["GPU"] for node in workers)
+    assert all(node["min_workers"] == 0 for node in workers)
+    assert {("GPU" in node["resources"], "docker" in node) for node in workers} == {
+        (True, True),
+        (False, False),
+    }
     assert "IpPermissions" not in json.dumps(config)
 
 
@@ -59,3 +63,12 @@ def test_the_head_may_pass_the_role_that_workers_have():
     statements = policy["PolicyDocument"]["Statement"]
     passed = {s["Resource"]["Fn::GetAtt"][0] for s in statements if s["Action"] == "iam:PassRole"}
     assert passed == set(by_node.values())
+
+
+def test_kuberay_has_cpu_workers_and_disk_for_the_shuffle():
+    spec = yaml.safe_load((ROOT / "jobs/rayjob.yaml").read_text())["spec"]["rayClusterSpec"]
+    pods = (group["template"]["spec"] for group in spec["workerGroupSpecs"])
+    limits = [pod["containers"][0]["resources"]["limits"] for pod in pods]
+    assert {"nvidia.com/gpu" in own for own in limits} == {True, False}
+    assert all("ephemeral-storage" in own for own in limits)
+    assert ".venv" in (ROOT / ".dockerignore").read_text().split()

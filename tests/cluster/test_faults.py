@@ -5,6 +5,7 @@ import re
 import shlex
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -48,15 +49,27 @@ def statuses(name):
     return [found.info.status for found in store.client.search_runs([store.experiment(name)])]
 
 
-def end_with(process, signal_number):
-    """Also waits for every process that the command started to end."""
-    family = psutil.Process(process.pid).children(recursive=True)
-    process.send_signal(signal_number)
-    _, err = process.communicate(timeout=120)
-    wait_for(
-        lambda: not any(p.is_running() and p.status() != psutil.STATUS_ZOMBIE for p in family), 90
-    )
-    return err
+@pytest.fixture(scope="module")
+def end_with():
+    """Every process that a command started must end too. Ray's agents take a minute to, so that
+    is checked after the last test."""
+    family = []
+
+    def is_alive(process, *ignored):
+        with suppress(psutil.NoSuchProcess):
+            is_ignored = any(word in " ".join(process.cmdline()).lower() for word in ignored)
+            return (
+                process.is_running() and process.status() != psutil.STATUS_ZOMBIE and not is_ignored
+            )
+
+    def end(process, signal_number):
+        family.extend(psutil.Process(process.pid).children(recursive=True))
+        process.send_signal(signal_number)
+        process.wait(120)
+        wait_for(lambda: not any(is_alive(own, "agent") for own in family), 90)
+
+    yield end
+    wait_for(lambda: not any(map(is_alive, family)), 90)
 
 
 def test_a_killed_worker_is_replaced(corpus, undisturbed):
@@ -86,7 +99,7 @@ def test_a_killed_trial_goes_on_from_its_checkpoint(ray_session, corpus):
     assert steps[-1] == 1200 and len(steps) == len(set(steps))
 
 
-def test_a_killed_or_interrupted_driver_resumes_exactly(corpus, undisturbed):
+def test_a_killed_or_interrupted_driver_resumes_exactly(corpus, undisturbed, end_with):
     command = [
         "train",
         "char-lstm",
@@ -103,7 +116,8 @@ def test_a_killed_or_interrupted_driver_resumes_exactly(corpus, undisturbed):
 
     reached, second = saved_step("cut"), start(*command, "--resume")
     wait_for(lambda: saved_step("cut") > reached)
-    assert "Traceback" not in end_with(second, signal.SIGINT)
+    end_with(second, signal.SIGINT)
+    assert "Traceback" not in second.stderr.read()
     assert (second.returncode, statuses("cut")) == (130, ["KILLED"])
 
     refused = run(*command, "--resume", "--set=train.lr=0.5")
@@ -124,17 +138,18 @@ def test_a_killed_or_interrupted_driver_resumes_exactly(corpus, undisturbed):
 
 
 @pytest.mark.parametrize("workers", [1, 2], ids=["in process", "on Ray"])
-def test_sigterm_ends_a_run_as_ctrl_c_does(corpus, workers):
+def test_sigterm_ends_a_run_as_ctrl_c_does(corpus, workers, end_with):
     endless, name = as_options(SMALL_LM | {"train.max_steps": 10**6}), f"ended-{workers}"
     process = start(
         "train", "char-lstm", "--data", corpus, f"--name={name}", f"--workers={workers}", *endless
     )
     wait_for(lambda: saved_step(name))
-    assert "Traceback" not in end_with(process, signal.SIGTERM)
+    end_with(process, signal.SIGTERM)
+    assert "Traceback" not in process.stderr.read()
     assert (process.returncode, statuses(name)) == (130, ["KILLED"])
 
 
-def test_a_killed_sweep_keeps_its_finished_trials(ray_session, corpus):
+def test_a_killed_sweep_keeps_its_finished_trials(ray_session, corpus, end_with):
     settings = SMALL_LM | {"train.max_steps": 400, "num_samples": 5}
     command = ["tune", "char_lstm", "--data", corpus, "--name", "swept", *as_options(settings)]
 

@@ -1,11 +1,15 @@
 import optuna
+import pandas as pd
 import pytest
 import ray
 
 import textnets
-from tests.support import SMALL_LM, wait_for
+from tests.io.test_doubts import FAULTS
+from tests.support import SMALL_LM, run, wait_for
+from textnets.config.recipes import load_settings
 from textnets.io.storage import storage_root
 from textnets.registry.store import Store
+from textnets.registry.versions import model_names
 from textnets.runs.folder import RunFolder
 
 STATUSES = {"finished": "FINISHED", "stopped": "KILLED", "failed": "FAILED"}
@@ -46,19 +50,47 @@ def test_four_trials_with_early_stopping(corpus, workers, monkeypatch):
     assert result["metrics"]["val_bits_per_byte"] == min(trial["score"] for trial in trials)
     assert textnets.load(f"sweep-{workers}")._settings.train.lr == trials[0]["settings"]["train.lr"]
     for trial in trials:
-        run = client.get_run(trial["run_id"])
-        assert (run.info.status, run.data.tags["mlflow.parentRunId"]) == (
+        logged = client.get_run(trial["run_id"])
+        assert (logged.info.status, logged.data.tags["mlflow.parentRunId"]) == (
             STATUSES[trial["status"]],
             result["run_id"],
         )
-        assert run.data.tags["workers"] == str(workers)
+        assert logged.data.tags["workers"] == str(workers)
         if trial["status"] == "finished":
-            assert run.data.metrics["bytes_seen"] == pytest.approx(200_000, abs=256)
+            assert logged.data.metrics["bytes_seen"] == pytest.approx(200_000, abs=256)
     assert [file.path for file in client.list_artifacts(result["run_id"], "sweep")] == [
         "sweep/scores.png"
     ]
     assert wait_for(
         lambda: ray.available_resources().get("CPU") == ray.cluster_resources()["CPU"], 30
+    )
+
+
+def test_each_choice_is_tried_once_and_the_winner_can_be_trained(tmp_path, page):
+    corpus, out = (
+        textnets.prepare(FAULTS / "parent.csv", tmp_path / "c")["corpus"],
+        tmp_path / "out",
+    )
+    shown = run("tune", FAULTS / "space.yaml", "--data", corpus, "--name=once", "--out", out).out
+    trials = pd.read_csv(out / "trials.csv").sort_values("trial")
+    assert sorted(trials["model.alpha"]) == [1e-5, 1e-4, 1e-3, 1e-2]
+    assert trials["model.alpha"].iloc[0] == load_settings("svm").model.alpha
+    assert shown.splitlines()[-1] == f"  textnets train {out}/best.yaml --data {corpus} --name once"
+    assert load_settings(out / "best.yaml").model == textnets.load("once")._settings.model
+    page.goto(f"file://{out}/report.html")
+    assert page.locator("#trials tbody tr").count() == 4
+
+
+def test_a_dry_run_plans_and_registers_nothing(corpus):
+    options = {"settings": {"model.num_units": 16}, "time": "10m", "dry_run": True}
+    for plan in (
+        textnets.train("char-lstm", corpus, "dry", **options),
+        textnets.tune("char_lstm", corpus, "dry", **options),
+    ):
+        assert 0 < plan["seconds"] == sum(stage["seconds"] for stage in plan["stages"]) <= 600
+        assert "far too little" in plan["warnings"][0]
+    assert not (storage_root(None) / "runs/dry").is_folder() and "dry" not in model_names(
+        Store.open()
     )
 
 

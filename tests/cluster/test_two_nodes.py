@@ -14,7 +14,6 @@ from tests.support import (
     descendants,
     free_port,
     kill_tree,
-    result_of,
     wait_for,
 )
 from textnets.io.storage import Location
@@ -64,58 +63,29 @@ def test_doctor_reaches_storage_from_every_node(cluster):
     assert log.count("reads and writes the storage") == 2
 
 
-def test_the_pipeline_survives_the_loss_of_a_node(cluster, raw, tmp_path):
-    settings = TINY | {"num_samples": 1, "train.max_steps": 400, "train.checkpoint_every": 50}
-    settings |= {
-        "model.blocks": 1,
-        "model.layers": 1,
-        "model.growth_rate": 4,
-        "features.max_features": 32,
-        "model.max_rows": 1000,
-    }
-    arguments = [
-        raw,
-        "--out",
-        cluster.uri("out"),
-        "--name=all",
-        "--workers=1:2",
-        *as_options(settings),
-    ]
-    job = cluster.submit("pipeline", *arguments)
+@pytest.fixture(scope="module")
+def data(cluster, raw):
+    log_of(cluster.submit("prepare", raw, "--out", cluster.uri("corpus")))
+    return cluster.uri("corpus")
 
-    runs = Location.of(cluster.uri("storage/runs/all-lm"))
+
+def test_a_sweep_survives_the_loss_of_a_node(cluster, data):
+    settings = TINY | {"num_samples": 1, "train.max_steps": 400, "train.checkpoint_every": 50}
+    arguments = ["--data", data, "--name=lm", "--workers=1:2", *as_options(settings)]
+    job = cluster.submit("tune", "char_lstm", *arguments)
+
+    runs = Location.of(cluster.uri("storage/runs/lm"))
     wait_for(lambda: any(f.name.startswith("step-") for f in runs.files()) or job.poll(), 600)
     assert descendants("ray::RayTrainW", cluster.second.pid), job.poll() and log_of(job)
     assert descendants(TRIAL_PROCESS, cluster.head.pid)
     kill_tree(cluster.second)
 
     assert "Traceback" not in log_of(job)
-    champions = {
-        row["name"]: row
-        for row in result_of("models", "list")["models"]
-        if row["aliases"] == ["champion"]
-    }
-    assert champions.keys() == {"all-lm", "all-classifier", "all-dictionary"}
-    assert champions["all-lm"]["findings"][0]["concept"] == "sentiment"
-    assert textnets.load("all-lm").info["step"] == 400
-    assert b"<html" in Location.of(cluster.uri("out/probe/report.html")).read_bytes()
-
-    assert len(Location.of(cluster.uri("out/atlas/atlas.json")).read_json()["units"]) == 32
-
-    again = log_of(cluster.submit("pipeline", *arguments))
-    assert "already prepared" in again and "already probed" in again
-    assert len(result_of("models", "list")["models"]) == 3
+    assert textnets.load("lm").info["step"] == 400
 
 
-def test_every_other_job_runs(cluster, raw):
-    data, small = cluster.uri("corpus"), as_options(TINY | {"train.max_steps": 8})
-    log_of(cluster.submit("prepare", raw, "--out", data))
+def test_every_other_job_runs(cluster, raw, data):
     log_of(cluster.submit("train", "svm", "--data", data, "--name=svm"))
-    log_of(
-        cluster.submit(
-            "tune", "char_lstm", "--data", data, "--name=lm", "--set=num_samples=1", *small
-        )
-    )
     log_of(
         cluster.submit(
             "probe", "lm", "--data", data, "--out", cluster.uri("found"), "--max-documents=50"
@@ -124,4 +94,6 @@ def test_every_other_job_runs(cluster, raw):
     log_of(cluster.submit("predict", "svm", raw, "--out", cluster.uri("said.jsonl")))
     said = list(map(json.loads, Location.of(cluster.uri("said.jsonl")).read_bytes().splitlines()))
     assert len(said) == 1200 and sum(row["prediction"] == row["label"] for row in said) > 900
-    assert len(Location.of(cluster.uri("found/probe.json")).read_json()["structured_units"]) == 8
+    assert (
+        len(Location.of(cluster.uri("found/probe.json")).read_json()["atlas"]["first_units"]) == 8
+    )

@@ -3,30 +3,56 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from textnets.corpus.inputs import Paths, as_paths
+from textnets.io.durations import Duration, seconds_of
 from textnets.io.readers.options import ReadOptions
 from textnets.io.storage import Location, PathLike, storage_root
+from textnets.pipeline import demo as small
 from textnets.pipeline import stages
+from textnets.pipeline.inputs import Inputs
+from textnets.pipeline.recipes import Recipes
 from textnets.records import Json, to_json
 from textnets.runs.workers import WorkerRequest, Workers
+from textnets.stages.prepare import Splitting
 
 
 def demo(inputs: Sequence[PathLike], out: PathLike, overwrite: bool, **read_options: Any) -> Json:
-    return to_json(stages.demo(inputs, Location.of(out), overwrite, ReadOptions(**read_options)))
+    return to_json(small.demo(inputs, Location.of(out), overwrite, ReadOptions(**read_options)))
 
 
 def pipeline(
-    inputs: Sequence[PathLike],
+    inputs: Paths,
     out: PathLike,
     name: str,
-    spaces: tuple[PathLike, PathLike],
-    settings: Mapping[str, Any],
-    workers: Workers,
-    gpus_per_worker: float | None,
-    storage: PathLike | None,
+    *,
+    time: Duration | None = None,
+    dry_run: bool = False,
+    lm_space: PathLike = "char_lstm",
+    classifier_space: PathLike = "densenet",
+    settings: Mapping[str, Any] | None = None,
+    workers: Workers = None,
+    gpus_per_worker: float | None = None,
+    storage: PathLike | None = None,
+    test_fraction: float | None = None,
+    seed: int = 0,
+    validation: PathLike | None = None,
+    test: PathLike | None = None,
+    drop_repeats: bool = False,
     **read_options: Any,
 ) -> Json:
-    where = WorkerRequest.of(workers, gpus_per_worker), storage_root(storage)
-    options = ReadOptions(**read_options)
-    return to_json(
-        stages.pipeline(inputs, Location.of(out), name, spaces, settings, *where, options)
+    """From files or a corpus to registered models, their probe and `out`/index.html.
+
+    `time` is a budget such as "12h", and `dry_run` returns only the plan. `workers` is for the
+    final runs. The options for reading and splitting are those of `prepare`.
+    """
+    splitting = Splitting(test_fraction, seed, validation, test, drop_repeats)
+    request = stages.PipelineRequest(
+        Inputs(as_paths(inputs), ReadOptions(**read_options), splitting),
+        Location.of(out),
+        stages.ModelNames(f"{name}-lm", f"{name}-classifier", f"{name}-dictionary"),
+        Recipes.of(lm_space, classifier_space, settings or {}),
+        WorkerRequest.of(workers, gpus_per_worker),
+        storage_root(storage),
+        seconds_of(time),
     )
+    return to_json(stages.forecast(request) if dry_run else stages.pipeline(request))

@@ -4,10 +4,21 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer import Argument, Option
+from typer import Argument
 
 from textnets.cli import show
-from textnets.cli.options import Inputs, OutFolder, Overwrite, Result, Seed, command
+from textnets.cli.options import (
+    DropRepeats,
+    Inputs,
+    OutFolder,
+    Overwrite,
+    Result,
+    Seed,
+    TestFile,
+    TestFraction,
+    ValidationFile,
+    command,
+)
 from textnets.errors import UserError
 
 app = typer.Typer()
@@ -53,13 +64,11 @@ def inspect(
 def prepare(
     inputs: Inputs,
     out: OutFolder,
-    test_fraction: Annotated[float | None, Option(help="Default: 0.4, or 0 with --test.")] = None,
+    test_fraction: TestFraction = None,
     seed: Seed = 0,
-    validation: Annotated[str | None, Option(help="A published validation split.")] = None,
-    test: Annotated[str | None, Option(help="A published test split.")] = None,
-    drop_repeats: Annotated[
-        bool, Option("--drop-repeats", help="Keep one row of each text.")
-    ] = False,
+    validation: ValidationFile = None,
+    test: TestFile = None,
+    drop_repeats: DropRepeats = False,
     overwrite: Overwrite = False,
     **read_options: Any,
 ) -> Result:

@@ -56,6 +56,16 @@ Gpus = Annotated[
         "Default: TEXTNETS_GPUS_PER_WORKER, or else 1 if a node has a GPU now."
     ),
 ]
+Time = Annotated[
+    str | None, Option(metavar="DURATION", help="The wall-clock budget, such as 15m or 12h.")
+]
+DryRun = Annotated[bool, Option("--dry-run", help="Print the plan, and register nothing.")]
+TestFraction = Annotated[
+    float | None, Option(help="Default: 0.4, up to about 100,000 rows; or 0 with --test.")
+]
+ValidationFile = Annotated[str | None, Option(help="A published validation split.")]
+TestFile = Annotated[str | None, Option(help="A published test split.")]
+DropRepeats = Annotated[bool, Option("--drop-repeats", help="Keep one row of each text.")]
 Storage = Annotated[
     str | None,
     Option(help="Where checkpoints go. Default: TEXTNETS_STORAGE, or under TEXTNETS_HOME."),

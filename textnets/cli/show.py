@@ -3,13 +3,20 @@
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from textnets.cli.options import Result
-from textnets.errors import printable
+from textnets.cli.printing import (
+    MOST_ROWS,
+    cell_text,
+    print_facts,
+    print_next,
+    print_table,
+    shortened,
+)
+from textnets.records import from_json
 
-MOST_ROWS = 24
 EVALUATION_DETAILS = (
     "classes",
     "confusion",
@@ -33,62 +40,14 @@ NEXT_COMMANDS: dict[str, tuple[str, ...]] = {  # by task
 REJECTED = ("not found", "too little data")
 
 
-def _cell(value: Any) -> str:
-    if isinstance(value, Mapping):
-        return ", ".join(f"{_cell(key)}: {_cell(item)}" for key, item in value.items()) or "none"
-    if isinstance(value, list):
-        return ", ".join(map(_cell, value))
-    if isinstance(value, float):
-        return f"{value:.4g}"
-    return "" if value is None else printable(str(value))
-
-
-def _short(text: Any, length: int = 60) -> str:
-    line = " ".join(_cell(text).split())
-    return line if len(line) <= length else f"{line[: length - 1]}…"
-
-
-def _table(
-    header: Sequence[str], rows: Iterable[Sequence[Any]], limit: int | None = MOST_ROWS
-) -> None:
-    from rich.console import Console
-    from rich.table import Column, Table
-    from rich.text import Text
-
-    listed = list(rows)
-    columns = (Column(Text(_cell(name)), overflow="fold") for name in header)
-    table = Table(*columns, box=None, show_header=bool(header), pad_edge=False)
-    for row in listed[:limit]:
-        table.add_row(*map(_cell, row))
-    width = None if Console().is_terminal else 400  # a log has no edge to wrap at
-    Console(markup=False, highlight=False, emoji=False, width=width).print(table)
-    if limit and len(listed) > limit:
-        print(f"… and {len(listed) - limit:,} more; --json has them all.")
-    print()
-
-
-def _facts(facts: Mapping[str, Any]) -> None:
-    shown = {
-        _cell(name).replace("_", " "): _cell(value)
-        for name, value in facts.items()
-        if value not in (None, [])
-    }
-    width = max(map(len, shown))
-    print(*(f"{name:{width}}  {value}" for name, value in shown.items()), "", sep="\n")
-
-
-def _next(*commands: str) -> None:
-    print("Next:", *(f"  textnets {printable(command)}" for command in commands), sep="\n")
-
-
 def _labels(result: Result) -> None:
     if result["labels"]:
-        _table(["label", "rows"], Counter(result["labels"]).most_common())
+        print_table(["label", "rows"], Counter(result["labels"]).most_common())
 
 
 def downloaded(result: Result) -> None:
-    _table(["file"], ([file] for file in result["files"]))
-    _next(f"prepare {shlex.quote(result['out'])} --out corpus")
+    print_table(["file"], ([file] for file in result["files"]))
+    print_next(f"prepare {shlex.quote(result['out'])} --out corpus")
 
 
 def inspected(result: Result) -> None:
@@ -96,13 +55,13 @@ def inspected(result: Result) -> None:
         return prepared(result)
     if "kind" in result:
         settings = {key: value for key, value in result["settings"].items() if value is not None}
-        _facts({k: v for k, v in result.items() if k not in ("settings", "sites")} | settings)
+        print_facts({k: v for k, v in result.items() if k not in ("settings", "sites")} | settings)
         sites = [list(site.values()) for site in result["sites"]]
-        return _table(["site", "units", "per", ""], sites, None) if sites else None
+        return print_table(["site", "units", "per", ""], sites, None) if sites else None
     first = result["files"][0]
     more = f" (and {len(result['files']) - 1} more)" if len(result["files"]) > 1 else ""
     delimiter = first["delimiter"] and repr(first["delimiter"])
-    _facts(
+    print_facts(
         first
         | {
             "file": first["file"] + more,
@@ -113,26 +72,26 @@ def inspected(result: Result) -> None:
         }
     )
     _labels(result)
-    _table(
+    print_table(
         ["text", "label", "rating"],
         (
-            [_short(r["text"]), r.get("text_labels", r["label"]), r["rating"]]
+            [shortened(r["text"]), r.get("text_labels", r["label"]), r["rating"]]
             for r in result["sample"]
         ),
     )
-    return _next("prepare INPUT... --out corpus   (with the same options)")
+    return print_next("prepare INPUT... --out corpus   (with the same options)")
 
 
 def prepared(result: Result) -> None:
     hidden = (
         {"labels", "suits"} if result.get("multi_label") else {"labels", "suits", "multi_label"}
     )
-    _facts({key: value for key, value in result.items() if key not in hidden})
+    print_facts({key: value for key, value in result.items() if key not in hidden})
     _labels(result)
     data, names = shlex.quote(result["corpus"]), {"token-densenet": "classifier", "char-lstm": "lm"}
     if not result["suits"]:
         return print("This corpus is too small to train on. Add texts, or lower --test-fraction.")
-    return _next(*(f"train {r} --data {data} --name {names[r]}" for r in result["suits"]))
+    return print_next(*(f"train {r} --data {data} --name {names[r]}" for r in result["suits"]))
 
 
 def _leaderboard(result: Result) -> None:
@@ -141,14 +100,22 @@ def _leaderboard(result: Result) -> None:
         [t["trial"], t["status"], t["score"], t["steps"], *t["settings"].values()]
         for t in result["trials"]
     )
-    _table(["trial", "status", metric, "steps", *keys], rows)
+    print_table(["trial", "status", metric, "steps", *keys], rows)
+
+
+def _planned(result: Result) -> None:
+    from textnets.runs.forecast import Forecast
+
+    print(*from_json(Forecast, result).lines(), sep="\n")
 
 
 def trained(result: Result) -> None:
+    if "stages" in result:
+        return _planned(result)
     if "trials" in result:
         _leaderboard(result)
     model, champion = result["model"], result["champion_note"] or "yes"
-    _facts(
+    print_facts(
         {
             "model": model,
             **result.get("metrics", {}),
@@ -156,6 +123,7 @@ def trained(result: Result) -> None:
             "best_step": result.get("best_step"),
             "champion": champion,
             "watch_picture": result.get("watch_picture"),
+            "report": result.get("report"),
         }
     )
     _majority_note(result)
@@ -163,7 +131,10 @@ def trained(result: Result) -> None:
     commands = NEXT_COMMANDS.get(result["task"], ("inspect {model}",))
     if result.get("test_rows") == 0:
         commands = tuple(command for command in commands if not command.startswith("evaluate"))
-    _next(*(command.format(model=model, data=data) for command in commands))
+    following = [command.format(model=model, data=data) for command in commands]
+    if recipe := result.get("best_recipe"):
+        following.append(f"train {shlex.quote(recipe)} --data {data} --name {model.split('/')[1]}")
+    return print_next(*following)
 
 
 def _majority_note(result: Result) -> None:
@@ -173,17 +144,17 @@ def _majority_note(result: Result) -> None:
 
 def _scores(result: Result) -> None:
     shown = {key: value for key, value in result.items() if key not in EVALUATION_DETAILS}
-    _facts(shown | {"rows_left_out_as_learned": result["left_out"] or None})
+    print_facts(shown | {"rows_left_out_as_learned": result["left_out"] or None})
     _majority_note(result)
 
 
 def _comparison(result: Result) -> None:
     _scores(result["second"])
     comparison = result["comparison"]
-    _facts({key: value for key, value in comparison.items() if key != "disagreements"})
+    print_facts({key: value for key, value in comparison.items() if key != "disagreements"})
     if rows := comparison.get("disagreements"):
-        shown = ([_short(row["text"]), row["label"], *row["predictions"]] for row in rows)
-        _table(["where they disagree", "label", "first", "second"], shown, 5)
+        shown = ([shortened(row["text"]), row["label"], *row["predictions"]] for row in rows)
+        print_table(["where they disagree", "label", "first", "second"], shown, 5)
 
 
 def evaluated(result: Result) -> None:
@@ -191,20 +162,21 @@ def evaluated(result: Result) -> None:
     if "comparison" in result:
         _comparison(result)
     elif "classes" in result:
-        _table(
+        print_table(
             ["label", "precision", "recall", "F1", "rows"],
             ([k, *v.values()] for k, v in result["classes"].items()),
         )
         mistakes = (
-            [_short(m["text"]), m["label"], m["prediction"], m["score"]] for m in result["mistakes"]
+            [shortened(m["text"]), m["label"], m["prediction"], m["score"]]
+            for m in result["mistakes"]
         )
-        _table(["most confident mistakes", "label", "prediction", "score"], mistakes, 5)
+        print_table(["most confident mistakes", "label", "prediction", "score"], mistakes, 5)
     page = result.get("page")
-    print(f"The page is {_cell(page)}" if page else "For all this as a page, add --out FOLDER.")
+    print(f"The page is {cell_text(page)}" if page else "For all this as a page, add --out FOLDER.")
 
 
 def written(result: Result) -> None:
-    _facts(result)
+    print_facts(result)
 
 
 def predicted(result: Result) -> None:
@@ -220,11 +192,11 @@ def predicted(result: Result) -> None:
     added = list(dict.fromkeys(key for row in rows for key in row if is_ours(key)))
 
     def longest(row: Mapping[str, Any]) -> str:
-        return _short(
-            max((_cell(v) for k, v in row.items() if k not in added), key=len, default="")
+        return shortened(
+            max((cell_text(v) for k, v in row.items() if k not in added), key=len, default="")
         )
 
-    _table([*added, "text"], ([*map(row.get, added), longest(row)] for row in rows))
+    print_table([*added, "text"], ([*map(row.get, added), longest(row)] for row in rows))
     return print("To keep every row, add --out predictions.csv.") if len(rows) > MOST_ROWS else None
 
 
@@ -252,19 +224,19 @@ def _findings(result: Result) -> None:
             rows.append(
                 [c["name"], c["verdict"], c["feature"], unit, *(f"{s['mcc']:.2f}" for s in scores)]
             )
-        _table(header, rows)
+        print_table(header, rows)
     else:
         rows = [
             [
                 u["unit"],
                 u["name"],
                 f"{u['fires']:.1%}",
-                [_short(x["label"], 30) for x in u["labels"]],
+                [shortened(x["label"], 30) for x in u["labels"]],
             ]
             for u in result["atlas"]["first_units"]
         ]
-        _table(["unit", "name", "fires", "labels"], rows)
-    print(f"The {'atlas' if 'atlas' in result else 'report'} is {_cell(result['report'])}\n")
+        print_table(["unit", "name", "fires", "labels"], rows)
+    print(f"The {'atlas' if 'atlas' in result else 'report'} is {cell_text(result['report'])}\n")
 
 
 def _steering_command(result: Result) -> list[str]:
@@ -287,22 +259,25 @@ def probed(result: Result) -> None:
     classifier = (
         [f'predict {result["registered"]["model"]} --text "..."'] if "registered" in result else []
     )
-    _next(*_steering_command(result), *classifier, "models list")
+    print_next(*_steering_command(result), *classifier, "models list")
 
 
 def staged(result: Result) -> None:
+    if "stages" in result:
+        return _planned(result)
     facts = {"corpus": f"{result['corpus']['rows']:,} rows in {result['corpus']['corpus']}"}
     for stage in ("language_model", "classifier", "dictionary"):
         if stage in result:
-            facts[stage] = f"{result[stage]['model']} ({_cell(result[stage]['metrics'])})"
+            facts[stage] = f"{result[stage]['model']} ({cell_text(result[stage]['metrics'])})"
     if "evaluation" in result:
-        facts["on the test split"] = _cell(
+        facts["on the test split"] = cell_text(
             {k: result["evaluation"][k] for k in ("accuracy", "macro_f1", "majority_accuracy")}
         )
-    _facts(facts)
+    print_facts(facts)
     _majority_note(result.get("evaluation") or result.get("classifier") or {})
     _findings(result["probe"])
     _findings(result["atlas"])
+    print(f"The summary is {cell_text(result['page'])}\n")
     if result.get("synthetic"):
         print("These reviews are synthetic, so the scores say nothing about real text.\n")
     classifier = (
@@ -310,26 +285,26 @@ def staged(result: Result) -> None:
         if "classifier" in result
         else []
     )
-    _next(*_steering_command(result["probe"]), *classifier, "ui")
+    return print_next(*_steering_command(result["probe"]), *classifier, "ui")
 
 
 def generated(result: Result) -> None:
-    print(_cell(result["text"]))
+    print(cell_text(result["text"]))
 
 
 def reproduced(result: Result) -> None:
     keys = ["corpus", "classifier", "features", "accuracy", "macro_f1", "share_of_recipe"]
-    _table(
+    print_table(
         keys,
         ([cell.get(key) for key in keys] for cell in result["cells"] if cell["data_fraction"] == 1),
         None,
     )
-    print(f"The table, beside the thesis's figures, is {_cell(result['out'])}/table3.md")
+    print(f"The table, beside the thesis's figures, is {cell_text(result['out'])}/table3.md")
 
 
 def benchmarked(result: Result) -> None:
     ours, unit = result["ours"], result["unit"]
-    _facts(
+    print_facts(
         {
             "device": result["device"],
             "batch_size": result["batch_size"],
@@ -347,7 +322,7 @@ def benchmarked(result: Result) -> None:
 
 
 def examined(result: Result) -> None:
-    _table(
+    print_table(
         ["check", "", "detail"],
         ([c["check"], "ok" if c["ok"] else "FAILED", c["detail"]] for c in result["checks"]),
         None,
@@ -367,7 +342,7 @@ def listed(result: Result) -> None:
         [f"{m['name']}/{m['version']}", m["aliases"], m["kind"], m["metric"], m["score"], units(m)]
         for m in result["models"]
     )
-    return _table(["model", "aliases", "kind", "metric", "score", "best units"], rows, None)
+    return print_table(["model", "aliases", "kind", "metric", "score", "best units"], rows, None)
 
 
 def promoted(result: Result) -> None:
@@ -386,17 +361,19 @@ def _size(count: int) -> str:
 
 
 def measured(result: Result) -> None:
-    _facts({"storage": result["storage"]} | {k: _size(v) for k, v in result["bytes"].items()})
+    print_facts({"storage": result["storage"]} | {k: _size(v) for k, v in result["bytes"].items()})
     rows = ([x["folder"], _size(x["bytes"]), x["kept_because"]] for x in result["items"])
-    _table(["folder", "size", "kept because"], rows)
-    _next("storage prune")
+    print_table(["folder", "size", "kept because"], rows)
+    print_next("storage prune")
 
 
 def pruned(result: Result) -> None:
     if not result["items"]:
         return print("Everything is still needed. `textnets storage usage` says why.")
-    _table(["folder", "size"], ([x["folder"], _size(x["bytes"])] for x in result["items"]), None)
-    size, where = _size(result["bytes"]), _cell(result["storage"])
+    print_table(
+        ["folder", "size"], ([x["folder"], _size(x["bytes"])] for x in result["items"]), None
+    )
+    size, where = _size(result["bytes"]), cell_text(result["storage"])
     return print(
         f"Freed {size} in {where}." if result["deleted"] else f"To free these {size}, add --yes."
     )

@@ -8,6 +8,8 @@ from typer import Argument, Option
 from textnets.cli import show
 from textnets.cli.options import (
     Data,
+    DropRepeats,
+    DryRun,
     FromModel,
     Gpus,
     Inputs,
@@ -17,8 +19,13 @@ from textnets.cli.options import (
     Overwrite,
     Result,
     Resume,
+    Seed,
     Set,
     Storage,
+    TestFile,
+    TestFraction,
+    Time,
+    ValidationFile,
     Watch,
     WatchData,
     Workers,
@@ -66,6 +73,8 @@ def train(
     from_model: FromModel = None,
     watch: Watch = None,
     watch_data: WatchData = None,
+    time: Time = None,
+    dry_run: DryRun = False,
 ) -> Result:
     """Train a model and register its best checkpoint.
 
@@ -86,6 +95,8 @@ def train(
         from_model=from_model,
         watch=watch or (),
         watch_data=watch_data,
+        time=time,
+        dry_run=dry_run,
     )
 
 
@@ -108,6 +119,12 @@ def tune(
     from_model: FromModel = None,
     watch: Watch = None,
     watch_data: WatchData = None,
+    time: Time = None,
+    dry_run: DryRun = False,
+    out: Annotated[
+        str | None, Option(help="A folder for report.html, trials.csv and best.yaml.")
+    ] = None,
+    overwrite: Overwrite = False,
 ) -> Result:
     """Sweep settings and register the best checkpoint.
 
@@ -128,6 +145,10 @@ def tune(
         from_model=from_model,
         watch=watch or (),
         watch_data=watch_data,
+        time=time,
+        dry_run=dry_run,
+        out=out,
+        overwrite=overwrite,
     )
 
 
@@ -144,18 +165,40 @@ def pipeline(
     workers: Workers = None,
     gpus_per_worker: Gpus = None,
     storage: Storage = None,
+    time: Time = None,
+    dry_run: DryRun = False,
+    test_fraction: TestFraction = None,
+    seed: Seed = 0,
+    validation: ValidationFile = None,
+    test: TestFile = None,
+    drop_repeats: DropRepeats = False,
     **read_options: Any,
 ) -> Result:
-    """Prepare, run both sweeps, probe, and make a dictionary and its atlas. Skips what is done.
+    """Prepare, sweep, train the winners in full, probe, and sum up on a page. Skips what is done.
 
     \b
-    Example: textnets pipeline s3://bucket/raw --out s3://bucket/amazon --name amazon
+    Example: textnets pipeline s3://bucket/raw --out s3://bucket/amazon --name amazon --time 12h
     """
     from textnets.api.pipeline import pipeline
 
-    spaces, settings = (lm_space, classifier_space), overrides(assignments)
     return pipeline(
-        inputs, out, name, spaces, settings, workers, gpus_per_worker, storage, **read_options
+        inputs,
+        out,
+        name,
+        time=time,
+        dry_run=dry_run,
+        lm_space=lm_space,
+        classifier_space=classifier_space,
+        settings=overrides(assignments),
+        workers=workers,
+        gpus_per_worker=gpus_per_worker,
+        storage=storage,
+        test_fraction=test_fraction,
+        seed=seed,
+        validation=validation,
+        test=test,
+        drop_repeats=drop_repeats,
+        **read_options,
     )
 
 

@@ -1,10 +1,10 @@
 """Giving a run its workers: this process for a small job, and Ray for any other."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import torch
 
@@ -18,6 +18,7 @@ from textnets.runs.workspace import Run, RunRequest
 from textnets.training.loop import Report
 
 SECONDS_TO_STOP = 5
+Outcome = TypeVar("Outcome")
 
 
 class Launcher(Protocol):
@@ -28,6 +29,8 @@ class Launcher(Protocol):
         """For preparing the data of a run with these settings."""
 
     def train(self, run: Run) -> Generator[Report, None, None]: ...
+
+    def on_one_worker(self, function: Callable[[torch.device], Outcome]) -> Outcome: ...
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,9 @@ class Here:
     def train(self, run: Run) -> Generator[Report, None, None]:
         return train_here(run.job, run.folder.checkpoints, self.spec)
 
+    def on_one_worker(self, function: Callable[[torch.device], Outcome]) -> Outcome:
+        return function(torch.device(self.spec.device))
+
 
 @dataclass(frozen=True)
 class OnRay:
@@ -51,6 +57,11 @@ class OnRay:
         from textnets.cluster.mapping import map_on_ray
 
         return partial(map_on_ray, gpus=self.spec.gpus if settings.source_key else 0)
+
+    def on_one_worker(self, function: Callable[[torch.device], Outcome]) -> Outcome:
+        from textnets.cluster.remote_calls import side_by_side
+
+        return next(side_by_side([function], replace(self.spec, fewest=1, most=1)))
 
     def wait(self) -> None:
         from textnets.cluster.capacity import wait_for_workers

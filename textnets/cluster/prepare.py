@@ -17,6 +17,11 @@ from textnets.runs.workers import WorkerSpec
 PARTITION_BYTES, MOST_PARTITIONS = 16_000_000, 1024
 
 
+# A shuffle's task returns a piece for each partition, and Ray keeps any piece under 100 kB in the
+# driver's memory, from where it cannot spill.
+LEAST_PIECE_BYTES = 400_000
+
+
 def _parse(table: pa.Table, seed: int) -> pa.Table:
     return preparing.parse_chunks(unboxed(table), seed)
 
@@ -47,6 +52,8 @@ class ParsedOnRay:
     def write(self, place: Placer) -> Iterable[Written]:
         partitions = min(math.ceil(self.rows.size_bytes() / PARTITION_BYTES), MOST_PARTITIONS)
         kept = each(self.rows, partial(preparing.kept_rows, job=self.job))
+        context, wanted = kept.context, partitions * LEAST_PIECE_BYTES
+        context.shuffle_input_batch_bytes = max(context.shuffle_input_batch_bytes, wanted)
         # Rows with the same key end up in one block.
         by_text = kept.repartition(partitions, keys=["hash"])
         by_shard = each(by_text, place).repartition(partitions, keys=["shard"])

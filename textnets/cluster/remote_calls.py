@@ -8,6 +8,7 @@ import torch
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from textnets.cluster.capacity import wait_for_nodes, wait_for_workers
+from textnets.cluster.connection import own_error
 from textnets.kernels.allocator import keep_freed_memory
 from textnets.runs.workers import WorkerSpec
 
@@ -27,7 +28,11 @@ def side_by_side(
     waiting = [call.remote(function) for function in functions]
     while waiting:
         done, waiting = ray.wait(waiting)
-        yield ray.get(done[0])
+        try:
+            result = ray.get(done[0])
+        except ray.exceptions.RayTaskError as error:
+            raise own_error(error) from None
+        yield result
 
 
 def on_a_worker(function: Callable[[], Any], spec: WorkerSpec) -> Any:

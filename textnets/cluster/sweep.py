@@ -8,8 +8,9 @@ A trial whose process dies is run again in the same way.
 import math
 import time
 import uuid
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from typing import Any, Protocol
 
 import optuna
@@ -31,22 +32,28 @@ from textnets.runs.this_process import train_here
 from textnets.runs.workers import WorkerSpec
 from textnets.runs.workspace import Run
 from textnets.training.loop import Report, best_report
+from textnets.training.pacing import Clock
 
 QUARTERS = (1, 2, 4)  # of the budget: the rungs at which trials are compared
 RUNG_SHARES = tuple(quarters / 4 for quarters in QUARTERS)
 SECONDS_BETWEEN_RESULTS = 5
+LEAST_WORKERS_ASKED = 4
 TRIAL_RESTARTS = 3  # few, because a trial that the system kills for its memory will die again
 _TUNE_ENVIRONMENT = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "RAY_AIR_NEW_OUTPUT": "0",
+    "TUNE_MAX_PENDING_TRIALS_PG": "64",  # With Tune's own 1, nodes would boot one after another.
 }
 
 
-StartTrial = Callable[[int, Values], Run]  # from its number and the values that were drawn
+class Keeper(Protocol):
+    """The driver's side of the trials."""
 
+    def has_time_for(self, number: int) -> bool: ...
 
-class Observer(Protocol):
+    def start(self, number: int, drawn: Values) -> Run: ...
+
     def reported(self, number: int, reports: list[Report]) -> None: ...
 
     def ended(self, number: int, status: Status, error: str | None = None) -> None: ...
@@ -71,6 +78,9 @@ def _reports(trial: Run, spec: WorkerSpec) -> Generator[Report, None, None]:
 
 def _results(trial: Run, spec: WorkerSpec) -> Generator[dict[str, Any], None, None]:
     """A result at each rung, and some between them that only carry the reports."""
+    if budget := trial.job.budget:  # Its time counts from now, since it may have had to wait.
+        budget = Clock.started(budget.seconds, trial.folder.seconds_spent())
+        trial = replace(trial, job=replace(trial.job, budget=budget))
     plan, quarters, score = trial.job.plan, 0, -math.inf
     history: list[Report] = []
     sent, sent_at = 0, time.monotonic()
@@ -92,9 +102,8 @@ def _results(trial: Run, spec: WorkerSpec) -> Generator[dict[str, Any], None, No
                 score = plan.metric.signed(
                     best_report(history, plan.metric).metrics[plan.metric.name]
                 )
-            reached = [
-                q for q, step in zip(QUARTERS, plan.rungs, strict=True) if step == report.step
-            ]
+            share = report.share_done(plan.steps) if report.validated else 0
+            reached = [q for q in QUARTERS if quarters < q <= 4 * share]
             for quarters in reached:
                 if quarters < QUARTERS[-1]:
                     yield result()
@@ -140,13 +149,16 @@ def _draw(trial: optuna.Trial, key: str, dimension: Dimension) -> Any:
     return trial.suggest_float(key, *dimension.values, log=dimension.kind == "loguniform")
 
 
+def trials_at_once(spec: WorkerSpec) -> int:
+    """As many as fit. An autoscaler is taken to add nodes for a few, if it has none yet."""
+    capacity = current_capacity()
+    fitting = capacity.room(spec.cpus, spec.gpus) // spec.most
+    return max(fitting, max(LEAST_WORKERS_ASKED // spec.most, 1) if capacity.autoscales else 1)
+
+
 class _Optuna(Searcher):
     def __init__(
-        self,
-        space: Space,
-        earlier: Sequence[Values],
-        start: StartTrial,
-        spec: WorkerSpec,
+        self, space: Space, earlier: Sequence[Values], keeper: Keeper, spec: WorkerSpec
     ) -> None:
         super().__init__("score", "max")
         optuna.logging.set_verbosity(optuna.logging.WARNING)
@@ -156,9 +168,9 @@ class _Optuna(Searcher):
             n_startup_trials=max(space.num_samples // 3, 4),
         )
         self.study = optuna.create_study(direction="maximize", sampler=sampler)
-        for drawn in earlier:
+        for drawn in earlier or [space.defaults()]:
             self.study.enqueue_trial(drawn)
-        self.space, self.start, self.spec = space, start, spec
+        self.space, self.keeper, self.spec = space, keeper, spec
         self.replayed, self.tried = len(earlier), list[Values]()
         self.running: dict[str, optuna.Trial] = {}
 
@@ -178,17 +190,19 @@ class _Optuna(Searcher):
         return asked, drawn
 
     def _most_at_once(self) -> int:
-        """As many trials as fit. Under an autoscaler as many again wait, so that it adds nodes."""
+        """Under an autoscaler as many again wait as fit, so that it adds nodes."""
         capacity = current_capacity()
         fitting = capacity.room(self.spec.cpus, self.spec.gpus) // self.spec.most
-        return max(fitting * (1 + capacity.autoscales), 1)
+        return max(2 * fitting if capacity.autoscales else 0, trials_at_once(self.spec))
 
-    def suggest(self, trial_id: str) -> dict[str, Any] | None:
+    def suggest(self, trial_id: str) -> dict[str, Any] | str | None:  # type: ignore[override]
+        if not self.keeper.has_time_for(len(self.tried)):
+            return Searcher.FINISHED
         if len(self.running) >= self._most_at_once():
             return None  # Tune asks again
         number = len(self.tried)
         self.running[trial_id], drawn = self._ask_for_new()
-        trial = self.start(number, drawn)
+        trial = self.keeper.start(number, drawn)
         return {"number": number, "trial": cloudpickle.dumps((trial, self.spec))}
 
     def on_trial_complete(
@@ -209,27 +223,27 @@ class _Optuna(Searcher):
 
 
 class _Relay(tune.Callback):
-    def __init__(self, observer: Observer, watch: NodeWatch) -> None:
-        self.observer, self.watch = observer, watch
+    def __init__(self, keeper: Keeper, watch: NodeWatch) -> None:
+        self.keeper, self.watch = keeper, watch
 
     def on_step_begin(self, **_: Any) -> None:  # type: ignore[override]
         self.watch.has_room()
 
     def on_trial_result(self, trial: Any, result: dict[str, Any], **_: Any) -> None:  # type: ignore[override]
-        self.observer.reported(trial.config["number"], cloudpickle.loads(result["reports"]))
+        self.keeper.reported(trial.config["number"], cloudpickle.loads(result["reports"]))
 
     def on_trial_complete(self, trial: Any, **_: Any) -> None:  # type: ignore[override]
         failure = trial.last_result.get("failure")
         ran_out = trial.last_result["quarters"] == QUARTERS[-1]
         status = Status.FAILED if failure else Status.FINISHED if ran_out else Status.STOPPED
-        self.observer.ended(trial.config["number"], status, failure)
+        self.keeper.ended(trial.config["number"], status, failure)
 
     def on_trial_error(self, trial: Any, **_: Any) -> None:  # type: ignore[override]
         reason = (
             f"Its process died {TRIAL_RESTARTS + 1} times. If it ran out of memory, "
             "lower train.micro_batch_size or make the model smaller."
         )
-        self.observer.ended(trial.config["number"], Status.FAILED, reason)
+        self.keeper.ended(trial.config["number"], Status.FAILED, reason)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return tune.Callback, ()
@@ -244,17 +258,11 @@ def _trial_resources(spec: WorkerSpec) -> tune.PlacementGroupFactory:
     return tune.PlacementGroupFactory([{"memory": 1}], bundle_label_selector=[here])
 
 
-def run_sweep(
-    space: Space,
-    folder: RunFolder,
-    spec: WorkerSpec,
-    start: StartTrial,
-    observer: Observer,
-) -> None:
+def run_sweep(space: Space, folder: RunFolder, spec: WorkerSpec, keeper: Keeper) -> None:
     hide_chatter("ray.tune")
     earlier = [trial.record().drawn for trial in folder.trials()]
     config = tune.TuneConfig(
-        search_alg=_Optuna(space, earlier, start, spec),
+        search_alg=_Optuna(space, earlier, keeper, spec),
         scheduler=ASHAScheduler(
             "quarters", "score", "max", max_t=QUARTERS[-1], grace_period=1, reduction_factor=2
         ),
@@ -266,7 +274,7 @@ def run_sweep(
         name=f"ray-{uuid.uuid4().hex[:8]}",
         storage_path=folder.location.path,
         storage_filesystem=folder.location.filesystem,
-        callbacks=[_Relay(observer, NodeWatch(spec))],
+        callbacks=[_Relay(keeper, NodeWatch(spec))],
         checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
         failure_config=tune.FailureConfig(max_failures=TRIAL_RESTARTS),
         verbose=0,

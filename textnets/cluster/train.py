@@ -4,6 +4,7 @@ The job keeps its own checkpoints, so a group that Ray restarts or resizes simpl
 """
 
 import pickle
+import re
 import time
 import traceback
 import uuid
@@ -33,7 +34,10 @@ RESTARTS = 10
 POLL_SECONDS = 1.0  # on a small machine, every poll takes time from the workers
 
 
-def _is_lost_peer(error: Exception) -> bool:
+def _may_pass(error: Exception) -> bool:
+    """Whether another start may succeed, as after a lost peer or a failure of object storage."""
+    if re.search(r"AWS Error (?!ACCESS_DENIED|NO_SUCH|RESOURCE_NOT_FOUND)", str(error)):
+        return True
     return isinstance(error, torch.distributed.DistError) or "gloo" in str(error).lower()
 
 
@@ -57,7 +61,7 @@ def _work(job: Job, folder: RunFolder, spec: WorkerSpec, buffer: Any) -> None:
             if report.metrics and group.from_first(stop):
                 return
     except Exception as error:
-        if not _is_lost_peer(error):  # it would only happen again
+        if not _may_pass(error):
             known = isinstance(error, UserError | RunError)
             ray.get(buffer.fail.remote(error if known else RuntimeError(traceback.format_exc())))
         raise

@@ -11,6 +11,7 @@ from textnets.registry.tracking import Tracker
 from textnets.runs.record import Status
 from textnets.runs.workspace import Run, Workspace
 from textnets.training.loop import Report
+from textnets.training.pacing import Clock
 
 logger = logging.getLogger(__name__)
 
@@ -21,14 +22,30 @@ class TrialKeeper:
     launcher: Launcher
     sweep: Tracker
     update: Update
+    budget: Clock | None = None  # of the whole sweep
+    trial_seconds: float | None = None
     trackers: dict[int, Tracker] = field(default_factory=dict)
     done: int = 0
+
+    def has_time_for(self, number: int) -> bool:
+        """A trial that has begun is always taken up again, since it may be the best."""
+        if not (self.budget and self.trial_seconds and number):
+            return True
+        return (
+            self.sweep.folder.trial(number).exists or self.budget.left > 0.85 * self.trial_seconds
+        )
+
+    def _note_time(self) -> None:
+        if self.budget:
+            self.sweep.folder.update(spent_seconds=self.budget.spent)
 
     def start(self, number: int, drawn: Values) -> Run:
         workspace, folder = self.workspace, self.sweep.folder.trial(number)
         settings = workspace.space.settings(drawn)
         job = workspace.job(settings, self.launcher.mapper(settings), folder)
-        trial = workspace.open_run(replace(job, rung_shares=RUNG_SHARES), folder, (number, drawn))
+        budget = Clock.started(self.trial_seconds) if self.trial_seconds else None
+        job = replace(job, rung_shares=RUNG_SHARES, budget=budget)
+        trial = workspace.open_run(job, folder, (number, drawn))
         if not trial.is_finished:
             self.trackers[number] = Tracker(self.sweep.store, folder, self.sweep).start()
         return trial
@@ -40,6 +57,8 @@ class TrialKeeper:
                 if report.hardware:
                     report.hardware.announce(f"Trial {number}")
                     self.sweep.log([report])
+            if any(report.validated for report in reports):
+                self._note_time()
             if loss := (last := reports[-1]).metrics.get("loss"):
                 self.update(self.done, f"trial {number}  step {last.step}  loss {loss:.3f}")
 

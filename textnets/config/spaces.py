@@ -31,6 +31,11 @@ class Dimension:
     kind: str  # "choice", or one of RANGES
     values: list[Any]  # the choices, or the two ends
 
+    def holds(self, value: Any) -> bool:
+        if self.kind == "choice":
+            return value in self.values
+        return value is not None and self.values[0] <= value <= self.values[1]
+
 
 def shapes_features(key: str) -> bool:
     of_source = ("model.source", "model.site", "model.per", "model.max_rows")
@@ -46,7 +51,7 @@ def _dimension(key: str, given: Any) -> Dimension:
             f"{{uniform: [low, high]}} with one of {', '.join(RANGES)}."
         )
     values = list(map(as_number, values))
-    if key in (*BUDGET_KEYS, "model.kind", "train.metric", "train.parent"):
+    if key in (*BUDGET_KEYS, "model.kind", "train.metric", "train.parent", "train.validation_rows"):
         raise UserError(f"{key} cannot be searched: all trials share it. Give it one value.")
     if kind in RANGES:
         numbers = all(isinstance(value, int if kind == "int" else int | float) for value in values)
@@ -95,6 +100,17 @@ class Space:
         """With the first value of every dimension that is not in `drawn`."""
         first = {key: dimension.values[0] for key, dimension in self.searched.items()}
         return build_settings(self.fixed | first | dict(drawn or {}))
+
+    def defaults(self) -> Values:
+        """The recipe's own values of the searched keys, as far as the space holds them."""
+        recipe = with_defaults({"recipe": self.fixed["model.kind"]})
+        usual = build_settings(recipe).flat()
+        settings = self.settings(
+            {k: usual[k] for k, d in self.searched.items() if d.holds(usual.get(k))}
+        )
+        if usual.get("train.lr") is None:
+            usual["train.lr"] = settings.kind.default_lr(settings.model, settings.train.optimizer)
+        return {key: usual[key] for key, own in self.searched.items() if own.holds(usual.get(key))}
 
     def untried(self, tried: Sequence[Values], near: Values) -> Values | None:
         """Values that no trial has had, with few changes to `near`. None if none are left."""

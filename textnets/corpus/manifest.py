@@ -173,6 +173,20 @@ class Corpus:
         fingerprint = self.fingerprint + POOLED
         return Corpus(self.location, replace(self.manifest, splits=splits, fingerprint=fingerprint))
 
+    def head(self, split: str, rows: int | None) -> "Corpus":
+        """With a split cut to its first `rows`, which are a random sample. Label counts stay."""
+        if rows is None or rows >= self.rows(split):
+            return self
+        shards, wanted = [], rows
+        for shard in self.shards(split):
+            if (taken := min(shard.rows, wanted)) > 0:
+                shards.append(replace(shard, rows=taken, bytes=shard.bytes * taken // shard.rows))
+                wanted -= taken
+        splits = self.manifest.splits | {split: Split(rows, self.labels(split), shards)}
+        # Features and validation scores are known by the fingerprint, and test rows enter neither.
+        fingerprint = self.fingerprint + ("" if split == "test" else f", {rows} {split} rows")
+        return Corpus(self.location, replace(self.manifest, splits=splits, fingerprint=fingerprint))
+
     def why_no_classifier(self) -> str | None:
         labels = self.labels("train")
         if not labels:
@@ -218,7 +232,7 @@ class Corpus:
             )
 
     def read(self, shard: Shard) -> pa.Table:
-        return read_table(self.location / shard.file)
+        return read_table(self.location / shard.file)[: shard.rows]
 
     def shard_records(self, shard: Shard) -> list[CorpusRow]:
         table = self.read(shard)

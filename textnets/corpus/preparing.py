@@ -43,7 +43,7 @@ _PARSED = pa.schema(
 @dataclass(frozen=True)
 class Preparation:
     out: Location
-    test_fraction: float
+    test_fraction: float | None  # None leaves it to `SplitRule`
     seed: int
     drop_repeats: bool
     max_malformed: float
@@ -200,7 +200,8 @@ def _shuffle_and_write(parsed: ParsedRows, survey: _Survey, job: Preparation) ->
         repeats=counts["repeat"],
         overlap=counts["overlap"],
         labels=dict(sorted(sum(labels.values(), Counter[str]()).items())),
-        options={key: value for key, value in asdict(job).items() if key != "out"},
+        options={key: value for key, value in asdict(job).items() if key != "out"}
+        | {"test_fraction": rule.test},
         splits={
             name: Split(
                 rows=sum(shard.rows for shard in shards[name]),

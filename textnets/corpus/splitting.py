@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from textnets.corpus.shards import SCHEMA, SPLITS
 
 VALIDATION_SHARE, VALIDATION_ROWS = 0.1, 10_000
+TEST_SHARE, TEST_ROWS = 0.4, 100_000
 SHARD_BYTES = 8_000_000
 TRAIN, VALIDATION, TEST = range(3)
 BY_HASH = -1
@@ -35,7 +36,8 @@ class SplitRule:
     validation: float
 
     @classmethod
-    def of(cls, rows: int, test: float, has_validation: bool) -> "SplitRule":
+    def of(cls, rows: int, test: float | None, has_validation: bool) -> "SplitRule":
+        test = min(TEST_SHARE, TEST_ROWS / max(rows, 1)) if test is None else test
         share = min(VALIDATION_SHARE * (1 - test), VALIDATION_ROWS / max(rows, 1))
         return cls(test, 0 if has_validation else share)
 

@@ -1,4 +1,4 @@
-"""Pictures of scores: a confusion matrix, calibration, and the trials of a sweep."""
+"""Pictures of scores: a confusion matrix, calibration, and the units that a run watches."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,7 +8,6 @@ import numpy as np
 from textnets.pages.drawing import (
     BLUE,
     GREY,
-    ORANGE,
     draw_lines,
     new_panels,
     plain_label,
@@ -50,25 +49,6 @@ def confusion_picture(labels: Sequence[str], counts: Sequence[Sequence[int]]) ->
     panel.set(xlabel="predicted", ylabel="true")
     if len(shown) < len(labels):
         panel.set_title(f"The {len(shown)} most common of {len(labels)} classes")
-    return render_figure(figure)
-
-
-def sweep_picture(trials: Sequence[Mapping[str, Any]], metric: str) -> bytes:
-    keys = list(trials[0]["settings"])
-    figure, panels = new_panels(len(keys))
-    for panel, key in zip(panels, keys, strict=True):
-        values = [trial["settings"][key] for trial in trials]
-        numeric = all(type(value) in (int, float) for value in values)
-        for status, colour, marker in (("finished", BLUE, "o"), ("stopped", ORANGE, "x")):
-            chosen = [trial for trial in trials if trial["status"] == status]
-            x = [t["settings"][key] if numeric else plain_label(t["settings"][key]) for t in chosen]
-            panel.scatter(
-                x, [t["score"] for t in chosen], color=colour, marker=marker, label=status
-            )
-        if numeric and 0 < 10 * min(values) < max(values):
-            panel.set_xscale("log")
-        panel.set(xlabel=key, ylabel=metric)
-    panels[0].legend(fontsize=8)
     return render_figure(figure)
 
 

@@ -37,9 +37,21 @@ class Estimate:
 
 
 @contextmanager
+def quietly() -> Iterator[None]:
+    """For a rehearsal, whose messages would be about data that the user never gave."""
+    ours = logging.getLogger("textnets")
+    level = ours.level
+    ours.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        ours.setLevel(level)
+
+
+@contextmanager
 def progress_bar(title: str, total: float, may_end_early: bool = False) -> Iterator[Update]:
     estimate = Estimate(total, may_end_early)
-    if not console.is_terminal:
+    if not console.is_terminal or logging.getLogger("textnets").level == logging.ERROR:
         yield _line_writer(title, estimate)
         return
     columns = (

@@ -27,6 +27,7 @@ class TrainSettings:
     max_steps: int | None = field(default=None, metadata={"ge": 1})
     max_bytes: int | None = field(default=None, metadata={"ge": 1})
     data_fraction: float = field(default=1.0, metadata={"gt": 0, "le": 1})
+    validation_rows: int | None = field(default=None, metadata={"ge": 1})
     optimizer: Literal["adam", "sgd", "muon"] = "adam"
     lr: float | None = field(default=None, metadata={"gt": 0})
     schedule: Literal["linear", "steps", "constant"] = "linear"

@@ -1,70 +1,65 @@
-"""The stages in a row: small for the demo, and full size for a cluster."""
+"""The stages in a row, within one budget. Run again, it skips what is done and resumes the rest."""
 
-import hashlib
-import json
 import logging
-import uuid
-import zlib
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import NamedTuple
 
+from textnets.bundle import Model, probeable_of
 from textnets.cluster.connection import connect
-from textnets.config.recipes import keys_of, load_settings
-from textnets.config.spaces import Space, load_space
-from textnets.corpus.inputs import find_sources, plan_reading
-from textnets.corpus.manifest import MANIFEST, Corpus, is_corpus
-from textnets.corpus.shards import SPLITS
-from textnets.corpus.synthetic import synthetic_reviews
+from textnets.config.spaces import Space
+from textnets.corpus.manifest import Corpus
 from textnets.errors import UserError
-from textnets.evaluation.results import Evaluation
+from textnets.evaluation.linear_peer import linear_peer
+from textnets.evaluation.results import ClassifierScores, Evaluation
 from textnets.features.cache import class_labels
+from textnets.io.durations import spoken
+from textnets.io.progress import quietly
 from textnets.io.readers.options import ReadOptions
-from textnets.io.storage import Location, PathLike, claim_folder, storage_root
-from textnets.models.kinds import kind_named
+from textnets.io.storage import Location, claim_folder
+from textnets.pipeline import planner
+from textnets.pipeline.inputs import Inputs
+from textnets.pipeline.journal import Journal
+from textnets.pipeline.measuring import final_workers, measure
+from textnets.pipeline.recipes import Recipes
+from textnets.pipeline.results import PipelineResult
+from textnets.pipeline.summary import INDEX, summary_page
 from textnets.probing.concepts import LABEL_CONCEPT, SENTIMENT, Concept, sampler_for, targets_of
 from textnets.probing.documents import from_corpus
 from textnets.probing.rows import ProbeRows
-from textnets.records import from_json, optional
-from textnets.registry.store import check_name
+from textnets.probing.watching import Watch
+from textnets.records import Json, from_json
+from textnets.registry.store import Store, check_name
 from textnets.runs.folder import RunFolder
-from textnets.runs.record import RunResult
+from textnets.runs.forecast import SPARE_STEPS, Forecast
+from textnets.runs.record import RunKind, RunResult, TrialResult
 from textnets.runs.workers import WorkerRequest
 from textnets.runs.workspace import RunRequest
-from textnets.stages.evaluate import evaluate
-from textnets.stages.prepare import CorpusSummary, Splitting, prepare
+from textnets.stages.evaluate import SCORES, evaluate
+from textnets.stages.prepare import CorpusSummary
 from textnets.stages.probe import FINDINGS, REPORT, ProbeRequest, ProbeResult, probe
 from textnets.stages.training import train, tune
 
 logger = logging.getLogger(__name__)
 
-DEMO_DOCUMENTS, DEMO_ATLAS_DOCUMENTS = 2000, 1500
-_DEMO_DICTIONARY = {"model.size": 512, "model.max_rows": 60_000, "train.epochs": 1}
-_DEMO_LANGUAGE_MODEL = {
-    "model.num_units": 128,
-    "train.batch_size": 32,
-    "train.max_steps": 500,
-}
-_DEMO_SWEEP = {
-    "num_samples": 4,
-    "features.max_tokens": 64,
-    "model.embedding_size": 32,
-    "model.growth_rate": [8, 16],
-    "train.max_steps": 240,
-}
+
+class ModelNames(NamedTuple):
+    lm: str
+    classifier: str
+    dictionary: str
 
 
-@dataclass(frozen=True, kw_only=True)
-class PipelineResult:
-    synthetic: bool | None = optional()
-    corpus: CorpusSummary
-    language_model: RunResult
-    classifier: RunResult | None = optional()
-    evaluation: Evaluation | None = optional()
-    probe: ProbeResult
-    dictionary: RunResult
-    atlas: ProbeResult
+@dataclass(frozen=True)
+class PipelineRequest:
+    inputs: Inputs
+    out: Location
+    names: ModelNames
+    recipes: Recipes
+    workers: WorkerRequest
+    storage: Location
+    seconds: float | None
 
 
 def _concept_for(corpus: Corpus, documents: int) -> list[Concept]:
@@ -89,162 +84,176 @@ def _has_classes(corpus: Corpus) -> bool:
     return True
 
 
-def demo(
-    inputs: Sequence[PathLike], folder: Location, overwrite: bool, options: ReadOptions
-) -> PipelineResult:
-    claim_folder(folder, [f"corpus/{MANIFEST}", f"probe/{REPORT}", "synthetic.jsonl"], overwrite)
-    if synthetic := not inputs:
-        logger.warning("No files were given, so the demo makes up its reviews. They are synthetic.")
-        lines = (json.dumps(review) + "\n" for review in synthetic_reviews(6000))
-        (folder / "synthetic.jsonl").write_bytes("".join(lines).encode())
-        inputs = [folder / "synthetic.jsonl"]
-    plan_reading(inputs, options)
-    data, storage, alone = folder / "corpus", storage_root(None), WorkerRequest.of(None, None)
-    classifier = evaluation = None
-    with connect():
-        corpus = prepare(inputs, data, options, Splitting(), overwrite=True)
-        space = Space.of_recipe("char-lstm", _DEMO_LANGUAGE_MODEL)
-        request = RunRequest("train", "demo-lstm", space, corpus, storage)
-        lm = train(request, WorkerRequest.of(2, None))
-        if _has_classes(corpus):
-            space = load_space("token_densenet", _DEMO_SWEEP)
-            classifier = tune(RunRequest("sweep", "demo-classifier", space, corpus, storage), alone)
-            evaluation = evaluate([classifier.model], data, "test", ReadOptions())
-        concepts = _concept_for(corpus, DEMO_DOCUMENTS)
-        probed = probe(
-            ProbeRequest(
-                lm.model, [data], folder / "probe", concepts, None, DEMO_DOCUMENTS, overwrite=True
-            )
+def _winner(sweep: RunResult) -> TrialResult:
+    assert sweep.trials
+    return sweep.trials[0]
+
+
+@dataclass
+class _Stages:
+    request: PipelineRequest
+    journal: Journal
+    corpus: Corpus
+
+    @contextmanager
+    def _stage(self, name: str) -> Iterator[None]:
+        spent, budget = sum(self.journal.spent.values()), self.journal.work.budget
+        logger.info("Stage: %s. So far %s of at most %s.", name, spoken(spent), spoken(budget))
+        with self.journal.counting(name, self.request.out):
+            yield
+
+    def _run_request(
+        self, stage: str, kind: RunKind, name: str, space: Space, seconds: float, after: str = ""
+    ) -> RunRequest:
+        """It resumes only a run that this pipeline began, and from the same model `after`."""
+        storage = self.request.storage
+        latest = found.location.name if (found := RunFolder.latest(storage, name, kind)) else ""
+        resume = self.journal.runs_before.setdefault(f"{stage} {after}".strip(), latest) != latest
+        return RunRequest(kind, name, space, self.corpus, storage, resume, seconds=seconds)
+
+    def _sweep(self, stage: str, name: str, space: Space, seconds: float) -> RunResult:
+        request = self._run_request(stage, "sweep", name, space, seconds)
+        with self._stage(stage):
+            workers = replace(self.request.workers, counts=None)
+            return tune(request, workers, self.request.out / stage.replace(" ", "-"))
+
+    def lm_sweep(self) -> RunResult:
+        request, work, stage = self.request, self.journal.work, planner.LM_SWEEP
+        return self._sweep(
+            stage, request.names.lm, request.recipes.lm_sweep(work), work.allowed[stage]
         )
-    # Without Ray, unless the corpus is large: this stage is quicker than its workers' start.
-    space = Space.of_recipe("dictionary", _DEMO_DICTIONARY | {"model.source": lm.model})
-    dictionary = train(RunRequest("train", "demo-dictionary", space, corpus, storage), alone)
-    atlas = probe(
-        ProbeRequest(
-            dictionary.model,
-            [data],
-            folder / "atlas",
-            (),
-            None,
-            DEMO_ATLAS_DOCUMENTS,
-            overwrite=True,
-        )
-    )
-    return PipelineResult(
-        synthetic=synthetic,
-        corpus=CorpusSummary.of(corpus),
-        language_model=lm,
-        classifier=classifier,
-        evaluation=evaluation,
-        probe=probed,
-        dictionary=dictionary,
-        atlas=atlas,
-    )
 
+    def classifier(self) -> tuple[RunResult, RunResult]:
+        """The sweep, which first computes the features, and the final run."""
+        request, work, stage = self.request, self.journal.work, planner.CLASSIFIER
+        name, space = request.names.classifier, request.recipes.classifier_sweep(work, self.corpus)
+        seconds = work.stages[planner.FEATURES].seconds + work.allowed[planner.CLASSIFIER_SWEEP]
+        sweep = self._sweep(planner.CLASSIFIER_SWEEP, name, space, seconds)
+        space = request.recipes.classifier_final(work, self.corpus, _winner(sweep))
+        final = self._run_request(stage, "train", name, space, work.allowed[stage], sweep.model)
+        with self._stage(stage):
+            return sweep, train(final, final_workers(request.workers))
 
-def _share_out(settings: Mapping[str, Any], spaces: Sequence[PathLike]) -> list[Space]:
-    """Each space gets the keys it knows. One that neither knows goes to both, to be refused."""
-    known = [keys_of(load_space(space).settings().kind) for space in spaces]
-    shares = [
-        {
-            key: value
-            for key, value in settings.items()
-            if key in keys or not any(key in k for k in known)
-        }
-        for keys in known
-    ]
-    return list(map(load_space, spaces, shares))
+    def test(self, model: str) -> Evaluation | None:
+        journal, out = self.journal, self.request.out / "evaluation"
+        if not (corpus := self.corpus.head("test", journal.work.test_rows)).labelled_rows("test"):
+            return None
+        if (out / SCORES).is_file() and (stored := (out / SCORES).read_json())["model"] == model:
+            return _stored_evaluation(stored)
+        with self._stage(planner.TEST):
+            journal.peer = linear_peer(corpus, journal.work.peer_bytes)
+            journal.write(self.request.out)
+            return evaluate([model], corpus, "test", ReadOptions(), out, overwrite=True)
 
-
-def _stamp(inputs: Sequence[PathLike], options: ReadOptions) -> str:
-    """Changes when an input, or how it is read, may have."""
-    facts: list[Any] = [repr(options)]
-    for source in find_sources(inputs):
-        for file in {s.location: 0 for s in (source, source.labels) if s}:
-            facts.append([str(file), file.usage(), file.is_file() and file.digest_of_ends()])
-    return hashlib.sha256(repr(facts).encode()).hexdigest()
-
-
-def _prepared(inputs: Sequence[PathLike], data: Location, options: ReadOptions) -> Corpus:
-    stamp, stamp_file = _stamp(inputs, options).encode(), data.parent / "inputs.sha256"
-    if not is_corpus(data):
-        prepare(inputs, data, options, Splitting(), overwrite=False)
-    elif stamp_file.is_file() and stamp_file.read_bytes() == stamp:
-        logger.info("The corpus is already prepared.")
-    else:
-        logger.info("The inputs may have changed, so they are read again.")
-        scratch = data.parent / f".corpus-{uuid.uuid4().hex[:8]}"
+    def _watched(self) -> list[str]:
+        settings = self.request.recipes.usual_lm(8)
         try:
-            is_same = _row_digest(
-                prepare(inputs, scratch, options, Splitting(), False)
-            ) == _row_digest(Corpus.open(data))
-        finally:
-            scratch.delete_folder()
-        if not is_same:
-            raise UserError(
-                f"{data} was prepared from other files or columns, or the files have changed "
-                "since. Choose another --out and --name."
-            )
-    stamp_file.write_bytes(stamp)
-    return Corpus.open(data)
+            with quietly():
+                watch = Watch.of([SENTIMENT.name], self.corpus, None).sized(0)
+                watch.check(probeable_of(Model(settings, settings.build(None, 0))))
+        except UserError:
+            logger.info("Not watching sentiment: the validation split has too few ratings.")
+            return []
+        return [SENTIMENT.name]
 
+    def language_model(self, sweep: RunResult) -> RunResult:
+        request, work, stage = self.request, self.journal.work, planner.LANGUAGE_MODEL
+        seconds = self.journal.settle_language_model()
+        size = sum(shard.bytes for shard in self.corpus.shards("train"))
+        most_bytes = min(SPARE_STEPS * work.lm_speed * seconds, work.passes * size)
+        space = request.recipes.lm_final(work, _winner(sweep), most_bytes)
+        final = self._run_request(stage, "train", request.names.lm, space, seconds, sweep.model)
+        with self._stage(stage):
+            watch = [] if space.settings().watched_concept else self._watched()
+            return train(replace(final, watch=watch), final_workers(request.workers))
 
-def _row_digest(corpus: Corpus) -> int:
-    """It ignores the rows' order and split, in which corpora of different releases differ."""
-    rows = (row for split in SPLITS for row in corpus.records(split))
-    return sum(zlib.crc32(repr(row).encode()) for row in rows)
+    def dictionary(self, source: str) -> RunResult:
+        request, work, stage = self.request, self.journal.work, planner.DICTIONARY
+        name, space = request.names.dictionary, request.recipes.dictionary(work, source)
+        run = self._run_request(stage, "train", name, space, work.allowed[stage], source)
+        with self._stage(stage):
+            return train(run, replace(request.workers, counts=None))
 
+    def probe(self, stage: str, model: str, documents: int) -> ProbeResult:
+        out = self.request.out / stage
+        if (findings := out / FINDINGS).is_file():
+            with suppress(TypeError):  # An older report lacks some facts, and is made again.
+                earlier = from_json(ProbeResult, findings.read_json())
+                if earlier.provenance.model == model:
+                    logger.info("%s is already probed.", model)
+                    return replace(earlier, report=str(out / REPORT))
+        with self._stage(stage):
+            concepts = _concept_for(self.corpus, documents) if stage == planner.PROBE else []
+            data = [self.corpus.location]
+            return probe(ProbeRequest(model, data, out, concepts, None, documents, overwrite=True))
 
-def _probed(model: str, data: Location, out: Location, concepts: list[Concept]) -> ProbeResult:
-    if (findings := out / FINDINGS).is_file():
-        with suppress(TypeError):  # An older report lacks some of today's facts, and is made again.
-            earlier = from_json(ProbeResult, findings.read_json())
-            if earlier.provenance.model == model:
-                logger.info("%s is already probed.", model)
-                return replace(earlier, report=str(out / REPORT))
-    return probe(ProbeRequest(model, [data], out, concepts, overwrite=True))
-
-
-def pipeline(
-    inputs: Sequence[PathLike],
-    folder: Location,
-    name: str,
-    spaces: tuple[PathLike, PathLike],
-    settings: Mapping[str, Any],
-    workers: WorkerRequest,
-    storage: Location,
-    options: ReadOptions,
-) -> PipelineResult:
-    """`spaces` are the language model's and the classifier's. Finished stages are skipped."""
-    check_name(name)
-    own = {k for k in keys_of(kind_named("dictionary")) if k.startswith("model.")} - {"model.kind"}
-    for_dictionary = {k: v for k, v in settings.items() if k in (*own, "train.max_steps")}
-    load_settings("dictionary", for_dictionary)
-    lm_space, classifier_space = _share_out(
-        {k: v for k, v in settings.items() if k not in own}, spaces
-    )
-    data, classifier = folder / "corpus", None
-    with connect():
-        corpus = _prepared(inputs, data, options)
-        lm = tune(RunRequest("sweep", f"{name}-lm", lm_space, corpus, storage, True), workers)
-        if _has_classes(corpus):
-            request = RunRequest(
-                "sweep", f"{name}-classifier", classifier_space, corpus, storage, True
-            )
-            classifier = tune(request, workers)
-        probed = _probed(lm.model, data, folder / "probe", _concept_for(corpus, 10_000))
-        earlier = RunFolder.latest(storage, f"{name}-dictionary", "train")
-        resume = earlier is not None and earlier.record().values["model.source"] == lm.model
-        space = Space.of_recipe("dictionary", for_dictionary | {"model.source": lm.model})
-        dictionary = train(
-            RunRequest("train", f"{name}-dictionary", space, corpus, storage, resume), workers
+    def run(self) -> PipelineResult:
+        journal, work = self.journal, self.journal.work
+        lm_sweep, classifier_sweep, classifier, evaluation = self.lm_sweep(), None, None, None
+        if _has_classes(self.corpus) and planner.CLASSIFIER in work.stages:
+            classifier_sweep, classifier = self.classifier()
+            evaluation = self.test(classifier.model)
+        lm = self.language_model(lm_sweep)
+        probed = self.probe(planner.PROBE, lm.model, work.probe_documents)
+        dictionary = self.dictionary(lm.model)
+        atlas = self.probe(planner.ATLAS, dictionary.model, work.atlas_documents)
+        return PipelineResult(
+            corpus=CorpusSummary.of(self.corpus),
+            plan=journal.forecast,
+            budget_seconds=work.budget,
+            spent_seconds=journal.spent,
+            language_model_sweep=lm_sweep,
+            language_model=lm,
+            classifier_sweep=classifier_sweep,
+            classifier=classifier,
+            evaluation=evaluation,
+            linear_svm=journal.peer,
+            probe=probed,
+            dictionary=dictionary,
+            atlas=atlas,
+            page=str(self.request.out / INDEX),
         )
-        atlas = _probed(dictionary.model, data, folder / "atlas", [])
-    return PipelineResult(
-        corpus=CorpusSummary.of(corpus),
-        language_model=lm,
-        classifier=classifier,
-        probe=probed,
-        dictionary=dictionary,
-        atlas=atlas,
+
+
+def _stored_evaluation(stored: Json) -> Evaluation:
+    keys = "model", "corpus", "split", "left_out", "unknown_texts_of"
+    return Evaluation(
+        **{key: stored[key] for key in keys}, scores=from_json(ClassifierScores, stored)
     )
+
+
+def _planned(request: PipelineRequest) -> Journal:
+    size, texts = request.inputs.survey()
+    machines, speeds = measure(request.recipes, size, texts, request.workers)
+    work = planner.plan_work(size, speeds, machines, request.recipes.wishes(size), request.seconds)
+    return Journal(work, planner.forecast_of(work, machines, request.seconds))
+
+
+def forecast(request: PipelineRequest) -> Forecast:
+    with connect():
+        return _planned(request).forecast
+
+
+def pipeline(request: PipelineRequest, synthetic: bool | None = None) -> PipelineResult:
+    began, out = time.monotonic(), request.out
+    for name in request.names:
+        check_name(name)
+    claim_folder(out, [INDEX], overwrite=bool(journal := Journal.read(out)))
+    with connect():
+        Store.open().require_usable_for(request.names.lm)
+        if journal:
+            journal.extend(request.seconds or 0)
+        else:
+            journal = _planned(request)
+        for line in journal.forecast.lines():
+            logger.info("%s", line)
+        journal.spent[planner.PREPARE] = (
+            journal.spent.get(planner.PREPARE, 0) + time.monotonic() - began
+        )
+        with journal.counting(planner.PREPARE, out):
+            corpus = request.inputs.corpus(out / "corpus")
+        result = replace(_Stages(request, journal, corpus).run(), synthetic=synthetic)
+    final_runs = (RunFolder.latest(request.storage, name, "train") for name in request.names)
+    histories = [folder.checkpoints.history() if folder else [] for folder in final_runs]
+    (out / INDEX).write_bytes(summary_page(result, histories[0], histories[1]))
+    return result

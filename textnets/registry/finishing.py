@@ -14,7 +14,6 @@ from textnets.corpus.manifest import Corpus
 from textnets.errors import RunError, UserError
 from textnets.io.storage import Location, PathLike
 from textnets.models.provenance import CorpusFacts
-from textnets.records import to_json
 from textnets.registry.comparison import ValidationRows
 from textnets.registry.publishing import register, register_alone
 from textnets.registry.store import Store, tolerating
@@ -23,7 +22,7 @@ from textnets.runs.best_model import best_model
 from textnets.runs.folder import RunFolder
 from textnets.runs.ownership import owning
 from textnets.runs.record import RunRecord, RunResult, Status, TrialResult
-from textnets.training.loop import best_report
+from textnets.training.loop import Report, best_report
 from textnets.training.tasks import training_task
 
 
@@ -47,7 +46,8 @@ def _draw_watched(tracker: Tracker) -> str | None:
 
 def _rows_of(model: Model, corpus: Corpus | None) -> ValidationRows:
     settings = model._settings
-    return partial(training_task(settings).scored_rows, settings, corpus) if corpus else list
+    scored = corpus and corpus.head("validation", settings.train.validation_rows)
+    return partial(training_task(settings).scored_rows, settings, scored) if scored else list
 
 
 def _register_best(tracker: Tracker, corpus: Corpus | None) -> RunResult:
@@ -56,12 +56,23 @@ def _register_best(tracker: Tracker, corpus: Corpus | None) -> RunResult:
     return replace(result, watch_picture=_draw_watched(tracker))
 
 
+def _history_by_share(history: list[Report], steps: int) -> dict[str, list[Report]]:
+    """Up to each point at which a sweep compares its trials."""
+    found: dict[str, list[Report]] = {}
+    for at, report in enumerate(history):
+        for share in (0.25, 0.5, 1):
+            if report.validated and report.share_done(steps) >= share:
+                found.setdefault(f"{share:.0%}", history[: at + 1])
+    return found
+
+
 def _trial_result(tracker: Tracker) -> TrialResult:
     record, history = tracker.folder.record(), tracker.folder.checkpoints.history()
     status = Status.INTERRUPTED if record.status == Status.RUNNING else record.status
     _sync(tracker, status)
     is_scored = bool(history) and status in (Status.FINISHED, Status.STOPPED)
-    assert record.number is not None
+    assert record.number is not None and record.steps
+    rungs = _history_by_share(history, record.steps) if is_scored else {}
     return TrialResult(
         record.number,
         status,
@@ -72,11 +83,16 @@ def _trial_result(tracker: Tracker) -> TrialResult:
         settings=record.drawn,
         run_id=tracker.run_id,
         error=record.error,
+        scores_by_share={
+            share: best_report(seen, record.metric).metrics[record.metric.name]
+            for share, seen in rungs.items()
+        },
+        seconds_by_share={share: seen[-1].metrics["seconds"] for share, seen in rungs.items()},
     )
 
 
 def _finish_sweep(sweep: Tracker, known: Mapping[int, Tracker], corpus: Corpus | None) -> RunResult:
-    from textnets.evaluation.pictures import sweep_picture
+    from textnets.runs.sweep_pictures import sweep_picture
 
     metric = sweep.folder.record().metric
     trackers = [
@@ -93,7 +109,7 @@ def _finish_sweep(sweep: Tracker, known: Mapping[int, Tracker], corpus: Corpus |
         raise RunError(f"No trial succeeded. The first ended with: {first_error}")
     _sync(sweep, Status.FINISHED)
     best = scored[0]
-    pictures = {"scores.png": sweep_picture(to_json(scored), metric.name)} if best.settings else {}
+    pictures = {"scores.png": sweep_picture(scored, metric.name)} if best.settings else {}
     log_results(
         sweep.store, sweep.run_id, "sweep", pictures, {f"best_{metric.name}": scores[best.trial]}
     )

@@ -59,6 +59,11 @@ class RunFolder:
     def checkpoints(self) -> Checkpoints:
         return Checkpoints(self.location / "checkpoints")
 
+    def seconds_spent(self) -> float:
+        """By a run, up to its last checkpoint."""
+        last = next((report.metrics for report in self.checkpoints.history()[-1:]), {})
+        return last.get("wall_seconds", last.get("seconds", 0))
+
     def record(self) -> RunRecord:
         try:
             stored = (self.location / RECORD).read_json()

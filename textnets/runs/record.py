@@ -31,6 +31,9 @@ class TrialResult:
     settings: Values  # those that were drawn
     run_id: str
     error: str | None
+    # These are by the share of the budget, such as "25%", as far as the trial came.
+    scores_by_share: dict[str, float] = field(default_factory=dict)
+    seconds_by_share: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,8 @@ class RunResult:
     watch_picture: str | None = optional()
     trials: list[TrialResult] | None = optional()
     resumed_from_step: int | None = optional()
+    report: str | None = optional()  # a sweep's page
+    best_recipe: str | None = optional()
 
 
 @dataclass(frozen=True)
@@ -65,6 +70,11 @@ class RunRecord:
     metric: Metric
     corpus: CorpusFacts
     steps: int | None = None
+    seconds: float | None = None  # its budget in time
+    # These belong to a sweep with such a budget.
+    trial_seconds: float | None = None
+    spent_seconds: float = 0
+    # These say what it is scored on.
     validation: ValidationFacts | None = None
     watched: WatchFacts | None = None
     # These are the folders that it reads, relative to the storage.

@@ -75,7 +75,7 @@ def require_same_shape(before: RunRecord, now: RunRecord, has_checkpoint: bool) 
         raise refusal(before, f"its budget was {before.steps} steps, and is now only {now.steps}")
 
 
-def sweep_has_work_left(folder: RunFolder, values: Values) -> bool:
+def sweep_has_work_left(folder: RunFolder, values: Values, seconds: float | None = None) -> bool:
     record, now = folder.record(), storable(values)
     for key in BUDGET_KEYS:  # Finished trials would no longer compare with new ones.
         if record.values[key] != now[key]:
@@ -83,4 +83,6 @@ def sweep_has_work_left(folder: RunFolder, values: Values) -> bool:
     before, samples = record.values["num_samples"], now["num_samples"]
     if samples < before:
         raise refusal(record, f"num_samples was {before}, and is now only {samples}")
+    if record.seconds and record.status == Status.FINISHED and (seconds or 0) <= record.seconds:
+        return False
     return sum(trial.record().status != Status.RUNNING for trial in folder.trials()) < samples

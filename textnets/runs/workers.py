@@ -143,6 +143,8 @@ class WorkerRequest:
         return cls(parse_workers(workers), wanted_gpus(gpus))
 
     def for_kind(self, kind: "Kind") -> "WorkerRequest":
+        if kind.has_source:  # A dictionary's step is too small to gain from more.
+            return WorkerRequest(self.counts or (1, 1), self.gpus)
         if not kind.estimator:
             return self
         if self.counts and self.counts[1] > 1:

@@ -1,6 +1,7 @@
 """From a request to a run, alike for `train`, `tune`, a trial, an estimator and a thesis cell."""
 
 import logging
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
@@ -28,7 +29,8 @@ from textnets.runs.resuming import (
 )
 from textnets.training.held_out import read_learned_texts
 from textnets.training.job import Job, Watcher
-from textnets.training.loop import is_finished
+from textnets.training.loop import current_plan, is_finished
+from textnets.training.pacing import Clock
 from textnets.training.parent import inherited_settings, warn_of_dropped_classes
 from textnets.training.source_model import SourceModel
 from textnets.training.tasks import training_task
@@ -38,6 +40,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+REGISTERING_SECONDS = 8
 OpenModel = Callable[[str], SourceModel]
 
 
@@ -52,6 +55,8 @@ class RunRequest:
     parent: str | None = None
     watch: Sequence[str] = ()
     watch_data: Paths | None = None
+    seconds: float | None = None  # the budget in wall-clock time
+    began: float = field(default_factory=time.time)
 
 
 @dataclass(frozen=True)
@@ -75,6 +80,18 @@ class Workspace:
     watch: "Watch | None" = None
     _sources: dict[str, SourceModel] = field(default_factory=dict)
     _watcher: Watcher | None = None
+
+    @property
+    def seconds(self) -> float | None:
+        return self.request.seconds or (self.earlier.record().seconds if self.earlier else None)
+
+    def clock(self, spent_before: float) -> Clock | None:
+        """For training, which must leave the time to register its model."""
+        if not (seconds := self.seconds):
+            return None
+        return Clock(
+            seconds - min(REGISTERING_SECONDS, seconds / 4), self.request.began - spent_before
+        )
 
     def source_of(self, settings: Settings, record: RunRecord | None = None) -> SourceModel | None:
         if not (key := settings.source_key):
@@ -126,7 +143,8 @@ class Workspace:
         rows = corpus.rows("train"), corpus.rows("test")
         facts = CorpusFacts(str(corpus.location), corpus.fingerprint, *rows, corpus.columns)
         metric = self.space.settings().metric
-        return RunRecord(kind, self.request.name, Status.RUNNING, storable(values), metric, facts)
+        name, stored = self.request.name, storable(values)
+        return RunRecord(kind, name, Status.RUNNING, stored, metric, facts, seconds=self.seconds)
 
     def _own_folder(self) -> RunFolder:
         if self.earlier:
@@ -137,7 +155,13 @@ class Workspace:
 
     def open_sweep(self) -> RunFolder:
         folder = self._own_folder()
-        folder.write(self._record("sweep", self.space.flat()))
+        record = self._record("sweep", self.space.flat())
+        if self.earlier:
+            before = self.earlier.record()
+            record = replace(
+                record, trial_seconds=before.trial_seconds, spent_seconds=before.spent_seconds
+            )
+        folder.write(record)
         return folder
 
     def open_run(
@@ -165,7 +189,8 @@ class Workspace:
             return Run(job, folder, 0, False)
         before, history = folder.record(), folder.checkpoints.latest()[0]
         require_same_shape(before, record, bool(history))
-        has_ended = before.status != Status.RUNNING if trial else is_finished(history, job.plan)
+        plan = current_plan(job.plan, history, job.budget)
+        has_ended = before.status != Status.RUNNING if trial else is_finished(history, plan)
         if not has_ended:
             folder.write(replace(record, hardware=before.hardware))
         return Run(job, folder, history[-1].step if history else 0, has_ended)

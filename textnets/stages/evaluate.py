@@ -52,6 +52,9 @@ def _as_corpus(
     data: Any, options: ReadOptions, labelled: bool
 ) -> Iterator[tuple[Corpus, str, bool]]:
     """Also its name, and whether it was one already. Files become one for the time being."""
+    if isinstance(data, Corpus):
+        yield data, str(data.location), True
+        return
     paths = [] if is_table(data) else list(map(Location.of, as_paths(data)))
     if len(paths) == 1 and holds_shards(paths[0]):
         yield Corpus.open(paths[0]), str(paths[0]), True

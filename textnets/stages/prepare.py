@@ -18,7 +18,6 @@ from textnets.io.storage import Location
 
 logger = logging.getLogger(__name__)
 
-TEST_FRACTION = 0.4
 MOST_NAMED = 20
 Inputs = Any  # a path, several, or a table in memory
 
@@ -122,7 +121,7 @@ def prepare(
     claim(folder, overwrite)
 
     splits = dict(held_out)
-    fraction = (0 if TEST in splits else TEST_FRACTION) if test_fraction is None else test_fraction
+    fraction = 0 if TEST in splits else test_fraction
     job = Preparation(
         folder,
         fraction,

@@ -6,21 +6,29 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 
 from textnets.cluster.launch import launch, on_ray
+from textnets.config.spaces import Space
+from textnets.io.durations import spoken
 from textnets.io.progress import progress_bar
+from textnets.io.storage import Location
 from textnets.models.settings import WATCHED_METRICS
 from textnets.registry.finishing import finish
 from textnets.registry.opening import open_source
 from textnets.registry.store import Store, check_name
 from textnets.registry.tracking import Tracker
 from textnets.registry.versions import model_names
+from textnets.runs.forecast import Forecast, trial_seconds
 from textnets.runs.record import RunResult
 from textnets.runs.resuming import sweep_has_work_left
+from textnets.runs.sweep_report import write_sweep_report
 from textnets.runs.workers import WorkerRequest
 from textnets.runs.workspace import Run, RunRequest, Workspace, resolve_request
+from textnets.stages.budgets import fill_the_time, forecast
 from textnets.training.loop import Report
 from textnets.training.plan import Plan
 
 logger = logging.getLogger(__name__)
+
+TUNE_STARTING_SECONDS = 8
 
 
 @contextmanager
@@ -45,7 +53,7 @@ def _progress_note(plan: Plan, metrics: Mapping[str, float]) -> str:
 
 def _follow(run: Run, reports: Iterator[Report], tracker: Tracker, name: str) -> None:
     plan, latest = run.job.plan, dict[str, float]()
-    with progress_bar(f"Training {name}", plan.steps, bool(plan.settings.patience)) as update:
+    with progress_bar(f"Training {name}", 1, bool(plan.settings.patience)) as update:
         for report in reports:
             tracker.log([report])
             latest |= report.metrics
@@ -53,24 +61,30 @@ def _follow(run: Run, reports: Iterator[Report], tracker: Tracker, name: str) ->
                 report.hardware.announce(name)
             if report.step > run.start_step:
                 note = _progress_note(plan, latest) if latest else ""
-                update(report.step, f"step {report.step}  {note}")
+                update(
+                    report.step / latest.get("planned_steps", plan.steps),
+                    f"step {report.step}  {note}",
+                )
 
 
 def train(request: RunRequest, workers: WorkerRequest) -> RunResult:
     with _resolved(request) as (workspace, store):
-        settings = workspace.space.settings()
-        with launch(request, workers.for_kind(settings.kind), store) as launcher:
-            job, spec = (
-                workspace.job(settings, launcher.mapper(settings), workspace.earlier),
-                launcher.spec,
-            )
+        with launch(request, workers.for_kind(workspace.space.settings().kind), store) as launcher:
+            fill_the_time(workspace, launcher)
+            settings, spec, earlier = workspace.space.settings(), launcher.spec, workspace.earlier
+            job = workspace.job(settings, launcher.mapper(settings), earlier)
+            job = replace(job, budget=workspace.clock(earlier.seconds_spent() if earlier else 0))
             job.check_workers(spec.most)
             run = workspace.open_run(job)
             tracker = Tracker(store, run.folder)
             if not run.is_finished:
                 logger.info(
-                    "Training from step %d to %d on %d %s worker(s). Checkpoints: %s",
-                    *(run.start_step, job.plan.steps, spec.most, "GPU" if spec.gpus else "CPU"),
+                    "Training from step %d %s on %d %s worker(s). Checkpoints: %s",
+                    run.start_step,
+                    f"for up to {spoken(max(job.budget.left, 0))}"
+                    if job.budget
+                    else f"to {job.plan.steps}",
+                    *(spec.most, "GPU" if spec.gpus else "CPU"),
                     run.folder.location,
                 )
                 with tracker.running(), closing(launcher.train(run)) as reports:
@@ -78,26 +92,57 @@ def train(request: RunRequest, workers: WorkerRequest) -> RunResult:
         return replace(finish(tracker, request.corpus), resumed_from_step=run.start_step)
 
 
-def tune(request: RunRequest, workers: WorkerRequest) -> RunResult:
-    from textnets.cluster.sweep import run_sweep
+def _for_trials(workers: WorkerRequest, space: Space) -> WorkerRequest:
+    return replace(workers, counts=workers.counts or (1, 1)).for_kind(space.settings().kind)
+
+
+def _sweep(workspace: Workspace, store: Store, workers: WorkerRequest) -> RunResult:
+    from textnets.cluster.sweep import run_sweep, trials_at_once
     from textnets.cluster.trials import TrialKeeper
 
+    request, space, earlier = workspace.request, workspace.space, workspace.earlier
+    if earlier and not sweep_has_work_left(earlier, space.flat(), request.seconds):
+        return finish(Tracker(store, earlier), request.corpus)
+    with on_ray(request, _for_trials(workers, space), store, space.num_samples) as launcher:
+        for variant in space.feature_variants():  # Now, while no trial holds the CPUs.
+            workspace.job(variant, launcher.mapper(variant)).check_workers(launcher.spec.most)
+        launcher.wait()
+        sweep = Tracker(store, workspace.open_sweep())
+        budget, each = (
+            workspace.clock((record := sweep.folder.record()).spent_seconds),
+            record.trial_seconds,
+        )
+        if budget and not earlier:
+            left = max(budget.left - TUNE_STARTING_SECONDS, budget.seconds / 4)
+            each = trial_seconds(left, space.num_samples, trials_at_once(launcher.spec))
+            sweep.folder.update(trial_seconds=each)
+            logger.info("Each trial has up to %s.", spoken(each))
+        with sweep.running(), progress_bar(f"Tuning {request.name}", space.num_samples) as bar:
+            trials = TrialKeeper(workspace, launcher, sweep, bar, budget, each)
+            try:
+                run_sweep(space, sweep.folder, launcher.spec, trials)
+            except BaseException as error:
+                for tracker in trials.trackers.values():
+                    tracker.abandon(error)
+                raise
+    return finish(sweep, request.corpus, trials.trackers)
+
+
+def tune(request: RunRequest, workers: WorkerRequest, out: Location | None = None) -> RunResult:
     with _resolved(request) as (workspace, store):
-        space, earlier = workspace.space, workspace.earlier
-        if earlier and not sweep_has_work_left(earlier, space.flat()):
-            return finish(Tracker(store, earlier), request.corpus)
-        workers = replace(workers, counts=workers.counts or (1, 1)).for_kind(space.settings().kind)
-        with on_ray(request, workers, store, space.num_samples) as launcher:
-            for variant in space.feature_variants():  # Now, while no trial holds the CPUs.
-                workspace.job(variant, launcher.mapper(variant)).check_workers(launcher.spec.most)
-            launcher.wait()
-            sweep = Tracker(store, workspace.open_sweep())
-            with sweep.running(), progress_bar(f"Tuning {request.name}", space.num_samples) as bar:
-                trials = TrialKeeper(workspace, launcher, sweep, bar)
-                try:
-                    run_sweep(space, sweep.folder, launcher.spec, trials.start, trials)
-                except BaseException as error:
-                    for tracker in trials.trackers.values():
-                        tracker.abandon(error)
-                    raise
-        return finish(sweep, request.corpus, trials.trackers)
+        result = _sweep(workspace, store, workers)
+        return write_sweep_report(workspace.space, result, out) if out else result
+
+
+def dry_run(request: RunRequest, workers: WorkerRequest) -> Forecast:
+    """Measures one real worker for some seconds, and leaves nothing behind."""
+    with _resolved(request) as (workspace, store):
+        space = workspace.space
+        if request.kind == "train":
+            with launch(request, workers.for_kind(space.settings().kind), store) as launcher:
+                fill_the_time(workspace, launcher)
+                return forecast(workspace, launcher)
+        from textnets.cluster.sweep import trials_at_once
+
+        with on_ray(request, _for_trials(workers, space), store, space.num_samples) as launcher:
+            return forecast(workspace, launcher, trials_at_once(launcher.spec))

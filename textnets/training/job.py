@@ -21,6 +21,7 @@ from textnets.training.learner import Learner
 from textnets.training.loop import Report, fit
 from textnets.training.memory import using_batches
 from textnets.training.objectives import Objective, Validator
+from textnets.training.pacing import Clock
 from textnets.training.parent import Parent
 from textnets.training.plan import Plan
 from textnets.training.source_model import SourceModel
@@ -45,6 +46,7 @@ class Job:
     learned_texts: Location  # the folder with their keys
     rung_shares: tuple[float, ...] = ()
     watcher: Watcher | None = None
+    budget: Clock | None = None
 
     @classmethod
     def of(
@@ -60,6 +62,7 @@ class Job:
         """`cache` has the features or activations of a run that has begun already."""
         task, ancestors = training_task(settings), [own for own in (parent, source) if own]
         settings = task.check(settings, corpus, source)
+        corpus = corpus.head("validation", settings.train.validation_rows)
         learning, fraction = task.training_corpus(settings, corpus), settings.train.data_fraction
         texts = ensure_learned_texts(storage, learning, fraction, ancestors, mapper)
         held_out = task.held_out(settings, corpus, read_learned_texts(texts), ancestors)
@@ -130,7 +133,7 @@ class Job:
     def _train(
         self, learner: Learner, checkpoints: Checkpoints, group: WorkerGroup, history: list[Report]
     ) -> Iterator[Report]:
-        for report in fit(learner, self.plan, group, history):
+        for report in fit(learner, self.plan, group, history, self.budget):
             if report.metrics:
                 history.append(report)
             if report.validated:

@@ -23,7 +23,7 @@ class Learner(Protocol):
     @property
     def objective(self) -> Objective: ...
 
-    def step(self, number: int) -> Tensor:
+    def step(self, number: int, rate_factor: float = 1) -> Tensor:
         """Learns from batch `number`. Returns this worker's part of the batch's mean loss."""
 
     def state(self) -> dict[str, Tensor]:
@@ -65,9 +65,9 @@ class GradientLearner:
         self.optimizer = build_optimizer(objective.model, plan)
         self.rates = [parameters["lr"] for parameters in self.optimizer.param_groups]
 
-    def step(self, number: int) -> Tensor:
+    def step(self, number: int, rate_factor: float = 1) -> Tensor:
         for parameters, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
-            parameters["lr"] = rate * self.plan.rate_factor(number)
+            parameters["lr"] = rate * rate_factor
         loss = self.gradients.compute(self.network, number)
         if limit := self.plan.settings.clip_norm:
             torch.nn.utils.clip_grad_norm_(self.network.parameters(), limit)

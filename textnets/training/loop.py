@@ -13,6 +13,7 @@ from textnets.models.tasks import Metric
 from textnets.training.hardware import Hardware
 from textnets.training.learner import Learner
 from textnets.training.objectives import validate
+from textnets.training.pacing import Clock, Pacer, resumed_plan
 from textnets.training.plan import Plan
 from textnets.training.worker_group import WorkerGroup
 
@@ -28,6 +29,10 @@ class Report:
     validated: bool = False  # the moment to write a checkpoint
     hardware: Hardware | None = None  # alone in a job's first report, and in no checkpoint
 
+    def share_done(self, steps: int) -> float:
+        """Of the schedule. `steps` counts only for a run without a budget in time."""
+        return self.metrics.get("budget_share", self.step / steps)
+
 
 def best_report(history: Sequence[Report], metric: Metric) -> Report:
     validated = [report for report in history if report.validated]
@@ -37,6 +42,11 @@ def best_report(history: Sequence[Report], metric: Metric) -> Report:
         validated,
         key=lambda r: (metric.signed(r.metrics[metric.name]), -r.metrics.get("val_loss", 0)),
     )
+
+
+def current_plan(plan: Plan, history: Sequence[Report], budget: Clock | None) -> Plan:
+    last = history[-1] if history else Report(0)
+    return resumed_plan(plan, last.step, last.metrics, budget.seconds if budget else None)
 
 
 def is_finished(history: Sequence[Report], plan: Plan) -> bool:
@@ -67,16 +77,22 @@ def divergence(history: Sequence[Report], plan: Plan, guessing: float) -> str | 
 
 
 def fit(
-    learner: Learner, plan: Plan, group: WorkerGroup, history: Sequence[Report] = ()
+    learner: Learner,
+    plan: Plan,
+    group: WorkerGroup,
+    history: Sequence[Report] = (),
+    budget: Clock | None = None,
 ) -> Iterator[Report]:
     """Trains on from the end of `history`, with a report after each step on every worker."""
     history = list(history)
     logged = step = history[-1].step if history else 0
     elapsed = history[-1].metrics["seconds"] if history else 0.0
     loss_sum, clock = torch.zeros((), device=group.device), time.perf_counter()
+    pacer = budget and Pacer(budget, plan.steps, [r.metrics for r in history if r.validated])
+    plan = current_plan(plan, history, budget)
     finished = is_finished(history, plan)
     while not finished:
-        loss_sum += learner.step(step)
+        loss_sum += learner.step(step, plan.rate_factor(step))
         step += 1
         validating = plan.checkpoints_at(step)
         if not (validating or plan.logs_at(step)):
@@ -94,7 +110,12 @@ def fit(
         }
         if validating and math.isfinite(loss):
             metrics |= validate(learner.objective)
+        if pacer:
+            validation = time.perf_counter() - clock - seconds if validating else None
+            timing = step - logged, seconds
+            metrics |= group.from_first(pacer.review(plan, step, timing, validation))
         history.append(Report(step, metrics, validating))
+        plan = current_plan(plan, history, budget)
         if sign := divergence(history, plan, learner.guessing_loss):
             raise RunError(
                 f"Training diverged by step {step}: {sign}. Lower train.lr (now {plan.lr:g})."

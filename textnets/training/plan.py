@@ -11,6 +11,10 @@ def _power_of_two(near: float, least: int, most: int) -> int:
     return min(max(2 ** round(math.log2(near)), least), most)
 
 
+def batch_for_rows(rows: float) -> int:
+    return _power_of_two(math.sqrt(rows / 3), 16, 1024)
+
+
 def _language_model_batch(train: TrainSettings, bytes_in_epochs: float) -> int:
     """A language model learns most with about as many bytes in a step as there are steps."""
     limits = train.max_steps, train.max_bytes and math.sqrt(train.max_bytes)
@@ -27,7 +31,11 @@ class Plan:
     steps: int
     lr: float
     bytes_per_step: float
-    rungs: tuple[int, ...]  # steps at which a sweep compares its trials
+    rung_shares: tuple[float, ...] = ()  # of the schedule, at which a sweep compares its trials
+    # A budget in time sets the rest. The schedule then runs on from `bend_share` at `bend_step`.
+    validations: int | None = None
+    bend_step: int = 0
+    bend_share: float = 0
 
     @classmethod
     def of(
@@ -38,7 +46,7 @@ class Plan:
         lr = train.lr or kind.default_lr(settings.model, train.optimizer)
         epochs = train.epochs or kind.default_epochs(settings.model, rows, size)
         if kind.task.unit == "rows":
-            batch_size = min(train.batch_size or _power_of_two(math.sqrt(rows / 3), 16, 1024), rows)
+            batch_size = min(train.batch_size or batch_for_rows(rows), rows)
             bytes_per_step = batch_size * size / rows
             steps_per_epoch = rows / batch_size
         else:
@@ -49,9 +57,15 @@ class Plan:
         steps = math.ceil(min(filter(None, limits), default=epochs * steps_per_epoch))
         if kind.estimator and kind.estimator.counts_rows:
             steps = min(steps, math.ceil(steps_per_epoch))
-        rungs = tuple(math.ceil(share * steps) for share in rung_shares)
         return cls(
-            train, settings.task, settings.metric, batch_size, steps, lr, bytes_per_step, rungs
+            train,
+            settings.task,
+            settings.metric,
+            batch_size,
+            steps,
+            lr,
+            bytes_per_step,
+            rung_shares,
         )
 
     @property
@@ -59,8 +73,14 @@ class Plan:
         """Of the task's unit."""
         return self.bytes_per_step if self.task.unit == "bytes" else self.batch_size
 
+    def share_done(self, step: int) -> float:
+        if step >= self.steps:
+            return 1
+        rest = (step - self.bend_step) / (self.steps - self.bend_step)
+        return self.bend_share + (1 - self.bend_share) * rest
+
     def rate_factor(self, steps_done: int) -> float:
-        done = steps_done / self.steps
+        done = self.share_done(steps_done)
         if self.settings.schedule == "steps":
             factor = 0.1 ** ((done >= 0.5) + (done >= 0.75))
         else:
@@ -69,19 +89,24 @@ class Plan:
 
     @property
     def _checkpoint_every(self) -> int | None:
-        return self.settings.checkpoint_every or (1000 if self.steps > 8000 else None)
+        is_long = self.steps > 8000 and not self.validations
+        return self.settings.checkpoint_every or (1000 if is_long else None)
 
     @property
     def bytes_between_checkpoints(self) -> float:
         return min(self._checkpoint_every or self.steps / 8, self.steps) * self.bytes_per_step
 
     def checkpoints_at(self, step: int) -> bool:
-        if step == self.steps or step in self.rungs:
+        before, now = self.share_done(step - 1), self.share_done(step)
+        if any(before < share <= now for share in (*self.rung_shares, 1)):
             return True
         if every := self._checkpoint_every:
             return step % every == 0
-        return step * 8 // self.steps > (step - 1) * 8 // self.steps
+        parts = self.validations or 8
+        return int(now * parts) > int(before * parts)
 
     def logs_at(self, step: int) -> bool:
         # About 100 points for a short run, and at most 2,000 for a long one.
-        return step % max(min(self.steps // 100, 50), self.steps // 2000, 1) == 0
+        every = max(min(self.steps // 100, 50), self.steps // 2000, 1)
+        is_early_check = bool(self.validations) and step.bit_count() == 1
+        return step % every == 0 or is_early_check

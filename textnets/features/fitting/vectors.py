@@ -81,6 +81,10 @@ def read_vectors(location: Location, limit: int) -> Vectors:
     return words, vectors
 
 
+def passes_over(words: float) -> int:
+    return int(min(max(5_000_000 // max(words, 1), 3), 20))
+
+
 def train_vectors(documents: Sequence[list[str]], size: int, limit: int) -> Vectors:
     """Skip-gram. A small corpus gets more passes, and one thread, which makes it repeatable."""
     from gensim.models import Word2Vec
@@ -91,7 +95,7 @@ def train_vectors(documents: Sequence[list[str]], size: int, limit: int) -> Vect
         sg=1,
         min_count=2 if count > 1000 else 1,
         max_final_vocab=limit,
-        epochs=min(max(5_000_000 // max(count, 1), 3), 20),
+        epochs=passes_over(count),
         workers=1 if count <= ONE_THREAD_WORDS else os.cpu_count(),
         seed=0,
     )

@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 
 HEAD_CHARS = 2**18
 SAMPLE_BYTES = 200_000  # as many as chardet reads
-PASSAGE_BYTES = 4096
+PASSAGE_BYTES = 2**14
 MOST_SEARCHED_BYTES = 2**26  # so that a huge ASCII file is not read twice
 UNDECODED = "\udfff"  # marks bytes that do not decode; no valid text holds a lone surrogate
 

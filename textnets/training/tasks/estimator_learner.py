@@ -47,7 +47,7 @@ class EstimatorLearner:
         )
         return weight, bias
 
-    def step(self, number: int) -> Tensor:
+    def step(self, number: int, rate_factor: float = 1) -> Tensor:
         model, batch_size = cast(Linear, self.objective.model), self.objective.plan.batch_size
         if self.estimator.counts_rows:  # the end of the last batch must not count any again
             batch_size = min(batch_size, self.objective.batches.rows - number * batch_size)

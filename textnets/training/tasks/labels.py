@@ -93,7 +93,7 @@ class _Trainer:
         plan = Plan.of(self.inputs.settings, sum(rows.sizes), self.training_bytes)
         learner = self.learner(objective := self.objective(featurizer, rows, held_out, plan))
         for number in range(plan.steps):
-            learner.step(number)
+            learner.step(number, plan.rate_factor(number))
         return objective
 
     def cross_validate(self, objective: LabelObjective, folds: Folds) -> None:

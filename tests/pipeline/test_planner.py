@@ -1,0 +1,60 @@
+import pytest
+
+from textnets.pipeline.planner import (
+    CLASSIFIER,
+    CLASSIFIER_SWEEP,
+    LANGUAGE_MODEL,
+    LM_SWEEP,
+    CorpusSize,
+    Machines,
+    Speeds,
+    Wishes,
+    forecast_of,
+    plan_work,
+)
+
+AMAZON = CorpusSize(82_000_000, 38 * 10**9, 100_000, 24, 38 * 10**9)
+SAMPLE = CorpusSize(62_000, 40 * 10**6, 46_000, 24, 75 * 10**6)
+# cuDNN's LSTM, and a DenseNet at 15,200 reviews a second, on one H100.
+H100 = Speeds({1024: 7_291_000, 4096: 1_141_000}, 15_200 * 463), Machines(8, 1, 96, 8)
+LAPTOP = Speeds({128: 150_000, 256: 60_000, 512: 18_000}, 60_000), Machines(1, 0, 2, 2, 0.6)
+HOUR = 3600
+
+
+def planned(size, hardware, seconds):
+    work = plan_work(size, *hardware, Wishes(), seconds)
+    return work, forecast_of(work, hardware[1], seconds)
+
+
+def test_twelve_hours_on_eight_cards_train_a_full_size_model():
+    work, forecast = planned(AMAZON, H100, 12 * HOUR)
+    assert work.units == 4096 and work.stages[LANGUAGE_MODEL].bytes > 10e9
+    assert forecast.seconds == pytest.approx(12 * HOUR) and not forecast.warnings
+
+
+@pytest.mark.parametrize("minutes", [15, 30, 120])
+def test_the_final_runs_take_most_of_a_budget(minutes):
+    work, forecast = planned(SAMPLE, LAPTOP, budget := 60 * minutes)
+    seconds = {name: stage.seconds / budget for name, stage in work.stages.items()}
+    assert seconds[LM_SWEEP] + seconds[CLASSIFIER_SWEEP] < 0.27
+    assert seconds[LANGUAGE_MODEL] + seconds[CLASSIFIER] > 0.5
+    assert forecast.seconds <= budget + 1 and "far too little" in forecast.warnings[0]
+    assert work.classifier_rows * SAMPLE.row_bytes <= work.stages[CLASSIFIER].bytes * 1.01
+
+
+def test_the_width_grows_with_the_budget():
+    widths = [planned(SAMPLE, LAPTOP, seconds)[0].units for seconds in (300, HOUR, 24 * HOUR)]
+    assert widths == sorted(set(widths))
+
+
+def test_without_a_budget_it_is_one_pass_or_a_day():
+    work, forecast = planned(AMAZON, H100, None)
+    assert work.stages[LANGUAGE_MODEL].share_of_corpus == pytest.approx(1)
+    assert work.stages[CLASSIFIER].share_of_corpus == pytest.approx(1, rel=0.01)
+    work, forecast = planned(AMAZON, LAPTOP, None)
+    assert forecast.seconds == pytest.approx(24 * HOUR)
+    assert work.stages[LANGUAGE_MODEL].share_of_corpus < 0.1
+
+
+def test_a_budget_that_cannot_be_kept_is_named():
+    assert "Raise --time" in planned(SAMPLE, LAPTOP, 60)[1].warnings[-1]

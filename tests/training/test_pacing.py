@@ -1,0 +1,89 @@
+"""Budgets in time, on a clock that only steps and validations move."""
+
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from tests.support import ONE_CPU
+from textnets.config.recipes import load_settings
+from textnets.errors import UserError
+from textnets.io.durations import seconds_of
+from textnets.training import loop, pacing
+from textnets.training.pacing import Clock
+from textnets.training.plan import Plan
+
+PLAN = Plan.of(load_settings("char-lstm", {"train.max_steps": 100_000}), 100, 10**9)
+
+
+class Slow:
+    """A learner whose steps take `step_seconds(number)`."""
+
+    guessing_loss = 5
+
+    def __init__(self, monkeypatch, step_seconds, validation_seconds=1):
+        self.now, self.step_seconds, self.rates = 0, step_seconds, {}
+        self.validation_seconds = validation_seconds
+        self.objective = SimpleNamespace(model=None, validators=[self.validate])
+        clock = SimpleNamespace(time=lambda: self.now, perf_counter=lambda: self.now)
+        for module in (loop, pacing):
+            monkeypatch.setattr(module, "time", clock)
+
+    def step(self, number, rate_factor):
+        self.now += self.step_seconds(number)
+        self.rates[number] = rate_factor
+        return torch.tensor(1.0)
+
+    def validate(self, _model):
+        self.now += self.validation_seconds
+        return {"val_bits_per_byte": 1 / self.now}
+
+    def run(self, seconds, history=(), plan=PLAN):
+        spent = history[-1].metrics["wall_seconds"] if history else 0
+        reports = loop.fit(self, plan, ONE_CPU, history, Clock.started(seconds, spent))
+        return [*history, *(report for report in reports if report.metrics)]
+
+
+@pytest.mark.parametrize(
+    ("step_seconds", "validation_seconds"),
+    [(lambda n: 0.1, 1), (lambda n: 0.1 if n else 9, 40), (lambda n: 0.1 if n < 2000 else 0.3, 1)],
+    ids=["steady", "slow to start and validate", "falling behind"],
+)
+def test_a_run_ends_in_time_with_its_rate_decayed(step_seconds, validation_seconds, monkeypatch):
+    learner = Slow(monkeypatch, step_seconds, validation_seconds)
+    last = learner.run(600)[-1]
+    assert 550 < learner.now < 612 and last.validated and last.step == last.metrics["planned_steps"]
+    rates = list(learner.rates.values())[len(learner.rates) // 3 :]
+    assert rates == sorted(rates, reverse=True) and rates[-1] < 0.05
+
+
+def test_a_resumed_run_follows_the_recorded_schedule_and_counts_its_time(monkeypatch):
+    history = (whole := Slow(monkeypatch, lambda n: 0.125)).run(600)
+    third = [at for at, report in enumerate(history) if report.validated][2]
+    (resumed := Slow(monkeypatch, lambda n: 0.125)).run(600, history[: third + 1])
+    assert resumed.rates == {n: x for n, x in whole.rates.items() if n >= history[third].step}
+    assert resumed.now == pytest.approx(whole.now - history[third].metrics["wall_seconds"])
+
+
+def test_only_more_time_carries_a_finished_run_on(monkeypatch):
+    history = (learner := Slow(monkeypatch, lambda n: 0.1)).run(100)
+    assert learner.run(100, history) == history
+    assert learner.run(300, history)[-1].step == pytest.approx(3 * history[-1].step, rel=0.1)
+
+
+def test_time_only_shortens_another_budget(monkeypatch):
+    assert Slow(monkeypatch, lambda n: 0.1).run(600, plan=replace(PLAN, steps=50))[-1].step == 50
+
+
+def test_a_run_with_no_time_left_still_has_a_checkpoint(monkeypatch):
+    assert [(r.step, r.validated) for r in Slow(monkeypatch, lambda n: 9).run(1)][-1] == (2, True)
+
+
+def test_durations():
+    assert list(map(seconds_of, ["90s", "15m", "1h30m", "2 hours", "0.5d", 7])) == [
+        *(90, 900, 5400, 7200, 43_200, 7)
+    ]
+    for wrong in ("15", "soon", "0m", "-1h", "5ms", -3):
+        with pytest.raises(UserError, match="such as 90s"):
+            seconds_of(wrong)

@@ -1,0 +1,132 @@
+"""The pipeline's corpus: how large it will be, and preparing it unless that has been done."""
+
+import hashlib
+import itertools
+import logging
+import uuid
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from textnets.corpus.inputs import find_sources, plan_reading
+from textnets.corpus.manifest import Corpus, is_corpus
+from textnets.corpus.shards import SPLITS, holds_shards
+from textnets.corpus.splitting import SplitRule
+from textnets.errors import UserError
+from textnets.io.readers.examples import Example, LabelSetExample, Reading, record_size
+from textnets.io.readers.options import ReadOptions
+from textnets.io.readers.records import raw_records
+from textnets.io.readers.sources import COMPRESSION_SUFFIXES
+from textnets.io.storage import Location, PathLike
+from textnets.pipeline.planner import CorpusSize
+from textnets.stages.prepare import Splitting, prepare
+from textnets.training.speed import SAMPLE_TEXTS
+
+logger = logging.getLogger(__name__)
+
+SAMPLE_CHARS, MOST_SAMPLED_FILES = 2**24, 64
+
+
+def _sample(reading: Reading, chars: int) -> tuple[list[Example | LabelSetExample], float]:
+    """The file's first examples, and about how many times as many it holds."""
+    records, size, source = [], 0, reading.layout.source
+    for raw in raw_records(reading.layout):
+        records.append(raw[1])
+        if (size := size + record_size(raw)) > chars:
+            break
+    examples = [found for found in map(reading.example, records) if not isinstance(found, str)]
+    if size <= chars:
+        return examples, 1
+    stored = "\n".join(map(str, records)).encode(errors="replace")
+    if source.location.name.lower().endswith((*COMPRESSION_SUFFIXES, ".parquet", ".xlsx")):
+        stored = zlib.compress(stored)
+    is_listed = len(source.documents) / len(records)
+    return examples, max(is_listed or source.stored_bytes() / len(stored), 1)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    paths: Sequence[PathLike]
+    options: ReadOptions
+    splitting: Splitting
+
+    def _given_corpus(self) -> Corpus | None:
+        if len(self.paths) != 1 or not holds_shards(Location.of(self.paths[0])):
+            return None
+        if self.splitting != Splitting() or self.options != ReadOptions():
+            raise UserError(
+                f"{self.paths[0]} is a prepared corpus, which keeps its columns and its split. "
+                "Drop the options for those, or give the original files."
+            )
+        return Corpus.open(self.paths[0])
+
+    def survey(self) -> tuple[CorpusSize, list[str]]:
+        """The size of the corpus, estimated if it is not prepared yet, and some of its texts."""
+        if corpus := self._given_corpus():
+            corpus.require("train")
+            size = sum(shard.bytes for shard in corpus.shards("train"))
+            counts = corpus.rows("train"), size, corpus.rows("test"), len(corpus.labels("train"))
+            rows = itertools.islice(corpus.records("train"), SAMPLE_TEXTS)
+            return CorpusSize(*counts, unprepared_bytes=0), [row.text for row in rows]
+        readings = plan_reading(self.paths, self.options)
+        chosen = readings[:: -(-len(readings) // MOST_SAMPLED_FILES)]
+        count, text_bytes, labels, texts = 0.0, 0.0, set[str | None](), []
+        for reading in chosen:
+            examples, times = _sample(reading, SAMPLE_CHARS // len(chosen))
+            times *= len(readings) / len(chosen)
+            count += times * len(examples)
+            text_bytes += times * sum(len(example.text.encode()) for example in examples)
+            labels.update(*(getattr(own, "text_labels", [own.label]) for own in examples))
+            texts += [example.text for example in examples[: SAMPLE_TEXTS // len(chosen) + 1]]
+        if not texts:
+            raise UserError("The input has no usable rows. `textnets inspect` says why.")
+        fraction = 0 if self.splitting.test else self.splitting.test_fraction
+        rule = SplitRule.of(round(count), fraction, bool(self.splitting.validation))
+        share = 1 - rule.test - rule.validation
+        training = max(round(share * count), 1), max(round(share * text_bytes), 1)
+        tested = round(count * (rule.test or 0.2))
+        return CorpusSize(*training, tested, len(labels - {None}), round(text_bytes)), texts
+
+    def _stamp(self) -> bytes:
+        """Changes when an input, or how it is read, may have."""
+        published = filter(None, (self.splitting.validation, self.splitting.test))
+        facts: list[Any] = [repr(self.options), repr(self.splitting)]
+        for source in find_sources([*self.paths, *published]):
+            for file in {s.location: 0 for s in (source, source.labels) if s}:
+                facts.append([str(file), file.usage(), file.is_file() and file.digest_of_ends()])
+        return hashlib.sha256(repr(facts).encode()).hexdigest().encode()
+
+    def _would_give(self, corpus: Corpus) -> bool:
+        scratch = corpus.location.parent / f".corpus-{uuid.uuid4().hex[:8]}"
+        try:
+            again = prepare(self.paths, scratch, self.options, self.splitting, overwrite=False)
+            if self.splitting != Splitting():
+                return again.fingerprint == corpus.fingerprint
+            return _row_digest(again) == _row_digest(corpus)
+        finally:
+            scratch.delete_folder()
+
+    def corpus(self, data: Location) -> Corpus:
+        if given := self._given_corpus():
+            return given
+        stamp, stamp_file = self._stamp(), data.parent / "inputs.sha256"
+        if not is_corpus(data):
+            prepare(self.paths, data, self.options, self.splitting, overwrite=False)
+        elif stamp_file.is_file() and stamp_file.read_bytes() == stamp:
+            logger.info("The corpus is already prepared.")
+        else:
+            logger.info("The inputs may have changed, so they are read again.")
+            if not self._would_give(Corpus.open(data)):
+                raise UserError(
+                    f"{data} was prepared from other files or options, or the files have changed "
+                    "since. Choose another --out and --name."
+                )
+        stamp_file.write_bytes(stamp)
+        return Corpus.open(data)
+
+
+def _row_digest(corpus: Corpus) -> int:
+    """It ignores the rows' order and split, in which corpora of different releases differ."""
+    rows = (row for split in SPLITS for row in corpus.records(split))
+    return sum(zlib.crc32(repr(row).encode()) for row in rows)

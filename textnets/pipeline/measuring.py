@@ -1,0 +1,69 @@
+"""The machines that a pipeline has, and their speed, from a few seconds on a real worker."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import torch
+
+from textnets.cluster.capacity import choose_workers, current_capacity
+from textnets.cluster.remote_calls import side_by_side
+from textnets.cluster.sweep import trials_at_once
+from textnets.models.settings import Settings
+from textnets.pipeline.planner import CorpusSize, Machines, Speeds
+from textnets.pipeline.recipes import Recipes
+from textnets.registry.opening import open_source
+from textnets.runs.workers import WorkerRequest
+from textnets.training.source_model import SourceModel
+from textnets.training.speed import measure_speed
+
+logger = logging.getLogger(__name__)
+
+CPU_WIDTHS, GPU_WIDTHS = (128, 256, 512), (512, 2048, 4096)
+MOST_CPU_WORKERS = 16  # A language model's smallest batch has this many rows.
+
+
+def final_workers(request: WorkerRequest) -> WorkerRequest:
+    """Every GPU. Without any, one worker with all of a machine's cores, or a cluster's CPUs."""
+    capacity = current_capacity()
+    if request.counts or capacity.spec(None, request.gpus).gpus or len(capacity.nodes) == 1:
+        return request
+    count = min(max(int(capacity.cpus), 1), MOST_CPU_WORKERS)
+    return replace(request, counts=(1, count))
+
+
+def _speeds(
+    lms: dict[int, Settings],
+    classifier: Settings,
+    encoder: SourceModel | None,
+    texts: Sequence[str],
+    classes: int,
+    device: torch.device,
+) -> Speeds:
+    rates = {w: measure_speed(own, texts, 0, None, device).training for w, own in lms.items()}
+    if classes < 2:
+        return Speeds(rates, 0)
+    own = torch.device("cpu") if classifier.kind.estimator else device
+    speed = measure_speed(classifier, texts, classes, encoder, own)
+    return Speeds(rates, speed.training, speed.preparing, speed.parameters)
+
+
+def measure(
+    recipes: Recipes, size: CorpusSize, texts: Sequence[str], workers: WorkerRequest
+) -> tuple[Machines, Speeds]:
+    final = choose_workers(final_workers(workers).counts, workers.gpus)
+    trial = current_capacity().spec((1, 1), final.gpus, recipes.lm.sweep({}).num_samples)
+    machines = Machines(
+        final.most,
+        final.gpus,
+        max(current_capacity().cpus, final.most),
+        trials_at_once(trial),
+        1 if final.gpus else min(trial.cpus / final.cpus * 1.15, 1),  # Threads do not scale fully.
+    )
+    logger.info("Measuring the speed of a worker.")
+    lms = {units: recipes.usual_lm(units) for units in (GPU_WIDTHS if final.gpus else CPU_WIDTHS)}
+    classifier = recipes.usual_classifier()
+    encoder = open_source(classifier.flat()[key]) if (key := classifier.source_key) else None
+    timed = partial(_speeds, lms, classifier, encoder, texts, size.classes)
+    return machines, next(side_by_side([timed], replace(final, fewest=1, most=1)))

@@ -1,0 +1,95 @@
+"""What a sweep leaves in `--out`: its page, its trials as a table, and the best one as a recipe."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from textnets.config.recipes import MULTI_LABEL
+from textnets.config.spaces import Dimension, Space
+from textnets.io.storage import Location, write_together
+from textnets.io.writers import write_rows
+from textnets.models.settings import BUDGET_KEYS, Values
+from textnets.pages.render import render_page
+from textnets.runs.folder import storable
+from textnets.runs.record import RunResult, TrialResult
+from textnets.runs.sweep_pictures import FIRST_RUNG, sweep_picture
+
+REPORT, TRIALS, BEST = FILES = ("report.html", "trials.csv", "best.yaml")
+LEAST_TRIALS_FOR_IMPORTANCE = 8
+EDGE = 0.1  # of a range
+
+
+def best_values(space: Space, best: TrialResult) -> Values:
+    """Without the budget, which was a trial's."""
+    unwanted = (*BUDGET_KEYS, MULTI_LABEL, "model.kind")
+    values = {key: x for key, x in (space.fixed | best.settings).items() if key not in unwanted}
+    return {"recipe": space.fixed["model.kind"]} | values
+
+
+def _edge(dimension: Dimension, value: Any) -> str | None:
+    values = dimension.values
+    if not all(type(x) in (int, float) for x in values) or min(values) == max(values):
+        return None
+    scale = math.log if dimension.kind == "loguniform" else float
+    place = (scale(value) - scale(min(values))) / (scale(max(values)) - scale(min(values)))
+    margin = 0 if dimension.kind == "choice" else EDGE
+    return "low" if place <= margin else "high" if place >= 1 - margin else None
+
+
+def edges(space: Space, best: TrialResult) -> dict[str, str]:
+    """The keys whose best value lies at the "low" or the "high" end of what was searched."""
+    found = {key: _edge(own, best.settings[key]) for key, own in space.searched.items()}
+    return {key: end for key, end in found.items() if end}
+
+
+def importances(space: Space, trials: Sequence[TrialResult]) -> dict[str, float]:
+    """Optuna's, from the scores at the first rung, which every trial has."""
+    import optuna
+    from optuna import distributions, importance
+
+    scored = [trial for trial in trials if FIRST_RUNG in trial.scores_by_share]
+    if len({t.scores_by_share[FIRST_RUNG] for t in scored}) < LEAST_TRIALS_FOR_IMPORTANCE:
+        return {}
+    ranges: dict[str, distributions.BaseDistribution] = {
+        key: distributions.CategoricalDistribution(own.values)
+        if own.kind == "choice"
+        else distributions.FloatDistribution(own.values[0], own.values[1], own.kind == "loguniform")
+        for key, own in space.searched.items()
+    }
+    study = optuna.create_study()
+    for trial in scored:
+        score = trial.scores_by_share[FIRST_RUNG]
+        study.add_trial(
+            optuna.create_trial(params=trial.settings, distributions=ranges, value=score)
+        )
+    evaluator = importance.FanovaImportanceEvaluator(seed=0)
+    return importance.get_param_importances(study, evaluator=evaluator)
+
+
+def write_sweep_report(space: Space, result: RunResult, folder: Location) -> RunResult:
+    assert result.trials
+    trials, metric = result.trials, space.settings().metric.name
+    rows = [
+        {"trial": t.trial, "status": str(t.status), "score": t.score, "steps": t.steps}
+        | {f"score_after_{share}": t.scores_by_share.get(share) for share in ("25%", "50%", "100%")}
+        | t.settings
+        | {"error": t.error}
+        for t in trials
+    ]
+    write_rows(folder / TRIALS, [rows], last="error".__eq__)
+    recipe = yaml.safe_dump(storable(best_values(space, trials[0])), sort_keys=False)
+    page = render_page(
+        Path(__file__).with_name("sweep.html"),
+        result=result,
+        metric=metric,
+        picture=sweep_picture(trials, metric),
+        edges=edges(space, trials[0]),
+        importances=importances(space, trials),
+        recipe=recipe,
+    )
+    write_together(folder, {BEST: recipe.encode(), REPORT: page})
+    return replace(result, report=str(folder / REPORT), best_recipe=str(folder / BEST))
