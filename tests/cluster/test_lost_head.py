@@ -21,6 +21,8 @@ def test_the_registry_outlives_the_head_and_its_disk(corpus, tmp_path, monkeypat
     if not shutil.which("litestream"):
         pytest.skip("needs Litestream; see docs/contributing.md")
 
+    monkeypatch.delenv("AWS_CA_BUNDLE", raising=False)  # Litestream 0.5 stops at it.
+
     def head(disk):
         monkeypatch.setenv(
             "MLFLOW_TRACKING_URI", url := f"http://127.0.0.1:{(port := free_port())}"

@@ -86,7 +86,10 @@ class Inputs:
         share = 1 - rule.test - rule.validation
         training = max(round(share * count), 1), max(round(share * text_bytes), 1)
         tested = round(count * (rule.test or 0.2))
-        return CorpusSize(*training, tested, len(labels - {None}), round(text_bytes)), texts
+        # A file that is sorted by its labels shows only one at its start.
+        has_column = any(own.roles.label or own.roles.flags for own in readings)
+        classes = max(len(labels - {None}), 2 if has_column else 0)
+        return CorpusSize(*training, tested, classes, round(text_bytes)), texts
 
     def _stamp(self) -> bytes:
         """Changes when an input, or how it is read, may have."""

@@ -28,13 +28,13 @@ SHARES = {LM_SWEEP: 0.11, FEATURES: 0.05, CLASSIFIER_SWEEP: 0.11, CLASSIFIER: 0.
 SHARES |= {PROBE: 0.04, DICTIONARY: 0.02, ATLAS: 0.01}
 LONGEST_UNASKED = 24 * 3600
 WIDTHS = (64, 96, 128, 192, 256, 384, 512, 768, 1024, 1536, 2048, 3072, 4096)
-BYTES_PER_PARAMETER = 16  # `scripts/compare_widths.py` checks this.
 DDP_EFFICIENCY = 0.8
 INFERENCE_GAIN = 2  # over the speed of training
 PREPARED_BYTES_PER_CORE_SECOND, PEER_BYTES_PER_SECOND = 5e6, 8e5
 LEAST_TRIAL_SECONDS, TRIAL_STARTING_SECONDS, LEAST_TRIAL_BYTES = 40, 3, 1_000_000
 SEARCH_SECONDS_PER_VALUE = 2e-5  # of a probe, for each document and unit
-DICTIONARY_FLOPS_PER_WEIGHT, MOST_DICTIONARY_ROWS, MOST_DOCUMENTS = 30, 250_000, 10_000
+BYTES_LIKE_A_DICTIONARY_ROW = 6  # A dictionary's row costs as much to train on as these do.
+MOST_DICTIONARY_ROWS, MOST_DOCUMENTS = 250_000, 10_000
 
 
 @dataclass(frozen=True)
@@ -120,11 +120,14 @@ def lstm_parameters(units: int) -> int:
 
 
 def width_for(speeds: Speeds, worker_seconds: float, most_bytes: float) -> int:
-    """The widest model that reads enough text for its size. A wider one would be undertrained."""
+    """The widest model that reads a twentieth of its width in bytes for each of its parameters.
+
+    A wider one would be undertrained. `scripts/compare_widths.py` checks the rule.
+    """
 
     def is_fed(units: int) -> bool:
         read = min(speeds.at_width(units) * worker_seconds, most_bytes)
-        return read >= BYTES_PER_PARAMETER * lstm_parameters(units)
+        return read >= units / 20 * lstm_parameters(units)
 
     return max(filter(is_fed, WIDTHS), default=WIDTHS[0])
 
@@ -221,13 +224,21 @@ class _Planner:
         rows = min(size.training_rows + size.test_rows, MOST_DOCUMENTS)
         each = size.row_bytes / speed + SEARCH_SECONDS_PER_VALUE * work.units
         work.probe_documents = _between(self.share(PROBE) / each, 1500, rows)
-        self.add(PROBE, work.probe_documents * each, work.probe_documents * size.row_bytes, gpus)
-        # A row costs its word, and the steps of a dictionary eight times as wide as the model.
-        row = (BYTES_PER_WORD + DICTIONARY_FLOPS_PER_WEIGHT) / speed
+        self.add(
+            PROBE,
+            work.probe_documents * each,
+            work.probe_documents * size.row_bytes,
+            gpus,
+            starting=STARTING_SECONDS / 2,
+        )
         words = min(size.training_bytes / BYTES_PER_WORD, MOST_DICTIONARY_ROWS)
-        work.dictionary_rows = _between(self.share(DICTIONARY) / row, 30_000, max(words, 1))
+        half = self.share(DICTIONARY) / 2
+        work.dictionary_rows = _between(half * speed / BYTES_PER_WORD, 30_000, max(words, 1))
         read, stored = work.dictionary_rows * BYTES_PER_WORD, 4 * work.dictionary_rows * work.units
-        self.add(DICTIONARY, work.dictionary_rows * row, read, gpus, stored)
+        steps = 2 * MOST_DICTIONARY_ROWS * BYTES_LIKE_A_DICTIONARY_ROW / speed
+        self.add(
+            DICTIONARY, read / speed + min(steps, max(half, STARTING_SECONDS)), read, gpus, stored
+        )
         work.atlas_documents = _between(self.share(ATLAS) / each, 1000, rows)
         read, starting = work.atlas_documents * size.row_bytes, STARTING_SECONDS / 2
         self.add(ATLAS, work.atlas_documents * each, read, gpus, starting=starting)

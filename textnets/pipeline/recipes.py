@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from textnets.config.recipes import flatten, keys_of, layered, load_settings
 from textnets.config.spaces import Space, load_space
@@ -15,6 +15,7 @@ from textnets.models.tasks import LABEL, NEXT_BYTE
 from textnets.pipeline.planner import (
     CLASSIFIER,
     CLASSIFIER_SWEEP,
+    LANGUAGE_MODEL,
     LM_SWEEP,
     CorpusSize,
     Wishes,
@@ -142,9 +143,16 @@ class Recipes:
             planned[UNITS] = [w for w in widths.values if w <= 2 * work.units or w in narrowest]
         return self.lm.sweep(planned)
 
-    def lm_final(self, work: Work, best: TrialResult, most_bytes: float) -> Space:
-        swept = self.lm_sweep(work)
-        won, planned = swept.settings(best.settings), {"train.max_bytes": math.ceil(most_bytes)}
+    def lm_final(self, work: Work, best: TrialResult, corpus: Corpus) -> Space:
+        swept, size = self.lm_sweep(work), sum(shard.bytes for shard in corpus.shards("train"))
+        won = swept.settings(best.settings)
+        # Time usually ends the run first, so the batch follows the forecast and not this limit.
+        planned: Values = {"train.max_bytes": math.ceil(work.passes * size)}
+        if not self.lm.for_final.keys() & set(BUDGET_KEYS):
+            forecast = replace(
+                won.train, max_steps=None, max_bytes=work.stages[LANGUAGE_MODEL].bytes
+            )
+            planned["train.batch_size"] = Plan.of(replace(won, train=forecast), 1, size).batch_size
         if UNITS not in keys_of(won.kind):
             return self.lm.final(swept, best, planned)
         # The best rate falls with the width, so it carries over as a multiple of the usual one.

@@ -33,7 +33,7 @@ from textnets.probing.watching import Watch
 from textnets.records import Json, from_json
 from textnets.registry.store import Store, check_name
 from textnets.runs.folder import RunFolder
-from textnets.runs.forecast import SPARE_STEPS, Forecast
+from textnets.runs.forecast import Forecast
 from textnets.runs.record import RunKind, RunResult, TrialResult
 from textnets.runs.workers import WorkerRequest
 from textnets.runs.workspace import RunRequest
@@ -159,9 +159,7 @@ class _Stages:
     def language_model(self, sweep: RunResult) -> RunResult:
         request, work, stage = self.request, self.journal.work, planner.LANGUAGE_MODEL
         seconds = self.journal.settle_language_model()
-        size = sum(shard.bytes for shard in self.corpus.shards("train"))
-        most_bytes = min(SPARE_STEPS * work.lm_speed * seconds, work.passes * size)
-        space = request.recipes.lm_final(work, _winner(sweep), most_bytes)
+        space = request.recipes.lm_final(work, _winner(sweep), self.corpus)
         final = self._run_request(stage, "train", request.names.lm, space, seconds, sweep.model)
         with self._stage(stage):
             watch = [] if space.settings().watched_concept else self._watched()

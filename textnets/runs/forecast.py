@@ -9,11 +9,11 @@ from textnets.features.fitting.vectors import ONE_THREAD_WORDS, passes_over
 from textnets.io.durations import spoken
 from textnets.models.settings import Settings
 
-STARTING_SECONDS = 20  # to start a stage's workers, and to register its model
+STARTING_SECONDS = 18  # to start a stage's workers, and to register its model
 SENTIMENT_UNIT_BYTES = 2_500_000_000  # after which Puri et al. 2018's best unit is 75% accurate
 SHARE_THAT_TRIALS_RUN = 0.6  # of their budgets, on average, since weak ones are stopped
 MOST_PASSES = 8  # over a corpus, to fill a language model's time
-SPARE_STEPS = 1.5  # A timed run may take this many times its forecast steps, if they fit.
+SPARE_STEPS = 2  # A timed run may take this many times its forecast steps, if they fit.
 WORDS_PER_CORE_SECOND, BYTES_PER_WORD = 150_000, 5.5  # in training word vectors
 FEATURE_BYTES = {"tokens": 10.5, "tfidf": 0.8, "word2vec": 2, "encoder": 2.5}  # for a byte of text
 

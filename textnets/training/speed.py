@@ -70,9 +70,12 @@ def measure_speed(
         preparing = sum(map(len, timed)) / (time.perf_counter() - began)
         learner = job.task.learner(job.inputs, job.plan, WorkerGroup(device), resuming=True)
         float(learner.step(0, 0))
-        began, steps = time.perf_counter(), 0
-        while (seconds := time.perf_counter() - began) < SECONDS:
-            steps += 1
-            float(learner.step(steps % job.plan.steps, 0))  # Reading the loss waits for a GPU.
+        durations: list[float] = []
+        while sum(durations) < SECONDS:
+            began = time.perf_counter()
+            float(learner.step(len(durations) % job.plan.steps, 0))  # Reading it waits for a GPU.
+            durations.append(time.perf_counter() - began)
+    # The quicker steps count, because workers that are just starting slow the others.
+    seconds = sorted(durations)[len(durations) // 4]
     parameters = sum(weight.numel() for weight in learner.objective.model.parameters())
-    return Speed(steps * job.plan.bytes_per_step / seconds, preparing, parameters)
+    return Speed(job.plan.bytes_per_step / seconds, preparing, parameters)
