@@ -96,6 +96,29 @@ def start(*arguments, **environment):
     )
 
 
+def fits_both_widths(page):
+    """Whether nothing overflows the page, no word breaks, and no chart shrinks past reading."""
+    problems = """() => {
+      const found = document.documentElement.scrollWidth > innerWidth ? ["sideways scrolling"] : [];
+      for (const image of document.images) if (image.width < 300) found.push(image.alt);
+      const texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
+      const words = /(?<=^|\\s)[a-z0-9.]{2,12}(?=\\s|$)/gi, range = new Range();
+      while (texts.nextNode()) {
+        for (const {0: word, index} of texts.currentNode.data.matchAll(words)) {
+          range.setStart(texts.currentNode, index);
+          range.setEnd(texts.currentNode, index + word.length);
+          const lines = [...range.getClientRects()].map(box => Math.round(box.top));
+          if (new Set(lines).size > 1) found.push(word);
+        }
+      }
+      return found;
+    }"""
+    for width in (390, 1280):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate(problems) == [], width
+    return True
+
+
 def as_options(settings):
     return [f"--set={key}={value}" for key, value in settings.items()]
 

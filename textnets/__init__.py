@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from textnets.api.predict import embed, predict
     from textnets.api.prepare import prepare
     from textnets.api.probe import probe
+    from textnets.api.themes import themes
     from textnets.api.train import train, tune
 
 # Idle threads spin before they sleep. At the libraries' defaults they spin for so long that one
@@ -34,6 +35,7 @@ __all__ = [
     "predict",
     "prepare",
     "probe",
+    "themes",
     "train",
     "tune",
 ]

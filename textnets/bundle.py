@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import safetensors
@@ -23,6 +24,7 @@ from textnets.io.readers.options import ColumnNames, ReadOptions
 from textnets.io.tables import Texts, texts_of
 from textnets.models.classifier import Classifier
 from textnets.models.classifiers.answers import answers, explanation
+from textnets.models.dictionary.network import RECONSTRUCTION, Dictionary
 from textnets.models.huggingface.network import Pretrained
 from textnets.models.huggingface.units import PretrainedSettings
 from textnets.models.kinds import all_kinds, setting_names
@@ -74,7 +76,8 @@ class Model:
 
     @property
     def info(self) -> Json:
-        return to_json(self._provenance)
+        findings = tuple(finding.without_vector() for finding in self._provenance.findings)
+        return to_json(replace(self._provenance, findings=findings))
 
     @property
     def multi_label(self) -> bool:
@@ -144,17 +147,28 @@ class Model:
         site: str | None = None,
     ) -> str:
         """`prompt` and up to `length` more bytes. `clamp` holds units of `site` at given values."""
-        if not 0 <= length <= MOST_SAMPLED_BYTES:
-            raise UserError(
-                f"The length cannot be {length:,}. Ask for up to {MOST_SAMPLED_BYTES:,} bytes."
-            )
+        return self._sample(prompt, length, temperature, seed, clamp, site, count=1)[0]
+
+    def _sample(
+        self,
+        prompt: str,
+        length: int,
+        temperature: float,
+        seed: int,
+        clamp: Mapping[int, float] | None,
+        site: str | None,
+        count: int,
+    ) -> list[str]:
+        require_length(length)
         steering, width = steering_of(self, site)
-        clamps = np.full((1, width), np.nan, np.float32)
+        clamps = np.full((count, width), np.nan, np.float32)
         for unit, value in (clamp or {}).items():
             if not 0 <= unit < width:
                 raise UserError(f"The model has no unit {unit}. Choose from 0 to {width - 1}.")
-            clamps[0, unit] = value
-        return prompt + steering.sample(prompt, length, temperature, seed, clamps)[0]
+            clamps[:, unit] = value
+        return [
+            prompt + text for text in steering.sample(prompt, length, temperature, seed, clamps)
+        ]
 
     def embed(
         self, texts: Texts, site: str | None = None, *, text_column: str | None = None
@@ -179,6 +193,13 @@ class Model:
         return self
 
 
+def require_length(length: int) -> None:
+    if not 0 <= length <= MOST_SAMPLED_BYTES:
+        raise UserError(
+            f"The length cannot be {length:,}. Ask for up to {MOST_SAMPLED_BYTES:,} bytes."
+        )
+
+
 def wrong_kind(wanted: str, model: Model, remedy: str) -> UserError:
     found = f"a {task_of(model).name} ({model.kind})"
     return UserError(f"This needs {wanted}, and the model is {found}. {remedy}")
@@ -193,6 +214,12 @@ def classifier_of(model: Model) -> Classifier:
             "`textnets probe --register`.",
         )
     return model._network
+
+
+def dictionary_of(model: Model) -> Dictionary:
+    if task_of(model) is not RECONSTRUCTION:
+        raise wrong_kind("a dictionary", model, "Train one with `textnets train dictionary`.")
+    return cast(Dictionary, model._network)
 
 
 def _no_language_model(model: Model) -> UserError:
@@ -246,7 +273,7 @@ def probeable_of(model: Model) -> Probeable:
 def requirements_of(model: Model) -> list[str]:
     """The packages that it needs to run, besides torch, NumPy and safetensors."""
     of_source = requirements_of(model._source) if model._source else []
-    return [*model._settings.kind.requires, *of_source]
+    return [*model._settings.kind.requires, *model._network.requires, *of_source]
 
 
 def _checksum(content: bytes) -> str:

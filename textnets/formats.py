@@ -22,6 +22,8 @@ _UNWRITTEN_SETTINGS = {
     "train.min_gain": 0.0,
     "train.multi_label": False,
     "train.parent": None,
+    "train.precision": "auto",
+    "train.validation_rows": None,
     "model.solver_bytes": 0,
     "model.svm_cost": 0.5,
     "model.num_layers": 1,

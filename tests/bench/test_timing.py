@@ -16,6 +16,8 @@ LM = {"model.num_units": 16, "train.batch_size": 6, "train.seq_length": 16}
     [
         ("char-lstm", LM, 96),
         ("char-mlstm", LM, 96),
+        ("char-lstm", LM | {"model.num_layers": 2, "train.precision": "bf16"}, 96),
+        ("char-mlstm", LM | {"model.num_layers": 2}, 96),
         ("densenet", {"features.max_features": 16, "train.batch_size": 4}, 4),
     ],
 )
@@ -29,6 +31,7 @@ def test_each_rate_comes_from_that_contenders_own_steps(recipe, overrides, per_s
 
     monkeypatch.setattr(timing, "_stock_step", slowed)
     monkeypatch.setattr(timing, "time", SimpleNamespace(perf_counter=lambda: next(clock)))
+    monkeypatch.setattr(timing, "cpu_has_bf16", lambda: recipe == "char-mlstm")
     workload = WORKLOADS[recipe.removeprefix("char-")]
     result = to_json(timing.benchmark(workload, load_settings(recipe, overrides), seconds=0))
     rates = [result[name]["per_second"] for name in ("ours", "baseline")]

@@ -72,6 +72,11 @@ def end_with():
     wait_for(lambda: not any(map(is_alive, family)), 90)
 
 
+def test_two_workers_share_muons_work_and_learn_what_one_does(undisturbed, language_model):
+    two, one = (losses(result["run_id"])[:5] for result in (undisturbed, language_model))
+    assert [loss for _, loss in two] == pytest.approx([loss for _, loss in one], rel=1e-4)
+
+
 def test_a_killed_worker_is_replaced(corpus, undisturbed):
     with ThreadPoolExecutor() as pool:
         training = pool.submit(

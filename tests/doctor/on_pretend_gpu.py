@@ -24,7 +24,7 @@ from textnets.io.storage import Location
 from textnets.kernels.cuda_graphs import graphed
 from textnets.kernels.precision import relative_error
 from textnets.models.dictionary.sparse_coder import SparseCoder
-from textnets.probing import steering
+from textnets.probing import directions, steering
 from textnets.training.job import Job
 from textnets.training.source_model import SourceModel
 from textnets.training.worker_group import WorkerGroup
@@ -88,6 +88,7 @@ def main(folder):
     scratch = Location.of(folder)
     corpus = made_up_corpus(scratch)
     steering.RANDOM_UNITS, steering.SAMPLE_BYTES = 1, 4  # Each operator is slow here.
+    directions.STRENGTHS, directions.SAMPLE_BYTES, directions.NORM_CHARS = (0.3,), 4, 8
     pretend_cuda.install()
     capture_beside_a_dead_graph()
     jobs = {name: users_job(name, corpus, scratch, "cuda") for name in recipe_names()}

@@ -93,3 +93,14 @@ def test_two_models_on_a_page(classifier, corpus, tmp_path, page):
     assert rows.count() == len(result["mistakes"])
     page.locator("input").first.fill("<SCRIPT>")
     assert rows.count() == 1 and rows.locator(".text").inner_text() == HOSTILE
+
+
+def test_the_least_score_for_an_accuracy():
+    rows = [
+        Labelled(n, ("a",), ("a" if n < 100 or n % 2 else "b",), 1 - n / 1000, (), "")
+        for n in range(200)
+    ]
+    found = classifier_scores(rows, ["a", "b"]).min_scores
+    assert (found["95%"].coverage, found["99%"].coverage) == (0.55, 0.51)
+    assert found["99%"].min_score == rows[101].score
+    assert classifier_scores(rows[100:], ["a", "b"]).min_scores["95%"] is None

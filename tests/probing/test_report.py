@@ -37,7 +37,7 @@ def test_the_report_works_offline_and_keeps_text_as_text(language_model, hostile
 def test_a_rejected_unit_gets_no_caption_and_no_advice_to_clamp_it(language_model, tmp_path):
     rows = (
         {"text": r["text"], "label": "ab"[at % 2]}
-        for at, r in enumerate(synthetic_reviews(300, seed=9))
+        for at, r in enumerate(synthetic_reviews(500, seed=9))
     )
     data = write_jsonl(tmp_path / "coins.jsonl", rows)
     outcome = run("probe", "lm", "--data", data, "--concept=label", "--out", tmp_path / "out")

@@ -1,4 +1,5 @@
 import string
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,18 +16,27 @@ from textnets.probing.documents import Document
 from textnets.probing.rows import ProbeRows
 from textnets.probing.scoring import Scorer
 from textnets.probing.search import Problem
+from textnets.probing.steering import Steering
 from textnets.probing.study import Study
 from textnets.probing.verdict import investigate
 from textnets.records import to_json
 
 
-def finding_for(x, y, seed=0, **other_sites):
+def finding_for(x, y, seed=0, untrained=None, **other_sites):
     target = Target(
         "t", ("no", "yes"), ProbeRows(np.arange(len(y)), np.resize([0, 0, 0, 1, 2, 2], len(y))), y
     )
     noise = np.random.default_rng(99).normal(size=x.shape)
     ngrams = Problem.of(scipy.sparse.csr_matrix(noise[:, :2]), target).fit()
-    return to_json(investigate(target, {"f": x} | other_sites, {"f": noise}, ngrams, seed))
+    return to_json(
+        investigate(
+            target,
+            {"f": x} | other_sites,
+            {"f": noise if untrained is None else untrained},
+            ngrams,
+            seed,
+        )
+    )
 
 
 def noise_and_coins(rows, seed=0):
@@ -94,6 +104,29 @@ def test_a_spread_concept_is_distributed():
     assert finding_for(x + 0.4 * y[:, None], y)["verdict"] == "distributed"
 
 
+@pytest.mark.parametrize("strength", [0.15, 5])
+def test_what_the_untrained_model_has_as_well_is_not_learned(strength):
+    (x, y), other = noise_and_coins(1500), noise_and_coins(1500, seed=1)[0]
+    signal = strength * y[:, None]
+    assert finding_for(x + signal, y, untrained=other + 1.2 * signal)["verdict"] == "not learned"
+
+
+def test_seventy_eight_test_rows_cannot_rule_a_concept_out():
+    assert finding_for(*noise_and_coins(234))["verdict"] == "too little data"
+
+
+def test_an_effect_that_nobody_would_notice_is_no_use():
+    model = SimpleNamespace(
+        clamp_range=lambda texts: (np.zeros(4), np.ones(4)),
+        sample=lambda *arguments: list(np.nan_to_num(arguments[-1])[:, 0]),
+    )
+    steering = Steering(model, [], np.array, seed=0)
+    assert [steering.measure(0, 1, lambda x, k=k: k * x).used for k in (0.00005, 0.2)] == [
+        False,
+        True,
+    ]
+
+
 def test_three_units_are_few():
     x, _ = noise_and_coins(1500)
     finding = finding_for(x, (x[:, :3].sum(1) > 0).astype(int))
@@ -101,7 +134,7 @@ def test_three_units_are_few():
 
 
 def test_coin_flips_are_not_found():
-    verdicts = [finding_for(*noise_and_coins(300, seed), seed)["verdict"] for seed in range(20)]
+    verdicts = [finding_for(*noise_and_coins(420, seed), seed)["verdict"] for seed in range(20)]
     assert verdicts.count("not found") >= 19
 
 

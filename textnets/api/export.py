@@ -5,7 +5,8 @@ import re
 from textnets import bundle
 from textnets.errors import UserError
 from textnets.io.storage import Location, PathLike, claim_folder, write_together
-from textnets.registry.opening import open_model
+from textnets.models.dictionary.saelens import saelens_files
+from textnets.registry.opening import HUGGING_FACE, open_model
 
 _FILE_NAME = re.compile(
     r"(?i).+\.(onnx|pth?|ckpt|bin|safetensors|gguf|h5|keras|pb|tflite|pkl|pickle|joblib|json|"
@@ -13,7 +14,15 @@ _FILE_NAME = re.compile(
 )
 
 
-def export(model: PathLike | bundle.Model, out: PathLike, overwrite: bool) -> dict[str, str]:
+def _for_saelens(model: bundle.Model) -> dict[str, bytes]:
+    dictionary, source = bundle.dictionary_of(model), model._provenance.source
+    name = source.model.removeprefix(HUGGING_FACE) if source else ""
+    return saelens_files(dictionary.coder, name, dictionary.site)
+
+
+def export(
+    model: PathLike | bundle.Model, out: PathLike, overwrite: bool, format: str = "textnets"
+) -> dict[str, str]:
     folder = Location.of(out)
     if _FILE_NAME.fullmatch(folder.name):
         raise UserError(
@@ -22,7 +31,10 @@ def export(model: PathLike | bundle.Model, out: PathLike, overwrite: bool) -> di
             "of it. Give a name without that ending, or serve the model through MLflow."
         )
     opened = open_model(model)
-    files = bundle.learned_file(opened.model) | bundle.to_files(opened.model)
+    if format == "saelens":
+        files = _for_saelens(opened.model)
+    else:
+        files = bundle.learned_file(opened.model) | bundle.to_files(opened.model)
     claim_folder(folder, list(files), overwrite)
     write_together(folder, files)
     return {"model": opened.name, "out": str(folder)}

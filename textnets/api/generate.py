@@ -1,16 +1,20 @@
-"""Sampling text, with units held at given values."""
+"""Sampling text, steered along a concept or with units held at given values."""
 
 import logging
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
-from textnets.bundle import probeable_of, steering_of
+from textnets.bundle import probeable_of, require_length, steering_of
 from textnets.errors import UserError
+from textnets.io.readers.options import ReadOptions
 from textnets.io.storage import PathLike
 from textnets.models.provenance import StoredFinding
+from textnets.probing.directions import write_along
 from textnets.records import Json
 from textnets.registry.opening import NamedModel, open_model
+from textnets.stages.steering import direction_for
 
 logger = logging.getLogger(__name__)
 
@@ -83,12 +87,37 @@ def generate(
     temperature: float,
     seed: int,
     site: str | None = None,
+    *,
+    steer: str | None = None,
+    data: Sequence[PathLike] = (),
+    strength: float | None = None,
+    samples: int = 1,
+    **read_options: Any,
 ) -> Json:
     opened = open_model(model)
     steering_of(opened.model, site)
-    held = [_clamp(opened, assignment) for assignment in clamps]
-    site, clamp = _common_site(opened, held, site), {unit: value for unit, value, _ in held}
-    text = opened.model.generate(
-        prompt, length=length, temperature=temperature, seed=seed, clamp=clamp, site=site
-    )
-    return {"model": opened.name, "text": text, "clamp": clamp, "site": site}
+    require_length(length)
+    if steer and (clamps or site):
+        raise UserError("--steer chooses its own site, and holds no unit. Drop --clamp and --site.")
+    if not steer and (data or strength is not None):
+        raise UserError("--data and --strength are for --steer. Add --steer CONCEPT=CLASS.")
+    if strength is not None and not math.isfinite(strength):
+        raise UserError(f"--strength cannot be {strength}. Try a number from 0.1 to 1.")
+    if steer:
+        direction, sign = direction_for(opened, steer, data, ReadOptions(**read_options))
+        direction = direction if strength is None else replace(direction, strength=strength)
+        units, signs = probeable_of(opened.model), [sign] * samples
+        written = write_along(units, direction, signs, prompt, length, temperature, seed)
+        texts = [prompt + text for text in written]
+        facts = {
+            "clamp": {},
+            "site": direction.site,
+            "steer": steer,
+            "strength": direction.strength,
+        }
+    else:
+        held = [_clamp(opened, assignment) for assignment in clamps]
+        site, clamp = _common_site(opened, held, site), {unit: value for unit, value, _ in held}
+        texts = opened.model._sample(prompt, length, temperature, seed, clamp, site, samples)
+        facts = {"clamp": clamp, "site": site}
+    return {"model": opened.name, "text": texts[0], "texts": texts} | facts

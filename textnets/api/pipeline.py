@@ -29,6 +29,7 @@ def pipeline(
     dry_run: bool = False,
     lm_space: PathLike = "char_lstm",
     classifier_space: PathLike = "densenet",
+    themes_encoder: str | None = None,
     settings: Mapping[str, Any] | None = None,
     workers: Workers = None,
     gpus_per_worker: float | None = None,
@@ -49,10 +50,11 @@ def pipeline(
     request = stages.PipelineRequest(
         Inputs(as_paths(inputs), ReadOptions(**read_options), splitting),
         Location.of(out),
-        stages.ModelNames(f"{name}-lm", f"{name}-classifier", f"{name}-dictionary"),
+        stages.ModelNames(*(f"{name}-{model}" for model in stages.ModelNames._fields)),
         Recipes.of(lm_space, classifier_space, settings or {}),
         WorkerRequest.of(workers, gpus_per_worker),
         storage_root(storage),
         seconds_of(time),
+        themes_encoder,
     )
     return to_json(stages.forecast(request) if dry_run else stages.pipeline(request))

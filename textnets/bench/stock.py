@@ -57,26 +57,29 @@ class StockLSTM(Network):
     def __init__(self, settings: CharLMSettings) -> None:
         super().__init__()
         self.embedding = nn.Embedding(256, settings.embedding_size)
-        self.lstm = nn.LSTM(settings.embedding_size, settings.num_units)
+        self.lstm = nn.LSTM(settings.embedding_size, settings.num_units, settings.num_layers)
         self.output = nn.Linear(settings.num_units, 256)
 
     def forward(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
-        hiddens, (hidden, cell) = self.lstm(
-            self.embedding(tokens), (state[0][None], state[1][None])
-        )
-        return self.output(hiddens), (hidden[0].detach(), cell[0].detach())
+        by_layer = (x.unflatten(1, (self.lstm.num_layers, -1)).transpose(0, 1) for x in state)
+        hiddens, ends = self.lstm(self.embedding(tokens), tuple(x.contiguous() for x in by_layer))
+        hidden, cell = (x.detach().transpose(0, 1).flatten(1) for x in ends)
+        return self.output(hiddens), (hidden, cell)
 
 
 class StockMLSTM(CharLM):
     """A Python loop under autograd. The inputs are projected for the whole window at once."""
 
     def forward(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
-        w_x, bias, w_h, w_mx, w_mh = self.matrices()
-        x = F.embedding(tokens, self.embedding)
-        hiddens = []
-        for z_x, m_x in zip(F.linear(x, w_x.T, bias), x @ w_mx, strict=True):
-            state = reference.cell_step(
-                slice(None), state[0], state[1], CellWeights(z_x, w_h, m_x, w_mh)
-            )
-            hiddens.append(state[0])
-        return self.output(torch.stack(hiddens)), (state[0].detach(), state[1].detach())
+        x, ends = F.embedding(tokens, self.embedding), []
+        for number, layer in enumerate(self.layers):
+            w_x, bias, w_h, w_mx, w_mh = layer.matrices()
+            (hidden, cell), hiddens = (part[:, self.units_of(number)] for part in state), []
+            for z_x, m_x in zip(F.linear(x, w_x.T, bias), x @ w_mx, strict=True):
+                weights = CellWeights(z_x, w_h, m_x, w_mh)
+                hidden, cell = reference.cell_step(slice(None), hidden, cell, weights)
+                hiddens.append(hidden)
+            x = x + torch.stack(hiddens) if number else torch.stack(hiddens)
+            ends.append((hidden.detach(), cell.detach()))
+        hidden, cell = (torch.cat(parts, 1) for parts in zip(*ends, strict=True))
+        return self.output(x), (hidden, cell)

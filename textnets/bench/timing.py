@@ -5,7 +5,6 @@ import statistics
 import sys
 import time
 from collections.abc import Mapping
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,6 +14,9 @@ from torch import nn
 from textnets.bench.workloads import BYTES, ROWS, WORKLOADS, Step, Workload
 from textnets.config.recipes import load_settings
 from textnets.errors import UserError, suggest
+from textnets.io.progress import progress_bar
+from textnets.kernels.precision import cpu_has_bf16, mixed_precision
+from textnets.models.network import Network
 from textnets.models.settings import Settings
 from textnets.records import optional
 from textnets.training.learner import GradientLearner, build_optimizer
@@ -34,6 +36,7 @@ class Timing:
 class Benchmark:
     ours: Timing
     baseline: Timing
+    baseline_precision: str
     limit: Timing | None = optional()
     share_of_limit: float | None = optional()
     ratio: float
@@ -57,32 +60,35 @@ class _Timer:
         self.calls += 1
         return time.perf_counter() - start
 
-    def run_for(self, seconds: float) -> None:
-        end = time.perf_counter() + seconds
-        while True:
+    def run_until(self, seconds: float) -> None:
+        """In all its turns together, so that a slow step is not taken once in each."""
+        while not self.times or sum(self.times) < seconds:
             self.times.append(self._once())
-            if time.perf_counter() > end:
-                return
 
     @property
     def seconds(self) -> float:
         return statistics.median(self.times)
 
 
-def _stock_step(workload: Workload, settings: Settings, plan: Plan, group: WorkerGroup) -> Step:
+def _stock_dtypes(workload: Workload, model: Network, group: WorkerGroup) -> list[torch.dtype]:
+    """Those in which stock PyTorch may be at its fastest here."""
+    if group.device.type == "cuda":
+        return [workload.stock_gpu_dtype(model) or torch.float32]
+    return [torch.float32, torch.bfloat16] if cpu_has_bf16() else [torch.float32]
+
+
+def _stock_step(
+    workload: Workload, settings: Settings, plan: Plan, group: WorkerGroup, dtype: torch.dtype
+) -> Step:
     objective = workload.objective(settings, plan, group)
     network = workload.stock(settings, objective.model)
     if plan.settings.optimizer == "muon":
         plan = replace(plan, settings=replace(plan.settings, optimizer="adam"))
-    optimizer = build_optimizer(network.to(group.device), plan)
-
-    def precision() -> AbstractContextManager[Any]:
-        dtype = workload.stock_gpu_dtype(objective.model) if group.device.type == "cuda" else None
-        return torch.autocast("cuda", dtype) if dtype else nullcontext()
+    optimizer = build_optimizer(network.to(group.device), plan, group)
 
     def step(number: int) -> None:
         optimizer.zero_grad()
-        with precision():
+        with mixed_precision(group.device, dtype):
             loss = objective.loss(network, number, slice(0, plan.batch_size))
         loss.backward()
         if plan.settings.clip_norm:
@@ -102,31 +108,40 @@ def _peak_bytes(device: torch.device) -> int:
 
 def benchmark(workload: Workload, settings: Settings, seconds: float) -> Benchmark:
     """The contenders take three turns each, so that a drift in speed hits them all."""
-    if getattr(settings.model, "num_layers", 1) > 1:
-        raise UserError("The stock language models have one layer. Drop model.num_layers.")
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     torch.backends.cudnn.benchmark = True
-    plan, group = Plan.of(settings, ROWS, BYTES), WorkerGroup(device)
+    plan, group = (
+        Plan.of(settings, ROWS, BYTES),
+        WorkerGroup(device).in_precision(settings.train.precision),
+    )
     objective = workload.objective(settings, plan, group)
     learner = GradientLearner(objective, plan, group)
     timers = {"ours": _Timer(learner.step, device)}
-    timers["ours"].run_for(0)
+    timers["ours"].run_until(0)
     peak = _peak_bytes(device)
-    timers["baseline"] = _Timer(_stock_step(workload, settings, plan, group), device)
+    stock = {
+        str(x).removeprefix("torch."): x for x in _stock_dtypes(workload, objective.model, group)
+    }
+    for name, dtype in stock.items():
+        timers[name] = _Timer(_stock_step(workload, settings, plan, group, dtype), device)
     if workload.products:
         timers["limit"] = _Timer(workload.products(objective.model, plan, device), device)
-    for timer in [*timers.values()] * 3:
-        timer.run_for(seconds / 3)
+    with progress_bar("Timing", 3 * len(timers)) as update:
+        for turn, (name, timer) in enumerate([*timers.items()] * 3):
+            update(turn, name)
+            timer.run_until(seconds * (turn // len(timers) + 1) / 3)
 
     each = {name: Timing(plan.units_per_step / t.seconds, t.seconds) for name, t in timers.items()}
     ours = replace(each["ours"], peak_memory_bytes=peak, warm_up_seconds=timers["ours"].warm_up)
     limit, cpu = each.get("limit"), f"cpu, {torch.get_num_threads()} threads"
+    best_stock = max(stock, key=lambda name: each[name].per_second)
     return Benchmark(
         ours=ours,
-        baseline=each["baseline"],
+        baseline=each[best_stock],
+        baseline_precision=best_stock,
         limit=limit,
         share_of_limit=ours.per_second / limit.per_second if limit else None,
-        ratio=ours.per_second / each["baseline"].per_second,
+        ratio=ours.per_second / each[best_stock].per_second,
         unit="bytes" if plan.task.unit == "bytes" else "examples",
         batch_size=plan.batch_size,
         kernel_path=learner.implementation.name,

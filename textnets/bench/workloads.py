@@ -70,6 +70,7 @@ def _products_only(model: CharLM, plan: Plan, device: torch.device) -> Step:
             for shape in ((length, batch, units), (units, width), (length, batch, width))
         ]
         for width in ((4 * units, units) if model.multiplicative else (4 * units,))
+        * len(model.layers)
     ]
 
     def products(_: int) -> None:

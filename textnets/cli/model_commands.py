@@ -121,6 +121,38 @@ def probe(
     )
 
 
+@command(app, show.themed)
+def themes(
+    model: Annotated[
+        str, Argument(help="A dictionary, or any model with units to train one over.")
+    ],
+    data: Annotated[list[str], Option(help="A corpus, or a file. Repeatable for files.")],
+    out: OutFolder,
+    by: Annotated[Literal["rating", "label"], Option(help="What themes go with.")] = "rating",
+    name: Annotated[str, Option(help="The name for a dictionary that is trained.")] = "themes",
+    max_documents: Annotated[int, Option(min=100, help="The most texts to read.")] = 100_000,
+    overwrite: Overwrite = False,
+    **read_options: Any,
+) -> Result:
+    """Find what in the texts goes with the rating or with each class, and by how much.
+
+    \b
+    Example: textnets themes hf:sentence-transformers/all-MiniLM-L6-v2 --data a.csv --out themes
+    """
+    from textnets.api.themes import themes
+
+    return themes(
+        model,
+        data,
+        out,
+        by=by,
+        name=name,
+        max_documents=max_documents,
+        overwrite=overwrite,
+        **read_options,
+    )
+
+
 @command(app, show.generated)
 def generate(
     model: Model,
@@ -133,15 +165,39 @@ def generate(
     temperature: Annotated[float, Option(min=0, help="0 always takes the likeliest byte.")] = 0.8,
     seed: Seed = 0,
     site: Site = None,
+    steer: Annotated[
+        str | None, Option(metavar="CONCEPT=CLASS", help="Write towards this class.")
+    ] = None,
+    data: Annotated[
+        list[str] | None, Option(help="Labelled texts for --steer, if no probe has studied it.")
+    ] = None,
+    strength: Annotated[
+        float | None, Option(help="Of --steer, as a share of a state's length. Default: chosen.")
+    ] = None,
+    samples: Annotated[int, Option(min=1, max=4096, help="How many texts to write.")] = 1,
+    **read_options: Any,
 ) -> Result:
     """Sample text from a language model.
 
     \b
-    Example: textnets generate lm --prompt "This guitar" --clamp sentiment=positive
+    Example: textnets generate lm --prompt "This guitar" --steer sentiment=positive
     """
     from textnets.api.generate import generate
 
-    return generate(model, prompt, clamps or (), length, temperature, seed, site)
+    return generate(
+        model,
+        prompt,
+        clamps or (),
+        length,
+        temperature,
+        seed,
+        site,
+        steer=steer,
+        data=data or (),
+        strength=strength,
+        samples=samples,
+        **read_options,
+    )
 
 
 @command(app, show.written)

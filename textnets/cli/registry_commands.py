@@ -1,6 +1,6 @@
 """The `models` commands."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
@@ -40,7 +40,14 @@ def promote(
 
 
 @command(app, show.written)
-def export(model: Model, out: OutFolder, overwrite: Overwrite = False) -> Result:
+def export(
+    model: Model,
+    out: OutFolder,
+    overwrite: Overwrite = False,
+    format: Annotated[
+        Literal["textnets", "saelens"], Option(help="saelens is for a dictionary.")
+    ] = "textnets",
+) -> Result:
     """Write a model as a folder that opens without Ray or MLflow.
 
     \b
@@ -48,7 +55,7 @@ def export(model: Model, out: OutFolder, overwrite: Overwrite = False) -> Result
     """
     from textnets.api.export import export
 
-    return export(model, out, overwrite)
+    return export(model, out, overwrite, format)
 
 
 @command(app, show.trained)

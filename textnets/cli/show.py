@@ -22,6 +22,7 @@ EVALUATION_DETAILS = (
     "confusion",
     "calibration",
     "coverage",
+    "min_scores",
     "mistakes",
     "second",
     "comparison",
@@ -243,6 +244,9 @@ def _steering_command(result: Result) -> list[str]:
     """Only for a unit that carries its concept, or that the model was seen to use."""
     for concept in (c for c in result.get("concepts", ()) if c["verdict"] not in REJECTED):
         model, steering = result["provenance"]["model"], concept["controls"].get("steering")
+        if concept.get("steering", {}).get("works") and model.startswith("models:/"):
+            name = concept["name"].removesuffix(f":{concept['classes'][1]}")
+            return [shlex.join(["generate", model, "--steer", f"{name}={concept['classes'][1]}"])]
         if not steering or not (steering["used"] or concept["verdict"] == "single unit"):
             continue
         if model.startswith("models:/") and concept["name"] == "sentiment":
@@ -262,6 +266,34 @@ def probed(result: Result) -> None:
     print_next(*_steering_command(result), *classifier, "models list")
 
 
+def _confirmed_themes(result: Result) -> None:
+    rows = [
+        [
+            t.get("label"),
+            shortened(t["name"], 45),
+            f"{t['share']:.1%}",
+            f"{t['effect']:+.2f}",
+            "{:+.2f} to {:+.2f}".format(*t["interval"]),
+        ]
+        for t in result["themes"]
+        if t["confirmed"] and not t["restates_rating"]
+    ]
+    first = 0 if result["by"] == "label" else 1
+    print_table(
+        ["class", "theme", "texts", "effect", "95% interval"][first:], (row[first:] for row in rows)
+    )
+    confirmed = sum(theme["confirmed"] for theme in result["themes"])
+    print(f"{confirmed} of {len(result['themes'])} themes are confirmed.")
+    print(f"Their page is {cell_text(result['report'])}\n")
+
+
+def themed(result: Result) -> None:
+    _confirmed_themes(result)
+    print(
+        f"For other texts of this kind, give {result['model']} as the model, which saves training."
+    )
+
+
 def staged(result: Result) -> None:
     if "stages" in result:
         return _planned(result)
@@ -277,6 +309,8 @@ def staged(result: Result) -> None:
     _majority_note(result.get("evaluation") or result.get("classifier") or {})
     _findings(result["probe"])
     _findings(result["atlas"])
+    if "themes" in result:
+        _confirmed_themes(result["themes"])
     print(f"The summary is {cell_text(result['page'])}\n")
     if result.get("synthetic"):
         print("These reviews are synthetic, so the scores say nothing about real text.\n")
@@ -289,7 +323,7 @@ def staged(result: Result) -> None:
 
 
 def generated(result: Result) -> None:
-    print(cell_text(result["text"]))
+    print(*map(cell_text, result["texts"]), sep="\n\n")
 
 
 def reproduced(result: Result) -> None:
@@ -311,6 +345,7 @@ def benchmarked(result: Result) -> None:
             "kernel_path": result["kernel_path"],
             "textnets": f"{ours['per_second']:,.1f} {unit}/s",
             "stock PyTorch": f"{result['baseline']['per_second']:,.2f} {unit}/s",
+            "its_precision": result.get("baseline_precision"),
             "ratio": f"{result['ratio']:.2f}x",
             "share of the matrix-product limit": f"{result['share_of_limit']:.0%}"
             if "limit" in result

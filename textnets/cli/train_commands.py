@@ -157,10 +157,13 @@ def pipeline(
     inputs: Inputs,
     out: OutFolder,
     name: Annotated[
-        str, Option(help="Models are registered as NAME-lm, -classifier and -dictionary.")
+        str, Option(help="Models are registered as NAME-lm, -classifier, -dictionary, -themes.")
     ],
     lm_space: Annotated[str, Option(help="The language model's space.")] = "char_lstm",
     classifier_space: Annotated[str, Option(help="The classifier's space.")] = "densenet",
+    themes_encoder: Annotated[
+        str | None, Option(metavar="MODEL", help="For the themes. Default: the language model.")
+    ] = None,
     assignments: Set = None,
     workers: Workers = None,
     gpus_per_worker: Gpus = None,
@@ -189,6 +192,7 @@ def pipeline(
         dry_run=dry_run,
         lm_space=lm_space,
         classifier_space=classifier_space,
+        themes_encoder=themes_encoder,
         settings=overrides(assignments),
         workers=workers,
         gpus_per_worker=gpus_per_worker,

@@ -110,6 +110,7 @@ def keys_of(kind: Kind) -> set[str]:
     }
     if kind.estimator:  # scikit-learn has its own optimiser
         unused = "optimizer lr schedule warmup weight_decay clip_norm micro_batch_size parent"
+        unused += " precision"
         keys -= {f"train.{name}" for name in unused.split()}
     return keys - {*LABEL.train_keys, *NEXT_BYTE.train_keys} | set(kind.task.train_keys)
 

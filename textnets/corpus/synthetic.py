@@ -1,16 +1,16 @@
-"""Made-up reviews from templates, for a demo that needs no network."""
+"""Made-up reviews from templates, for checks that need no data."""
 
 import random
 from collections.abc import Iterator
 from typing import Any
 
-_PRODUCTS = {
+PRODUCTS = {
     "Books": ["novel", "story", "plot", "chapter", "author", "ending"],
     "Electronics": ["cable", "charger", "screen", "battery", "speaker", "remote"],
     "Garden": ["hose", "shovel", "planter", "mower", "seed mix", "sprinkler"],
     "Kitchen": ["pan", "blender", "knife", "kettle", "toaster", "whisk"],
 }
-_ADJECTIVES = (
+ADJECTIVES = (
     ["awful", "poor", "useless", "disappointing", "terrible", "flimsy"],
     ["great", "excellent", "wonderful", "superb", "perfect", "lovely"],
 )
@@ -23,7 +23,7 @@ _OPINIONS = [
     "Such a {adjective} {noun}!",
     'My friend called the {noun} "{adjective}".',
 ]
-_FACTS = [
+FACTS = [
     "It came in {number} days.",
     "I have had the {noun} for {number} weeks.",
     "It was a gift.",
@@ -33,15 +33,15 @@ _FACTS = [
 def synthetic_reviews(count: int, seed: int = 0) -> Iterator[dict[str, Any]]:
     choose = random.Random(seed)
     for _ in range(count):
-        category, liked = choose.choice(list(_PRODUCTS)), choose.random() < 0.5
+        category, liked = choose.choice(list(PRODUCTS)), choose.random() < 0.5
         templates = choose.choices(_OPINIONS, k=choose.randint(2, 4)) + choose.sample(
-            _FACTS, choose.randint(0, 2)
+            FACTS, choose.randint(0, 2)
         )
         choose.shuffle(templates)
         sentences = [
             template.format(
-                noun=choose.choice(_PRODUCTS[category]),
-                adjective=choose.choice(_ADJECTIVES[liked]),
+                noun=choose.choice(PRODUCTS[category]),
+                adjective=choose.choice(ADJECTIVES[liked]),
                 number=choose.randint(2, 40),
             )
             for template in templates

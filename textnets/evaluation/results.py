@@ -68,6 +68,7 @@ class ClassifierScores:
     calibration_error: float
     calibration: list[CalibrationBin]
     coverage: list[CoveragePoint]
+    min_scores: dict[str, CoveragePoint | None]  # the lowest that gives an accuracy such as "95%"
     mistakes: list[Mistake]
 
 
@@ -84,6 +85,7 @@ class Comparison:
     figure: str  # the metric's name
     difference: float  # the second model's score less the first's
     interval: tuple[float, float]
+    better: str | None = None  # the model, if the interval tells
     only_first_right: int | None = optional()
     only_second_right: int | None = optional()
     disagreements: list[Disagreement] | None = optional()

@@ -24,6 +24,7 @@ from textnets.evaluation.results import (
 )
 
 CALIBRATION_BINS, COVERAGE_POINTS = 10, 20
+WANTED_ACCURACIES = (0.95, 0.97, 0.99)
 
 
 def accuracy_interval(right: int, rows: int) -> tuple[float, float]:
@@ -71,6 +72,19 @@ def _coverage(scores: np.ndarray, right: np.ndarray) -> list[CoveragePoint]:
         CoveragePoint(least, float((scores >= least).mean()), fmean(right[scores >= least]))
         for least in dict.fromkeys(scores[places].tolist())
     ]
+
+
+def _min_score_for(accuracy: float, scores: np.ndarray, right: np.ndarray) -> CoveragePoint | None:
+    """`scores` are in falling order. A few lucky rows at the top do not count."""
+    answered = np.arange(1, len(scores) + 1)
+    accuracies, ends_a_tie = right.cumsum() / answered, np.diff(scores, append=-1) < 0
+    enough = ends_a_tie & (accuracies >= accuracy) & (answered >= 1 / (1 - accuracy))
+    if not enough.any():
+        return None
+    last = np.flatnonzero(enough)[-1]
+    return CoveragePoint(
+        float(scores[last]), float(answered[last] / len(scores)), float(accuracies[last])
+    )
 
 
 # Each of these gives what every row adds to a metric's numerator and to its denominator.
@@ -121,6 +135,7 @@ def classifier_scores(
         calibration_error=sum(abs(b.score - b.accuracy) * b.rows for b in calibration) / len(rows),
         calibration=calibration,
         coverage=_coverage(*by_score),
+        min_scores={f"{x:.0%}": _min_score_for(x, *by_score) for x in WANTED_ACCURACIES},
         mistakes=[
             Mistake(row.text, _shown(row.true, as_sets), _shown(row.said, as_sets), row.score)
             for row in sorted(mistakes, key=lambda row: -row.score)

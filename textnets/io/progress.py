@@ -1,6 +1,7 @@
 """Progress on stderr: a live bar on a terminal, and a plain line now and then in a log."""
 
 import logging
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,7 +9,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from textnets.errors import printable
 
@@ -52,11 +53,13 @@ def quietly() -> Iterator[None]:
 def progress_bar(title: str, total: float, may_end_early: bool = False) -> Iterator[Update]:
     estimate = Estimate(total, may_end_early)
     if not console.is_terminal or logging.getLogger("textnets").level == logging.ERROR:
-        yield _line_writer(title, estimate)
+        with _line_writer(title, estimate) as update:
+            yield update
         return
     columns = (
         TextColumn("{task.description}", markup=False),
         BarColumn(bar_width=20),
+        TimeElapsedColumn(),
         TaskProgressColumn(),
         TextColumn("{task.fields[note]}", markup=False),
     )
@@ -81,16 +84,30 @@ def progress_count(title: str) -> Iterator[Callable[[int], None]]:
     yield update
 
 
-def _line_writer(title: str, estimate: Estimate) -> Update:
-    # Not rich's own: in a log, it writes nothing until the work is over.
-    written, finished, total = time.monotonic(), False, estimate.total
+@contextmanager
+def _line_writer(title: str, estimate: Estimate) -> Iterator[Update]:
+    """Not rich's own, which in a log writes nothing until the work is over."""
+    began = written = time.monotonic()
+    finished, total, ended, line = False, estimate.total, threading.Event(), f"{title}: 0%"
 
     def update(done: float, note: str) -> None:
-        nonlocal written, finished
+        nonlocal written, finished, line
         left = estimate.left(done, now := time.monotonic())
+        line = f"{title}: {100 * done / total:.0f}%  {note}"
         if finished or (done < total and now - written < SECONDS_BETWEEN_LINES):
             return
         written, finished = now, done >= total
-        logger.info("%s: %.0f%%  %s%s", title, 100 * done / total, note, left)
+        logger.info("%s%s", line, left)
 
-    return update
+    def break_long_silences() -> None:
+        nonlocal written
+        while not ended.wait(SECONDS_BETWEEN_LINES / 2):
+            if (now := time.monotonic()) - written > 2 * SECONDS_BETWEEN_LINES:
+                written = now
+                logger.info("%s  (%.0f s so far)", line, now - began)
+
+    threading.Thread(target=break_long_silences, daemon=True).start()
+    try:
+        yield update
+    finally:
+        ended.set()

@@ -21,6 +21,11 @@ def training_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
+def cpu_has_bf16() -> bool:
+    """Whether it has instructions for products in bf16, and does not merely emulate them."""
+    return torch.cpu._is_amx_tile_supported() or torch.cpu._is_avx512_bf16_supported()
+
+
 def mixed_precision(device: torch.device, dtype: torch.dtype) -> torch.autocast:
     enabled = dtype != torch.float32
     return torch.autocast(device.type, dtype if enabled else None, enabled, cache_enabled=False)

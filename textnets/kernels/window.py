@@ -77,11 +77,11 @@ def window_implementations(device: torch.device, multiplicative: bool) -> dict[s
     if device.type != "cuda":
         if not multiplicative:
             implementations = {"oneDNN LSTM": lambda _: vendor_window} | implementations
-        return (
-            implementations
-            if why_not_compiled()
-            else {COMPILED: lambda _: compiled_window} | implementations
-        )
+        if why_not_compiled():
+            return implementations
+        compiled: dict[str, KernelBuilder] = {COMPILED: lambda _: compiled_window}
+        is_float32 = not torch.is_autocast_enabled("cpu")  # which is all that the C code computes
+        return compiled | implementations if is_float32 else implementations | compiled
     implementations["CUDA graph"] = partial(graphed, portable_window)
     implementations["Triton gates in a CUDA graph"] = _fused_and_graphed
     return (

@@ -24,7 +24,9 @@ class ByteUnits(Probeable):
         width = self.network.output.in_features
         return {
             "hidden": Site("the hidden state at each byte", width, per_position=True),
-            "mean_hidden": Site("the hidden state, averaged over a text", width, pools="hidden"),
+            "mean_hidden": Site(
+                "the hidden state, averaged over a text", width, pools="hidden", steers=True
+            ),
         }
 
     def spans(self, text: str) -> np.ndarray:

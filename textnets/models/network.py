@@ -15,6 +15,8 @@ class Network(nn.Module):
         None  # one of `implementations`, the reference's, or None for the default
     )
 
+    requires: tuple[str, ...] = ()  # the packages that it needs beyond those of its kind
+
     def files(self) -> dict[str, bytes]:
         weights = {name: x.cpu().contiguous() for name, x in self.state_dict().items()}
         return {WEIGHTS: safetensors.torch.save(weights)}

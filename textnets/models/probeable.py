@@ -25,6 +25,7 @@ class Site:
     pools: str | None = None  # the site of positions whose rows this one sums up
     preferred: bool = False  # where no site is named
     sparse: bool = False  # a unit is zero unless it fires
+    steers: bool = False  # it is the mean of a state that can be pushed while the model writes
 
 
 @dataclass(frozen=True)
@@ -189,6 +190,12 @@ def hold(site: str, clamps: np.ndarray) -> Edit:
     """`clamps` is (texts, units), and NaN for every free unit."""
     held = torch.from_numpy(clamps)[:, None]
     return Edit(site, lambda x: torch.where(held.isnan().to(x.device), x, held.to(x)))
+
+
+def add_along(site: str, offsets: np.ndarray) -> Edit:
+    """`offsets` is (texts, units)."""
+    added = torch.from_numpy(offsets)[:, None]
+    return Edit(site, lambda x: x + added.to(x))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """How a model was made. `Model.info` shows it, and `model.json` stores it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from textnets.io.readers.options import ColumnNames
 from textnets.records import optional
@@ -45,6 +45,16 @@ class WatchFacts:
 
 
 @dataclass(frozen=True)
+class Direction:
+    """Steering towards the second class adds `strength` times `vector` at each position."""
+
+    classes: tuple[str, str]
+    site: str
+    strength: float
+    vector: list[float]  # the difference of the classes' means, as long as the site's usual row
+
+
+@dataclass(frozen=True)
 class StoredFinding:
     """What a registered version keeps of a probe's finding."""
 
@@ -53,6 +63,10 @@ class StoredFinding:
     units: list[int]
     clamps: dict[str, float]  # for each class, the value at which to hold the first unit
     site: str | None = None
+    direction: Direction | None = optional()
+
+    def without_vector(self) -> "StoredFinding":
+        return replace(self, direction=None)
 
 
 @dataclass(frozen=True)

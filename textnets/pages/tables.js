@@ -1,9 +1,20 @@
-// A search box with data-filters="ID" hides the rows of that table which lack its text.
+// A search box with data-filters="ID" hides the rows of that table which lack its text. A row's
+// data-key is matched whole, and a link with data-query puts its key into the box that it leads to.
+function filter(box) {
+  const wanted = box.value.toLowerCase(), rows = [...document.getElementById(box.dataset.filters).tBodies[0].rows];
+  const isKey = rows.some(row => row.dataset.key === box.value);
+  for (const row of rows) {
+    row.hidden = isKey ? row.dataset.key !== box.value : !row.textContent.toLowerCase().includes(wanted);
+  }
+}
 for (const box of document.querySelectorAll("input[data-filters]")) {
-  box.addEventListener("input", () => {
-    const wanted = box.value.toLowerCase();
-    for (const row of document.getElementById(box.dataset.filters).tBodies[0].rows) {
-      row.hidden = !row.textContent.toLowerCase().includes(wanted);
-    }
+  box.addEventListener("input", () => filter(box));
+  addEventListener("pageshow", () => filter(box));
+}
+for (const link of document.querySelectorAll("a[data-query]")) {
+  link.addEventListener("click", () => {
+    const box = document.querySelector(link.hash);
+    box.value = link.dataset.query;
+    filter(box);
   });
 }

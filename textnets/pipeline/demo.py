@@ -5,9 +5,9 @@ import logging
 from collections.abc import Sequence
 
 from textnets.corpus.manifest import MANIFEST
-from textnets.corpus.synthetic import synthetic_reviews
 from textnets.io.readers.options import ReadOptions
 from textnets.io.storage import Location, PathLike, claim_folder, storage_root
+from textnets.pipeline.demo_reviews import demo_reviews
 from textnets.pipeline.inputs import Inputs
 from textnets.pipeline.journal import JOURNAL
 from textnets.pipeline.recipes import Recipes
@@ -21,7 +21,7 @@ from textnets.stages.probe import REPORT
 logger = logging.getLogger(__name__)
 
 SECONDS, REVIEWS, SYNTHETIC = 240, 6000, "synthetic.jsonl"
-NAMES = ModelNames("demo-lstm", "demo-classifier", "demo-dictionary")
+NAMES = ModelNames("demo-lstm", "demo-classifier", "demo-dictionary", "demo-themes")
 SMALL = {
     "features.max_tokens": 64,
     "model.growth_rate": [8, 16],
@@ -37,7 +37,7 @@ def demo(
     )
     if synthetic := not paths:
         logger.warning("No files were given, so the demo makes up its reviews. They are synthetic.")
-        lines = (json.dumps(review) + "\n" for review in synthetic_reviews(REVIEWS))
+        lines = (json.dumps(review) + "\n" for review in demo_reviews(REVIEWS))
         (folder / SYNTHETIC).write_bytes("".join(lines).encode())
     corpus = prepare(paths or [folder / SYNTHETIC], folder / "corpus", options, Splitting(), True)
     for name in (JOURNAL, INDEX):  # Each demo starts afresh.

@@ -10,7 +10,7 @@ from textnets.errors import RunError, UserError
 from textnets.evaluation.linear_peer import PeerScores
 from textnets.formats import PIPELINE_FORMAT, upgrade_journal
 from textnets.io.storage import Location
-from textnets.pipeline.planner import LANGUAGE_MODEL, Work
+from textnets.pipeline.planner import ATLAS, LANGUAGE_MODEL, Work
 from textnets.records import from_json
 from textnets.runs.forecast import Forecast
 
@@ -57,7 +57,7 @@ class Journal:
         """More time goes to the language model, and to doing again the stages that read it."""
         if (extra := seconds - self.work.budget) <= 0:
             return
-        is_finished = list(self.work.stages)[-1] in self.spent
+        is_finished = ATLAS in self.spent
         again = self._seconds_after_language_model() if is_finished else 0
         self.work.allowed[LANGUAGE_MODEL] += max(extra - again, extra / 2)
         self.work.budget = seconds

@@ -16,7 +16,7 @@ from textnets.pipeline.recipes import Recipes
 from textnets.registry.opening import open_source
 from textnets.runs.workers import WorkerRequest
 from textnets.training.source_model import SourceModel
-from textnets.training.speed import measure_speed
+from textnets.training.speed import measure_speed, reading_speed
 
 logger = logging.getLogger(__name__)
 
@@ -50,7 +50,11 @@ def _speeds(
 
 
 def measure(
-    recipes: Recipes, size: CorpusSize, texts: Sequence[str], workers: WorkerRequest
+    recipes: Recipes,
+    size: CorpusSize,
+    texts: Sequence[str],
+    workers: WorkerRequest,
+    themes_encoder: str | None,
 ) -> tuple[Machines, Speeds]:
     final = choose_workers(final_workers(workers).counts, workers.gpus)
     trial = current_capacity().spec((1, 1), final.gpus, recipes.lm.sweep({}).num_samples)
@@ -66,4 +70,8 @@ def measure(
     classifier = recipes.usual_classifier()
     encoder = open_source(classifier.flat()[key]) if (key := classifier.source_key) else None
     timed = partial(_speeds, lms, classifier, encoder, texts, size.classes)
-    return machines, next(side_by_side([timed], replace(final, fewest=1, most=1)))
+    speeds = next(side_by_side([timed], one := replace(final, fewest=1, most=1)))
+    if themes_encoder:
+        reading = partial(reading_speed, open_source(themes_encoder).model, texts)
+        speeds = replace(speeds, encoder=next(side_by_side([reading], one)))
+    return machines, speeds

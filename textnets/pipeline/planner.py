@@ -23,9 +23,10 @@ from textnets.runs.forecast import (
 PREPARE, LM_SWEEP, FEATURES = "prepare", "language model sweep", "features"
 CLASSIFIER_SWEEP, CLASSIFIER, TEST = "classifier sweep", "classifier", "test"
 LANGUAGE_MODEL, PROBE, DICTIONARY, ATLAS = "language model", "probe", "dictionary", "atlas"
+THEMES = "themes"
 # These are shares of the time that starting workers leaves. The language model takes the rest.
 SHARES = {LM_SWEEP: 0.11, FEATURES: 0.05, CLASSIFIER_SWEEP: 0.11, CLASSIFIER: 0.14, TEST: 0.02}
-SHARES |= {PROBE: 0.04, DICTIONARY: 0.02, ATLAS: 0.01}
+SHARES |= {PROBE: 0.04, DICTIONARY: 0.02, ATLAS: 0.01, THEMES: 0.02}
 LONGEST_UNASKED = 24 * 3600
 WIDTHS = (64, 96, 128, 192, 256, 384, 512, 768, 1024, 1536, 2048, 3072, 4096)
 DDP_EFFICIENCY = 0.8
@@ -58,6 +59,7 @@ class Speeds:
     classifier: float
     features: float = 1.2e6  # on one core
     classifier_parameters: int = 0
+    encoder: float | None = None  # of reading, if themes are to use one
 
     def at_width(self, units: int) -> float:
         """A power law joins the measured widths, and beyond them the work grows as the square."""
@@ -113,6 +115,7 @@ class Work:
     probe_documents: int = 0
     dictionary_rows: int = 0
     atlas_documents: int = 0
+    themes_documents: int = 0
 
 
 def lstm_parameters(units: int) -> int:
@@ -149,7 +152,7 @@ class _Planner:
         self.work = Work(seconds or LONGEST_UNASKED, passes=MOST_PASSES if seconds else 1)
         self.classifier_passes = wishes.classifier_passes if seconds else 1
         self.preparing = size.unprepared_bytes / PREPARED_BYTES_PER_CORE_SECOND / machines.cores
-        starts = STARTING_SECONDS * (8 if size.classes > 1 else 5)
+        starts = STARTING_SECONDS * (9 if size.classes > 1 else 6)
         self.spare = max(self.work.budget - self.preparing - starts, self.work.budget / 4)
 
     def share(self, stage: str) -> float:
@@ -243,6 +246,18 @@ class _Planner:
         read, starting = work.atlas_documents * size.row_bytes, STARTING_SECONDS / 2
         self.add(ATLAS, work.atlas_documents * each, read, gpus, starting=starting)
 
+    def themes(self) -> None:
+        """Its dictionary reads about as much again as the search for themes does."""
+        size, work = self.size, self.work
+        speed = self.speeds.encoder or INFERENCE_GAIN * self.speeds.at_width(work.units)
+        each, rows = 2 * size.row_bytes / speed, min(size.training_rows + size.test_rows, 100_000)
+        work.themes_documents = _between(self.share(THEMES) / each, 1500, rows)
+        seconds, read = (
+            work.themes_documents * each + STARTING_SECONDS / 2,
+            work.themes_documents * size.row_bytes,
+        )
+        self.add(THEMES, seconds, read, self.machines.gpus)
+
     def plan(self) -> Work:
         size, speeds, machines, work = self.size, self.speeds, self.machines, self.work
         most = work.passes * size.training_bytes
@@ -257,6 +272,7 @@ class _Planner:
             self.classifier()
         self.add(LANGUAGE_MODEL, 0, 0)  # This keeps its place in the order.
         self.readers()
+        self.themes()
         left = work.budget - sum(stage.seconds for stage in work.stages.values())
         read = min(work.lm_speed * max(left, work.budget / 8), most)
         gpus, stored = (

@@ -9,6 +9,7 @@ from textnets.runs.forecast import Forecast
 from textnets.runs.record import RunResult
 from textnets.stages.prepare import CorpusSummary
 from textnets.stages.probe import ProbeResult
+from textnets.theming.results import ThemesResult
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,4 +28,5 @@ class PipelineResult:
     probe: ProbeResult
     dictionary: RunResult
     atlas: ProbeResult
+    themes: ThemesResult | None = optional()
     page: str

@@ -37,10 +37,12 @@ from textnets.runs.forecast import Forecast
 from textnets.runs.record import RunKind, RunResult, TrialResult
 from textnets.runs.workers import WorkerRequest
 from textnets.runs.workspace import RunRequest
+from textnets.stages import themes
 from textnets.stages.evaluate import SCORES, evaluate
 from textnets.stages.prepare import CorpusSummary
 from textnets.stages.probe import FINDINGS, REPORT, ProbeRequest, ProbeResult, probe
 from textnets.stages.training import train, tune
+from textnets.theming.results import ThemesResult
 
 logger = logging.getLogger(__name__)
 
@@ -49,6 +51,7 @@ class ModelNames(NamedTuple):
     lm: str
     classifier: str
     dictionary: str
+    themes: str
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,7 @@ class PipelineRequest:
     workers: WorkerRequest
     storage: Location
     seconds: float | None
+    themes_encoder: str | None = None
 
 
 def _concept_for(corpus: Corpus, documents: int) -> list[Concept]:
@@ -185,6 +189,41 @@ class _Stages:
             data = [self.corpus.location]
             return probe(ProbeRequest(model, data, out, concepts, None, documents, overwrite=True))
 
+    def _themes_by(self) -> str | None:
+        for by in ("rating", "label"):
+            with suppress(UserError):
+                themes.sampled_parts(self.corpus, by, self.journal.work.themes_documents)
+                return by
+        logger.info("Skipping themes, which need ratings or labels and a few hundred texts.")
+        return None
+
+    def themes(self, lm: str) -> ThemesResult | None:
+        request, work, stage = self.request, self.journal.work, planner.THEMES
+        source, out, documents = (
+            request.themes_encoder or lm,
+            request.out / stage,
+            work.themes_documents,
+        )
+        if not (by := self._themes_by()):
+            return None
+        space = themes.sentence_dictionary(source, max(2 * documents, 3000))
+        space = space.with_values(
+            {k: x for k, x in request.recipes.for_dictionary.items() if "train." in k}
+        )
+        run = self._run_request(
+            stage, "train", request.names.themes, space, work.allowed[stage], source
+        )
+        with self._stage(stage):
+            model = train(run, replace(request.workers, counts=None)).model
+            if (out / themes.RESULT).is_file() and (stored := (out / themes.RESULT).read_json())[
+                "model"
+            ] == model:
+                return from_json(ThemesResult, stored)
+            data = [self.corpus.location]
+            return themes.themes(
+                themes.ThemesRequest(model, data, out, by, max_documents=documents, overwrite=True)
+            )
+
     def run(self) -> PipelineResult:
         journal, work = self.journal, self.journal.work
         lm_sweep, classifier_sweep, classifier, evaluation = self.lm_sweep(), None, None, None
@@ -209,6 +248,7 @@ class _Stages:
             probe=probed,
             dictionary=dictionary,
             atlas=atlas,
+            themes=self.themes(lm.model),
             page=str(self.request.out / INDEX),
         )
 
@@ -222,7 +262,9 @@ def _stored_evaluation(stored: Json) -> Evaluation:
 
 def _planned(request: PipelineRequest) -> Journal:
     size, texts = request.inputs.survey()
-    machines, speeds = measure(request.recipes, size, texts, request.workers)
+    machines, speeds = measure(
+        request.recipes, size, texts, request.workers, request.themes_encoder
+    )
     work = planner.plan_work(size, speeds, machines, request.recipes.wishes(size), request.seconds)
     return Journal(work, planner.forecast_of(work, machines, request.seconds))
 

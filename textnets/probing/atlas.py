@@ -9,21 +9,18 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import regex
 
 from textnets.errors import UserError
 from textnets.models.probeable import Probeable
 from textnets.probing.concepts import MOST_CLASSES, NO, YES, polarity
 from textnets.probing.documents import Document
-from textnets.probing.naming import distinctive, strings_at
-from textnets.probing.peaks import SAMPLED_ROWS, Peaks
+from textnets.probing.naming import NameChecker, NameScores, distinctive, strings_at
+from textnets.probing.peaks import DEVIATIONS_TO_FIRE, SAMPLED_ROWS, Peaks, words_of
 
 STRONGEST, WEAKER_QUANTILES, NAMING_TEXTS = 8, (0.25, 0.5, 0.75), 40
 BEFORE, PIECE, AFTER = 60, 40, 30  # characters of a context
 BINS, NEAREST, LABELS = 20, 5, 3
-DEVIATIONS_TO_FIRE = 2  # for a dense unit, beyond its mean
 MOST_VALUES = 2**26  # texts times units
-_WORD = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]|\w{1,30}[#+]*")
 
 
 @dataclass(frozen=True)
@@ -63,6 +60,7 @@ class UnitSummary:
 
 @dataclass(frozen=True)
 class AtlasUnit(UnitSummary):
+    name_scores: NameScores | None
     sign: int
     peak: float
     histogram: Histogram
@@ -123,11 +121,12 @@ class AtlasBuilder:
             self.side = ((z * z * z).mean(0) < 0).astype(int)
             self.rate = (z * (1 - 2 * self.side) > DEVIATIONS_TO_FIRE).mean(0)
         self.sign = 1 - 2 * self.side
+        self.checker = NameChecker(peaks.checked_strings, peaks.checked_firings)
         self.values = np.take_along_axis(peaks.values, self.side[None, None], 1)[:, 0]
 
     @cached_property
     def _words(self) -> list[list[str]]:
-        return [list(dict.fromkeys(_WORD.findall(d.text.lower()))) for d in self.documents]
+        return [words_of(document.text) for document in self.documents]
 
     @cached_property
     def _texts_with_word(self) -> Counter[str]:
@@ -137,14 +136,23 @@ class AtlasBuilder:
         assert self.peaks.spans is not None
         return tuple(self.peaks.spans[text, self.side[unit], unit].tolist())
 
-    def _name(self, unit: int, texts: list[int]) -> list[str]:
-        if not self.about.per_position:
-            words = [self._words[text] for text in texts]
-            return distinctive(words, self._texts_with_word, len(self.documents), cover=False)
-        strings = [strings_at(self.documents[at].text, *self._span(at, unit)) for at in texts]
-        return distinctive(
-            strings, self.peaks.strings, SAMPLED_ROWS * len(self.documents), cover=True
-        )
+    def _column(self, unit: int) -> int:
+        return self.side[unit] * self.about.width + unit
+
+    def _name(self, unit: int, ranked: np.ndarray) -> dict[str, int]:
+        """Its parts that pass their check, each with the strongest text that shows it."""
+        texts = ranked[~self.peaks.is_checked[ranked]][:NAMING_TEXTS].tolist()
+        if self.about.per_position:
+            strings = [strings_at(self.documents[at].text, *self._span(at, unit)) for at in texts]
+            usual = self.peaks.strings, SAMPLED_ROWS * len(self.documents)
+        else:
+            strings = [self._words[at] for at in texts]
+            usual = self._texts_with_word, len(self.documents)
+        return {
+            part: next(at for at, own in zip(texts, strings, strict=True) if part in own)
+            for part in distinctive(strings, *usual, cover=self.about.per_position)
+            if not self.checker.fails(part, self._column(unit))
+        }
 
     def _context(self, unit: int, at: int, name: list[str]) -> Context:
         """In a whole document nothing is marked, and the part shown has a word of the name."""
@@ -216,8 +224,13 @@ class AtlasBuilder:
         strength = (values - self.resting[unit]) * self.sign[unit]
         # Each text has one value, so none can appear twice.
         ranked = np.argsort(-strength, kind="stable")[: np.count_nonzero(strength > 0)]
-        name = self._name(unit, ranked[:NAMING_TEXTS].tolist()) if len(ranked) else []
-        rest = ranked[STRONGEST:].tolist()
+        shown_by = self._name(unit, ranked)
+        name, shown = (
+            list(shown_by),
+            list(dict.fromkeys([*shown_by.values(), *ranked[:STRONGEST].tolist()]))[:STRONGEST],
+        )
+        rest = ranked[~np.isin(ranked, shown)].tolist()
+        parts = {at: [part for part in name if shown_by[part] == at] + name for at in shown}
         weaker = dict.fromkeys(rest[int(share * len(rest))] for share in WEAKER_QUANTILES if rest)
         counts, edges = np.histogram(
             (values[ranked] if self.about.sparse else values).astype(float), BINS
@@ -227,10 +240,13 @@ class AtlasBuilder:
             name,
             fires=_short(self.rate[unit]),
             labels=labels,
+            name_scores=self.checker.scores(name, self._column(unit)),
             sign=int(self.sign[unit]),
             peak=_short(values[ranked[0]]) if len(ranked) else 0,
             histogram=Histogram(_short(edges[0]), _short(edges[-1]), counts.tolist()),
-            strongest=[self._context(unit, at, name) for at in ranked[:STRONGEST].tolist()],
+            strongest=[
+                self._context(unit, at, parts[at]) for at in ranked[np.isin(ranked, shown)].tolist()
+            ],
             weaker=[self._context(unit, at, name) for at in weaker],
             nearest=nearest,
             promotes=promotes,
@@ -240,9 +256,7 @@ class AtlasBuilder:
         promoted, about = self.model.promoted(self.site), self.about
         related = zip(self._nearest(), self._labels(), strict=True)
         units = [
-            self._unit(
-                n, nearest, labels, promoted[self.side[n] * about.width + n] if promoted else []
-            )
+            self._unit(n, nearest, labels, promoted[self._column(n)] if promoted else [])
             for n, (nearest, labels) in enumerate(related)
         ]
         return Atlas(self.site, about.description, about.per_position, about.sparse, units)

@@ -13,21 +13,23 @@ from textnets.records import Json, to_json
 
 def in_plain_words(finding: Finding) -> str:
     best, every = finding.best_unit.scores, finding.all_units.scores
-    compared = f"MCC {best.mcc:.2f}, against {every.mcc:.2f} for all units together"
-    of_best = f"The best has {compared}."
     claim = {
-        Verdict.SINGLE_UNIT: f"Unit {finding.units[0]} carries it almost alone: {compared}.",
-        Verdict.FEW_UNITS: f"{finding.units_needed} units carry most of it. {of_best}",
-        Verdict.DISTRIBUTED: f"It takes many units together to predict it. {of_best}",
+        Verdict.SINGLE_UNIT: f"Unit {finding.units[0]} carries it almost alone.",
+        Verdict.FEW_UNITS: f"{finding.units_needed} units carry most of it.",
+        Verdict.DISTRIBUTED: "It takes many units together to predict it.",
+        Verdict.NOT_LEARNED: "It can be read from the units, but no better than before training.",
         Verdict.NOT_FOUND: "The units predict it no better than they predict shuffled labels.",
         Verdict.TOO_LITTLE_DATA: f"The test part has only {min(finding.test_texts)} texts on one "
         "side, which can neither show it nor rule it out. Add data, or raise --max-documents.",
     }[finding.verdict]
     if finding.verdict.is_rejection:
         return claim
-    if finding.beats_untrained:
-        return f"{claim} The trained model beats the untrained one."
-    return f"{claim} The trained model does not clearly beat the untrained one."
+    before = finding.controls.untrained
+    return (
+        f"{claim} All units have MCC {every.mcc:.2f} and AUROC {every.auroc:.2f}, where the "
+        f"untrained model's have {before.all_units.mcc:.2f} and {before.all_units.auroc:.2f}. The "
+        f"best unit has MCC {best.mcc:.2f}, and the untrained one's {before.best_unit.mcc:.2f}."
+    )
 
 
 def report_page(

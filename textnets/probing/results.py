@@ -12,6 +12,7 @@ class Verdict(StrEnum):
     SINGLE_UNIT = "single unit"
     FEW_UNITS = "few units"
     DISTRIBUTED = "distributed"
+    NOT_LEARNED = "not learned"
     NOT_FOUND = "not found"
     TOO_LITTLE_DATA = "too little data"
 
@@ -34,6 +35,9 @@ class ScoresWithIntervals(Scores):
     mcc_interval: Interval
     f1_interval: Interval
     auroc_interval: Interval
+
+    def beats(self, luckiest_auroc: float) -> bool:
+        return self.auroc > luckiest_auroc and self.auroc_interval[0] > 0.5
 
 
 @dataclass(frozen=True)
@@ -83,6 +87,19 @@ class Clamping:
     random_units: int
     largest_random_effect: float
     used: bool
+    samples: list[list[str]]
+
+
+@dataclass(frozen=True)
+class Steered:
+    site: str
+    strength: float
+    effect: float
+    standard_error: float
+    works: bool
+    bits_per_byte: float  # of the samples, under the unsteered model
+    unsteered_bits_per_byte: float
+    distinct_pairs: float
     samples: list[list[str]]
 
 
@@ -137,6 +154,11 @@ class Finding:
     controls: Controls
     unit_curve: list[UnitCurvePoint]
     label_curve: list[LabelCurvePoint]
+    steering: Steered | None = optional()
+
+    @property
+    def best_unit_beats_luck(self) -> bool:
+        return self.best_unit.scores.beats(self.controls.permuted.highest_auroc)
 
 
 @dataclass(frozen=True)

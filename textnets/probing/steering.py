@@ -9,8 +9,9 @@ import numpy as np
 from textnets.models.probeable import Steerable
 from textnets.probing.results import Clamping
 
-SAMPLES, SAMPLE_BYTES, TEMPERATURE = 32, 160, 0.8
+SAMPLES, SAMPLE_BYTES, TEMPERATURE = 32, 120, 0.8
 RANDOM_UNITS = 19
+NOTICEABLE = 0.05  # the least change in the judge's probability that counts as an effect
 SHOWN = 3
 Encoded = TypeVar("Encoded")
 
@@ -43,10 +44,11 @@ class Steering(Generic[Encoded]):
         against, towards = map(judge, self.encoded(unit)[::sign])
         effect = float(towards.mean() - against.mean())
         error = float(np.sqrt((towards.var(ddof=1) + against.var(ddof=1)) / SAMPLES))
-        others = [other for other in self.shuffled if other != unit][:RANDOM_UNITS]
-        rivals = [
-            abs(np.diff([judge(side).mean() for side in self.encoded(o)]).item()) for o in others
-        ]
+        # Sampling is slow, so random units are tried only while they could change the answer.
+        least, rivals = max(2 * error, NOTICEABLE), list[float]()
+        for other in [other for other in self.shuffled if other != unit][:RANDOM_UNITS]:
+            if effect > max([least, *rivals]):
+                rivals.append(abs(np.diff([judge(x).mean() for x in self.encoded(other)]).item()))
         return Clamping(
             unit,
             values=[float(self.low[unit]), float(self.high[unit])][::sign],
@@ -54,6 +56,6 @@ class Steering(Generic[Encoded]):
             standard_error=error,
             random_units=len(rivals),
             largest_random_effect=max(rivals, default=0.0),
-            used=effect > max([2 * error, *rivals]),
+            used=effect > max([least, *rivals]),
             samples=[side[:SHOWN] for side in texts],
         )

@@ -1,6 +1,6 @@
 """A whole probe: from a model, documents and concepts to findings, and exhibits for the report."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -17,9 +17,11 @@ from textnets.models.probeable import (
     has_positions,
     related_sites,
 )
+from textnets.models.provenance import Direction
 from textnets.probing.activations import Batch, bytes_for_a_row, join_activations
 from textnets.probing.concepts import NO, PART_OF_SPEECH, YES, Concept, Target, targets_of
 from textnets.probing.controls import NGRAM_STRENGTH, Ngrams
+from textnets.probing.directions import find_direction, steerable_sites
 from textnets.probing.documents import Document
 from textnets.probing.passages import SHOWN_CHARS, Passage, colour
 from textnets.probing.results import Finding
@@ -33,6 +35,7 @@ DOCUMENT_BYTES = 2**33
 BATCH_DOCUMENTS, BATCH_BYTES, ALIKE_DOCUMENTS = 1024, 2**27, 128
 RANGE_TEXTS, RANGE_CHARS = 64, 256  # enough to see the range of each unit's state
 PASSAGES = 2  # for each class
+MOST_STEERED = 4  # targets of one probe, since the search for each writes many samples
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ class Exhibit:
 
     values: list[np.ndarray]  # the best unit's on the test part, for each side
     passages: list[Passage]
+    direction: Direction | None = None
 
 
 def sites_for(model: Probeable, concept: Concept, site: str | None = None) -> list[str]:
@@ -129,7 +133,9 @@ class Study:
         self._steerings[per_position].append((model, steering))
         return steering
 
-    def finding(self, target: Target) -> tuple[Finding, Exhibit]:
+    def finding(
+        self, target: Target, say: Callable[[str], None] = lambda _phase: None
+    ) -> tuple[Finding, Exhibit]:
         if target.per_position not in self._ngrams:
             self._ngrams[target.per_position] = Ngrams(self.documents, target.rows)
         ngrams = self._ngrams[target.per_position]
@@ -138,7 +144,7 @@ class Study:
             a.of_positions if target.per_position else a.of_documents
             for a in (self.trained, self.untrained)
         )
-        finding = investigate(target, trained, untrained, surface, self.seed)
+        finding = investigate(target, trained, untrained, surface, self.seed, say)
         best, test = finding.best_unit.rule, part_of(target, TEST)
 
         def judge(encoded: tuple[Any, np.ndarray]) -> np.ndarray:
@@ -147,8 +153,18 @@ class Study:
             return np.bincount(owners, chances) / np.bincount(owners)
 
         if steering := self._steering(finding.feature, target.per_position):
+            say("clamping units")
             clamping = steering.measure(best.unit, best.sign, judge)
             finding = replace(finding, controls=replace(finding.controls, steering=clamping))
+        direction, sites = (
+            None,
+            {k: x for k, x in steerable_sites(self.model).items() if k in trained},
+        )
+        if sites and not finding.verdict.is_rejection and len(self.targets) <= MOST_STEERED:
+            direction, steered = find_direction(
+                self.model, self.documents, target, trained, self.seed, say
+            )
+            finding = replace(finding, steering=steered)
         values = (
             Problem.of(trained[finding.feature][:, [best.unit]], target).only([0]).x[TEST][:, 0]
         )
@@ -156,6 +172,7 @@ class Study:
         return finding, Exhibit(
             [values[target.y[test] == side] for side in (NO, YES)],
             colour(self.model, examples, finding.feature, finding.unit_details, target.spans),
+            direction,
         )
 
     def _examples(self, target: Target) -> list[tuple[str, Document]]:

@@ -1,6 +1,6 @@
 """One concept's finding: the search, its controls, and the verdict that follows from them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from textnets.probing.search import FEW, Fit, Search, part_of, search_units
 
 KEPT_SHARE = 0.85  # of all units' MCC, that one or a few units must reach to carry a concept
 CLEAR_MCC = 0.5  # below this, no unit is said to carry it
-FEWEST_TO_CLAIM, FEWEST_TO_DENY = 10, 25  # test texts on the rarer side
+FEWEST_TO_CLAIM, FEWEST_TO_DENY = 10, 50  # test texts on the rarer side
 
 
 def _units_needed(search: Search, scorer: Scorer, all_units: Scores) -> int | None:
@@ -38,17 +38,26 @@ def _units_needed(search: Search, scorer: Scorer, all_units: Scores) -> int | No
 
 
 def _rejection(scores: Sequence[ScoresWithIntervals], luck: float, rarer: int) -> Verdict | None:
-    if any(s.auroc > luck and s.auroc_interval[0] > 0.5 for s in scores):
+    if any(own.beats(luck) for own in scores):
         return Verdict.TOO_LITTLE_DATA if rarer < FEWEST_TO_CLAIM else None
     return Verdict.TOO_LITTLE_DATA if rarer < FEWEST_TO_DENY else Verdict.NOT_FOUND
 
 
 def investigate(
-    target: Target, trained: Features, untrained: Features, ngrams: Fit, seed: int
+    target: Target,
+    trained: Features,
+    untrained: Features,
+    ngrams: Fit,
+    seed: int,
+    say: Callable[[str], None] = lambda _phase: None,
 ) -> Finding:
     random, test = np.random.default_rng(seed), part_of(target, TEST)
     scorer = Scorer(target.y[test], target.rows.document[test], seed)
-    search, baseline = search_units(trained, target), search_units(untrained, target)
+    say("searching the units")
+    search = search_units(trained, target)
+    say("searching the untrained model")
+    baseline = search_units(untrained, target)
+    say("running the other controls")
     all_units = scorer.with_intervals(search.all_units.test_margins)
     best_unit = scorer.with_intervals(search.top(1).test_margins)
     curve = unit_curve(search, scorer, random)
@@ -56,10 +65,12 @@ def investigate(
     texts = [len(set(target.rows.document[test][target.y[test] == side])) for side in (NO, YES)]
     rejection = _rejection([all_units, best_unit], permuted.highest_auroc, min(texts))
     needed = None if rejection else _units_needed(search, scorer, all_units)
-    verdict = rejection or {None: Verdict.DISTRIBUTED, 1: Verdict.SINGLE_UNIT}.get(
-        needed, Verdict.FEW_UNITS
-    )
     gain = scorer.auroc_gain(search.all_units.test_margins, baseline.all_units.test_margins)
+    # Training may also have gathered into a few units what an untrained model spreads over all.
+    few = (own.top(needed).test_margins for own in (search, baseline) if needed)
+    is_learned = gain[0] > 0 or (needed is not None and scorer.auroc_gain(*few)[0] > 0)
+    by_units = {None: Verdict.DISTRIBUTED, 1: Verdict.SINGLE_UNIT}.get(needed, Verdict.FEW_UNITS)
+    verdict = rejection or (by_units if is_learned else Verdict.NOT_LEARNED)
     majority = np.full(len(test), search.problem.y[TRAIN].mean() - 0.5)
     units = [search.describe_unit(unit) for unit in search.order[:FEW]]
     return Finding(
@@ -67,7 +78,7 @@ def investigate(
         target.classes,
         verdict,
         units_needed=needed,
-        beats_untrained=gain[0] > 0,
+        beats_untrained=is_learned,
         feature=search.feature,
         ranking=search.ranking,
         rows=RowCounts(target.rows.noun, *map(len, search.problem.y)),

@@ -151,7 +151,7 @@ def list_versions(store: Store, name: str | None) -> list[ListedVersion]:
                     [alias for alias, held in aliases.items() if held == number],
                     **{key: tags.get(key) for key in ("kind", "corpus", "metric", "parent")},
                     score=float(tags["score"]) if "score" in tags else None,
-                    findings=findings_of(version),
+                    findings=tuple(own.without_vector() for own in findings_of(version)),
                 )
             )
     return rows

@@ -21,7 +21,8 @@ IN_USE_SECONDS = 24 * 3600  # A command that is still filling a cache leaves no 
 NOT_OURS = "textnets cannot tell that it wrote this"
 
 _SHARD = r"(train|validation|test)/part-\d+-[0-9a-f]{16}\.parquet"
-_SOURCE = r"source/(source\.)*((model|features)\.json|(weights|features)\.safetensors|hf\.[\w.-]+)"
+_MODEL = r"(model|features|sentence)\.json|(weights|features|sentence)\.safetensors|hf\.[\w.-]+"
+_SOURCE = rf"source/(source\.)*({_MODEL})"
 _OWN_FILES = {
     RUNS: r"(trial-\d+/)?(run\.json|watch\.png|owner\.(lock|lease)|ray-[0-9a-f]{8}/.+"
     r"|checkpoints/step-\d+\.(json|safetensors))",

@@ -196,6 +196,9 @@ def evaluate(
             if labelled
             else compare_language_models(first, second)
         )
+        if (low := comparison.interval[0]) * comparison.interval[1] > 0:
+            is_second = (low > 0) == labelled  # A language model's bits are better when fewer.
+            comparison = replace(comparison, better=models[is_second].name)
         result = replace(result, second=each[1], comparison=comparison)
     files = _files(result) if out or any(opened.registered for opened in models) else {}
     if out:

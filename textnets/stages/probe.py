@@ -1,8 +1,9 @@
 """Probing a model, writing the report, and keeping the findings in the registry."""
 
+import itertools
 import json
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -145,10 +146,12 @@ def _searcher(study: Study, _device: str) -> Callable[[int], Any]:
     return lambda number: study.finding(study.targets[number])
 
 
-def _findings(study: Study, small: bool) -> Iterator[tuple[Finding, Exhibit]]:
+def _findings(
+    study: Study, small: bool, say: Callable[[str], None]
+) -> Iterator[tuple[Finding, Exhibit]]:
     count = len(study.targets)
     if small or count <= FEW_TARGETS:
-        return map(study.finding, study.targets)
+        return (study.finding(target, say) for target in study.targets)
     from textnets.cluster.mapping import map_on_ray
 
     return map_on_ray(partial(_searcher, study), range(count), count // 2)
@@ -159,7 +162,9 @@ def _search(model: Model, study: Study) -> list[tuple[Finding, Exhibit]]:
     with _ray_unless_small(study.documents) as small:
         study.receive(_read(model, partial(_extractor, study.sites), study.batches(), small))
         with progress_bar("Searching for units", len(study.targets)) as update:
-            for finding, exhibit in _findings(study, small):
+            for finding, exhibit in _findings(
+                study, small, lambda phase: update(len(found), phase)
+            ):
                 found.append((finding, exhibit))
                 update(len(found), finding.name)
     return found
@@ -211,13 +216,21 @@ def _register_classifier(
     return register_alone(Store.open(), name, classifier, "probe", lambda: head.validation_rows)
 
 
-def _stored(finding: Finding) -> StoredFinding:
+def _stored(finding: Finding, exhibit: Exhibit) -> StoredFinding:
     held = finding.controls.steering.values if finding.controls.steering else []
     clamps = dict(zip(finding.classes, held, strict=False))
-    return StoredFinding(finding.name, finding.verdict, finding.units, clamps, finding.feature)
+    return StoredFinding(
+        finding.name, finding.verdict, finding.units, clamps, finding.feature, exhibit.direction
+    )
 
 
-def _publish(opened: NamedModel, result: ProbeResult, files: Files, folder: Location) -> None:
+def _publish(
+    opened: NamedModel,
+    result: ProbeResult,
+    files: Files,
+    folder: Location,
+    stored: Iterable[StoredFinding],
+) -> None:
     files[FINDINGS] = json.dumps(to_json(result), indent=1).encode()
     write_together(folder, files)
     if ATLAS not in files:  # It would be that of the report which this one replaced.
@@ -232,7 +245,7 @@ def _publish(opened: NamedModel, result: ProbeResult, files: Files, folder: Loca
     with store.explaining_failure(remedy):
         path = f"probe/version-{version.version}/{folder.name}"
         log_results(store, str(version.run_id), path, files, {})
-        tag_findings(store, version, map(_stored, result.concepts or ()))
+        tag_findings(store, version, stored)
 
 
 def sample_documents(
@@ -268,7 +281,8 @@ def probe(request: ProbeRequest) -> ProbeResult:
         files = {REPORT: report_page(found, provenance, model.sites)}
     else:
         result, files = _map(opened, request, documents)
-    _publish(opened, result, files, request.out)
+        found = []
+    _publish(opened, result, files, request.out, itertools.starmap(_stored, found))
     if name := request.register:
         registered = _register_classifier(opened.model, learned, study, request.data_name, name)
         result = replace(result, registered=registered)

@@ -3,6 +3,8 @@
 import hashlib
 import logging
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import safetensors.torch
@@ -70,6 +72,13 @@ class Checkpoints:
             if file.name not in names and file.name.lstrip(".").startswith("step-"):
                 file.delete()
 
+    @contextmanager
+    def in_background(self) -> Iterator["BackgroundWriter"]:
+        """The block ends only when the last checkpoint is whole."""
+        with ThreadPoolExecutor(1) as thread:
+            yield (writer := BackgroundWriter(self, thread))
+            writer.wait()
+
     def newest_first(self) -> Iterator[Checkpoint]:
         for file in reversed(self.folder.files()):
             if file.name.startswith("step-") and file.name.endswith(".json"):
@@ -100,3 +109,24 @@ class Checkpoints:
         raise RunError(
             f"There is no whole checkpoint in {self.folder}. Train with --resume to make one."
         )
+
+
+@dataclass
+class BackgroundWriter:
+    """Serialises, hashes and uploads one checkpoint at a time, while the workers go on."""
+
+    checkpoints: Checkpoints
+    thread: ThreadPoolExecutor
+    pending: Future[None] | None = None
+
+    def wait(self) -> None:
+        """Also raises what went wrong in writing."""
+        if self.pending:
+            self.pending.result()
+
+    def save(
+        self, tensors: Mapping[str, Tensor], history: Sequence[Report], metric: Metric
+    ) -> None:
+        self.wait()
+        copies = {name: x.clone() for name, x in tensors.items()}  # A CPU's are the live weights.
+        self.pending = self.thread.submit(self.checkpoints.save, copies, list(history), metric)

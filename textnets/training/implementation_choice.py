@@ -86,7 +86,8 @@ def fastest_correct_implementation(gradients: Gradients) -> ImplementationChoice
 
 
 def choose_implementation(gradients: Gradients) -> ImplementationChoice:
-    implementations = gradients.objective.model.implementations(gradients.group.device)
+    with gradients.group.autocast():  # The best one depends on the precision.
+        implementations = gradients.objective.model.implementations(gradients.group.device)
     # On a CPU never by timing: a resumed run must repeat the first one's arithmetic.
     if len(implementations) == 1 or gradients.group.device.type == "cpu":
         gradients.objective.model.use_implementation(implementations[0])

@@ -47,6 +47,7 @@ class Job:
     rung_shares: tuple[float, ...] = ()
     watcher: Watcher | None = None
     budget: Clock | None = None
+    earlier_precision: str | None = None  # what "auto" became when the run began
 
     @classmethod
     def of(
@@ -116,6 +117,7 @@ class Job:
     def run(self, checkpoints: Checkpoints, group: WorkerGroup) -> Generator[Report, None, None]:
         """Yields the hardware, the reports that the latest checkpoint holds, and then new ones."""
         batch_size = self.plan.batch_size
+        group = group.in_precision(self.earlier_precision or self.settings.train.precision)
         rows = min(self.settings.train.micro_batch_size or batch_size, -(-batch_size // group.size))
         with using_batches(self.settings, batch_size, rows):
             history, tensors = checkpoints.latest()
@@ -133,11 +135,14 @@ class Job:
     def _train(
         self, learner: Learner, checkpoints: Checkpoints, group: WorkerGroup, history: list[Report]
     ) -> Iterator[Report]:
-        for report in fit(learner, self.plan, group, history, self.budget):
-            if report.metrics:
-                history.append(report)
-            if report.validated:
-                state = learner.state()  # Every worker contributes its batch rows.
-                if group.rank == 0:
-                    checkpoints.save(state, history, self.plan.metric)
-            yield report
+        with checkpoints.in_background() as writer:
+            for report in fit(learner, self.plan, group, history, self.budget):
+                if report.metrics:
+                    history.append(report)
+                if report.validated:
+                    state = learner.state()  # Every worker contributes its batch rows.
+                    if group.rank == 0:
+                        writer.save(state, history, self.plan.metric)
+                    if self.rung_shares:  # A sweep may end the trial at this report.
+                        writer.wait()
+                yield report

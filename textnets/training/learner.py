@@ -41,7 +41,7 @@ def section(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {name.removeprefix(start): x for name, x in tensors.items() if name.startswith(start)}
 
 
-def build_optimizer(model: Network, plan: Plan) -> torch.optim.Optimizer:
+def build_optimizer(model: Network, plan: Plan, group: WorkerGroup) -> torch.optim.Optimizer:
     groups = model.parameter_groups(plan.batch_size)
     decay = plan.settings.weight_decay
     if plan.settings.optimizer == "sgd":
@@ -51,7 +51,7 @@ def build_optimizer(model: Network, plan: Plan) -> torch.optim.Optimizer:
     if plan.settings.optimizer == "muon":
         if not (matrices := model.hidden_matrices()):
             raise UserError("This model cannot train with muon. Set train.optimizer=adam.")
-        return Muon(matrices, model.rates_beside_muon(), plan.lr, decay)
+        return Muon(matrices, model.rates_beside_muon(), plan.lr, decay, group)
     return torch.optim.AdamW(groups, plan.lr, weight_decay=decay, fused=True)
 
 
@@ -62,7 +62,7 @@ class GradientLearner:
         self.gradients = Gradients(objective, plan, group)
         self.implementation = choose_implementation(self.gradients)
         self.network = group.parallel(objective.model)
-        self.optimizer = build_optimizer(objective.model, plan)
+        self.optimizer = build_optimizer(objective.model, plan, group)
         self.rates = [parameters["lr"] for parameters in self.optimizer.param_groups]
 
     def step(self, number: int, rate_factor: float = 1) -> Tensor:

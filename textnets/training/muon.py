@@ -10,11 +10,19 @@ import torch
 from torch import Tensor
 
 from textnets.kernels.precision import training_dtype
+from textnets.training.worker_group import WorkerGroup
 
 MOMENTUM, SIZE_MEMORY, ADAMS_BETAS = 0.9, 0.95, (0.9, 0.99)
 QUINTIC = 3.4445, -4.7750, 2.0315
 ITERATIONS = 3  # five learned no more here
 ADAMS_SIZE = 0.2  # the root mean square of Adam's updates, so that both take like rates
+
+
+Summed = Callable[[Tensor], Tensor]
+
+
+def _alone(x: Tensor) -> Tensor:
+    return x
 
 
 def _polynomial(gram: Tensor) -> Tensor:
@@ -24,15 +32,16 @@ def _polynomial(gram: Tensor) -> Tensor:
     return factor
 
 
-def newton_schulz(wide: Tensor) -> Tensor:
+def newton_schulz(wide: Tensor, summed: Summed = _alone) -> Tensor:
+    """`wide` may be one worker's columns, if `summed` adds up all the workers' Gram matrices."""
     for _ in range(ITERATIONS):
-        wide = _polynomial(wide @ wide.T) @ wide
+        wide = _polynomial(summed(wide @ wide.T)) @ wide
     return wide
 
 
-def newton_schulz_on_gram(wide: Tensor) -> Tensor:
+def newton_schulz_on_gram(wide: Tensor, summed: Summed = _alone) -> Tensor:
     """The same with only two products of full size. It needs float32."""
-    gram = wide @ wide.T
+    gram = summed(wide @ wide.T)
     whole = factor = _polynomial(gram)
     for _ in range(ITERATIONS - 1):
         gram = factor @ gram @ factor
@@ -41,17 +50,32 @@ def newton_schulz_on_gram(wide: Tensor) -> Tensor:
     return whole @ wide
 
 
-def orthogonalised(matrix: Tensor) -> Tensor:
-    """torch's own Muon always computes in bf16, which many CPUs only emulate."""
+def orthogonalised(matrix: Tensor, group: WorkerGroup | None = None) -> Tensor:
+    """Workers share out the columns, since a one-layer LSTM has only one large matrix to share.
+
+    torch's own Muon always computes in bf16, which many CPUs only emulate.
+    """
     is_tall = matrix.shape[0] > matrix.shape[1]
     x = (matrix.T if is_tall else matrix) / matrix.norm().clamp(min=1e-7)
-    x = newton_schulz(x.to(training_dtype(x.device))) if x.is_cuda else newton_schulz_on_gram(x)
+    iterate = newton_schulz if x.is_cuda else newton_schulz_on_gram
+    x = x.to(group.dtype if group else training_dtype(x.device)) if x.is_cuda else x
+    if group and group.size > 1:
+        mine, whole = group.share(x.shape[1]), x.new_zeros(x.shape)
+        whole[:, mine] = iterate(x[:, mine], group.sum)
+        x = group.sum(whole)
+    else:
+        x = iterate(x)
     return (x.T if is_tall else x).to(matrix.dtype)
 
 
 class Muon(torch.optim.AdamW):
     def __init__(
-        self, matrices: Sequence[Tensor], others: Mapping[Tensor, float], lr: float, decay: float
+        self,
+        matrices: Sequence[Tensor],
+        others: Mapping[Tensor, float],
+        lr: float,
+        decay: float,
+        group: WorkerGroup | None = None,
     ) -> None:
         """`matrices` are (in, out), and `others` have their rates as multiples of `lr`."""
         rest = [
@@ -59,6 +83,7 @@ class Muon(torch.optim.AdamW):
         ]
         groups: list[dict[str, Any]] = [{"params": list(matrices)}, *rest]
         super().__init__(groups, lr, ADAMS_BETAS, weight_decay=decay, fused=True)
+        self.workers = group
 
     def _update(self, matrix: Tensor) -> Tensor:
         state, gradient = self.state[matrix], matrix.grad
@@ -66,7 +91,9 @@ class Muon(torch.optim.AdamW):
         if not state:
             state |= {"momentum": torch.zeros_like(matrix), "size": torch.zeros_like(matrix[0])}
         state["momentum"].lerp_(gradient, 1 - MOMENTUM)
-        update = orthogonalised(gradient.lerp(state["momentum"], MOMENTUM))  # Nesterov
+        update = orthogonalised(
+            gradient.lerp(state["momentum"], MOMENTUM), self.workers
+        )  # Nesterov
         squares = update.square().mean(0)
         evening = (state["size"].lerp_(squares, 1 - SIZE_MEMORY) + 1e-20).rsqrt()
         same_norm = (squares.sum() / (squares * evening.square()).sum().clamp(min=1e-20)).sqrt()

@@ -8,6 +8,7 @@ from functools import partial
 
 import torch
 
+from textnets.bundle import Model
 from textnets.corpus.inputs import listed_inputs, plan_reading
 from textnets.corpus.preparing import Preparation, corpus_here
 from textnets.corpus.splitting import BY_HASH
@@ -43,6 +44,14 @@ def _small(settings: Settings, device: torch.device) -> Settings:
     )
 
 
+def reading_speed(model: Model, texts: Sequence[str], device: torch.device) -> float:
+    timed = [text[:SAMPLE_CHARS] for text in texts[:PREPARED_TEXTS]]
+    model._to(device.type).embed(timed[:1])
+    began = time.perf_counter()
+    model.embed(timed)
+    return sum(map(len, timed)) / (time.perf_counter() - began)
+
+
 def measure_speed(
     settings: Settings,
     texts: Sequence[str],
@@ -63,11 +72,10 @@ def measure_speed(
         job = Job.of(_small(settings, device), corpus, scratch, mapper, source)
         featurizer = job.task.reopen(job.settings, job.inputs.cache).featurizer
         began, timed = time.perf_counter(), table["text"][:PREPARED_TEXTS]
-        if source:
-            source.model.embed(timed)
-        elif featurizer:
+        if featurizer and not source:
             featurizer.encode(timed)
-        preparing = sum(map(len, timed)) / (time.perf_counter() - began)
+        preparing = sum(map(len, timed)) / (time.perf_counter() - began + 1e-9)
+        preparing = reading_speed(source.model, timed, device) if source else preparing
         learner = job.task.learner(job.inputs, job.plan, WorkerGroup(device), resuming=True)
         float(learner.step(0, 0))
         durations: list[float] = []

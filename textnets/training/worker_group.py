@@ -19,6 +19,11 @@ class WorkerGroup:
         self.rank = dist.get_rank() if dist.is_initialized() else 0
         self.size = dist.get_world_size() if dist.is_initialized() else 1
 
+    def in_precision(self, precision: str) -> "WorkerGroup":
+        """The same workers. "auto" keeps the format that suits their device."""
+        dtypes = {"auto": self.dtype, "float32": torch.float32, "bf16": torch.bfloat16}
+        return WorkerGroup(self.device, dtypes[precision], self.node)
+
     def autocast(self) -> torch.autocast:
         return mixed_precision(self.device, self.dtype)
 

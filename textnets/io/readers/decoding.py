@@ -104,12 +104,12 @@ def open_text(source: Source, encoding: str) -> Iterator[IO[str]]:
             ) from error
 
 
-def numbered_lines(source: Source, file: IO[str]) -> Iterator[tuple[int, str]]:
+def numbered_lines(source: Source, file: IO[str], keep_endings: bool = False) -> Iterator[tuple[int, str]]:
     for number, line in enumerate(iter(lambda: file.readline(MAX_RECORD_CHARS + 1), ""), 1):
         if len(line) > MAX_RECORD_CHARS:
             raise too_large(f"{source}, line {number}")
         line = line.removeprefix("\ufeff")  # where files were joined
-        yield number, line[:-2] + "\n" if line.endswith("\r\n") else line
+        yield number, line[:-2] + "\n" if line.endswith("\r\n") and not keep_endings else line
 
 
 def read_head(source: Source, encoding: str) -> str:

@@ -53,7 +53,7 @@ class Layout:
 
 def _lines(layout: Layout) -> Iterator[Raw]:
     with open_text(layout.source, layout.encoding or "utf-8") as file:
-        yield from numbered_lines(layout.source, file)
+        yield from numbered_lines(layout.source, file, keep_endings=bool(layout.dialect))
 
 
 def _filled_lines(layout: Layout) -> Iterator[Raw]:

@@ -1,6 +1,7 @@
-"""Builds the C files here for this machine's processor, once in each process."""
+"""Builds the C files here for this machine's processor, once, and keeps the result."""
 
 import ctypes
+import hashlib
 import os
 import shlex
 import subprocess
@@ -15,15 +16,30 @@ from torch import Tensor
 FLAGS = "-O2", "-march=native", "-fno-trapping-math", "-fopenmp", "-shared", "-fPIC"
 
 
+def _compiler_output(*arguments: str | Path) -> str:
+    command = [*shlex.split(os.environ.get("CC") or "gcc"), *FLAGS, *map(str, arguments)]
+    return subprocess.run(command, check=True, capture_output=True, errors="replace").stdout
+
+
 @cache
 def library() -> ctypes.CDLL:
-    compiler = shlex.split(os.environ.get("CC") or "gcc")
-    sources = sorted(Path(__file__).parent.glob("*.c"))
-    with TemporaryDirectory() as folder:
-        built = Path(folder, "kernels.so")
-        command = [*compiler, *FLAGS, *map(str, sources), "-o", str(built)]
-        subprocess.run(command, check=True, capture_output=True, errors="replace")
-        return ctypes.CDLL(str(built))
+    from platformdirs import user_cache_path
+
+    # The macros name the compiler and the processor's features, in case machines share a home.
+    macros = sorted(_compiler_output("-dM", "-E", "-x", "c", os.devnull).splitlines())
+    files = sorted(Path(__file__).parent.glob("*.[ch]"))
+    recipe = repr([os.environ.get("CC"), FLAGS, macros, *map(Path.read_bytes, files)]).encode()
+    built = (
+        user_cache_path("textnets", ensure_exists=True)
+        / f"{hashlib.sha256(recipe).hexdigest()[:16]}.so"
+    )
+    if not built.is_file():
+        with TemporaryDirectory(dir=built.parent) as folder:
+            _compiler_output(
+                *(f for f in files if f.suffix == ".c"), "-o", Path(folder, built.name)
+            )
+            Path(folder, built.name).replace(built)
+    return ctypes.CDLL(str(built))
 
 
 @cache

@@ -27,7 +27,7 @@ class DictionarySettings:
     kind: Literal["dictionary"] = "dictionary"
     source: str | None = None
     site: str | None = None
-    per: Literal["document", "position"] | None = None
+    per: Literal["document", "sentence", "position"] | None = None
     size: int | None = field(default=None, metadata={"ge": 1})
     active: int | None = field(default=None, metadata={"ge": 1})
     max_rows: int = field(default=250_000, metadata={"ge": 1})
@@ -35,12 +35,15 @@ class DictionarySettings:
     def at_site(self, source: Probeable) -> "DictionarySettings":
         site = choose_site(source, self.site, self.per and self.per == "position")
         per_position = source.sites[site].per_position
-        return replace(self, site=site, per="position" if per_position else "document")
+        return replace(
+            self, site=site, per=self.per or ("position" if per_position else "document")
+        )
 
     def sized(self, width: int, rows: int) -> "DictionarySettings":
         by_rows = 2 ** round(math.log2(max(rows / 24, 16)))
         size = self.size or max(min(by_rows, 8 * width), 2 * (self.active or 0))
-        active = self.active or max(min(12 if self.per == "position" else 16, size // 8), 1)
+        usual = {"position": 12, "sentence": 4}.get(str(self.per), 16)
+        active = self.active or max(min(usual, size // 8), 1)
         if active > size:
             raise UserError(
                 f"model.active is {active}, and there are only {size} units. Raise model.size."
@@ -54,7 +57,8 @@ class Dictionary(Network):
     def __init__(self, settings: DictionarySettings, source: Probeable, _classes: int) -> None:
         super().__init__()
         assert settings.site and settings.size and settings.active
-        self.site = settings.site
+        self.site, self.by_sentence = settings.site, settings.per == "sentence"
+        self.requires = ("sentencex",) if self.by_sentence else ()
         shape = source.sites[self.site].width, settings.size, settings.active
         self.coder, self.control = SparseCoder(*shape), SparseCoder(*shape)
 
@@ -116,7 +120,7 @@ KINDS = [
         default_lr=lambda settings, _optimizer: 3e-3 if settings.per == "position" else 5e-3,
         default_epochs=lambda _settings, rows, _bytes: min(max(270_000 / rows, 2), 100),
         probeable=lambda network, source, _: DictionaryUnits(
-            source, network.site, network.coder, network.control
+            source, network.site, network.coder, network.control, network.by_sentence
         ),
         predicts_on_gpu=True,
         small_settings={"model.size": 128, "model.max_rows": 2048},

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from textnets.corpus.framing import clean
+from textnets.features.sentences import sentences_of
 from textnets.models.dictionary.sparse_coder import SparseCoder
 from textnets.models.probeable import (
     Activations,
@@ -28,6 +29,7 @@ class DictionaryUnits(Probeable):
     site: str  # the source's
     coder: SparseCoder
     control: SparseCoder
+    by_sentence: bool = False
 
     @property
     def _per_position(self) -> bool:
@@ -40,6 +42,7 @@ class DictionaryUnits(Probeable):
     @property
     def sites(self) -> Mapping[str, Site]:
         what = f"a dictionary of {self.source.sites[self.site].description}"
+        what += ", for each sentence and at its strongest in a text" if self.by_sentence else ""
         units = Site(what, self.coder.size, self._per_position, preferred=True, sparse=True)
         if not self._per_position:
             return {"units": units}
@@ -71,6 +74,25 @@ class DictionaryUnits(Probeable):
     def _encode(self, rows: np.ndarray) -> np.ndarray:
         return self.coder.encode(torch.from_numpy(rows).to(self.coder.mean)).cpu().numpy()
 
+    def _of_whole(self, texts: Sequence[str]) -> np.ndarray:
+        texts = list(map(clean, texts)) if has_positions(self.source) else texts
+        return self._encode(self.source.read(texts, (), [self.site]).of_documents[self.site])
+
+    def _strongest_of_sentences(self, texts: Sequence[str]) -> np.ndarray:
+        sentences, units = (
+            list(map(sentences_of, texts)),
+            np.zeros((len(texts), self.coder.size), "f"),
+        )
+        owners = np.arange(len(texts)).repeat(np.array(list(map(len, sentences)), int))
+        np.maximum.at(units, owners, self._of_whole([x for own in sentences for x in own]))
+        return units
+
+    def of_sentences(self, sentences: Sequence[str]) -> np.ndarray:
+        """(sentences, units), whatever the dictionary's own rows are."""
+        if self._per_position:
+            return self.read(sentences, (), ["units.max"]).of_documents["units.max"]
+        return self._of_whole(sentences)
+
     def read(
         self,
         texts: Sequence[str],
@@ -78,9 +100,8 @@ class DictionaryUnits(Probeable):
         sites: Collection[str] | None = None,
     ) -> Activations:
         if not self._per_position:
-            texts = list(map(clean, texts)) if has_positions(self.source) else texts
-            rows = self.source.read(texts, (), [self.site]).of_documents[self.site]
-            return Activations({"units": self._encode(rows)}, {})
+            read = self._strongest_of_sentences if self.by_sentence else self._of_whole
+            return Activations({"units": read(texts)}, {})
         wanted = set(sites or self.sites)
         pooled: Features = {}
         if wanted != {"units"}:

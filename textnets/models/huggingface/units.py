@@ -49,6 +49,7 @@ class TransformerUnits(Probeable):
                     width,
                     pools=name,
                     preferred=name == f"layer.{last}",
+                    steers=name.startswith("layer"),
                 )
         return sites
 

@@ -49,7 +49,7 @@ class LSTMUnits(ByteUnits):
             sites |= {
                 name("last_cell"): site(f"{cell} after a text's last byte", pools=name("cell")),
                 name("mean_hidden"): site(
-                    f"{hidden}, averaged over a text's bytes", pools=name("hidden")
+                    f"{hidden}, averaged over a text's bytes", pools=name("hidden"), steers=True
                 ),
                 name("cell"): site(f"{cell} at each byte", per_position=True),
                 name("hidden"): site(f"{hidden} at each byte", per_position=True),

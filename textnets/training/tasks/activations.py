@@ -16,6 +16,7 @@ from textnets.errors import UserError
 from textnets.features.cache import INDEX, FeatureSet
 from textnets.features.fitting.shards import Mapper
 from textnets.features.ragged import FeatureColumns, Ragged
+from textnets.features.sentences import sentences_of
 from textnets.io.cache_folders import cache_key, finished_folder, new_cache_folder
 from textnets.io.progress import progress_bar
 from textnets.io.storage import Location
@@ -25,7 +26,7 @@ from textnets.training.held_out import HeldOut
 from textnets.training.source_model import SourceModel
 
 SHARD_VALUES, SHARD_TEXTS = 2**24, 2048
-MOST_VALIDATION_ROWS = 8192
+MOST_VALIDATION_ROWS, MOST_VALIDATION_SENTENCES = 8192, 512
 DOCUMENT_CHARS, POSITION_CHARS = 8192, 2048  # the latter so that no text fills many batches
 LARGEST_HALF = float(np.finfo(np.float16).max)
 
@@ -56,31 +57,43 @@ class ActivationSet(FeatureSet):
         return {"units": Ragged(rows.ravel(), np.arange(len(rows) + 1) * rows[0].size)}
 
 
-def _as_read(units: Probeable, site: str, text: str) -> str:
-    most = POSITION_CHARS if units.sites[site].per_position else DOCUMENT_CHARS
-    return (clean(text) if has_positions(units) else text)[:most]
+class RowSource(NamedTuple):
+    """How texts become a dictionary's rows."""
 
+    site: str
+    by_sentence: bool
 
-def read_units(model: Probeable, site: str, texts: Sequence[str]) -> np.ndarray:
-    """(rows, units) in half precision."""
-    texts = [_as_read(model, site, text) for text in texts]
-    if model.sites[site].per_position:
-        rows = [units for _, units in read_pieces(model, texts, site)]
-    else:
-        rows = [model.read(texts, (), [site]).of_documents[site]]
-    units = np.concatenate([np.zeros((0, model.sites[site].width), np.float32), *rows])
-    return units.clip(-LARGEST_HALF, LARGEST_HALF).astype(np.float16)
+    def pieces(self, model: Probeable, texts: Sequence[str]) -> list[str]:
+        """The texts or their sentences, as the model reads them."""
+        if self.by_sentence:
+            return [sentence for text in texts for sentence in sentences_of(text)]
+        most = POSITION_CHARS if model.sites[self.site].per_position else DOCUMENT_CHARS
+        return [(clean(text) if has_positions(model) else text)[:most] for text in texts]
 
+    def read(self, model: Probeable, texts: Sequence[str]) -> np.ndarray:
+        """(rows, units) in half precision."""
+        site, pieces = self.site, self.pieces(model, texts)
+        if model.sites[site].per_position:
+            rows = [units for _, units in read_pieces(model, pieces, site)]
+        else:
+            rows = [model.read(pieces, (), [site]).of_documents[site]]
+        units = np.concatenate([np.zeros((0, model.sites[site].width), np.float32), *rows])
+        return units.clip(-LARGEST_HALF, LARGEST_HALF).astype(np.float16)
 
-def row_count(model: Probeable, site: str, text: str) -> int:
-    if not model.sites[site].per_position:
-        return 1
-    return len(model.pieces(_as_read(model, site, text), site).positions)
+    def row_count(self, model: Probeable, text: str) -> int:
+        pieces = self.pieces(model, [text])
+        if not model.sites[self.site].per_position:
+            return len(pieces)
+        return len(model.pieces(pieces[0], self.site).positions)
+
+    @property
+    def most_validation_rows(self) -> int:
+        return MOST_VALIDATION_SENTENCES if self.by_sentence else MOST_VALIDATION_ROWS
 
 
 def _parts(
     units: Probeable,
-    site: str,
+    rows_of: RowSource,
     split: str,
     corpus: Corpus,
     shards: list[tuple[Shard, int]],
@@ -88,13 +101,13 @@ def _parts(
     is_wanted: Callable[[str], bool] | None = None,
 ) -> Iterator[Part]:
     """The split's first texts, which are a random sample, up to about `most` rows."""
-    width = units.sites[site].width
+    width = units.sites[rows_of.site].width
     for number, (shard, count) in enumerate(shards):
         chosen, rows = [], 0
         for at, text in enumerate(corpus.read(shard)["text"][:count].to_pylist()):
             if is_wanted is None or is_wanted(text):
                 chosen.append(at)
-                rows += row_count(units, site, text)
+                rows += rows_of.row_count(units, text)
             is_full = rows >= min(most, SHARD_VALUES // width) or len(chosen) == SHARD_TEXTS
             if chosen and (is_full or at == count - 1):
                 yield Part(f"{split}-{number:05}-{chosen[0]:07}.safetensors", shard, chosen)
@@ -104,16 +117,16 @@ def _parts(
 
 
 def _start(
-    corpus: Corpus, activations: ActivationSet, site: str, device: str
+    corpus: Corpus, activations: ActivationSet, rows_of: RowSource, device: str
 ) -> Callable[[Part], tuple[Shard, int]]:
     trained = bundle.probeable_of(activations.source(device))
     models = trained, trained.untrained()
 
     def write(part: Part) -> tuple[Shard, int]:
         texts = corpus.read(part.of)["text"].take(part.texts).to_pylist()
-        rows = np.stack([read_units(model, site, texts) for model in models], 1)
+        rows = np.stack([rows_of.read(model, texts) for model in models], 1)
         (activations.folder / part.file).write_bytes(safetensors.numpy.save({"units": rows}))
-        read = [_as_read(trained, site, text) for text in texts]
+        read = rows_of.pieces(trained, texts)
         size = sum(len(text.encode()) for text in read)
         return Shard(part.file, len(rows), size), trained.texts_past_context(read)
 
@@ -125,7 +138,7 @@ def ensure_activations(
     corpus: Corpus,
     held_out: HeldOut,
     source: SourceModel,
-    site: str,
+    rows_of: RowSource,
     most_rows: int,
     fraction: float,
     mapper: Mapper,
@@ -134,7 +147,7 @@ def ensure_activations(
         held_out.facts.fingerprint,
         source.name,
         source.fingerprint,
-        site,
+        rows_of,
         most_rows,
         fraction,
     ]
@@ -146,21 +159,23 @@ def ensure_activations(
     source.save(activations.folder)
     validation = [(shard, shard.rows) for shard in corpus.shards("validation")]
     parts = [
-        *_parts(source.units, site, "train", corpus, corpus.training_shards(fraction), most_rows),
+        *_parts(
+            source.units, rows_of, "train", corpus, corpus.training_shards(fraction), most_rows
+        ),
         *_parts(
             source.units,
-            site,
+            rows_of,
             "validation",
             corpus,
             validation,
-            MOST_VALIDATION_ROWS,
+            rows_of.most_validation_rows,
             held_out.may_score,
         ),
     ]
-    shards, too_long = [], 0
+    shards, too_long, site = [], 0, rows_of.site
     with progress_bar(f"Reading {site} of {source.name}", len(parts)) as update:
         for shard, count in mapper(
-            partial(_start, corpus, activations, site), parts, len(parts) - 1
+            partial(_start, corpus, activations, rows_of), parts, len(parts) - 1
         ):
             shards.append(shard)
             too_long += count

@@ -33,11 +33,9 @@ from textnets.training.objectives import Objective, Validator, ahead_of_gpu
 from textnets.training.plan import Plan
 from textnets.training.source_model import SourceModel
 from textnets.training.tasks.activations import (
-    MOST_VALIDATION_ROWS,
     ActivationSet,
+    RowSource,
     ensure_activations,
-    read_units,
-    row_count,
 )
 from textnets.training.tasks.task import ModelParts, RunInputs, TrainingSize, TrainingTask
 from textnets.training.worker_group import WorkerGroup
@@ -154,7 +152,7 @@ class Reconstruction(TrainingTask):
             inputs.corpus,
             inputs.held_out,
             source,
-            own.site,
+            RowSource(own.site, own.per == "sentence"),
             own.max_rows,
             fraction,
             mapper,
@@ -191,10 +189,10 @@ class Reconstruction(TrainingTask):
     ) -> dict[str, float]:
         assert model._source
         network, source = cast(Dictionary, model._network), probeable_of(model._source)
-        texts, count = [], 0
+        rows_of, texts, count = RowSource(network.site, network.by_sentence), [], 0
         for row in rows:
-            if count < MOST_VALIDATION_ROWS:
+            if count < rows_of.most_validation_rows:
                 texts.append(row.text)
-                count += row_count(source, network.site, row.text)
-        units = torch.from_numpy(read_units(source, network.site, texts)).to(network.coder.mean)
+                count += rows_of.row_count(source, row.text)
+        units = torch.from_numpy(rows_of.read(source, texts)).to(network.coder.mean)
         return _Validation(source, network.site, units, texts).metrics(network.coder)

@@ -1,0 +1,158 @@
+"""Steering by the difference of the classes' means (as in Wu et al. 2025, AxBench).
+
+A unit that detects a concept seldom causes it, and this direction does so far more often. The site
+and the strength are those that move samples most while they stay fluent and varied.
+"""
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from textnets.corpus.splitting import TRAIN
+from textnets.models.probeable import Features, Probeable, add_along, read_pieces
+from textnets.models.provenance import Direction
+from textnets.probing.concepts import NO, YES, Target
+from textnets.probing.controls import NGRAM_STRENGTH, Ngrams
+from textnets.probing.documents import Document
+from textnets.probing.results import Steered
+from textnets.probing.search import Problem, part_of
+from textnets.probing.steering import NOTICEABLE, SHOWN, TEMPERATURE
+
+STRENGTHS = (0.08, 0.16, 0.25, 0.35, 0.5, 0.8)
+SAMPLES, SAMPLE_BYTES, NORM_TEXTS, NORM_CHARS = 16, 140, 32, 256
+MOST_EXTRA_BITS, LEAST_EXTRA_BITS = (
+    0.35,
+    0.25,
+)  # for a byte: a share of the usual, or else this many
+LEAST_VARIETY = 0.9  # as a share of the unsteered samples'
+DEPTHS = (0.6, 0.8)
+Judge = Callable[[list[str]], np.ndarray]  # each text's probability of the second class
+
+
+def steerable_sites(model: Probeable) -> dict[str, str]:
+    """From a site of documents to the site of positions that it averages."""
+    means = {n: s.pools for n, s in model.sites.items() if s.pools and s.steers and model.generator}
+    names = list(means)
+    chosen = (
+        names if len(names) <= len(DEPTHS) else [names[round(d * (len(names) - 1))] for d in DEPTHS]
+    )
+    return {name: means[name] for name in chosen}
+
+
+def distinct_pairs(texts: Sequence[str]) -> float:
+    """As a share of all word pairs. A loop has a low loss, so fluency is not enough."""
+    pairs = [pair for text in texts for pair in itertools.pairwise(text.lower().split())]
+    return len(set(pairs)) / max(len(pairs), 1)
+
+
+def write_along(
+    model: Probeable,
+    direction: Direction,
+    signs: Sequence[int],
+    prompt: str,
+    length: int,
+    temperature: float,
+    seed: int,
+) -> list[str]:
+    """One continuation for each sign: 1 towards the second class, and -1 towards the first."""
+    assert model.generator
+    offsets = direction.strength * np.outer(signs, direction.vector)
+    return model.generator.write(
+        prompt, length, temperature, seed, len(signs), add_along(direction.site, offsets)
+    )
+
+
+@dataclass(frozen=True)
+class _Trial:
+    direction: Direction
+    texts: list[str]  # half for each class
+    chances: np.ndarray
+    bits: float
+    variety: float
+
+    @property
+    def effect(self) -> float:
+        return float(self.chances[SAMPLES:].mean() - self.chances[:SAMPLES].mean())
+
+    def reads_well(self, usual: "_Trial") -> bool:
+        extra = max(MOST_EXTRA_BITS * usual.bits, LEAST_EXTRA_BITS)
+        return self.bits <= usual.bits + extra and self.variety >= LEAST_VARIETY * usual.variety
+
+
+@dataclass(frozen=True)
+class DirectionSearch:
+    model: Probeable
+    judge: Judge
+    seed: int
+    say: Callable[[str], None]
+
+    def _try(self, direction: Direction) -> _Trial:
+        assert self.model.generator
+        self.say(f"steering {direction.site} by {direction.strength}")
+        signs = [-1] * SAMPLES + [1] * SAMPLES
+        texts = write_along(self.model, direction, signs, "", SAMPLE_BYTES, TEMPERATURE, self.seed)
+        bits, size = self.model.generator.bits(texts)
+        variety = min(distinct_pairs(texts[:SAMPLES]), distinct_pairs(texts[SAMPLES:]))
+        return _Trial(direction, texts, self.judge(texts), float(bits.sum() / size.sum()), variety)
+
+    def _direction(
+        self, x: np.ndarray, target: Target, site: str, texts: Sequence[str]
+    ) -> Direction:
+        rows = part_of(target, TRAIN)
+        no, yes = (x[rows[target.y[rows] == side]].mean(0, dtype=float) for side in (NO, YES))
+        states = np.concatenate([own for _, own in read_pieces(self.model, texts, site)])
+        scale = np.linalg.norm(states, axis=1).mean() / (np.linalg.norm(yes - no) + 1e-12)
+        return Direction(target.classes, site, 0, [float(f"{v:.4g}") for v in scale * (yes - no)])
+
+    def best(
+        self, features: Features, sites: Mapping[str, str], target: Target, texts: Sequence[str]
+    ) -> tuple[Direction, Steered]:
+        directions = [self._direction(features[name], target, sites[name], texts) for name in sites]
+        usual, trials = self._try(directions[0]), []
+        for direction in directions:
+            each = (self._try(replace(direction, strength=strength)) for strength in STRENGTHS)
+            # One that reads badly may be bad luck, but after two the stronger ones are no better.
+            failures = 0
+            for trial in each:
+                trials.append(trial)
+                if (failures := failures + (not trial.reads_well(usual))) == 2:
+                    break
+        fluent = [trial for trial in trials if trial.reads_well(usual)] or trials[:1]
+        best = max(fluent, key=lambda trial: trial.effect)
+        # The same samples would flatter the choice that they have made.
+        fresh = replace(self, seed=self.seed + 1)._try(best.direction)
+        halves = fresh.chances.reshape(2, SAMPLES)
+        error = float(np.sqrt(halves.var(1, ddof=1).sum() / SAMPLES))
+        return best.direction, Steered(
+            best.direction.site,
+            best.direction.strength,
+            fresh.effect,
+            error,
+            works=fresh.effect > max(2 * error, NOTICEABLE),
+            bits_per_byte=fresh.bits,
+            unsteered_bits_per_byte=usual.bits,
+            distinct_pairs=fresh.variety,
+            samples=[fresh.texts[:SHOWN], fresh.texts[SAMPLES:][:SHOWN]],
+        )
+
+
+def find_direction(
+    model: Probeable,
+    documents: Sequence[Document],
+    target: Target,
+    features: Features,
+    seed: int,
+    say: Callable[[str], None],
+) -> tuple[Direction, Steered]:
+    """The judge is a classifier of n-grams, which owes nothing to the model that is steered."""
+    ngrams = Ngrams(documents, target.rows)
+    classifier = Problem.of(ngrams.matrix, target).fit(NGRAM_STRENGTH).model
+
+    def judge(texts: list[str]) -> np.ndarray:
+        return classifier.predict_proba(ngrams.of_texts(texts)[0])[:, YES]
+
+    sites = {name: own for name, own in steerable_sites(model).items() if name in features}
+    texts = [document.text[:NORM_CHARS] for document in documents[:NORM_TEXTS]]
+    return DirectionSearch(model, judge, seed, say).best(features, sites, target, texts)

@@ -1,0 +1,180 @@
+"""Finding the themes that go with a rating or with each class, and writing their page."""
+
+import itertools
+import json
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import cast
+
+import numpy as np
+
+from textnets.bundle import Model, learned_texts, probeable_of, task_of
+from textnets.cluster.inference import Inference
+from textnets.cluster.routing import SMALL_CORPUS_BYTES
+from textnets.config.spaces import Space
+from textnets.corpus.learned import check_left_out, warn_of_unknown_texts
+from textnets.corpus.manifest import MANIFEST, Corpus, CorpusRow
+from textnets.corpus.shards import holds_shards
+from textnets.corpus.text_keys import text_key, text_keys
+from textnets.errors import UserError
+from textnets.io.progress import progress_bar
+from textnets.io.readers.options import ReadOptions
+from textnets.io.storage import Location, PathLike, claim_folder, storage_root, write_together
+from textnets.io.writers import write_rows
+from textnets.models.dictionary.network import RECONSTRUCTION
+from textnets.models.dictionary.units import DictionaryUnits
+from textnets.records import to_json
+from textnets.registry.opening import NamedModel, open_model
+from textnets.runs.workers import WorkerRequest
+from textnets.runs.workspace import RunRequest
+from textnets.stages.prepare import Splitting, prepare
+from textnets.stages.training import train
+from textnets.theming.page import themes_page
+from textnets.theming.results import Theme, ThemesResult
+from textnets.theming.search import ThemeSearch
+from textnets.theming.sentences import Sentences
+
+logger = logging.getLogger(__name__)
+
+RESULT, REPORT, TABLE = "themes.json", "report.html", "themes.csv"
+MOST_DOCUMENTS, LEAST_DOCUMENTS, BATCH_DOCUMENTS = 100_000, 50, 512
+DICTIONARY_SENTENCES = 12_000
+
+
+@dataclass(frozen=True)
+class ThemesRequest:
+    model: PathLike
+    data: Sequence[PathLike]
+    out: Location
+    by: str = "rating"
+    name: str = "themes"  # of the dictionary, if one must be trained
+    max_documents: int = MOST_DOCUMENTS
+    overwrite: bool = False
+    options: ReadOptions = field(default_factory=ReadOptions)
+
+
+def sentence_dictionary(source: str, most_rows: int = DICTIONARY_SENTENCES) -> Space:
+    values = {"model.source": source, "model.per": "sentence", "model.max_rows": most_rows}
+    return Space.of_recipe("dictionary", values)
+
+
+def _distinct(rows: Iterator[CorpusRow], by: str, limit: float) -> list[CorpusRow]:
+    """A text counts once, or its copies would pass for evidence."""
+    found: dict[int, CorpusRow] = {}
+    for row in rows:
+        if len(found) >= limit:
+            break
+        if (row.rating if by == "rating" else row.labels) is not None:
+            found.setdefault(text_key(row.text), row)
+    return list(found.values())
+
+
+def sampled_parts(corpus: Corpus, by: str, limit: int) -> tuple[list[CorpusRow], list[CorpusRow]]:
+    """To choose themes on, and to confirm them on. Refuses a corpus that cannot have themes."""
+    if by not in ("rating", "label"):
+        raise UserError(f"--by cannot be {by}. Give rating or label.")
+    held_out = itertools.chain(corpus.records("test"), corpus.records("validation"))
+    test = _distinct(held_out, by, limit / 2)
+    training = _distinct(corpus.records("train"), by, limit - len(test))
+    values = {row.rating if by == "rating" else tuple(row.labels or ()) for row in training}
+    if len(values) < 2:
+        other = "label" if by == "rating" else "rating"
+        raise UserError(
+            f"Themes by {by} need texts with different {by}s, and {corpus.location} has none. "
+            f"Name the column with --{by}-column, or pass --by {other}."
+        )
+    if min(len(training), len(test)) < LEAST_DOCUMENTS:
+        raise UserError(
+            f"Themes need {LEAST_DOCUMENTS} texts to be chosen on and as many held-out ones, and "
+            f"there are {len(training)} and {len(test)}. Add texts."
+        )
+    return training, test
+
+
+def _corpus(request: ThemesRequest) -> Corpus:
+    if len(request.data) == 1 and holds_shards(Location.of(request.data[0])):
+        return Corpus.open(request.data[0])
+    return prepare(request.data, request.out / "corpus", request.options, Splitting(), True)
+
+
+def _dictionary(opened: NamedModel, corpus: Corpus, name: str) -> NamedModel:
+    if task_of(opened.model) is RECONSTRUCTION:
+        return opened
+    logger.info("First training a dictionary of sentences, as %s.", name)
+    request = RunRequest(
+        "train", name, sentence_dictionary(opened.name), corpus, storage_root(None)
+    )
+    return open_model(train(request, WorkerRequest.of(None, None)).model)
+
+
+def _sentence_reader(model: Model) -> Callable[[Sequence[str]], Sentences]:
+    return partial(Sentences.read, cast(DictionaryUnits, probeable_of(model)).of_sentences)
+
+
+def read_sentences(model: Model, texts: Sequence[str]) -> Sentences:
+    batches = [texts[at : at + BATCH_DOCUMENTS] for at in range(0, len(texts), BATCH_DOCUMENTS)]
+    inference = Inference(model, _sentence_reader, sum(map(len, texts)) <= SMALL_CORPUS_BYTES)
+    parts = []
+    with progress_bar("Reading sentences", len(batches)) as update:
+        for part in inference.over_items(batches):
+            parts.append(part)
+            update(len(parts), f"{sum(len(own.texts) for own in parts):,} sentences")
+    return Sentences.join(parts)
+
+
+def _write_table(
+    file: Location, search: ThemeSearch, found: list[tuple[Theme, np.ndarray]]
+) -> None:
+    confirmed = [(theme.name, has_theme) for theme, has_theme in found if theme.confirmed]
+    rows = [
+        {
+            "text": row.text,
+            "rating": row.rating,
+            "label": "; ".join(row.labels or ()),
+            "part": "test" if search.is_test[at] else "training",
+            "themes": "; ".join(dict.fromkeys(name for name, has in confirmed if has[at])),
+        }
+        for at, row in enumerate(search.rows)
+    ]
+    write_rows(file, [rows], last="themes".__eq__)
+
+
+def themes(request: ThemesRequest) -> ThemesResult:
+    out = request.out
+    claim_folder(out, [RESULT, REPORT, TABLE, f"corpus/{MANIFEST}"], request.overwrite)
+    opened = open_model(request.model)
+    probeable_of(opened.model)
+    corpus = _corpus(request)
+    training, test = sampled_parts(corpus, request.by, request.max_documents)
+    opened = _dictionary(opened, corpus, request.name)
+    learned = learned_texts(opened.model, opened.name)
+    keys = text_keys(row.text for row in test)
+    is_seen = learned.contains(keys) | np.isin(keys, text_keys(row.text for row in training))
+    check_left_out(int(is_seen.sum()), len(test), "texts to confirm on", "Give --data other texts")
+    warn_of_unknown_texts(learned)
+    rows, is_test = training + test, np.concatenate([np.zeros(len(training), bool), ~is_seen])
+    directions = cast(DictionaryUnits, probeable_of(opened.model)).directions("units")
+    search = ThemeSearch(
+        rows, is_test, read_sentences(opened.model, [r.text for r in rows]), directions
+    )
+    logger.info("Choosing and confirming themes.")
+    found = search.themes(request.by)
+    result = ThemesResult(
+        model=opened.name,
+        data=", ".join(str(Location.of(path)) for path in request.data),
+        by=request.by,
+        training_texts=int((~is_test).sum()),
+        test_texts=int(is_test.sum()),
+        left_out=int(is_seen.sum()),
+        unknown_texts_of=learned.unknown,
+        themes=[theme for theme, _ in found],
+        report=str(out / REPORT),
+        table=str(out / TABLE),
+    )
+    _write_table(out / TABLE, search, found)
+    write_together(
+        out, {REPORT: themes_page(result), RESULT: json.dumps(to_json(result), indent=1).encode()}
+    )
+    return result

@@ -1,0 +1,61 @@
+"""Regressions that measure a theme's effect while allowing for other things."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.stats import norm
+
+from textnets.theming.results import Interval
+
+LEVEL = 0.05
+
+
+@dataclass(frozen=True)
+class Effect:
+    value: float
+    error: float
+
+    @property
+    def interval(self) -> Interval:
+        margin = float(norm.ppf(1 - LEVEL / 2)) * self.error
+        return self.value - margin, self.value + margin
+
+    @property
+    def z(self) -> float:
+        return self.value / self.error if self.error else 0
+
+
+class Regression:
+    """Of `y` on themes, after taking the columns of `controls` out of both."""
+
+    def __init__(self, y: np.ndarray, controls: np.ndarray) -> None:
+        basis, sizes, _ = np.linalg.svd(controls, full_matrices=False)
+        self.basis = basis[:, sizes > 1e-9 * sizes[0]]
+        self.y = self.residual(y)
+
+    def residual(self, x: np.ndarray) -> np.ndarray:
+        return x - self.basis @ (self.basis.T @ x.astype(float))
+
+    def together(self, has_theme: np.ndarray) -> list[Effect]:
+        """For each column. An error is the larger of the usual one and White's, because White's
+        alone is nearly zero for a rare theme whose few texts all have five stars."""
+        x = self.residual(has_theme)
+        inverse = np.linalg.pinv(x, rcond=1e-9) if np.abs(x).max() > 1e-9 else np.zeros(x.T.shape)
+        values = inverse @ self.y
+        spare_rows = max(len(x) - x.shape[1] - self.basis.shape[1], 1)
+        squares = (self.y - x @ values) ** 2 * len(x) / spare_rows
+        variances = np.maximum(inverse**2 @ squares, (inverse**2).sum(1) * squares.mean())
+        return list(map(Effect, values.tolist(), np.sqrt(variances).tolist()))
+
+    def alone(self, has_theme: np.ndarray) -> Effect:
+        return self.together(has_theme[:, None])[0]
+
+
+def holm(z_scores: list[float]) -> list[bool]:
+    """Which are beyond chance, such that any false one among them has a probability of LEVEL."""
+    chances, passed = 2 * norm.sf(np.abs(z_scores)), [False] * len(z_scores)
+    for rank, at in enumerate(np.argsort(chances)):
+        if chances[at] > LEVEL / (len(z_scores) - rank):
+            break
+        passed[at] = True
+    return passed

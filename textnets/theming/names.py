@@ -1,0 +1,67 @@
+"""A theme's name, and whether it only says how much the writer liked the thing."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+NAME_PARTS, NAMING_SENTENCES, USUAL_SENTENCES = 3, 150, 50_000
+_WORD = re.compile(r"\w+(?:['’]\w+)?")  # noqa: RUF001
+_FILLERS = ENGLISH_STOP_WORDS - {"back", "not", "never", "off", "fire", "thin", "thick"}
+_FILLERS |= {"i'm", "i've", "it's", "i'd", "i'll", "that's", "just", "really", "does", "did", "got"}
+_FILLERS |= {"thing", "things"}
+_VERDICTS = re.compile(
+    r"(?:lov|lik|hat|recommend|pleas|satisf|disappoint|impress|amaz|enjoy|thank|regret|suck)\w*|"
+    r"(?:perfect|great|nice|high|definite|absolute)(?:ly)?|stars?|rating|gave|give|giving|\d|"
+    r"good|excellent|awesome|wonderful|fantastic|superb|best|happy|glad|fine|ok|okay|decent|bad|"
+    r"terrible|awful|horrible|worst|poor|junk|not|product|item|purchase|buy|overall|works?|job|"
+    r"pretty|wrong|go|can't|don't|wouldn't|beat|ask|complaints?|far"
+)
+
+
+def _phrases(sentence: str) -> set[tuple[str, ...]]:
+    """Of one to three words, which neither begin nor end with a filler."""
+    words = _WORD.findall(sentence.lower())
+    return {
+        tuple(words[start:end])
+        for start in range(len(words))
+        if words[start] not in _FILLERS
+        for end in range(start + 1, min(start + 3, len(words)) + 1)
+        if words[end - 1] not in _FILLERS
+    }
+
+
+class Namer:
+    def __init__(self, sentences: Sequence[str]) -> None:
+        usual = sentences[:USUAL_SENTENCES]
+        self.total, self.everywhere = len(usual), Counter(p for x in usual for p in _phrases(x))
+
+    def parts(self, strongest: Sequence[str]) -> list[str]:
+        """The phrases that most set the sentences apart, with no word twice."""
+        examples = strongest[:NAMING_SENTENCES]
+        counts = Counter(phrase for sentence in examples for phrase in sorted(_phrases(sentence)))
+
+        def distinctiveness(phrase: tuple[str, ...]) -> float:
+            share = counts[phrase] / len(examples)
+            lift = math.log(share * self.total / (self.everywhere[phrase] + 1))
+            return share * lift * len(phrase) ** 0.7
+
+        chosen: list[tuple[str, ...]] = []
+        for phrase in sorted(counts, key=distinctiveness, reverse=True):
+            stems = {word[:5] for earlier in chosen for word in earlier}
+            if len(chosen) < NAME_PARTS and not any(word[:5] in stems for word in phrase):
+                chosen.append(phrase)
+        return list(map(" ".join, chosen))
+
+
+def restates_rating(parts: Sequence[str]) -> bool:
+    """As "five stars" and "highly recommend" do. It knows only English."""
+
+    def is_verdict(part: str) -> bool:
+        return all(word in _FILLERS or _VERDICTS.fullmatch(word) for word in part.split())
+
+    return (
+        bool(parts) and is_verdict(parts[0]) and sum(map(is_verdict, parts)) >= min(len(parts), 2)
+    )
