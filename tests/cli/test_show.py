@@ -43,7 +43,7 @@ def test_a_long_table_is_cut_and_says_so(capsys):
 @pytest.mark.parametrize(
     ("function", "result"),
     [
-        (show.generated, {"text": ESCAPE}),
+        (show.generated, {"texts": [ESCAPE]}),
         (show.predicted, {"predictions": [{"text": ESCAPE, "prediction": ESCAPE, "score": 1.0}]}),
         (show.prepared, {"corpus": "c", "labels": {ESCAPE: 1}, "suits": []}),
         (show.written, {"out": ESCAPE}),

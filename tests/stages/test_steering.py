@@ -19,13 +19,15 @@ def share_of_praise(*arguments):
 
 def test_steering_from_data_and_then_from_a_stored_finding(writer, corpus, tmp_path):
     assert "--data" in run("generate", writer, "--steer=sentiment=negative").err
-    assert share_of_praise(writer, "--steer=sentiment=negative", "--data", corpus) < 0.25
+    down = share_of_praise(writer, "--steer=sentiment=negative", "--data", corpus)
     (found,) = textnets.probe(writer, corpus, tmp_path, concepts="sentiment")["concepts"]
     assert (
         found["steering"]["works"]
         and "Can it be steered?" in (tmp_path / "report.html").read_text()
     )
-    assert share_of_praise(writer, "--steer=sentiment=positive") > 0.75
-    assert 0.25 < share_of_praise(writer, "--steer=sentiment=positive", "--strength=0") < 0.75
+    up, level = (
+        share_of_praise(writer, "--steer=sentiment=positive", *x) for x in ([], ["--strength=0"])
+    )
+    assert down + 0.1 < level < up - 0.1
     assert "'sentiment=positive'" in run("generate", writer, "--steer=sentiment=good").err
     assert "direction" not in textnets.load(writer).info["findings"][0]

@@ -30,7 +30,7 @@ def search_of(seed, shuffled=False):
     kinds = [
         [FILLER] * count
         + [random.choice([CRACKED, SPLIT])] * int(broken)
-        + [DRUM] * int(drum and random.random() < 0.5)
+        + [DRUM] * int(drum and random.random() < 0.4)
         + [PRAISE] * int(rating > 5 and random.random() < 0.5)
         for count, broken, drum, rating in zip(fillers, is_broken, is_drum, stars, strict=True)
     ]
@@ -63,7 +63,7 @@ def test_shuffled_ratings_have_no_themes():
 
 def test_a_class_has_its_own_themes():
     drums = [t for t, _ in search_of(0).themes("label") if t.confirmed and t.label == "drums"]
-    assert drums[0].unit == DRUM and drums[0].effect == pytest.approx(0.82, abs=0.08)
+    assert drums[0].unit == DRUM and drums[0].effect == pytest.approx(0.8, abs=0.08)
 
 
 def test_holm_steps_down():

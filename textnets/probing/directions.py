@@ -1,7 +1,7 @@
 """Steering by the difference of the classes' means (as in Wu et al. 2025, AxBench).
 
 A unit that detects a concept seldom causes it, and this direction does so far more often. The site
-and the strength are those that move samples most while they stay fluent and varied.
+and the strength are chosen to move samples while they stay fluent and varied.
 """
 
 import itertools
@@ -26,7 +26,8 @@ MOST_EXTRA_BITS, LEAST_EXTRA_BITS = (
     0.35,
     0.25,
 )  # for a byte: a share of the usual, or else this many
-LEAST_VARIETY = 0.9  # as a share of the unsteered samples'
+LEAST_VARIETY = 0.95  # as a share of the unsteered samples'
+ENOUGH_EFFECT = 0.7  # of the best, since a strength that suits short samples makes long ones loop
 DEPTHS = (0.6, 0.8)
 Judge = Callable[[list[str]], np.ndarray]  # each text's probability of the second class
 
@@ -120,7 +121,9 @@ class DirectionSearch:
                 if (failures := failures + (not trial.reads_well(usual))) == 2:
                     break
         fluent = [trial for trial in trials if trial.reads_well(usual)] or trials[:1]
-        best = max(fluent, key=lambda trial: trial.effect)
+        most = max(trial.effect for trial in fluent)
+        enough = (trial for trial in fluent if trial.effect >= min(ENOUGH_EFFECT * most, most))
+        best = min(enough, key=lambda trial: (trial.direction.strength, -trial.effect))
         # The same samples would flatter the choice that they have made.
         fresh = replace(self, seed=self.seed + 1)._try(best.direction)
         halves = fresh.chances.reshape(2, SAMPLES)

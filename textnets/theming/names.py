@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-NAME_PARTS, NAMING_SENTENCES, USUAL_SENTENCES = 3, 150, 50_000
+NAME_PARTS, NAMING_SENTENCES, USUAL_SENTENCES = 3, 400, 50_000
 _WORD = re.compile(r"\w+(?:['’]\w+)?")  # noqa: RUF001
 _FILLERS = ENGLISH_STOP_WORDS - {"back", "not", "never", "off", "fire", "thin", "thick"}
 _FILLERS |= {"i'm", "i've", "it's", "i'd", "i'll", "that's", "just", "really", "does", "did", "got"}
@@ -38,9 +38,9 @@ class Namer:
         usual = sentences[:USUAL_SENTENCES]
         self.total, self.everywhere = len(usual), Counter(p for x in usual for p in _phrases(x))
 
-    def parts(self, strongest: Sequence[str]) -> list[str]:
+    def parts(self, sentences: Sequence[str]) -> list[str]:
         """The phrases that most set the sentences apart, with no word twice."""
-        examples = strongest[:NAMING_SENTENCES]
+        examples = sentences[:: len(sentences) // NAMING_SENTENCES + 1]
         counts = Counter(phrase for sentence in examples for phrase in sorted(_phrases(sentence)))
 
         def distinctiveness(phrase: tuple[str, ...]) -> float:

@@ -15,11 +15,12 @@ from textnets.theming.names import Namer, restates_rating
 from textnets.theming.results import Review, Theme
 from textnets.theming.sentences import Sentences
 
-THEMES, RESTATING_THEMES, THEMES_FOR_A_CLASS, MOST_CLASSES = 24, 6, 5, 50
+THEMES, RESTATING_THEMES, THEMES_FOR_A_CLASS, MOST_CLASSES = 30, 6, 5, 50
 CANDIDATES_FOR_A_THEME = 4
 LEAST_TEXTS = 10  # with a theme, in each part
-CUTS = (0, 0.3, 0.5)  # as shares of a unit's strong value, since it also fires weakly elsewhere
-COPY_COSINE, COPY_OVERLAP = 0.5, 0.6
+CUTS = (0.25, 0.4, 0.55, 0.7)  # of a unit's strong value, since it also fires weakly elsewhere
+MOST_SHARE = 0.15  # of the texts. A commoner theme is a manner of speaking, and has no true name.
+COPY_COSINE, COPY_OVERLAP, COPY_EFFECT = 0.55, 0.6, 0.6
 EXAMPLES, REVIEWS, QUOTED_CHARS = 3, 8, range(20, 200)
 
 
@@ -27,7 +28,9 @@ EXAMPLES, REVIEWS, QUOTED_CHARS = 3, 8, range(20, 200)
 class Candidate:
     units: list[int]
     sentences: np.ndarray  # that have it, the strongest first
-    z: float  # on the training part
+    # These two are from the training part.
+    effect: float
+    z: float
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,7 @@ class ThemeSearch:
     def _candidates(self, outcome: Outcome) -> list[Candidate]:
         """Each unit at the threshold where it goes best with the outcome, the best first."""
         found, y, place = [], outcome.training.y, np.cumsum(~self.is_test) - 1
+        most_texts = max(MOST_SHARE, outcome.y.mean() if outcome.label is not None else 0) * len(y)
         for unit in range(len(self.directions)):
             sentences, values = self.sentences.firings(unit)
             order = np.argsort(-values, kind="stable")
@@ -90,23 +94,32 @@ class ThemeSearch:
             for cut in CUTS if len(values) else ():
                 kept = sentences[values >= cut * values[len(values) // 20]]
                 texts = np.unique(self.sentences.owners[kept])
-                if LEAST_TEXTS <= len(texts := texts[~self.is_test[texts]]) <= 0.9 * len(y):
-                    spread = y.std() * (len(texts) * (1 - len(texts) / len(y))) ** 0.5
-                    options.append(Candidate([unit], kept, y[place[texts]].sum() / (spread or 1)))
+                if LEAST_TEXTS <= len(texts := texts[~self.is_test[texts]]) <= most_texts:
+                    total, weight = y[place[texts]].sum(), len(texts) * (1 - len(texts) / len(y))
+                    z = total / (y.std() * weight**0.5 or 1)
+                    options.append(Candidate([unit], kept, total / weight, z))
             found += [max(options, key=lambda own: abs(own.z))] if options else []
-        found = [own for own in found if own.z > 0 or outcome.label is None]
+        found = [own for own in found if (abs(own.z) if outcome.label is None else own.z) > 0]
         return sorted(found, key=lambda own: -abs(own.z))
 
-    def _are_copies(self, first: Candidate, second: Candidate) -> bool:
-        shared = np.isin(second.sentences, first.sentences).sum()
-        overlap = shared / min(len(first.sentences), len(second.sentences))
-        cosine = self.directions[first.units[0]] @ self.directions[second.units[0]]
-        return first.z * second.z > 0 and (cosine > COPY_COSINE or overlap > COPY_OVERLAP)
+    def _meaning(self, candidate: Candidate) -> np.ndarray:
+        """The direction of its sentences' mean, as the dictionary rebuilds them."""
+        mean = self.sentences.by_row[candidate.sentences].mean(0).A1 @ self.directions
+        return mean / np.linalg.norm(mean)
 
     def _merged(self, candidates: Sequence[Candidate], most: int) -> list[Candidate]:
+        """A broad unit with a weak effect is no copy of a sharp one that it contains."""
         kept: list[Candidate] = []
+        meanings = {own.units[0]: self._meaning(own) for own in candidates[:most]}
+
+        def are_copies(first: Candidate, second: Candidate) -> bool:
+            cosine = meanings[first.units[0]] @ meanings[second.units[0]]
+            shared = np.isin(second.sentences, first.sentences).mean()
+            is_alike = COPY_EFFECT < first.effect / second.effect < 1 / COPY_EFFECT
+            return is_alike and (cosine > COPY_COSINE or shared > COPY_OVERLAP)
+
         for own in candidates[:most]:
-            at = next((at for at, other in enumerate(kept) if self._are_copies(other, own)), None)
+            at = next((at for at, other in enumerate(kept) if are_copies(other, own)), None)
             if at is None:
                 kept.append(own)
             else:
@@ -144,15 +157,17 @@ class ThemeSearch:
         )
         return self._by_lasso(useful, outcome, count) + others[:RESTATING_THEMES]
 
-    def _reviews(self, candidate: Candidate, outcome: Outcome) -> list[Review]:
+    def _reviews(self, candidate: Candidate, outcome: Outcome, name: list[str]) -> list[Review]:
         """From texts on the effect's side, since a unit also fires where its theme is denied."""
         sentences, side = self.sentences, np.sign(candidate.z) * (outcome.y - outcome.y.mean())
 
-        def is_unfit(at: int) -> tuple[bool, bool]:
-            return side[sentences.owners[at]] <= 0, len(sentences.texts[at]) not in QUOTED_CHARS
+        def is_unfit(at: int) -> tuple[bool, bool, bool]:
+            text = sentences.texts[at].lower()
+            lacks_name = not any(part in text for part in name)
+            return side[sentences.owners[at]] <= 0, lacks_name, len(text) not in QUOTED_CHARS
 
         found: dict[str, Review] = {}
-        for at in sorted(candidate.sentences[:500].tolist(), key=is_unfit):
+        for at in sorted(candidate.sentences[:2000].tolist(), key=is_unfit):
             row, sentence = self.rows[sentences.owners[at]], sentences.texts[at]
             if len(found) < REVIEWS and all(own.text != row.text for own in found.values()):
                 found.setdefault(
@@ -163,7 +178,7 @@ class ThemeSearch:
     def _theme(
         self, candidate: Candidate, outcome: Outcome, alone: Effect, beside: Effect
     ) -> Theme:
-        parts, reviews = self._name(candidate), self._reviews(candidate, outcome)
+        reviews = self._reviews(candidate, outcome, parts := self._name(candidate))
         has_theme = self.sentences.texts_with(candidate.sentences)
         return Theme(
             unit=candidate.units[0],

@@ -36,6 +36,10 @@ class Sentences:
         """The number of each sentence's text."""
         return np.arange(len(self.counts)).repeat(self.counts)
 
+    @cached_property
+    def by_row(self) -> scipy.sparse.csr_matrix:
+        return self.units.tocsr()
+
     def firings(self, unit: int) -> tuple[np.ndarray, np.ndarray]:
         """The sentences in which the unit fires, and how strongly."""
         span = slice(*self.units.indptr[unit : unit + 2])

@@ -104,7 +104,9 @@ def open_text(source: Source, encoding: str) -> Iterator[IO[str]]:
             ) from error
 
 
-def numbered_lines(source: Source, file: IO[str], keep_endings: bool = False) -> Iterator[tuple[int, str]]:
+def numbered_lines(
+    source: Source, file: IO[str], keep_endings: bool = False
+) -> Iterator[tuple[int, str]]:
     for number, line in enumerate(iter(lambda: file.readline(MAX_RECORD_CHARS + 1), ""), 1):
         if len(line) > MAX_RECORD_CHARS:
             raise too_large(f"{source}, line {number}")

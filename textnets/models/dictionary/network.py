@@ -40,7 +40,7 @@ class DictionarySettings:
         )
 
     def sized(self, width: int, rows: int) -> "DictionarySettings":
-        by_rows = 2 ** round(math.log2(max(rows / 24, 16)))
+        by_rows = 2 ** round(math.log2(max(rows / (12 if self.per == "sentence" else 24), 16)))
         size = self.size or max(min(by_rows, 8 * width), 2 * (self.active or 0))
         usual = {"position": 12, "sentence": 4}.get(str(self.per), 16)
         active = self.active or max(min(usual, size // 8), 1)
