@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 import textnets
-from tests.support import opened_run, tagged_texts, train_until, write_jsonl
+from tests.support import ROOT, opened_run, tagged_texts, train_until, write_jsonl
 from textnets import bundle
 from textnets.corpus.synthetic import synthetic_reviews
 from textnets.io.storage import Location
@@ -60,8 +60,8 @@ def trained(kind, settings, corpus, storage, source=None):
     return best_model(run.folder), run.folder.location.path
 
 
-def dictionary_of(source, corpus, storage):
-    settings = {"model.size": 8, "model.active": 2, "model.max_rows": 200}
+def dictionary_of(source, corpus, storage, per=None):
+    settings = {"model.size": 8, "model.active": 2, "model.max_rows": 200, "model.per": per}
     return trained("dictionary", settings, corpus, storage, source)[0]
 
 
@@ -96,6 +96,13 @@ def main(out, scratch):
     models["probed"] = bundle.Model(probed, probed.build(None, 2), None, "ab")
     models["dictionary"] = dictionary_of(reader, corpus, storage)
     models["hf-dictionary"] = dictionary_of(tiny_transformer(scratch / "tiny"), corpus, storage)
+    models["sentences"] = dictionary_of(reader, corpus, storage, "sentence")
+    encoder = textnets.load(
+        f"hf:{shutil.copytree(ROOT / 'tests/io/faults/st_dense', scratch / 'dense')}"
+    )
+    models["hf-encoder"] = trained("svm", {"features.encoder": "source"}, corpus, storage, encoder)[
+        0
+    ]
     textnets.prepare(tagged_texts(30), out / "corpus-of-sets", multi_label=True)
     settings = RECIPES["token-densenet"] | {"features.encoder": "source"}
     sets = out / "corpus-of-sets"

@@ -14,7 +14,7 @@ from tests.support import ROOT, empty_database
 pytestmark = pytest.mark.integration
 
 CLASSIFIER = """
-settings = {"train.max_steps": 200, "model.width": 8, "model.num_layers": 1}
+settings = {"train.max_steps": 200, "model.width": 32, "model.num_layers": 1}
 assert textnets.train("mlp", corpus, "toy", settings=settings)["metrics"]["val_accuracy"] > 0.9
 assert textnets.load("toy/1")._settings.model.num_layers == 1
 open("space.yaml", "w").write("{recipe: mlp, num_samples: 2, model.width: [16, 32]}")

@@ -20,6 +20,11 @@ TEXTS = ["The hose is great.", "", "What a plot!"]
 pytestmark = pytest.mark.integration
 
 
+def as_predict_gives(texts):
+    rows = textnets.predict("topics", texts=texts)["predictions"]
+    return [{key: value for key, value in row.items() if key != "text"} for row in rows]
+
+
 @pytest.fixture(scope="module")
 def without_textnets(tmp_path_factory):
     """The environment of a Python that has this one's other packages."""
@@ -59,7 +64,7 @@ for table in (frame, frame["text"], polars.DataFrame(frame), pyarrow.table(frame
 print(json.dumps([model.predict({TEXTS!r}) for model in models]))
 """
     labels, bits = json.loads(subprocess.check_output(["python", "-c", script], **without_textnets))
-    assert labels == textnets.load("topics").predict(TEXTS)
+    assert labels == as_predict_gives(TEXTS)
     assert [row["bits_per_byte"] for row in bits] == pytest.approx(
         textnets.load("lm").bits_per_byte(TEXTS)
     )
@@ -84,7 +89,7 @@ def test_mlflow_serves_it(classifier, without_textnets):
         ranked, blank = requests.post(f"{url}/invocations", json=asked).json()["predictions"]
     assert [ranked] == textnets.load("topics").predict(TEXTS[0], top_k=2, min_score=1)
     assert blank == dict.fromkeys(ranked) | {"error": "blank text"}
-    assert good.json() == {"predictions": textnets.load("topics").predict(TEXTS)}
+    assert good.json() == {"predictions": as_predict_gives(TEXTS)}
     assert bad.status_code == 400
 
 
@@ -113,7 +118,12 @@ def test_a_served_model_reads_the_column_that_it_was_trained_on(tmp_path):
     corpus = textnets.prepare(
         FAULTS / "cols_train.csv", tmp_path, text_column="subject", label_column="team"
     )
-    textnets.train("svm", corpus["corpus"], "subjects")
+    textnets.train(
+        "token-densenet",
+        corpus["corpus"],
+        "subjects",
+        settings=SMALL_CLASSIFIER | {"train.folds": 0},
+    )
     served = mlflow.pyfunc.load_model(Store.open().client.get_model_version("subjects", "1").source)
     frame = pd.read_csv(FAULTS / "cols_new.csv")
     assert [row["prediction"] for row in served.predict(frame)] == list(frame["team"])

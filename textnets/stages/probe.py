@@ -273,6 +273,7 @@ def probe(request: ProbeRequest) -> ProbeResult:
     study = Study(model, documents, request.concepts, request.seed, request.site)
     if request.register:
         _check_registrable(opened.model, study, request.register)
+    found: list[tuple[Finding, Exhibit]] = []
     if request.concepts:
         found = _search(opened.model, study)
         provenance = _provenance(opened, request, found[0][0].feature, documents)
@@ -281,7 +282,6 @@ def probe(request: ProbeRequest) -> ProbeResult:
         files = {REPORT: report_page(found, provenance, model.sites)}
     else:
         result, files = _map(opened, request, documents)
-        found = []
     _publish(opened, result, files, request.out, itertools.starmap(_stored, found))
     if name := request.register:
         registered = _register_classifier(opened.model, learned, study, request.data_name, name)
