@@ -5,7 +5,7 @@ import ray
 
 import textnets
 from tests.io.test_doubts import FAULTS
-from tests.support import SMALL_LM, run, wait_for
+from tests.support import SMALL_LM, fits_both_widths, run, wait_for
 from textnets.config.recipes import load_settings
 from textnets.io.storage import storage_root
 from textnets.registry.store import Store
@@ -78,7 +78,7 @@ def test_each_choice_is_tried_once_and_the_winner_can_be_trained(tmp_path, page)
     assert shown.splitlines()[-1] == f"  textnets train {out}/best.yaml --data {corpus} --name once"
     assert load_settings(out / "best.yaml").model == textnets.load("once")._settings.model
     page.goto(f"file://{out}/report.html")
-    assert page.locator("#trials tbody tr").count() == 4
+    assert page.locator("#trials tbody tr").count() == 4 and fits_both_widths(page)
 
 
 def test_a_dry_run_plans_and_registers_nothing(corpus):

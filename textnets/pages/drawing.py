@@ -37,12 +37,17 @@ def render_figure(figure: Figure, format: str = "png") -> bytes:
     return buffer.getvalue()
 
 
+def use_log_scale(panel: Axes) -> None:
+    panel.set_xscale("log")
+    panel.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+    panel.xaxis.set_major_formatter(lambda value, _: f"{value:,g}")
+    panel.xaxis.set_minor_formatter(NullFormatter())  # they would run into each other
+
+
 def draw_lines(panel: Axes, series: Series, x: str, y: str) -> None:
     for at, (name, points) in enumerate(series.items()):
         style: dict[str, Any] = {"color": PALETTE[at % len(PALETTE)], "marker": "os^vDP*"[at % 7]}
         panel.plot(*points, label=plain_label(name), markersize=4, **style)
-    panel.set(xlabel=x, ylabel=y, xscale="log")
-    panel.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
-    panel.xaxis.set_major_formatter(lambda value, _: f"{value:,g}")
-    panel.xaxis.set_minor_formatter(NullFormatter())  # they would run into each other
+    panel.set(xlabel=x, ylabel=y)
+    use_log_scale(panel)
     panel.legend(fontsize=8, frameon=False)

@@ -19,11 +19,14 @@ def sweep_picture(trials: Sequence[TrialResult], metric: str) -> bytes:
             values = [trial.settings[key] for trial in trials]
             numeric = all(type(value) in (int, float) for value in values)
             x = [t.settings[key] if numeric else plain_label(t.settings[key]) for t in chosen]
-            panel.scatter(x, scores, color=colour, marker=marker)
+            panel.scatter(x, scores, color=colour, marker=marker, label=f"after {share}")
             is_wide = numeric and 0 < 5 * min(values) < max(values)
-            panel.set(xlabel=key, ylabel=metric, **{"xscale": "log"} if is_wide else {})
+            panel.set(xlabel=key, ylabel=metric)
+            if is_wide:
+                use_log_scale(panel)
         seconds = [trial.seconds_by_share[share] for trial in chosen]
-        by_time.scatter(seconds, scores, color=colour, marker=marker, label=f"after {share}")
+        by_time.scatter(seconds, scores, color=colour, marker=marker)
     by_time.set(xlabel="seconds of training", ylabel=metric)
-    by_time.legend(fontsize=8)
+    for first in panels[:1]:
+        first.legend(fontsize=8)
     return render_figure(figure)
