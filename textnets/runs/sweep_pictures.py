@@ -2,7 +2,14 @@
 
 from collections.abc import Sequence
 
-from textnets.pages.drawing import BLUE, ORANGE, new_panels, plain_label, render_figure
+from textnets.pages.drawing import (
+    BLUE,
+    ORANGE,
+    new_panels,
+    plain_label,
+    render_figure,
+    use_log_scale,
+)
 from textnets.runs.record import TrialResult
 
 FIRST_RUNG, WHOLE = "25%", "100%"
