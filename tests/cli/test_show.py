@@ -4,7 +4,7 @@ import pytest
 
 import textnets
 from tests.support import run
-from textnets.cli import show
+from textnets.cli import show, show_findings
 
 ESCAPE = "\x1b]0;title\x07[red]"
 
@@ -121,7 +121,10 @@ def test_a_sweep_shows_its_trials_and_what_suits_its_model(task, metric, first, 
 def test_only_a_unit_worth_clamping_is_suggested(finding, options, capsys):
     result = {"concepts": [finding], "report": "r.html", "provenance": {"model": "models:/m/1"}}
     expected = [["generate", "models:/m/1", *options]] if options else []
-    assert next_commands(printed(capsys, show.probed, result)) == [*expected, ["models", "list"]]
+    assert next_commands(printed(capsys, show_findings.probed, result)) == [
+        *expected,
+        ["models", "list"],
+    ]
 
 
 def test_the_list_leaves_out_rejected_units(capsys):

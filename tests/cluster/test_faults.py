@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 import textnets
+from tests.cluster.local_cluster import s3_uri
 from tests.support import (
     SMALL_LM,
     TRIAL_PROCESS,
@@ -24,7 +25,7 @@ from tests.support import (
     start,
     wait_for,
 )
-from textnets.io.storage import home
+from textnets.io.storage import Location, home
 from textnets.registry.store import Store
 
 pytestmark = pytest.mark.integration
@@ -88,6 +89,16 @@ def test_a_killed_worker_is_replaced(corpus, undisturbed):
         result = training.result()
     assert same_weights(textnets.load("hurt"), textnets.load(undisturbed["model"]))
     assert losses(result["run_id"]) == losses(undisturbed["run_id"])
+
+
+def test_only_a_passing_error_of_storage_restarts_the_workers(monkeypatch):
+    from textnets.cluster.train import _may_pass
+
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "test")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "test")
+    with pytest.raises(textnets.UserError) as outage:
+        Location.of(s3_uri(free_port(), "x"))
+    assert _may_pass(outage.value) and not _may_pass(OSError("AWS Error ACCESS_DENIED during Put"))
 
 
 def test_a_killed_trial_goes_on_from_its_checkpoint(ray_session, corpus):

@@ -1,5 +1,6 @@
 import pytest
 
+from textnets.pipeline.journal import Journal
 from textnets.pipeline.planner import (
     CLASSIFIER,
     CLASSIFIER_SWEEP,
@@ -58,3 +59,15 @@ def test_without_a_budget_it_is_one_pass_or_a_day():
 
 def test_a_budget_that_cannot_be_kept_is_named():
     assert "Raise --time" in planned(SAMPLE, LAPTOP, 60)[1].warnings[-1]
+
+
+@pytest.mark.parametrize("first", [900, None])
+def test_more_time_goes_to_a_finished_pipelines_language_model(first):
+    journal = Journal(*planned(SAMPLE, LAPTOP, first))
+    journal.spent = dict.fromkeys(journal.work.stages, 80)
+    passes = journal.work.passes
+    journal.extend(2 * HOUR)
+    assert HOUR < (allowed := journal.settle_language_model()) < 2 * HOUR
+    assert journal.work.passes > passes
+    journal.extend(2 * HOUR)
+    assert journal.settle_language_model() == allowed

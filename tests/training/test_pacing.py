@@ -72,6 +72,13 @@ def test_only_more_time_carries_a_finished_run_on(monkeypatch):
     assert learner.run(300, history)[-1].step == pytest.approx(3 * history[-1].step, rel=0.1)
 
 
+def test_less_time_ends_a_resumed_run_sooner(monkeypatch):
+    history = Slow(monkeypatch, lambda n: 0.1).run(600)
+    second = [at for at, report in enumerate(history) if report.validated][1]
+    last = Slow(monkeypatch, lambda n: 0.1).run(300, history[: second + 1])[-1]
+    assert last.validated and 270 < last.metrics["wall_seconds"] < 306
+
+
 def test_time_only_shortens_another_budget(monkeypatch):
     assert Slow(monkeypatch, lambda n: 0.1).run(600, plan=replace(PLAN, steps=50))[-1].step == 50
 

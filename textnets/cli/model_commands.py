@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 import typer
 from typer import Argument, Option
 
-from textnets.cli import show
+from textnets.cli import show, show_findings
 from textnets.cli.options import (
     Inputs,
     Model,
@@ -80,7 +80,7 @@ def predict(
     )
 
 
-@command(app, show.probed)
+@command(app, show_findings.probed)
 def probe(
     model: Model,
     data: Annotated[
@@ -121,7 +121,7 @@ def probe(
     )
 
 
-@command(app, show.themed)
+@command(app, show_findings.themed)
 def themes(
     model: Annotated[
         str, Argument(help="A dictionary, or any model with units to train one over.")

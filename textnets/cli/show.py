@@ -104,7 +104,7 @@ def _leaderboard(result: Result) -> None:
     print_table(["trial", "status", metric, "steps", *keys], rows)
 
 
-def _planned(result: Result) -> None:
+def planned(result: Result) -> None:
     from textnets.runs.forecast import Forecast
 
     print(*from_json(Forecast, result).lines(), sep="\n")
@@ -112,7 +112,7 @@ def _planned(result: Result) -> None:
 
 def trained(result: Result) -> None:
     if "stages" in result:
-        return _planned(result)
+        return planned(result)
     if "trials" in result:
         _leaderboard(result)
     model, champion = result["model"], result["champion_note"] or "yes"
@@ -127,7 +127,7 @@ def trained(result: Result) -> None:
             "report": result.get("report"),
         }
     )
-    _majority_note(result)
+    majority_note(result)
     data = shlex.quote(result.get("corpus", "CORPUS"))
     commands = NEXT_COMMANDS.get(result["task"], ("inspect {model}",))
     if result.get("test_rows") == 0:
@@ -138,7 +138,7 @@ def trained(result: Result) -> None:
     return print_next(*following)
 
 
-def _majority_note(result: Result) -> None:
+def majority_note(result: Result) -> None:
     if result.get("beats_majority") is False:
         print("This is not clearly more accurate than always giving the commonest answer.\n")
 
@@ -146,7 +146,7 @@ def _majority_note(result: Result) -> None:
 def _scores(result: Result) -> None:
     shown = {key: value for key, value in result.items() if key not in EVALUATION_DETAILS}
     print_facts(shown | {"rows_left_out_as_learned": result["left_out"] or None})
-    _majority_note(result)
+    majority_note(result)
 
 
 def _comparison(result: Result) -> None:
@@ -199,127 +199,6 @@ def predicted(result: Result) -> None:
 
     print_table([*added, "text"], ([*map(row.get, added), longest(row)] for row in rows))
     return print("To keep every row, add --out predictions.csv.") if len(rows) > MOST_ROWS else None
-
-
-def _findings(result: Result) -> None:
-    if "concepts" in result:
-        header = [
-            "concept",
-            "verdict",
-            "site",
-            "best unit",
-            "its MCC",
-            "all units",
-            "untrained",
-            "n-grams",
-        ]
-        rows = []
-        for c in result["concepts"]:
-            scores = (
-                c["best_unit"],
-                c["all_units"],
-                c["controls"]["untrained"]["all_units"],
-                c["controls"]["ngrams"],
-            )
-            unit = None if c["verdict"] in REJECTED else c["units"][0]
-            rows.append(
-                [c["name"], c["verdict"], c["feature"], unit, *(f"{s['mcc']:.2f}" for s in scores)]
-            )
-        print_table(header, rows)
-    else:
-        rows = [
-            [
-                u["unit"],
-                u["name"],
-                f"{u['fires']:.1%}",
-                [shortened(x["label"], 30) for x in u["labels"]],
-            ]
-            for u in result["atlas"]["first_units"]
-        ]
-        print_table(["unit", "name", "fires", "labels"], rows)
-    print(f"The {'atlas' if 'atlas' in result else 'report'} is {cell_text(result['report'])}\n")
-
-
-def _steering_command(result: Result) -> list[str]:
-    """Only for a unit that carries its concept, or that the model was seen to use."""
-    for concept in (c for c in result.get("concepts", ()) if c["verdict"] not in REJECTED):
-        model, steering = result["provenance"]["model"], concept["controls"].get("steering")
-        if concept.get("steering", {}).get("works") and model.startswith("models:/"):
-            name = concept["name"].removesuffix(f":{concept['classes'][1]}")
-            return [shlex.join(["generate", model, "--steer", f"{name}={concept['classes'][1]}"])]
-        if not steering or not (steering["used"] or concept["verdict"] == "single unit"):
-            continue
-        if model.startswith("models:/") and concept["name"] == "sentiment":
-            options = ["--clamp", f"sentiment={concept['classes'][1]}"]
-        else:
-            clamp = f"{steering['unit']}={steering['values'][1]:.3g}"
-            options = ["--site", concept["feature"], "--clamp", clamp]
-        return [shlex.join(["generate", model, *options])]
-    return []
-
-
-def probed(result: Result) -> None:
-    _findings(result)
-    classifier = (
-        [f'predict {result["registered"]["model"]} --text "..."'] if "registered" in result else []
-    )
-    print_next(*_steering_command(result), *classifier, "models list")
-
-
-def _confirmed_themes(result: Result) -> None:
-    rows = [
-        [
-            t.get("label"),
-            shortened(t["name"], 45),
-            f"{t['share']:.1%}",
-            f"{t['effect']:+.2f}",
-            "{:+.2f} to {:+.2f}".format(*t["interval"]),
-        ]
-        for t in result["themes"]
-        if t["confirmed"] and not t["restates_rating"]
-    ]
-    first = 0 if result["by"] == "label" else 1
-    print_table(
-        ["class", "theme", "texts", "effect", "95% interval"][first:], (row[first:] for row in rows)
-    )
-    confirmed = sum(theme["confirmed"] for theme in result["themes"])
-    print(f"{confirmed} of {len(result['themes'])} themes are confirmed.")
-    print(f"Their page is {cell_text(result['report'])}\n")
-
-
-def themed(result: Result) -> None:
-    _confirmed_themes(result)
-    print(
-        f"For other texts of this kind, give {result['model']} as the model, which saves training."
-    )
-
-
-def staged(result: Result) -> None:
-    if "stages" in result:
-        return _planned(result)
-    facts = {"corpus": f"{result['corpus']['rows']:,} rows in {result['corpus']['corpus']}"}
-    for stage in ("language_model", "classifier", "dictionary"):
-        if stage in result:
-            facts[stage] = f"{result[stage]['model']} ({cell_text(result[stage]['metrics'])})"
-    if "evaluation" in result:
-        facts["on the test split"] = cell_text(
-            {k: result["evaluation"][k] for k in ("accuracy", "macro_f1", "majority_accuracy")}
-        )
-    print_facts(facts)
-    _majority_note(result.get("evaluation") or result.get("classifier") or {})
-    _findings(result["probe"])
-    _findings(result["atlas"])
-    if "themes" in result:
-        _confirmed_themes(result["themes"])
-    print(f"The summary is {cell_text(result['page'])}\n")
-    if result.get("synthetic"):
-        print("These reviews are synthetic, so the scores say nothing about real text.\n")
-    classifier = (
-        [f'predict {result["classifier"]["model"]} --text "The battery is great."']
-        if "classifier" in result
-        else []
-    )
-    return print_next(*_steering_command(result["probe"]), *classifier, "ui")
 
 
 def generated(result: Result) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from textnets.cli import show
+from textnets.cli import show, show_findings
 from textnets.cli.options import (
     Data,
     DropRepeats,
@@ -37,7 +37,7 @@ from textnets.records import to_json
 app = typer.Typer()
 
 
-@command(app, show.staged)
+@command(app, show_findings.staged)
 def demo(
     inputs: OptionalInputs = None,
     out: OutFolder = "textnets-demo",
@@ -152,7 +152,7 @@ def tune(
     )
 
 
-@command(app, show.staged)
+@command(app, show_findings.staged)
 def pipeline(
     inputs: Inputs,
     out: OutFolder,

@@ -10,9 +10,9 @@ from textnets.errors import RunError, UserError
 from textnets.evaluation.linear_peer import PeerScores
 from textnets.formats import PIPELINE_FORMAT, upgrade_journal
 from textnets.io.storage import Location
-from textnets.pipeline.planner import ATLAS, LANGUAGE_MODEL, Work
+from textnets.pipeline.planner import ATLAS, LANGUAGE_MODEL, LONGEST_UNASKED, Work
 from textnets.records import from_json
-from textnets.runs.forecast import Forecast
+from textnets.runs.forecast import MOST_PASSES, Forecast
 
 JOURNAL = "pipeline.json"
 SECONDS_BETWEEN_SAVES = 10
@@ -25,6 +25,7 @@ class Journal:
     spent: dict[str, float] = field(default_factory=dict)
     # For each run that has begun, the folder of the last one of its name that came before it.
     runs_before: dict[str, str] = field(default_factory=dict)
+    reports: dict[str, str] = field(default_factory=dict)  # by stage, the model that it is about
     peer: PeerScores | None = None
 
     @classmethod
@@ -55,12 +56,15 @@ class Journal:
 
     def extend(self, seconds: float) -> None:
         """More time goes to the language model, and to doing again the stages that read it."""
-        if (extra := seconds - self.work.budget) <= 0:
+        work, is_finished = self.work, ATLAS in self.spent
+        is_open = work.budget == LONGEST_UNASKED and not work.is_timed and is_finished
+        before = sum(self.spent.values()) if is_open else work.budget
+        if (extra := seconds - before) <= 0:
             return
-        is_finished = ATLAS in self.spent
         again = self._seconds_after_language_model() if is_finished else 0
-        self.work.allowed[LANGUAGE_MODEL] += max(extra - again, extra / 2)
-        self.work.budget = seconds
+        used = self.spent[LANGUAGE_MODEL] if is_open else work.allowed[LANGUAGE_MODEL]
+        work.allowed[LANGUAGE_MODEL] = used + max(extra - again, extra / 2)
+        work.budget, work.passes = seconds, max(work.passes * seconds / before, MOST_PASSES)
 
     @contextmanager
     def counting(self, stage: str, folder: Location) -> Iterator[None]:

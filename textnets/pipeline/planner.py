@@ -101,6 +101,7 @@ class Work:
     """What each stage is to do."""
 
     budget: float
+    is_timed: bool  # or else the budget is only the longest that a pipeline takes unasked
     stages: dict[str, StageForecast] = field(default_factory=dict)
     allowed: dict[str, float] = field(default_factory=dict)  # seconds, at most
     trial_bytes: dict[str, int] = field(default_factory=dict)
@@ -149,7 +150,9 @@ class _Planner:
         seconds: float | None,
     ) -> None:
         self.size, self.speeds, self.machines, self.wishes = size, speeds, machines, wishes
-        self.work = Work(seconds or LONGEST_UNASKED, passes=MOST_PASSES if seconds else 1)
+        self.work = Work(
+            seconds or LONGEST_UNASKED, bool(seconds), passes=MOST_PASSES if seconds else 1
+        )
         self.classifier_passes = wishes.classifier_passes if seconds else 1
         self.preparing = size.unprepared_bytes / PREPARED_BYTES_PER_CORE_SECOND / machines.cores
         starts = STARTING_SECONDS * (9 if size.classes > 1 else 6)

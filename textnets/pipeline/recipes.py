@@ -178,7 +178,7 @@ class Recipes:
         return self.classifier.sweep(planned)
 
     def classifier_final(self, work: Work, corpus: Corpus, best: TrialResult) -> Space:
-        planned = {"train.epochs": 1} if work.passes == 1 else {}
+        planned = {} if work.is_timed else {"train.epochs": 1}
         return self.classifier.final(self.classifier_sweep(work, corpus), best, planned)
 
     def dictionary(self, work: Work, source: str) -> Space:
@@ -189,5 +189,5 @@ class Recipes:
 
 
 def _trials(work: Work, stage: str) -> Values:
-    most = math.ceil(work.trial_bytes[stage] * (SPARE_STEPS if work.passes > 1 else 1))
+    most = math.ceil(work.trial_bytes[stage] * (SPARE_STEPS if work.is_timed else 1))
     return {"num_samples": work.stages[stage].trials, "train.max_bytes": most}

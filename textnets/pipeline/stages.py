@@ -106,6 +106,20 @@ class _Stages:
         with self.journal.counting(name, self.request.out):
             yield
 
+    def _stored(self, stage: str, model: str, file: Location) -> Json | None:
+        """The stage's result, if this pipeline has written it for this model."""
+        return (
+            file.read_json()
+            if self.journal.reports.get(stage) == model and file.is_file()
+            else None
+        )
+
+    @contextmanager
+    def _reporting(self, stage: str, model: str) -> Iterator[None]:
+        with self._stage(stage):
+            yield
+            self.journal.reports[stage] = model
+
     def _run_request(
         self, stage: str, kind: RunKind, name: str, space: Space, seconds: float, after: str = ""
     ) -> RunRequest:
@@ -142,11 +156,10 @@ class _Stages:
         journal, out = self.journal, self.request.out / "evaluation"
         if not (corpus := self.corpus.head("test", journal.work.test_rows)).labelled_rows("test"):
             return None
-        if (out / SCORES).is_file() and (stored := (out / SCORES).read_json())["model"] == model:
+        if stored := self._stored(planner.TEST, model, out / SCORES):
             return _stored_evaluation(stored)
-        with self._stage(planner.TEST):
+        with self._reporting(planner.TEST, model):
             journal.peer = linear_peer(corpus, journal.work.peer_bytes)
-            journal.write(self.request.out)
             return evaluate([model], corpus, "test", ReadOptions(), out, overwrite=True)
 
     def _watched(self) -> list[str]:
@@ -178,13 +191,10 @@ class _Stages:
 
     def probe(self, stage: str, model: str, documents: int) -> ProbeResult:
         out = self.request.out / stage
-        if (findings := out / FINDINGS).is_file():
-            with suppress(TypeError):  # An older report lacks some facts, and is made again.
-                earlier = from_json(ProbeResult, findings.read_json())
-                if earlier.provenance.model == model:
-                    logger.info("%s is already probed.", model)
-                    return replace(earlier, report=str(out / REPORT))
-        with self._stage(stage):
+        if stored := self._stored(stage, model, out / FINDINGS):
+            logger.info("%s is already probed.", model)
+            return replace(from_json(ProbeResult, stored), report=str(out / REPORT))
+        with self._reporting(stage, model):
             concepts = _concept_for(self.corpus, documents) if stage == planner.PROBE else []
             data = [self.corpus.location]
             return probe(ProbeRequest(model, data, out, concepts, None, documents, overwrite=True))
@@ -215,10 +225,9 @@ class _Stages:
         )
         with self._stage(stage):
             model = train(run, replace(request.workers, counts=None)).model
-            if (out / themes.RESULT).is_file() and (stored := (out / themes.RESULT).read_json())[
-                "model"
-            ] == model:
-                return from_json(ThemesResult, stored)
+        if stored := self._stored(stage, model, out / themes.RESULT):
+            return from_json(ThemesResult, stored)
+        with self._reporting(stage, model):
             data = [self.corpus.location]
             return themes.themes(
                 themes.ThemesRequest(model, data, out, by, max_documents=documents, overwrite=True)

@@ -48,11 +48,12 @@ def fill_the_time(workspace: Workspace, launcher: Launcher) -> None:
         wanted = before * max(seconds / record.seconds, 1)
     else:
         rate = _speed(workspace, launcher, settings).training * launcher.spec.most
-        wanted = max(
-            SPARE_STEPS * rate * seconds, (record and record.values["train.max_bytes"]) or 0
-        )
+        wanted = SPARE_STEPS * rate * seconds
     most = MOST_PASSES * _training_size(workspace, settings)[1]
-    workspace.space = space.with_values({"train.max_bytes": round(min(wanted, most))})
+    # A run that has begun never gets a smaller limit. Its time will shorten it where it must.
+    step_bytes = record.values["train.batch_size"] * settings.train.seq_length if record else 0
+    least = step_bytes * (record.steps or 0) if record else 0
+    workspace.space = space.with_values({"train.max_bytes": round(max(min(wanted, most), least))})
 
 
 def forecast(workspace: Workspace, launcher: Launcher, at_once: int = 1) -> Forecast:

@@ -36,10 +36,11 @@ class Clock:
 
 
 def resumed_plan(plan: Plan, step: int, metrics: Metrics, seconds: float | None) -> Plan:
-    """The schedule that `metrics` record, unless the run has been given more time since."""
+    """The schedule that `metrics` record, unless the run has been given another budget since."""
     if seconds is None:
         return plan
-    if metrics.get("budget_seconds", 0) < seconds:
+    is_over = metrics.get("budget_share") == 1 and metrics["wall_seconds"] >= seconds
+    if metrics.get("budget_seconds") != seconds and not is_over:
         return replace(plan, validations=max(8, round(seconds / MOST_SECONDS_UNSAVED)))
     return replace(
         plan,
@@ -53,7 +54,7 @@ def resumed_plan(plan: Plan, step: int, metrics: Metrics, seconds: float | None)
 class Pacer:
     def __init__(self, clock: Clock, most_steps: int, validated: Sequence[Metrics]) -> None:
         self.clock, self.most_steps = clock, most_steps
-        self.is_measuring = all(own.get("budget_seconds", 0) < clock.seconds for own in validated)
+        self.is_measuring = all(own.get("budget_seconds") != clock.seconds for own in validated)
         self.validation_seconds = validated[-1].get("validation_seconds") if validated else None
         self.timings: list[tuple[int, float]] = []
 
