@@ -17,7 +17,7 @@ def in_plain_words(finding: Finding) -> str:
         Verdict.SINGLE_UNIT: f"Unit {finding.units[0]} carries it almost alone.",
         Verdict.FEW_UNITS: f"{finding.units_needed} units carry most of it.",
         Verdict.DISTRIBUTED: "It takes many units together to predict it.",
-        Verdict.NOT_LEARNED: "It can be read from the units, but no better than before training.",
+        Verdict.NOT_LEARNED: "The units predict it, but not clearly better than before training.",
         Verdict.NOT_FOUND: "The units predict it no better than they predict shuffled labels.",
         Verdict.TOO_LITTLE_DATA: f"The test part has only {min(finding.test_texts)} texts on one "
         "side, which can neither show it nor rule it out. Add data, or raise --max-documents.",
