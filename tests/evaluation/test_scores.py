@@ -91,7 +91,7 @@ def test_two_models_on_a_page(classifier, corpus, tmp_path, page):
     assert "more than chance" in page.inner_text("#difference")
     rows = page.locator(".mistakes").first.locator("tbody tr:visible")
     assert rows.count() == len(result["mistakes"])
-    page.locator("input").first.fill("<SCRIPT>")
+    page.get_by_label("Filter the mistakes").first.fill("<SCRIPT>")
     assert rows.count() == 1 and rows.locator(".text").inner_text() == HOSTILE
 
 

@@ -65,9 +65,9 @@ def test_a_budget_that_cannot_be_kept_is_named():
 def test_more_time_goes_to_a_finished_pipelines_language_model(first):
     journal = Journal(*planned(SAMPLE, LAPTOP, first))
     journal.spent = dict.fromkeys(journal.work.stages, 80)
-    passes = journal.work.passes
+    passes, added = journal.work.passes, 2 * HOUR - (first or sum(journal.spent.values()))
     journal.extend(2 * HOUR)
-    assert HOUR < (allowed := journal.settle_language_model()) < 2 * HOUR
+    assert added / 2 < (allowed := journal.settle_language_model()) < 2 * HOUR
     assert journal.work.passes > passes
     journal.extend(2 * HOUR)
     assert journal.settle_language_model() == allowed

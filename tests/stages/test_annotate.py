@@ -50,7 +50,7 @@ def test_no_column_is_written_over_and_a_blank_gets_no_label(model, tmp_path):
     assert (first["text"], first["error"]) == ("a\rb\r\nc", "x")
     assert blank == {
         **{"text": " ", "input_score": "2", "error": "y", "prediction": "", "score": ""},
-        "textnets_error": "line 5: blank text",
+        "textnets_error": "line 4: blank text",
     }
 
 

@@ -64,7 +64,7 @@ def test_labels_are_matched_to_the_models(tmp_path, of_subjects):
 
 @pytest.mark.parametrize("kind", ["token-densenet", "densenet"])
 def test_a_child_learns_new_classes_and_names_a_lost_one(kind, tmp_path, caplog):
-    small = {"model.blocks": 1, "model.layers": 2, "train.batch_size": 16, "train.epochs": 12}
+    small = {"model.growth_rate": 8, "train.batch_size": 16, "train.epochs": 12}
     settings = small if kind == "densenet" else {"train.folds": 0}
 
     def train(file, name, **options):

@@ -36,9 +36,11 @@ def search_of(seed, shuffled=False):
     ]
     kinds = [own[-count:] for own, count in zip(kinds, fillers, strict=True)]
     stars = random.permutation(stars) if shuffled else stars
+    # With five sentences of five lengths, a text's length would give away which ones it has.
+    texts = [" ".join(KINDS[k].ljust(20) for k in own) for own in kinds]
     rows = [
-        CorpusRow(" ".join(KINDS[k] for k in own), "drums" if drum else "strings", rating, None)
-        for own, drum, rating in zip(kinds, is_drum, stars.tolist(), strict=True)
+        CorpusRow(text, "drums" if drum else "strings", rating, None)
+        for text, drum, rating in zip(texts, is_drum, stars.tolist(), strict=True)
     ]
     flat, directions = np.concatenate(kinds), np.eye(5)
     directions[SPLIT] = 0.8 * directions[CRACKED] + 0.6 * directions[SPLIT]
