@@ -158,7 +158,7 @@ def _findings(
 
 
 def _search(model: Model, study: Study) -> list[tuple[Finding, Exhibit]]:
-    found = []
+    found: list[tuple[Finding, Exhibit]] = []
     with _ray_unless_small(study.documents) as small:
         study.receive(_read(model, partial(_extractor, study.sites), study.batches(), small))
         with progress_bar("Searching for units", len(study.targets)) as update:
