@@ -3,11 +3,11 @@
 The public interface is the names in `__all__`. Every submodule is private.
 """
 
-import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from textnets.errors import UserError
+from textnets.idle_threads import shorten_spinning
 
 if TYPE_CHECKING:
     from textnets.api.estimator import TextClassifier
@@ -19,11 +19,7 @@ if TYPE_CHECKING:
     from textnets.api.themes import themes
     from textnets.api.train import train, tune
 
-# Idle threads spin before they sleep. At the libraries' defaults they spin for so long that one
-# busy core slows a step twentyfold. Each library reads its setting once, when it is imported.
-if "OMP_WAIT_POLICY" not in os.environ:
-    os.environ.setdefault("GOMP_SPINCOUNT", "2000")
-os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
+shorten_spinning()
 
 __version__ = "0.1.0"
 __all__ = [

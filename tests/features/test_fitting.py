@@ -104,7 +104,7 @@ def test_an_ngram_counts_for_more_if_it_is_early_or_tells_the_classes_apart():
     def weight(word, text):
         columns = featurizer.encode([text])
         buckets = featurizer.arrays["buckets"][columns["column"].values]
-        return columns["weight"].values[buckets == ngram_buckets([word])[0][0]].item()
+        return columns["weight"].values[buckets == ngram_buckets([word])[0]].item()
 
     assert weight("cat", "pen cat") > 2 * weight("pen", "pen cat")
     text = "cat" + " x" * 19 + " dog"

@@ -2,8 +2,11 @@
 
 import hashlib
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -36,21 +39,42 @@ class Shard:
     bytes: int  # as the language model reads them
 
 
+@contextmanager
+def _parquet(location: Location, remedy: str, whole: bool) -> Iterator[pq.ParquetFile]:
+    """Errors of the storage itself keep their words, since those tell whether they may pass."""
+    if not location.is_file():
+        raise UserError(f"{location} is missing or damaged. {remedy}.")
+    with pa.BufferReader(location.read_bytes()) if whole else location.open() as content:
+        try:
+            yield pq.ParquetFile(content, page_checksum_verification=True, pre_buffer=not whole)
+        except (OSError, pa.ArrowException, UnicodeError) as error:
+            if "AWS Error" in str(error):
+                raise
+            raise UserError(f"{location} is missing or damaged. {remedy}.") from error
+
+
 def read_table(location: Location, remedy: str = "Run `textnets prepare` again") -> pa.Table:
-    content = pa.BufferReader(location.read_bytes() if location.is_file() else b"")
-    try:
-        table = pq.ParquetFile(content, page_checksum_verification=True).read(use_threads=False)
+    with _parquet(location, remedy, whole=True) as file:
+        table = file.read(use_threads=False)
         table.validate(full=True)  # for shards from before they had checksums
-    except (OSError, pa.ArrowException, UnicodeError) as error:
-        raise UserError(f"{location} is missing or damaged. {remedy}.") from error
-    return table
+        return table
 
 
-def write_table(location: Location, table: pa.Table) -> None:
+def read_rows(location: Location, rows: np.ndarray, remedy: str) -> pa.Table:
+    """In the order given. Only the row groups that hold them are fetched and decoded."""
+    with _parquet(location, remedy, whole=False) as file:
+        group_rows = file.metadata.row_group(0).num_rows  # Only the last can be shorter.
+        groups, place = np.unique(rows // group_rows, return_inverse=True)
+        table = file.read_row_groups(groups.tolist(), use_threads=False)
+        return table.take(place * group_rows + rows % group_rows)
+
+
+def write_table(location: Location, table: pa.Table, group_rows: int | None = None) -> None:
     buffer = pa.BufferOutputStream()
     pq.write_table(
         table,
         buffer,
+        row_group_size=group_rows,
         compression="zstd",
         write_statistics=False,
         use_dictionary=["label"],

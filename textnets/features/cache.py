@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from textnets.corpus.manifest import Corpus
-from textnets.corpus.shards import Shard, read_table, write_table
+from textnets.corpus.shards import Shard, read_rows, read_table, write_table
 from textnets.errors import UserError
 from textnets.features.featurizer import FeatureSettings, Featurizer
 from textnets.features.loading import load_featurizer
-from textnets.features.ragged import FeatureColumns, Ragged, Shards, take_rows
+from textnets.features.ragged import BLOCK_ROWS, FeatureColumns, Ragged, Shards, take_rows
 from textnets.io.cache_folders import cache_key
 from textnets.io.storage import Location
 from textnets.records import Json
@@ -87,7 +87,7 @@ class FeatureSet:
     ) -> None:
         columns = featurizer.encode(texts) | {"label": labels}
         lists = {n: pa.LargeListArray.from_arrays(c.offsets, c.values) for n, c in columns.items()}
-        write_table(self.folder / file, pa.table(lists))
+        write_table(self.folder / file, pa.table(lists), BLOCK_ROWS)
 
     def publish(self, labels: list[str], shards: list[Shard]) -> None:
         listed = [asdict(shard) for shard in sorted(shards, key=lambda s: s.file) if shard.rows]
@@ -96,14 +96,17 @@ class FeatureSet:
     def shards(self, split: str) -> list[Shard]:
         return [Shard(**shard) for shard in self.index["shards"] if shard["file"].startswith(split)]
 
-    def _load(self, shard: Shard) -> FeatureColumns:
-        return _columns(
-            read_table(self.folder / shard.file, f"Delete {self.folder}, and run again")
-        )
+    def _load(self, shard: Shard, rows: np.ndarray | None = None) -> FeatureColumns:
+        file, remedy = self.folder / shard.file, f"Delete {self.folder}, and run again"
+        return _columns(read_table(file, remedy) if rows is None else read_rows(file, rows, remedy))
 
     def training_rows(self) -> Shards[FeatureColumns]:
         shards = self.shards("train")
-        return Shards([shard.rows for shard in shards], lambda number: self._load(shards[number]))
+        return Shards(
+            [shard.rows for shard in shards],
+            lambda number: self._load(shards[number]),
+            lambda number, rows: self._load(shards[number], rows),
+        )
 
     def validation_rows(self) -> FeatureColumns:
         return take_rows([(self._load(s), range(s.rows)) for s in self.shards("validation")])

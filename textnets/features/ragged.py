@@ -9,6 +9,10 @@ from numpy.typing import DTypeLike
 
 Loaded = TypeVar("Loaded")
 RowNumbers = Sequence[int] | np.ndarray
+BLOCK_ROWS = 32  # of a feature shard, which are stored and read together
+SHORT_ROW = (
+    64  # Up to this mean length, an index for each value costs less than a slice for each row.
+)
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,14 @@ class Ragged:
         offsets = np.cumsum([0, *map(len, rows)], dtype=np.int64)
         values = np.concatenate([np.empty(0, dtype), *rows], dtype=dtype, casting="unsafe")
         return cls(values, offsets)
+
+    @classmethod
+    def join(cls, parts: Sequence["Ragged"]) -> "Ragged":
+        if len(parts) == 1:
+            return parts[0]
+        offsets = np.concatenate([[0], *(part.lengths for part in parts)]).cumsum()
+        values = [part.values[part.offsets[0] : part.offsets[-1]] for part in parts]
+        return cls(np.concatenate(values), offsets)
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -39,7 +51,14 @@ class Ragged:
         return [self.values[start:stop] for start, stop in zip(starts, stops, strict=True)]
 
     def take(self, rows: RowNumbers) -> "Ragged":
-        return Ragged.of(self.rows(rows), self.values.dtype)
+        chosen = np.asarray(rows, np.int64)
+        starts = self.offsets[chosen]
+        lengths = self.offsets[chosen + 1] - starts
+        offsets = np.append(0, lengths.cumsum())
+        if offsets[-1] > SHORT_ROW * len(chosen):
+            return Ragged.of(self.rows(chosen), self.values.dtype)
+        places = (starts - offsets[:-1]).repeat(lengths) + np.arange(offsets[-1])
+        return Ragged(self.values[places], offsets)
 
 
 FeatureColumns = dict[str, Ragged]
@@ -63,3 +82,5 @@ def byte_rows(documents: Iterable[bytes]) -> Ragged:
 class Shards(Generic[Loaded]):
     sizes: Sequence[int]  # in bytes for a language model, in rows for a classifier
     load: Callable[[int], Loaded]
+    # Some rows of a shard, in the order given, for the cost of the blocks that hold them.
+    load_rows: Callable[[int, np.ndarray], Loaded] | None = None

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import chain, pairwise
@@ -85,3 +86,14 @@ def cased_tokens(text: str, tokeniser: int = LATEST_TOKENISER) -> list[str]:
 
 def tokens(text: str) -> list[str]:
     return [token.lower() for token in cased_tokens(text)]
+
+
+def batches_by_size(texts: Sequence[str], chars: int) -> list[Sequence[str]]:
+    """In order, each with about that many characters. Even an empty text counts for one."""
+    batches, start, size = [], 0, 0
+    for end, text in enumerate(texts, 1):
+        size += len(text) + 1
+        if size >= chars or end == len(texts):
+            batches.append(texts[start:end])
+            start, size = end, 0
+    return batches

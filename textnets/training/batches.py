@@ -9,16 +9,23 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from textnets.features.ragged import FeatureColumns, Ragged, Shards, take_rows
+from textnets.features.ragged import BLOCK_ROWS, FeatureColumns, Ragged, Shards, take_rows
 
 Loaded = TypeVar("Loaded")
+KEPT_SHARDS = 2  # A corpus with no more than this is read only once.
 
 
 class _Tape(Generic[Loaded]):
-    """Epoch after epoch of shards, each epoch in a new order. The next shard loads ahead."""
+    """Epoch after epoch of shards, each epoch in a new order. The next shard loads ahead.
+
+    `load` gets a shard's number, a generator for shuffling it, and where on the tape it begins.
+    """
 
     def __init__(
-        self, sizes: Sequence[int], seed: int, load: Callable[[int, np.random.Generator], Loaded]
+        self,
+        sizes: Sequence[int],
+        seed: int,
+        load: Callable[[int, np.random.Generator, int], Loaded],
     ) -> None:
         self.sizes, self.seed, self.load = np.asarray(sizes), seed, load
         self.epoch_size = int(self.sizes.sum())
@@ -34,10 +41,10 @@ class _Tape(Generic[Loaded]):
         if turn in self._loaded:
             return self._loaded[turn]
         epoch, place = divmod(turn, len(self.sizes))
-        shard = int(self._layout(epoch)[0][place])
-        return self._loader.submit(
-            self.load, shard, np.random.default_rng([self.seed, epoch, shard + 1])
-        )
+        order, starts = self._layout(epoch)
+        shard, start = int(order[place]), epoch * self.epoch_size + starts[place]
+        random = np.random.default_rng([self.seed, epoch, shard + 1])
+        return self._loader.submit(self.load, shard, random, start)
 
     def read(self, start: int, count: int) -> Iterator[tuple[Loaded, slice]]:
         while count > 0:
@@ -57,9 +64,9 @@ class ByteBatches:
     def __init__(self, shards: Shards[Ragged], batch_size: int, length: int, seed: int) -> None:
         self.length = length
         widths = [-(-size // batch_size) for size in shards.sizes]
-        load = lru_cache(2)(shards.load)
+        load = lru_cache(KEPT_SHARDS)(shards.load)
 
-        def cut(shard: int, random: np.random.Generator) -> np.ndarray:
+        def cut(shard: int, random: np.random.Generator, _start: int) -> np.ndarray:
             documents = load(shard)
             joined = documents.take(random.permutation(len(documents))).values
             return np.resize(joined, (batch_size, widths[shard]))  # the last row wraps round
@@ -73,16 +80,33 @@ class ByteBatches:
 
 
 class RowBatches:
-    """A batch may span the end of an epoch, so every batch is full and no row is dropped."""
+    """A batch may span the end of an epoch, so every batch is full and no row is dropped.
 
-    def __init__(self, shards: Shards[FeatureColumns], batch_size: int, seed: int) -> None:
+    `mine` are the rows of each batch that this worker will ask for. Where it can, it loads no
+    others. A shard is then shuffled in blocks, whatever the number of workers.
+    """
+
+    def __init__(
+        self, shards: Shards[FeatureColumns], batch_size: int, seed: int, mine: slice = slice(None)
+    ) -> None:
         self.batch_size, self.rows = batch_size, sum(shards.sizes)
-        load = lru_cache(2)(shards.load)
-        self._tape = _Tape(
-            shards.sizes,
-            seed,
-            lambda shard, random: (load(shard), random.permutation(shards.sizes[shard])),
-        )
+        load, is_mine = lru_cache(KEPT_SHARDS)(shards.load), np.zeros(batch_size, bool)
+        is_mine[mine] = True
+
+        def shuffled(
+            shard: int, random: np.random.Generator, start: int
+        ) -> tuple[FeatureColumns, np.ndarray]:
+            size = shards.sizes[shard]
+            if not shards.load_rows or len(shards.sizes) <= KEPT_SHARDS:
+                return load(shard), random.permutation(size)
+            blocks = random.permutation(-(-size // BLOCK_ROWS))
+            order = (blocks[:, None] * BLOCK_ROWS + np.arange(BLOCK_ROWS)).ravel()
+            wanted = is_mine[(start + np.arange(size)) % batch_size]
+            # Another worker's row gets a place past the end, so that asking for it fails.
+            places = np.where(wanted, wanted.cumsum() - 1, size)
+            return shards.load_rows(shard, order[order < size][wanted]), places
+
+        self._tape = _Tape(shards.sizes, seed, shuffled)
 
     def batch(self, number: int, rows: slice) -> FeatureColumns:
         pieces = self._tape.read(number * self.batch_size + rows.start, rows.stop - rows.start)

@@ -41,7 +41,7 @@ def test_a_sample_may_lack_a_class(rows):
 
 def test_ngrams_seen_once_are_kept_only_if_all_of_them_fit(monkeypatch):
     rows = [("cat", "a"), ("cat", "a"), ("hose", "b")]
-    repeated, once = (set(ngram_buckets([word])[0]) for word in ("cat", "hose"))
+    repeated, once = (set(ngram_buckets([word])) for word in ("cat", "hose"))
     assert set(fit_tokens(SETTINGS, rows, "ab").arrays["buckets"]) == repeated | once
     monkeypatch.setattr(token_fitting, "MOST_NGRAMS", len(repeated | once) - 1)
     assert set() < set(fit_tokens(SETTINGS, rows, "ab").arrays["buckets"]) <= repeated

@@ -101,7 +101,7 @@ def fit_tokens(
         counts.update(map(str.lower, document))
         for label in labels:
             by_class[label].append(len(ends) - 1)
-        buckets.frombytes(ngram_buckets(document)[0].tobytes())
+        buckets.frombytes(ngram_buckets(document).tobytes())
         ends.append(len(buckets))
     documents = Ragged(np.frombuffer(buckets, np.int32), np.array(ends))
     vocabulary = [token for token, count in counts.most_common(MOST_TOKENS) if count >= 2]

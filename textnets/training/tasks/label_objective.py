@@ -39,7 +39,8 @@ class LabelObjective(Objective):
     ) -> None:
         self.model, self.featurizer, self.classes = model, featurizer, classes
         self.shards, self.validation, self.plan, self.group = shards, validation, plan, group
-        self.batches = RowBatches(shards, plan.batch_size, plan.settings.seed)
+        mine = group.share(plan.batch_size)
+        self.batches = RowBatches(shards, plan.batch_size, plan.settings.seed, mine)
         self.batch = ahead_of_gpu(self._examples, group.device)
         any_label = self._targets({"label": Ragged.of([np.zeros(1)], np.int32)})
         self.guessing_loss = float(model.loss(torch.zeros(1, classes, len(model.mix)), any_label))
