@@ -58,6 +58,22 @@ def test_a_complaint_is_found_once_and_a_category_is_no_complaint():
     assert others[-1].unit == PRAISE
 
 
+def test_a_complaint_is_told_from_its_denial_though_one_unit_fires_on_both():
+    random = np.random.default_rng(0)
+    wordings = ["The strap broke at once.", "The strap has held so far."]
+    wordings += [f"It came on day {n}." for n in range(30)]
+    kinds = random.choice(len(wordings), (TEXTS, 3), p=[0.015, 0.03, *[0.955 / 30] * 30])
+    has_broken, has_held = (kinds == 0).any(1), (kinds == 1).any(1)
+    stars = 4 - has_broken + 0.5 * has_held + random.normal(0, 0.7, TEXTS)  # They cancel out.
+    rows = [CorpusRow("x" * 60, None, rating, None) for rating in stars.tolist()]
+    units = scipy.sparse.csc_matrix(np.eye(2)[(kinds.ravel() > 1).astype(int)])
+    sentences = Sentences([wordings[k] for k in kinds.ravel()], np.full(TEXTS, 3), units)
+    search = ThemeSearch(rows, np.arange(TEXTS) % 5 < 2, sentences, np.eye(2))
+    (complaint, has_theme), *_ = search.themes("rating")
+    assert complaint.confirmed and "broke" in complaint.name
+    assert (has_theme == has_broken).all() and complaint.effect == pytest.approx(-1, abs=0.25)
+
+
 def test_shuffled_ratings_have_no_themes():
     found = [any(t.confirmed for t, _ in search_of(n, True).themes("rating")) for n in range(20)]
     assert sum(found) <= 3

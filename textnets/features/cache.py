@@ -96,16 +96,21 @@ class FeatureSet:
     def shards(self, split: str) -> list[Shard]:
         return [Shard(**shard) for shard in self.index["shards"] if shard["file"].startswith(split)]
 
-    def _load(self, shard: Shard, rows: np.ndarray | None = None) -> FeatureColumns:
-        file, remedy = self.folder / shard.file, f"Delete {self.folder}, and run again"
-        return _columns(read_table(file, remedy) if rows is None else read_rows(file, rows, remedy))
+    @property
+    def _remedy(self) -> str:
+        return f"Delete {self.folder}, and run again"
+
+    def _load(self, shard: Shard) -> FeatureColumns:
+        return _columns(read_table(self.folder / shard.file, self._remedy))
 
     def training_rows(self) -> Shards[FeatureColumns]:
         shards = self.shards("train")
         return Shards(
             [shard.rows for shard in shards],
             lambda number: self._load(shards[number]),
-            lambda number, rows: self._load(shards[number], rows),
+            lambda number, rows: _columns(
+                read_rows(self.folder / shards[number].file, rows, self._remedy)
+            ),
         )
 
     def validation_rows(self) -> FeatureColumns:

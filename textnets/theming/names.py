@@ -8,12 +8,14 @@ from collections.abc import Sequence
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 NAME_PARTS, NAMING_SENTENCES, USUAL_SENTENCES = 3, 400, 50_000
+STEM_CHARS = 5
+LEAST_SHARE = 0.04  # of a theme's sentences. A rarer phrase is one writer's turn of speech.
 _WORD = re.compile(r"\w+(?:['’]\w+)?")  # noqa: RUF001
 _FILLERS = ENGLISH_STOP_WORDS - {"back", "not", "never", "off", "fire", "thin", "thick"}
 _FILLERS |= {"i'm", "i've", "it's", "i'd", "i'll", "that's", "just", "really", "does", "did", "got"}
 _FILLERS |= {"thing", "things"}
 _VERDICTS = re.compile(
-    r"(?:lov|lik|hat|recommend|pleas|satisf|disappoint|impress|amaz|enjoy|thank|regret|suck)\w*|"
+    r"(?:lov|lik|hat|recommend|pleas|satisf|disappoint|impress|amaz|enjoy|thank|regret|suck|frustrat)\w*|"
     r"(?:perfect|great|nice|high|definite|absolute)(?:ly)?|stars?|rating|gave|give|giving|\d|"
     r"good|excellent|awesome|wonderful|fantastic|superb|best|happy|glad|fine|ok|okay|decent|bad|"
     r"terrible|awful|horrible|worst|poor|junk|not|product|item|purchase|buy|overall|works?|job|"
@@ -30,7 +32,7 @@ def _phrases(sentence: str) -> set[tuple[str, ...]]:
         if words[start] not in _FILLERS
         for end in range(start + 1, min(start + 3, len(words)) + 1)
         if words[end - 1] not in _FILLERS
-    }
+    } - {("not",)}
 
 
 class Namer:
@@ -49,11 +51,20 @@ class Namer:
             return share * lift * len(phrase) ** 0.7
 
         chosen: list[tuple[str, ...]] = []
-        for phrase in sorted(counts, key=distinctiveness, reverse=True):
-            stems = {word[:5] for earlier in chosen for word in earlier}
-            if len(chosen) < NAME_PARTS and not any(word[:5] in stems for word in phrase):
+        least = max(2, LEAST_SHARE * len(examples))
+        repeated = (phrase for phrase, count in counts.items() if count >= least)
+        for phrase in sorted(repeated, key=distinctiveness, reverse=True):
+            stems = {word[:STEM_CHARS] for earlier in chosen for word in earlier}
+            if len(chosen) < NAME_PARTS and not any(word[:STEM_CHARS] in stems for word in phrase):
                 chosen.append(phrase)
         return list(map(" ".join, chosen))
+
+
+def coverage(parts: Sequence[str], sentences: Sequence[str]) -> float:
+    """The share of the sentences that have a part of the name, or a word that begins like one."""
+    starts = [part if " " in part else part[:STEM_CHARS] for part in parts]
+    rule = re.compile("|".join(rf"\b{re.escape(start)}" for start in starts), re.IGNORECASE)
+    return sum(bool(rule.search(x)) for x in sentences) / len(sentences) if parts else 0
 
 
 def restates_rating(parts: Sequence[str]) -> bool:

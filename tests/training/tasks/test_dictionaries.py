@@ -18,6 +18,7 @@ from textnets.bundle import probeable_of
 from textnets.io.storage import home
 from textnets.registry.store import Store
 from textnets.training.source_model import SourceModel
+from textnets.training.tasks import activations
 
 TEXTS = ["The battery is great.", "", "It broke after a week, sadly."]
 
@@ -74,6 +75,17 @@ def test_resuming_is_exact_and_activations_are_shared(corpus, dictionary):
     (record,) = (home() / "storage/runs/units").glob("*/run.json")
     assert features_of(job).folder.name in record.read_text()
     assert 4000 <= sum(s.rows for s in features_of(job).shards("train")) < 4100
+
+
+def test_activations_in_many_shards_are_learned_as_well(corpus, dictionary, monkeypatch):
+    monkeypatch.setattr(activations, "SHARD_TEXTS", 30)
+    source, settings = (
+        SourceModel("lm", textnets.load("lm/1")),
+        SMALL_DICTIONARY | {"model.max_rows": 3900},
+    )
+    model, job, _ = trained_here("dictionary", corpus, settings, source=source)
+    assert len(features_of(job).shards("train")) > 2
+    assert model.info["metrics"]["val_variance_explained"] > 0.6
 
 
 def test_resuming_refuses_a_size_or_source_that_has_changed(corpus, language_model, tmp_path):

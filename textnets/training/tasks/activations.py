@@ -15,7 +15,7 @@ from textnets.corpus.shards import Shard
 from textnets.errors import UserError
 from textnets.features.cache import INDEX, FeatureSet
 from textnets.features.fitting.shards import Mapper
-from textnets.features.ragged import FeatureColumns, Ragged
+from textnets.features.ragged import FeatureColumns, Ragged, Shards
 from textnets.features.sentences import sentences_of
 from textnets.io.cache_folders import cache_key, finished_folder, new_cache_folder
 from textnets.io.progress import progress_bar
@@ -48,6 +48,11 @@ class ActivationSet(FeatureSet):
     @property
     def source_facts(self) -> SourceFacts:
         return SourceFacts(**self.index["source"])
+
+    def training_rows(self) -> Shards[FeatureColumns]:
+        """Always whole and shuffled row by row, since neighbouring rows come from one text."""
+        shards = self.shards("train")
+        return Shards([shard.rows for shard in shards], lambda number: self._load(shards[number]))
 
     def _load(self, shard: Shard) -> FeatureColumns:
         try:

@@ -1,0 +1,35 @@
+"""How far each sentence's words pull its text's rating down or up."""
+
+import numpy as np
+import scipy.sparse
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import Ridge
+
+from textnets.features.text import tokens
+from textnets.theming.sentences import Sentences
+
+FOLDS, PENALTY, MOST_PHRASES = 5, 1.5, 200_000
+
+
+def sentence_tones(sentences: Sentences, training: np.ndarray, ratings: np.ndarray) -> np.ndarray:
+    """`training` are the numbers of the texts that have those `ratings`, which are centred.
+
+    A text's rating is modelled as the sum of its sentences' tones, over the root of their count.
+    No tone comes from a regression that saw its own text's rating.
+    """
+    phrases = TfidfVectorizer(
+        tokenizer=tokens,
+        token_pattern=None,
+        ngram_range=(1, 2),
+        sublinear_tf=True,
+        max_features=MOST_PHRASES,
+    )
+    x, owners = phrases.fit_transform(sentences.texts), sentences.owners
+    weights = sentences.counts[owners] ** -0.5, (owners, np.arange(len(owners)))
+    by_text = (scipy.sparse.csr_matrix(weights, (len(sentences.counts), len(owners))) @ x)[training]
+    fold_of, tones = np.full(len(sentences.counts), FOLDS), np.zeros(len(owners))
+    fold_of[training] = np.arange(len(training)) % FOLDS
+    for fold in range(FOLDS + 1):  # The last one is the test part.
+        fitted, scored = fold_of[training] != fold, fold_of[owners] == fold
+        tones[scored] = x[scored] @ Ridge(PENALTY).fit(by_text[fitted], ratings[fitted]).coef_
+    return tones
