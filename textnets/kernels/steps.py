@@ -12,6 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from textnets.kernels import gates as portable_gates
+from textnets.kernels.products import Product
 
 
 class Multiplier(NamedTuple):
@@ -27,16 +28,20 @@ class Steps:
     linear: Callable[..., Tensor] = staticmethod(F.linear)
     deep_matmul: Callable[..., Tensor] = staticmethod(torch.mm)
 
-    def __init__(self, gates: ModuleType = portable_gates) -> None:
-        self.gates = gates
+    def __init__(
+        self, gates: ModuleType = portable_gates, product: type[Product] = Product
+    ) -> None:
+        self.gates, self.product = gates, product
 
     def forward(
         self, z: Tensor, hiddens: Tensor, cells: Tensor, w_h: Tensor, m: Multiplier | None
     ) -> None:
         h, c = hiddens.unbind(), cells.unbind()  # once, since each indexing costs microseconds
+        by_h = self.product(w_h, z.shape[1])
+        by_mh = self.product(m.w_mh, z.shape[1]) if m else by_h
         for t, z_t in enumerate(z.unbind()):
-            read = torch.mm(h[t], m.w_mh, out=m.out[t]) * m.m_x[t] if m else h[t]
-            self.gates.forward(z_t.addmm_(read, w_h), c[t], c[t + 1], h[t + 1])
+            read = by_mh.into(m.out[t], h[t]) * m.m_x[t] if m else h[t]
+            self.gates.forward(by_h.added_to(z_t, read), c[t], c[t + 1], h[t + 1])
 
     def backward(
         self,
@@ -47,12 +52,12 @@ class Steps:
         w_h: Tensor,
         m: Multiplier | None,
     ) -> None:
-        back_h = w_h.T.contiguous()  # a copy, once, makes each step's product faster
-        back_mh = m.w_mh.T.contiguous() if m else back_h
+        back_h = self.product(w_h.T, z.shape[1])
+        back_mh = self.product(m.w_mh.T, z.shape[1]) if m else back_h
         c, grad_h, grad_cell = cells.unbind(), grad_hiddens.unbind(), torch.zeros_like(cells[0])
         for t, z_t, grad in reversed(list(zip(range(len(z)), z, grad_z, strict=True))):
             self.gates.backward(z_t, c[t], c[t + 1], grad_h[t], grad_cell, grad)
             if m:
-                grad = torch.mm(grad, back_h, out=m.out[t]) * m.m_x[t]
+                grad = back_h.into(m.out[t], grad) * m.m_x[t]
             if t > 0:
-                grad_h[t - 1].addmm_(grad, back_mh)
+                back_mh.added_to(grad_h[t - 1], grad)

@@ -107,6 +107,8 @@ def test_a_classifiers_documents_have_a_dictionary_too(corpus, classifier, tmp_p
     settings = {"model.source": "topics", "train.max_steps": 300, "train.checkpoint_every": 300}
     result = textnets.train("dictionary", corpus, "of-topics", settings=settings)
     assert "val_bits_lost" not in result["metrics"]
+    (choice,) = (home() / "storage/activations").rglob("size-usual.json")
+    assert textnets.load("of-topics").embed("Fine.").shape == (1, int(choice.read_text()))
     found = textnets.probe("of-topics", corpus, tmp_path, concepts="sentiment", max_documents=300)
     assert found["concepts"][0]["feature"] == "units"
     assert "This needs a language model" in run("generate", "of-topics").err

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 import torch
@@ -22,7 +22,7 @@ FINEST_ERROR = 0.01  # as a share of the variance; an error below it earns nothi
 
 @dataclass(frozen=True)
 class DictionarySettings:
-    """None means: chosen from the source or the corpus, by the two functions below."""
+    """None means: chosen from the source or the corpus, by the functions below."""
 
     kind: Literal["dictionary"] = "dictionary"
     source: str | None = None
@@ -49,6 +49,13 @@ class DictionarySettings:
                 f"model.active is {active}, and there are only {size} units. Raise model.size."
             )
         return replace(self, size=size, active=active)
+
+    def candidates(self, width: int, rows: int) -> list[tuple[int, int]]:
+        """The usual size and larger ones for validation to choose from, with their active units."""
+        usual = cast(int, self.sized(width, rows).size)
+        larger = [usual * times for times in (2, 4, 8) if usual * times <= min(8 * width, rows / 2)]
+        each = (replace(self, size=size).sized(width, rows) for size in (usual, *larger))
+        return [(cast(int, own.size), cast(int, own.active)) for own in each]
 
 
 class Dictionary(Network):

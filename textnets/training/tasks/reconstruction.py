@@ -37,6 +37,7 @@ from textnets.training.tasks.activations import (
     RowSource,
     ensure_activations,
 )
+from textnets.training.tasks.dictionary_size import MOST_ROWS, LabelledUnits, best_size
 from textnets.training.tasks.task import ModelParts, RunInputs, TrainingSize, TrainingTask
 from textnets.training.worker_group import WorkerGroup
 
@@ -130,6 +131,27 @@ def _own_settings(settings: Settings) -> DictionarySettings:
     return cast(DictionarySettings, settings.model)
 
 
+def _size_file(activations: ActivationSet, settings: DictionarySettings) -> Location:
+    """The choice is kept, so that trials and resumed runs have the same one."""
+    return activations.folder / f"size-{settings.active or 'usual'}.json"
+
+
+def _choose_size(activations: ActivationSet, inputs: RunInputs, width: int) -> None:
+    own, corpus, stored = _own_settings(inputs.settings), inputs.corpus, activations.training_rows()
+    if sum(stored.sizes) > MOST_ROWS or (file := _size_file(activations, own)).is_file():
+        return
+    shards = corpus.training_shards(inputs.settings.train.data_fraction)
+    training = LabelledUnits.of(
+        map(stored.load, range(len(stored.sizes))),
+        (row for shard, count in shards for row in corpus.shard_records(shard)[:count]),
+    )
+    validation = LabelledUnits.of(
+        [activations.validation_rows()],
+        (row for row in corpus.records("validation") if inputs.held_out.may_score(row.text)),
+    )
+    file.write_json(best_size(own.candidates(width, sum(stored.sizes)), training, validation))
+
+
 class Reconstruction(TrainingTask):
     def check(self, settings: Settings, corpus: Corpus, source: SourceModel | None) -> Settings:
         super().check(settings, corpus, source)
@@ -147,7 +169,7 @@ class Reconstruction(TrainingTask):
     ) -> Location:
         own, fraction = _own_settings(inputs.settings), inputs.settings.train.data_fraction
         assert source and own.site
-        return ensure_activations(
+        activations = ensure_activations(
             storage,
             inputs.corpus,
             inputs.held_out,
@@ -156,11 +178,16 @@ class Reconstruction(TrainingTask):
             own.max_rows,
             fraction,
             mapper,
-        ).folder
+        )
+        if own.size is None and own.per == "document" and inputs.corpus.manifest.labels:
+            _choose_size(activations, inputs, source.units.sites[own.site].width)
+        return activations.folder
 
     def settled(self, inputs: RunInputs, source: SourceModel | None) -> Settings:
         own = _own_settings(inputs.settings)
         assert source and own.site
+        if own.size is None and (file := _size_file(_activations(inputs.cache), own)).is_file():
+            own = replace(own, size=file.read_json())
         sized = own.sized(source.units.sites[own.site].width, self.size(inputs).rows)
         return replace(inputs.settings, model=sized)
 
