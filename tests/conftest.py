@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import tempfile
@@ -24,6 +25,16 @@ os.environ.update(
     NO_GCE_CHECK="true",
     GOMP_SPINCOUNT="2000",  # as textnets would set it, were it imported before torch
 )
+
+# So that every processor takes the same paths: the C kernels, in float32 unless a test asks.
+os.environ.setdefault("CC", "gcc")
+os.environ.setdefault("ONEDNN_MAX_CPU_ISA", "AVX2")
+
+# Most of the tests' time goes on starting processes, so each should import as fast as it can.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+_PATHS = str(Path(__file__).with_name("startup")), os.environ.get("PYTHONPATH")
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, _PATHS))
+gc.set_threshold(100_000)
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # idle threads spin, which starves the other tests
     os.environ.update(OMP_WAIT_POLICY="PASSIVE", OPENBLAS_NUM_THREADS="1")

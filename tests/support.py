@@ -29,7 +29,7 @@ from textnets.corpus.manifest import Corpus
 from textnets.features.cache import FeatureSet
 from textnets.features.fitting.shards import map_here
 from textnets.io.storage import storage_root
-from textnets.kernels.compiled.library import why_not_compiled
+from textnets.kernels.compiled.library import uses_compiled
 from textnets.models.kinds import build_model
 from textnets.models.provenance import Provenance
 from textnets.runs.best_model import best_model
@@ -259,8 +259,8 @@ def tagged_texts(count):
     return {"text": [" ".join(choose.sample(t, len(t))) for t in texts], "labels": sets}
 
 
-CPU_LSTM = "oneDNN LSTM" if why_not_compiled() else "C recurrence"
-CPU_DENSENET = "fused dense blocks" if why_not_compiled() else "fused dense blocks in C"
+CPU_LSTM = "C recurrence" if uses_compiled() else "oneDNN LSTM"
+CPU_DENSENET = "fused dense blocks in C" if uses_compiled() else "fused dense blocks"
 
 
 def empty_database(path):

@@ -26,7 +26,7 @@ def test_the_readmes_commands_work_from_a_wheel(tmp_path):
         )
 
     environment = os.environ | {
-        "PYTHONPATH": str(tmp_path / "site"),
+        "PYTHONPATH": os.pathsep.join([str(tmp_path / "site"), os.environ["PYTHONPATH"]]),
         "TEXTNETS_HOME": str(tmp_path / "home"),
     }
     printed = {}

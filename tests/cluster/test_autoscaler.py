@@ -79,7 +79,7 @@ def autoscaling_cluster(folder, worker_types):
             "--num-cpus=0",
             "--num-gpus=0",
             f"--autoscaling-config={folder}/cluster.yaml",
-            PYTHONPATH=str(ROOT),
+            PYTHONPATH=os.pathsep.join([str(ROOT), os.environ["PYTHONPATH"]]),
             RAY_FAKE_CLUSTER="1",
             RAY_enable_autoscaler_v2="1",
             AUTOSCALER_UPDATE_INTERVAL_S="1",

@@ -16,8 +16,8 @@ from textnets.features.fitting.featurizers import fit_mean_vectors, fit_tfidf
 from textnets.features.fitting.tokens import fit_tokens
 from textnets.features.fitting.vectors import read_vectors
 from textnets.features.loading import load_featurizer
+from textnets.features.ngrams import TokenBatch
 from textnets.features.text import terms
-from textnets.features.tokens import ngram_buckets
 from textnets.io.storage import Location
 
 TEXTS = [review["text"] for review in synthetic_reviews(200)]
@@ -104,7 +104,7 @@ def test_an_ngram_counts_for_more_if_it_is_early_or_tells_the_classes_apart():
     def weight(word, text):
         columns = featurizer.encode([text])
         buckets = featurizer.arrays["buckets"][columns["column"].values]
-        return columns["weight"].values[buckets == ngram_buckets([word])[0]].item()
+        return columns["weight"].values[buckets == TokenBatch.of([[word]]).buckets()[0][0]].item()
 
     assert weight("cat", "pen cat") > 2 * weight("pen", "pen cat")
     text = "cat" + " x" * 19 + " dog"

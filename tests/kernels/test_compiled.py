@@ -8,13 +8,13 @@ import pytest
 import torch
 
 from tests.kernels.test_recurrence import window_inputs, worst_error
-from textnets.kernels import reference
-from textnets.kernels.compiled import library, products, scaled_relu, standardise
+from textnets.kernels import reference, standardise
+from textnets.kernels.compiled import library, products, scaled_relu
 from textnets.kernels.compiled.linear import compiled_linear
 from textnets.kernels.compiled.steps import CompiledSteps
 from textnets.kernels.precision import relative_error
 from textnets.kernels.steps import Steps
-from textnets.kernels.window import compiled_window
+from textnets.kernels.window import compiled_window, window_implementations
 from textnets.models.classifiers.densenet import COMPILED, DenseNet, DenseNetSettings
 
 # Not `why_not_compiled`, so that a mistake in the C files fails these tests.
@@ -135,3 +135,11 @@ def test_a_compiler_that_fails_in_latin_1_is_quoted(tmp_path, monkeypatch):
     monkeypatch.setenv("CC", str(compiler))
     monkeypatch.setattr(library, "library", library.library.__wrapped__)
     assert library.why_not_compiled.__wrapped__() == "\ufffdchec fatal"
+
+
+@pytest.mark.parametrize(("is_amd", "compiler", "is_used"), [(1, "", 1), (0, "", 0), (0, "gcc", 1)])
+def test_they_are_used_where_they_gain_or_are_asked_for(is_amd, compiler, is_used, monkeypatch):
+    monkeypatch.setenv("CC", compiler)
+    monkeypatch.setattr(library, "_is_amd", lambda: is_amd)
+    default = next(iter(window_implementations(torch.device("cpu"), multiplicative=False)))
+    assert default == ("C recurrence" if is_used else "oneDNN LSTM")

@@ -8,6 +8,8 @@ import torch
 
 from textnets.kernels.precision import relative_error
 from textnets.kernels.window import (
+    PACKED,
+    packed_window,
     portable_window,
     reference_window,
     vendor_window,
@@ -47,6 +49,32 @@ def worst_error(kernel, inputs, bf16=False):
 @pytest.mark.parametrize(("bf16", "tolerance"), [(False, 1e-4), (True, 2e-2)])
 def test_hand_written_backward_matches_autograd(kind, steps, bf16, tolerance):
     assert worst_error(portable_window, window_inputs(kind, steps=steps), bf16) < tolerance
+
+
+@pytest.mark.parametrize("kind", ["char-lstm", "char-mlstm"])
+@pytest.mark.parametrize("steps", [1, 40])
+def test_packed_products_match_the_reference(kind, steps):
+    assert worst_error(packed_window, window_inputs(kind, steps=steps)) < 1e-4
+
+
+@pytest.mark.skipif(not torch.cpu._is_avx512_supported(), reason="oneDNN's bf16 needs AVX-512")
+def test_packed_products_match_the_reference_in_bf16():
+    # In its own process, since the tests hold oneDNN to AVX2.
+    script = """
+from tests.kernels.test_recurrence import packed_window, torch, window_inputs, worst_error
+torch.manual_seed(0)
+print(max(worst_error(packed_window, window_inputs(kind), bf16=True)
+          for kind in ("char-lstm", "char-mlstm")))
+"""
+    environment = os.environ | {"ONEDNN_MAX_CPU_ISA": "DEFAULT"}
+    assert float(subprocess.check_output([sys.executable, "-c", script], env=environment)) < 2e-2
+
+
+@pytest.mark.parametrize("multiplicative", [False, True])
+def test_bf16_on_a_cpu_never_takes_a_float32_implementation(multiplicative):
+    with torch.autocast("cpu", torch.bfloat16):
+        names = window_implementations(torch.device("cpu"), multiplicative)
+    assert names.keys() <= {PACKED, "hand-written backward"}
 
 
 def test_vendor_lstm_matches_the_reference():

@@ -11,7 +11,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from textnets.bench.workloads import BYTES, ROWS, WORKLOADS, Step, Workload
+from textnets.bench.limit import Step
+from textnets.bench.workloads import BYTES, ROWS, WORKLOADS, Workload
 from textnets.config.recipes import load_settings
 from textnets.errors import UserError, suggest
 from textnets.io.progress import progress_bar
@@ -124,16 +125,18 @@ def benchmark(workload: Workload, settings: Settings, seconds: float) -> Benchma
     }
     for name, dtype in stock.items():
         timers[name] = _Timer(_stock_step(workload, settings, plan, group, dtype), device)
-    if workload.products:
-        timers["limit"] = _Timer(workload.products(objective.model, plan, device), device)
+    limits = workload.products(objective.model, plan, device) if workload.products else {}
+    timers |= {name: _Timer(step, device) for name, step in limits.items()}
     with progress_bar("Timing", 3 * len(timers)) as update:
         for turn, (name, timer) in enumerate([*timers.items()] * 3):
             update(turn, name)
-            timer.run_until(seconds * (turn // len(timers) + 1) / 3)
+            rivals = len(limits) if name in limits else len(stock) if name in stock else 1
+            timer.run_until(seconds / rivals * (turn // len(timers) + 1) / 3)
 
     each = {name: Timing(plan.units_per_step / t.seconds, t.seconds) for name, t in timers.items()}
     ours = replace(each["ours"], peak_memory_bytes=peak, warm_up_seconds=timers["ours"].warm_up)
-    limit, cpu = each.get("limit"), f"cpu, {torch.get_num_threads()} threads"
+    limit = min(map(each.__getitem__, limits), key=lambda own: own.step_seconds, default=None)
+    cpu = f"cpu, {torch.get_num_threads()} threads"
     best_stock = max(stock, key=lambda name: each[name].per_second)
     return Benchmark(
         ours=ours,

@@ -7,14 +7,12 @@ from typing import Any, cast
 import numpy as np
 import torch
 
+from textnets.bench.limit import Step, products_only
 from textnets.bench.stock import StockDenseNet, StockLSTM, StockMLSTM
 from textnets.features.document_vectors import MeanVectors
 from textnets.features.ragged import Ragged, Shards
-from textnets.kernels.cuda_graphs import without_garbage_collection
-from textnets.kernels.precision import training_dtype
 from textnets.models.classifier import Classifier
 from textnets.models.language_model import LanguageModel
-from textnets.models.lstm.network import CharLM
 from textnets.models.network import Network
 from textnets.models.settings import Settings, Values
 from textnets.training.objectives import Objective
@@ -26,8 +24,6 @@ from textnets.training.worker_group import WorkerGroup
 CLASSES = 20
 ROWS, BYTES = 4096, 4_000_000
 
-Step = Callable[[int], object]
-
 
 @dataclass(frozen=True)
 class Workload:
@@ -36,7 +32,8 @@ class Workload:
     objective: Callable[[Settings, Plan, WorkerGroup], Objective]  # on random inputs
     stock: Callable[[Any, Any], Network]  # from the settings and our network
     stock_gpu_dtype: Callable[[Any], torch.dtype | None]  # the faster one for stock PyTorch
-    products: Callable[[Any, Plan, torch.device], Step] | None = None  # which no step can avoid
+    # Each way to compute the products that no step can avoid. The fastest is the limit.
+    products: Callable[[Any, Plan, torch.device], dict[str, Step]] | None = None
 
 
 def _random_text(settings: Settings, plan: Plan, group: WorkerGroup) -> NextByteObjective:
@@ -58,35 +55,6 @@ def _random_vectors(settings: Settings, plan: Plan, group: WorkerGroup) -> Label
     model = cast(Classifier, settings.build(featurizer, CLASSES).to(group.device))
     rows = Shards([ROWS], lambda _: columns)
     return LabelObjective(model, featurizer, CLASSES, rows, columns, plan, group)
-
-
-def _products_only(model: CharLM, plan: Plan, device: torch.device) -> Step:
-    """The products that a recurrence needs: each way at each step, and one for each weight."""
-    dtype = training_dtype(device)
-    units, length, batch = model.num_units, plan.settings.seq_length, plan.batch_size
-    operands = [
-        [
-            torch.randn(shape, dtype=dtype, device=device)
-            for shape in ((length, batch, units), (units, width), (length, batch, width))
-        ]
-        for width in ((4 * units, units) if model.multiplicative else (4 * units,))
-        * len(model.layers)
-    ]
-
-    def products(_: int) -> None:
-        for inputs, weight, grads in operands:
-            for t in range(length):
-                torch.mm(inputs[t], weight)
-                torch.mm(grads[t], weight.T)
-            torch.mm(inputs.flatten(0, 1).T, grads.flatten(0, 1))
-
-    if device.type != "cuda":
-        return products
-    products(0)
-    graph = torch.cuda.CUDAGraph()
-    with without_garbage_collection(), torch.cuda.graph(graph):
-        products(0)
-    return lambda _, keep_alive=operands: graph.replay()  # type: ignore[misc]
 
 
 def _densenet(gpu: bool, settings: Mapping[str, Any]) -> Values:
@@ -115,7 +83,7 @@ WORKLOADS = {
         _random_text,
         lambda settings, _model: StockLSTM(settings.model),
         lambda _model: torch.float16,
-        _products_only,
+        products_only,
     ),
     "mlstm": Workload(
         "paper-mlstm",
@@ -123,6 +91,6 @@ WORKLOADS = {
         _random_text,
         lambda settings, _model: StockMLSTM(settings.model),
         lambda _model: torch.float16,
-        _products_only,
+        products_only,
     ),
 }

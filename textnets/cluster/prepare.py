@@ -11,6 +11,7 @@ from textnets.cluster.connection import own_error
 from textnets.cluster.mapping import boxed, chunks_of, each, results, unboxed
 from textnets.corpus import preparing
 from textnets.corpus.preparing import Placer, Preparation, Summary, Written
+from textnets.io.progress import progress_bar
 from textnets.io.readers.examples import Reading
 from textnets.runs.workers import WorkerSpec
 
@@ -42,7 +43,9 @@ class ParsedOnRay:
         try:
             # Less than a CPU each, so that a file's reader does not cost a parser its place.
             parse = partial(_parse, seed=job.seed)
-            self.rows = each(chunks_of(readings), parse, num_cpus=0.5).materialize()
+            with progress_bar("Reading the files", 1) as update:
+                self.rows = each(chunks_of(readings), parse, num_cpus=0.5).materialize()
+                update(1, "")
         except Exception as error:
             raise own_error(error) from None
 

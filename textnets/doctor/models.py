@@ -1,6 +1,5 @@
 """Checks that every kind of model trains correctly on one device. They need no Ray or MLflow."""
 
-import itertools
 import json
 import time
 from collections.abc import Iterator
@@ -25,7 +24,7 @@ from textnets.io.storage import Location
 from textnets.io.temporary import temporary_folder
 from textnets.kernels import reference
 from textnets.kernels.devices import c_compiler, device_name, driver_version, why_no_cuda
-from textnets.kernels.precision import relative_error
+from textnets.kernels.precision import mixed_precision, relative_error
 from textnets.models.kinds import Kind, build_model
 from textnets.models.settings import Values
 from textnets.training.checkpoints import Checkpoints
@@ -100,8 +99,11 @@ def check_implementations(job: Job, group: WorkerGroup, found: Checklist) -> Non
     if group.dtype not in limits:
         rounding, _ = worst_difference(_trace(job, group, reference.NAME), expected)
         limits[group.dtype] = max(TOLERANCE, TIMES_THE_REFERENCE_ERROR * rounding)
-    implementations = job.objective(group).model.implementations(group.device)
-    for implementation, (dtype, limit) in itertools.product(implementations, limits.items()):
+    model, checks = job.objective(group).model, []
+    for dtype, limit in limits.items():
+        with mixed_precision(group.device, dtype):  # Not every one has every precision.
+            checks += [(own, dtype, limit) for own in model.implementations(group.device)]
+    for implementation, dtype, limit in checks:
         name = f"{job.settings.kind.name}: {implementation}, {str(dtype).removeprefix('torch.')}"
         with found.noting_failure(name, Exception), _without_tf32():
             trace = _trace(job, WorkerGroup(group.device, dtype), implementation)

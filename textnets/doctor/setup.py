@@ -13,7 +13,7 @@ from textnets.cluster.remote_calls import on_every_node
 from textnets.doctor.checklist import Checklist
 from textnets.errors import RunError, UserError
 from textnets.io.storage import Location, PathLike, storage_root
-from textnets.kernels.compiled.library import why_not_compiled
+from textnets.kernels.compiled.library import is_worth_compiling, why_not_compiled
 from textnets.registry.store import Store
 from textnets.runs.workers import GPUS_VARIABLE, wanted_gpus
 
@@ -51,6 +51,8 @@ def _gpus() -> str:
 
 
 def _cpu_kernels() -> str:
+    if not is_worth_compiling():
+        return "torch's own, since the C ones are known to gain only on AMD processors"
     if reason := why_not_compiled():
         return f"portable, and slower. For the C ones, install gcc or set CC. ({reason})"
     return "compiled for this processor"

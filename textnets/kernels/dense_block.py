@@ -12,10 +12,9 @@ import torch
 from torch import Tensor
 
 from textnets.kernels import scaled_relu as portable_relu
-from textnets.kernels import standardise as portable_standardise
+from textnets.kernels import standardise
 from textnets.kernels.compiled import products as compiled_products
 from textnets.kernels.compiled import scaled_relu as compiled_relu
-from textnets.kernels.compiled import standardise as compiled_standardise
 from textnets.kernels.precision import compute_dtype
 from textnets.kernels.wide_conv import convolution_for
 
@@ -66,7 +65,6 @@ class _DenseBlock(torch.autograd.Function):
         layers = _layers(parameters)
         matmul = compiled_products.matmul if compiled else torch.matmul
         ctx.relu = compiled_relu if compiled else portable_relu
-        ctx.standardise = compiled_standardise if compiled else portable_standardise
         taps = len(layers[0].weight)
         ctx.convolution = convolution_for(len(x), taps, x.dtype, x.device, matmul)
         ctx.training = training
@@ -77,12 +75,12 @@ class _DenseBlock(torch.autograd.Function):
             new = slice(start, start + y.shape[2])
             centre, spread = mean[new], variance[new]
             if training:
-                centre, spread = ctx.standardise.mean_and_variance(y)
+                centre, spread = standardise.mean_and_variance(y)
                 count = y.shape[0] * y.shape[1]
                 mean[new].lerp_(centre, MOMENTUM)
                 variance[new].lerp_(spread * (count / max(count - 1, 1)), MOMENTUM)
             inverse_deviation[new] = (spread + EPSILON).rsqrt()
-            ctx.standardise.forward(y, centre, inverse_deviation[new], standard[..., new])
+            standardise.forward(y, centre, inverse_deviation[new], standard[..., new])
 
         append(x.contiguous(), 0)
         operands = []
@@ -104,7 +102,7 @@ class _DenseBlock(torch.autograd.Function):
         def before_standardising(channels: slice) -> Tensor:
             arriving, gain = grad[..., channels], inverse_deviation[channels]
             if ctx.training:
-                return ctx.standardise.backward(arriving, standard[..., channels], gain)
+                return standardise.backward(arriving, standard[..., channels], gain)
             return (arriving * gain).to(grad.dtype)
 
         grad_parameters: list[Tensor] = []

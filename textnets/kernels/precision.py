@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from textnets.kernels.products import can_pack
+
 
 def compute_dtype(x: Tensor) -> torch.dtype:
     """The format for matrix products: autocast's where it is on, or else that of `x`."""
@@ -23,7 +25,13 @@ def training_dtype(device: torch.device) -> torch.dtype:
 
 def cpu_has_bf16() -> bool:
     """Whether it has instructions for products in bf16, and does not merely emulate them."""
-    return torch.cpu._is_amx_tile_supported() or torch.cpu._is_avx512_bf16_supported()
+    has_them = torch.cpu._is_amx_tile_supported() or torch.cpu._is_avx512_bf16_supported()
+    return has_them and can_pack(torch.bfloat16)
+
+
+def cpu_gains_from_bf16() -> bool:
+    """AMX does. Without it, Intel's cores are slower in bf16, and AMD's have not been measured."""
+    return torch.cpu._is_amx_tile_supported() and cpu_has_bf16()
 
 
 def mixed_precision(device: torch.device, dtype: torch.dtype) -> torch.autocast:

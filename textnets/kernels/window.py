@@ -14,15 +14,15 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from textnets.kernels import reference
-from textnets.kernels.compiled.library import why_not_compiled
+from textnets.kernels.compiled.library import uses_compiled
 from textnets.kernels.compiled.steps import CompiledSteps
 from textnets.kernels.cuda_graphs import graphed
-from textnets.kernels.precision import compute_dtype
+from textnets.kernels.products import PackedProduct, can_pack
 from textnets.kernels.recurrence import recur, tabulate
 from textnets.kernels.steps import Steps
 from textnets.kernels.vendor_lstm import vendor_lstm
 
-COMPILED = "C recurrence"
+COMPILED, PACKED = "C recurrence", "packed oneDNN products"
 
 Kernel = Callable[..., tuple[Tensor, Tensor]]
 KernelBuilder = Callable[[tuple[Any, ...]], Kernel]  # for inputs of the given shapes
@@ -36,13 +36,8 @@ def own_window(
 
 
 portable_window = partial(own_window, Steps())
-
-
-def compiled_window(
-    tokens: Tensor | None, hidden: Tensor, cell: Tensor, *matrices: Tensor
-) -> tuple[Tensor, Tensor]:
-    steps = CompiledSteps() if compute_dtype(matrices[0]) == torch.float32 else Steps()
-    return own_window(steps, tokens, hidden, cell, *matrices)
+compiled_window = partial(own_window, CompiledSteps())
+packed_window = partial(own_window, Steps(product=PackedProduct))
 
 
 def reference_window(
@@ -75,13 +70,14 @@ def window_implementations(device: torch.device, multiplicative: bool) -> dict[s
     """By name, the default first."""
     implementations: dict[str, KernelBuilder] = {"hand-written backward": lambda _: portable_window}
     if device.type != "cuda":
+        if torch.is_autocast_enabled("cpu"):  # The C code and oneDNN's LSTM run in float32 alone.
+            packs = can_pack(torch.get_autocast_dtype("cpu"))
+            return {PACKED: lambda _: packed_window} | implementations if packs else implementations
         if not multiplicative:
             implementations = {"oneDNN LSTM": lambda _: vendor_window} | implementations
-        if why_not_compiled():
-            return implementations
-        compiled: dict[str, KernelBuilder] = {COMPILED: lambda _: compiled_window}
-        is_float32 = not torch.is_autocast_enabled("cpu")  # which is all that the C code computes
-        return compiled | implementations if is_float32 else implementations | compiled
+        if uses_compiled():
+            implementations = {COMPILED: lambda _: compiled_window} | implementations
+        return implementations
     implementations["CUDA graph"] = partial(graphed, portable_window)
     implementations["Triton gates in a CUDA graph"] = _fused_and_graphed
     return (

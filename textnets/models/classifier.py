@@ -86,10 +86,18 @@ class Classifier(Network):
             elif not name.startswith(skipped) and name in own and own[name].shape == x.shape:
                 own[name].copy_(x)
 
+    def text_batches(self, texts: Sequence[str]) -> Sequence[Sequence[str]]:
+        """For inference."""
+        return [texts[at : at + INFERENCE_ROWS] for at in range(0, len(texts), INFERENCE_ROWS)]
+
+    def input_batches(self, featurizer: Featurizer, texts: Sequence[str]) -> Iterator[list[Tensor]]:
+        for batch in self.text_batches(texts):
+            yield [x.to(self.device) for x in featurizer.tensors(featurizer.encode(batch))]
+
     def score_texts(self, featurizer: Featurizer | None, texts: Sequence[str]) -> Iterator[Tensor]:
         """Batch by batch, since all components' scores for many classes are large."""
         assert featurizer
-        return (self(*inputs) for inputs in input_batches(featurizer, texts, self.device))
+        return (self(*inputs) for inputs in self.input_batches(featurizer, texts))
 
     def hand_over_linear_components(self, training_bytes: float) -> list[LinearComponent]:
         """Those that a solver is to fit, for this much text. They get no more gradients."""
@@ -158,11 +166,3 @@ class Classifier(Network):
         if self.aims_at_macro_f1:  # Few texts leave a rare label's probabilities too low.
             seen = targets.sum(0) + 0.5
             self.thresholds *= seen / (seen + PRIOR_TEXTS)
-
-
-def input_batches(
-    featurizer: Featurizer, texts: Sequence[str], device: torch.device
-) -> Iterator[list[Tensor]]:
-    for start in range(0, len(texts), INFERENCE_ROWS):
-        columns = featurizer.encode(texts[start : start + INFERENCE_ROWS])
-        yield [tensor.to(device) for tensor in featurizer.tensors(columns)]

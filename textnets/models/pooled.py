@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from textnets.features.featurizer import Featurizer
-from textnets.models.classifier import Classifier, input_batches
+from textnets.models.classifier import Classifier
 from textnets.models.probeable import Activations, Probeable, Site
 
 
@@ -38,7 +38,7 @@ class PooledUnits(Probeable):
         positions: Sequence[np.ndarray] = (),
         sites: Collection[str] | None = None,
     ) -> Activations:
-        batches = input_batches(self.featurizer, texts, self.network.device)
+        batches = self.network.input_batches(self.featurizer, texts)
         parts = [self.network.units(*inputs).cpu() for inputs in batches]
         units = torch.cat([torch.zeros(0, self.network.output.in_features), *parts])
         return Activations({"pooled_channels": units.numpy()}, {})

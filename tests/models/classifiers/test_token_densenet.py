@@ -5,7 +5,7 @@ import torch
 from textnets.features.featurizer import FeatureSettings
 from textnets.features.fitting import tokens as token_fitting
 from textnets.features.fitting.tokens import EVIDENCE_SCALE, fit_tokens
-from textnets.features.tokens import ngram_buckets
+from textnets.features.ngrams import TokenBatch
 from textnets.models.classifiers.token_densenet import TokenDenseNet, TokenDenseNetSettings
 
 SETTINGS = FeatureSettings("tokens")
@@ -41,7 +41,7 @@ def test_a_sample_may_lack_a_class(rows):
 
 def test_ngrams_seen_once_are_kept_only_if_all_of_them_fit(monkeypatch):
     rows = [("cat", "a"), ("cat", "a"), ("hose", "b")]
-    repeated, once = (set(ngram_buckets([word])) for word in ("cat", "hose"))
+    repeated, once = (set(TokenBatch.of([[word]]).buckets()[0]) for word in ("cat", "hose"))
     assert set(fit_tokens(SETTINGS, rows, "ab").arrays["buckets"]) == repeated | once
     monkeypatch.setattr(token_fitting, "MOST_NGRAMS", len(repeated | once) - 1)
     assert set() < set(fit_tokens(SETTINGS, rows, "ab").arrays["buckets"]) <= repeated

@@ -8,16 +8,16 @@ import numpy as np
 
 from textnets.features.featurizer import FeatureSettings, Featurizer
 from textnets.features.fitting.vectors import read_vectors
-from textnets.features.ragged import Ragged
-from textnets.features.text import LATEST_TOKENISER, cased_tokens
-from textnets.features.tokens import (
+from textnets.features.ngrams import (
     ALL_BUCKETS,
+    BATCH_CHARS,
     FIRST_CHARACTERS,
     FIRST_PAIR,
-    Tokens,
-    column_table,
-    ngram_buckets,
+    TokenBatch,
 )
+from textnets.features.ragged import Ragged
+from textnets.features.text import LATEST_TOKENISER, batches_by_size, cased_tokens
+from textnets.features.tokens import Tokens, column_table
 from textnets.io.storage import Location
 
 MOST_TOKENS = 40_000
@@ -57,7 +57,7 @@ def _ngram_arrays(by_class: Sequence[list[int]], documents: Ragged) -> dict[str,
     """`documents` are each text's buckets, and `by_class` the numbers of each class's texts."""
     frequency = np.zeros(ALL_BUCKETS, np.int32)
     for number in range(len(documents)):
-        frequency[documents[number]] += 1  # once, however often it occurs
+        frequency[documents[number]] += 1
     kept = _commonest_buckets(frequency, min(MOST_NGRAMS, MOST_NGRAM_WEIGHTS // len(by_class)))
     columns, counts = column_table(kept), np.zeros((len(by_class), 1 + len(kept)), np.float32)
     for count, of_class in zip(counts, by_class, strict=True):
@@ -95,15 +95,20 @@ def fit_tokens(
     tokeniser = parent.tokeniser if parent else LATEST_TOKENISER
     counts: Counter[str] = Counter()
     by_class: dict[str, list[int]] = {name: [] for name in classes}
-    buckets, ends = array("i"), [0]  # one block, which goes back to the system afterwards
+    texts: list[str] = []
     for text, labels in rows:
-        document = cased_tokens(text, tokeniser)
-        counts.update(map(str.lower, document))
         for label in labels:
-            by_class[label].append(len(ends) - 1)
-        buckets.frombytes(ngram_buckets(document).tobytes())
-        ends.append(len(buckets))
-    documents = Ragged(np.frombuffer(buckets, np.int32), np.array(ends))
+            by_class[label].append(len(texts))
+        texts.append(text)
+    buckets, lengths = array("i"), [0]  # one block, which goes back to the system afterwards
+    for some in batches_by_size(texts, BATCH_CHARS):
+        batch = TokenBatch.of([cased_tokens(text, tokeniser) for text in some])
+        for word, count in zip(batch.lower_case, np.bincount(batch.spelling).tolist(), strict=True):
+            counts[word] += count
+        own = batch.buckets()
+        buckets.frombytes(own.values.tobytes())
+        lengths += own.lengths.tolist()
+    documents = Ragged(np.frombuffer(buckets, np.int32), np.cumsum(lengths))
     vocabulary = [token for token, count in counts.most_common(MOST_TOKENS) if count >= 2]
     arrays, coverage = _ngram_arrays(list(by_class.values()), documents), None
     if parent:

@@ -53,6 +53,21 @@ def why_not_compiled() -> str | None:
     return None
 
 
+@cache
+def _is_amd() -> bool:
+    info = Path("/proc/cpuinfo")
+    return info.is_file() and "AuthenticAMD" in info.read_text()
+
+
+def is_worth_compiling() -> bool:
+    """The kernels gain on AMD's cores, and not on Intel's. Setting `CC` asks for them anywhere."""
+    return _is_amd() or bool(os.environ.get("CC"))
+
+
+def uses_compiled() -> bool:
+    return is_worth_compiling() and not why_not_compiled()
+
+
 def address(x: Tensor) -> ctypes.c_void_p:
     assert x.dtype == torch.float32 and x.is_cpu and x.is_contiguous()
     return ctypes.c_void_p(x.data_ptr())

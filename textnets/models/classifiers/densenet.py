@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from textnets.errors import UserError
 from textnets.kernels import reference
-from textnets.kernels.compiled.library import why_not_compiled
+from textnets.kernels.compiled.library import uses_compiled
 from textnets.kernels.compiled.transition import transition
 from textnets.kernels.cuda_graphs import graphed_module
 from textnets.kernels.dense_block import Layer, dense_block
@@ -121,7 +121,7 @@ class DenseNet(PooledClassifier):
     def implementations(self, device: torch.device) -> list[str]:
         if device.type == "cuda":
             return [PORTABLE, GRAPH]
-        return [PORTABLE] if why_not_compiled() else [COMPILED, PORTABLE]
+        return [COMPILED, PORTABLE] if uses_compiled() else [PORTABLE]
 
     def use_implementation(self, implementation: str) -> None:
         self.implementation, self._graphs = implementation, {}

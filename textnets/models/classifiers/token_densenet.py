@@ -7,6 +7,7 @@ the others already get right. Validation sets how much each component counts.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -14,6 +15,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from textnets.features.ngrams import BATCH_CHARS
+from textnets.features.text import batches_by_size
 from textnets.features.tokens import FIRST_WORD, GAP, UNKNOWN, Tokens
 from textnets.models.classifier import LinearComponent, label_loss
 from textnets.models.kinds import Kind, epochs_for_size
@@ -137,6 +140,10 @@ class TokenDenseNet(PooledClassifier):
         ngrams = {"lr": self.settings.ngram_lr, "weight_decay": 0.0, "eps": 1 / batch_size}
         return [{"params": dense}, {"params": [self.ngram_weight, self.ngram_bias], **ngrams}]
 
+    def text_batches(self, texts: Sequence[str]) -> Sequence[Sequence[str]]:
+        """By size, since the work follows the tokens and not the texts."""
+        return batches_by_size(texts, BATCH_CHARS)
+
     def units(self, *inputs: Tensor) -> Tensor:
         tokens, offsets = inputs[:2]
         lengths = offsets.diff()
@@ -151,9 +158,12 @@ class TokenDenseNet(PooledClassifier):
         for transition, block in zip(self.transitions, self.blocks[1:], strict=True):
             x = block(transition(x) * real, real)
         positions = torch.arange(len(x), device=x.device)
-        largest, total = (
-            F.embedding_bag(positions, x, offsets[:-1], mode=mode) for mode in ("max", "sum")
-        )
+        total = F.embedding_bag(positions, x, offsets[:-1], mode="sum")
+        if self.training or x.is_cuda:
+            largest = F.embedding_bag(positions, x, offsets[:-1], mode="max")
+        else:  # This gives the same values several times as fast, but shares a tie's gradient.
+            document = torch.repeat_interleave(offsets.diff())[:, None].expand_as(x)
+            largest = total.scatter_reduce(0, document, x, "amax", include_self=False)
         return torch.cat([largest, total * lengths[:, None].to(x.dtype).rsqrt()], 1)
 
     def forward(

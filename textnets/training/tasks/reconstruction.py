@@ -169,6 +169,7 @@ class Reconstruction(TrainingTask):
     ) -> Location:
         own, fraction = _own_settings(inputs.settings), inputs.settings.train.data_fraction
         assert source and own.site
+        width = source.units.sites[own.site].width
         activations = ensure_activations(
             storage,
             inputs.corpus,
@@ -180,7 +181,7 @@ class Reconstruction(TrainingTask):
             mapper,
         )
         if own.size is None and own.per == "document" and inputs.corpus.manifest.labels:
-            _choose_size(activations, inputs, source.units.sites[own.site].width)
+            _choose_size(activations, inputs, width)
         return activations.folder
 
     def settled(self, inputs: RunInputs, source: SourceModel | None) -> Settings:
