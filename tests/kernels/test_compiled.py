@@ -48,7 +48,7 @@ def test_products_of_any_shape_and_strides(any_vector_width):
 
 
 @pytest.mark.parametrize("has_bias", [True, False])
-def test_a_linear_layer_over_several_blocks_of_rows_matches_torch(has_bias):
+def test_a_linear_layer_over_several_blocks_of_rows_matches_torch(has_bias, any_vector_width):
     inputs = [torch.randn(7, 90, 37), torch.randn(141, 37), torch.randn(141)][: 2 + has_bias]
 
     def results(linear, dtype):

@@ -9,6 +9,7 @@ from torch import Tensor
 from textnets.kernels.compiled.library import address, call, library
 
 COLUMNS_AT_ONCE = 512  # a multiple of every panel's width
+AVX512_PANEL = 32
 DEEP_BLOCK = 64, 256  # columns and rows packed at once; they stay in a core's cache
 
 
@@ -30,8 +31,12 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     return out
 
 
+def _panel_width() -> int:
+    return ctypes.c_int.in_dll(library(), "panel_width").value
+
+
 def panels_of(weight: Tensor) -> Tensor:
-    width = ctypes.c_int.in_dll(library(), "panel_width").value
+    width = _panel_width()
     if missing := -weight.shape[1] % width:
         weight = F.pad(weight, (0, missing))
     return weight.unflatten(1, (-1, width)).transpose(0, 1).contiguous()
@@ -48,6 +53,8 @@ def tall_matmul(x: Tensor, weight: Tensor) -> Tensor:
 def deep_matmul(a: Tensor, b: Tensor) -> Tensor:
     """For a long inner side, as in a weight's gradient."""
     assert a.shape[1] == len(b)
+    if _panel_width() < AVX512_PANEL:  # The gain is from AVX-512, which the BLAS lacks on AMD.
+        return a @ b
     out, scratch = (
         a.new_zeros(len(a), b.shape[1]),
         a.new_empty(torch.get_num_threads(), *DEEP_BLOCK),
