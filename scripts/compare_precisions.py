@@ -10,6 +10,7 @@ import json
 import os
 import sys
 import tempfile
+import warnings
 
 import torch
 import yaml
@@ -30,6 +31,7 @@ def emulate_bf16():
         return product
 
     library = torch.library.Library("aten", "IMPL")
+    warnings.filterwarnings("ignore", "Warning only once for all operators")
     for name in ("mm", "bmm", "addmm"):
         library.impl(name, widened(name), "CPU")
     # A packed product is rounded before it is added to anything.

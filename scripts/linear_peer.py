@@ -18,14 +18,13 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import MultiLabelBinarizer
 from sklearn.svm import LinearSVC
 
-MOST_CHARACTERS = 10_000_000  # beyond this, character n-grams take the SVM too long
-
 corpus = Path(sys.argv[1])
 train = pd.concat(pd.read_parquet(f) for f in corpus.glob("*/*.parquet") if f.parent.name != "test")
 test = pd.read_parquet(corpus / "test")
-parts = [TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True)]
-if train["text"].str.len().sum() < MOST_CHARACTERS:
-    parts += [TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), min_df=2, sublinear_tf=True)]
+parts = [
+    TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True),
+    TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), min_df=2, sublinear_tf=True),
+]
 
 if train["label"].notna().any():
     model = make_pipeline(make_union(*parts), LinearSVC()).fit(train["text"], train["label"])

@@ -16,10 +16,9 @@ from textnets.training.worker_group import WorkerGroup
 
 keep_freed_memory()
 settings = load_settings(sys.argv[1], parse_overrides(sys.argv[2:]))
-plan, group = (
-    Plan.of(settings, ROWS, BYTES),
-    WorkerGroup(torch.device("cuda" if torch.cuda.is_available() else "cpu")),
-)
+plan = Plan.of(settings, ROWS, BYTES)
+device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+group = WorkerGroup(device).in_precision(settings.train.precision, settings.kind)
 learner = GradientLearner(
     WORKLOADS["densenet" if settings.features else "lstm"].objective(settings, plan, group),
     plan,

@@ -45,9 +45,9 @@ def is_cuda(d):
 
 
 def caller():
-    for f in reversed(traceback.extract_stack()):
-        if "/textnets/" in f.filename:
-            return f"{f.filename.split('/textnets/')[-1]}:{f.lineno}"
+    for frame, line in traceback.walk_stack(None):
+        if "/textnets/" in frame.f_code.co_filename:
+            return f"{frame.f_code.co_filename.split('/textnets/')[-1]}:{line}"
     return "?"
 
 
@@ -86,6 +86,16 @@ def alias(x):  # the same memory, without the autograd identity or the version c
     )
 
 
+PRODUCTS = {aten.mm.default, aten.bmm.default, aten.addmm.default}
+
+
+def as_on_a_gpu(func, args, kwargs):
+    """A product in bf16 is summed in float32, which is also many times as fast on most CPUs."""
+    if func in PRODUCTS and all(x.dtype == torch.bfloat16 for x in args):
+        return func(*(x.float() for x in args), **kwargs).bfloat16()
+    return func(*args, **kwargs)
+
+
 class Strict(TorchDispatchMode):
     def __torch_dispatch__(self, func, types, args=(), kwargs=None):
         kwargs = dict(kwargs or {})
@@ -120,7 +130,7 @@ class Strict(TorchDispatchMode):
                 raise RuntimeError(f"Expected all tensors to be on the same device ({func})")
             if func in READS:
                 sync(func.__name__)
-        out = func(*args, **kwargs)
+        out = as_on_a_gpu(func, args, kwargs)
         result = (
             DEVICE
             if wanted or device
@@ -171,7 +181,7 @@ class Graph:
         ops["replays"] += 1
         with _disable_current_modes(), torch.no_grad(), torch.autocast("cpu", enabled=False):
             for func, args, kwargs, fresh in self.work:
-                out = tree_leaves(func(*args, **kwargs))
+                out = tree_leaves(as_on_a_gpu(func, args, kwargs))
                 for at, x in fresh:
                     x.copy_(out[at])
 

@@ -61,6 +61,7 @@ class LocalCluster:
             "max-worker-port": 0,
         }
         command = [BIN / "ray", "start", "--head", "--block", "--disable-usage-stats"]
+        command += ["--include-log-monitor=false"]  # A job's own log does not come through it.
         command += ["--object-store-memory=200000000", *(f"--{k}={v}" for k, v in ports.items())]
         return self.start_node(*command, *options, **environment)
 
@@ -86,6 +87,8 @@ def local_cluster(folder, dashboard=None):
         for name, value in {
             "MLFLOW_TRACKING_URI": f"http://127.0.0.1:{tracking}",
             "RAY_AUTH_TOKEN": secrets.token_hex(16),
+            "RAY_enable_metrics_collection": "0",  # Nothing reads these two.
+            "REPORTER_UPDATE_INTERVAL_MS": "600000",
             "RAY_TMPDIR": stack.enter_context(scratch),
             "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
             "TEXTNETS_STORAGE": s3_uri(s3, "storage"),

@@ -28,7 +28,7 @@ from ray._private.node import Node
 from ray._private.parameter import RayParams
 node = Node(RayParams(gcs_address=sys.argv[1], dashboard_agent_listen_port=int(sys.argv[2]),
                       temp_dir=sys.argv[3], num_cpus=1, object_store_memory=200_000_000,
-                      min_worker_port=0, max_worker_port=0))
+                      min_worker_port=0, max_worker_port=0, include_log_monitor=False))
 print("Ray runtime started")
 signal.pause()
 """

@@ -89,6 +89,9 @@ def main(folder):
     corpus = made_up_corpus(scratch)
     steering.RANDOM_UNITS, steering.SAMPLE_BYTES = 1, 4  # Each operator is slow here.
     directions.STRENGTHS, directions.SAMPLE_BYTES, directions.NORM_CHARS = (0.3,), 4, 8
+    for kind in recipe_names().values():
+        if kind.task.unit == "bytes":  # A longer window only repeats the same operators.
+            kind.small_settings["train.seq_length"] = 8
     pretend_cuda.install()
     capture_beside_a_dead_graph()
     jobs = {name: users_job(name, corpus, scratch, "cuda") for name in recipe_names()}

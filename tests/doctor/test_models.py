@@ -13,7 +13,7 @@ from textnets.doctor.models import (
 )
 from textnets.io.storage import Location
 from textnets.kernels.vendor_lstm import vendor_lstm
-from textnets.kernels.window import portable_window
+from textnets.kernels.window import portable_window, vendor_window
 from textnets.models.kinds import recipes
 from textnets.training.learner import GradientLearner
 from textnets.training.worker_group import WorkerGroup
@@ -72,6 +72,8 @@ def test_an_lstm_in_fp16_is_caught(name, module, job_of, monkeypatch):
         return (emulate_cudnn_under_autocast if under_autocast else vendor_lstm)(*inputs)
 
     monkeypatch.setattr(f"textnets.{module}.vendor_lstm", faulty)
+    # A GPU offers this implementation in bf16 too, and a CPU does not.
+    plant_implementations(monkeypatch, **{"oneDNN LSTM": lambda _: vendor_window})
     assert failures(job_of(name), torch.bfloat16) == [f"{name}: oneDNN LSTM, bfloat16"]
 
 

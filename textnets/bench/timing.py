@@ -113,7 +113,7 @@ def benchmark(workload: Workload, settings: Settings, seconds: float) -> Benchma
     torch.backends.cudnn.benchmark = True
     plan, group = (
         Plan.of(settings, ROWS, BYTES),
-        WorkerGroup(device).in_precision(settings.train.precision),
+        WorkerGroup(device).in_precision(settings.train.precision, settings.kind),
     )
     objective = workload.objective(settings, plan, group)
     learner = GradientLearner(objective, plan, group)

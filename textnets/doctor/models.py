@@ -183,7 +183,8 @@ def check_models(device: str) -> Checklist:
         for name, kind in recipe_names().items():
             with found.noting_failure(name, Exception):  # A driver can fail in any way.
                 if name == kind.name and not kind.estimator:
-                    check_implementations(comparison_job(kind, corpus, scratch), group, found)
+                    compared = comparison_job(kind, corpus, scratch)
+                    check_implementations(compared, group.in_precision("auto", kind), found)
                 trains_on = WorkerGroup(torch.device("cpu")) if kind.estimator else group
                 job = users_job(name, corpus, scratch, device)
                 model = check_training(name, job, trains_on, scratch, found)

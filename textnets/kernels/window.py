@@ -17,6 +17,7 @@ from textnets.kernels import reference
 from textnets.kernels.compiled.library import uses_compiled
 from textnets.kernels.compiled.steps import CompiledSteps
 from textnets.kernels.cuda_graphs import graphed
+from textnets.kernels.precision import compute_dtype
 from textnets.kernels.products import PackedProduct, can_pack
 from textnets.kernels.recurrence import recur, tabulate
 from textnets.kernels.steps import Steps
@@ -36,8 +37,14 @@ def own_window(
 
 
 portable_window = partial(own_window, Steps())
-compiled_window = partial(own_window, CompiledSteps())
 packed_window = partial(own_window, Steps(product=PackedProduct))
+
+
+def compiled_window(
+    tokens: Tensor | None, hidden: Tensor, cell: Tensor, *matrices: Tensor
+) -> tuple[Tensor, Tensor]:
+    steps = CompiledSteps() if compute_dtype(matrices[0]) == torch.float32 else Steps()
+    return own_window(steps, tokens, hidden, cell, *matrices)
 
 
 def reference_window(

@@ -117,7 +117,8 @@ class Job:
     def run(self, checkpoints: Checkpoints, group: WorkerGroup) -> Generator[Report, None, None]:
         """Yields the hardware, the reports that the latest checkpoint holds, and then new ones."""
         batch_size = self.plan.batch_size
-        group = group.in_precision(self.earlier_precision or self.settings.train.precision)
+        precision = self.earlier_precision or self.settings.train.precision
+        group = group.in_precision(precision, self.settings.kind)
         rows = min(self.settings.train.micro_batch_size or batch_size, -(-batch_size // group.size))
         with using_batches(self.settings, batch_size, rows):
             history, tensors = checkpoints.latest()

@@ -76,7 +76,8 @@ def measure_speed(
             featurizer.encode(timed)
         preparing = sum(map(len, timed)) / (time.perf_counter() - began + 1e-9)
         preparing = reading_speed(source.model, timed, device) if source else preparing
-        learner = job.task.learner(job.inputs, job.plan, WorkerGroup(device), resuming=True)
+        group = WorkerGroup(device).in_precision(job.settings.train.precision, job.settings.kind)
+        learner = job.task.learner(job.inputs, job.plan, group, resuming=True)
         float(learner.step(0, 0))
         durations: list[float] = []
         while sum(durations) < SECONDS:

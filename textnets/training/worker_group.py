@@ -7,7 +7,8 @@ import torch.distributed as dist
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from textnets.kernels.precision import mixed_precision, training_dtype
+from textnets.kernels.precision import cpu_gains_from_bf16, mixed_precision, training_dtype
+from textnets.models.kinds import Kind
 
 
 class WorkerGroup:
@@ -19,9 +20,12 @@ class WorkerGroup:
         self.rank = dist.get_rank() if dist.is_initialized() else 0
         self.size = dist.get_world_size() if dist.is_initialized() else 1
 
-    def in_precision(self, precision: str) -> "WorkerGroup":
-        """The same workers. "auto" keeps the format that suits their device."""
+    def in_precision(self, precision: str, kind: Kind) -> "WorkerGroup":
+        """The same workers. "auto" follows their devices' features, so that seeded runs repeat."""
         dtypes = {"auto": self.dtype, "float32": torch.float32, "bf16": torch.bfloat16}
+        on_cpus = precision == "auto" and self.device.type == "cpu"
+        if on_cpus and kind.bf16_on_cpu and all(self.from_each(cpu_gains_from_bf16())):
+            precision = "bf16"
         return WorkerGroup(self.device, dtypes[precision], self.node)
 
     def autocast(self) -> torch.autocast:

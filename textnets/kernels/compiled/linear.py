@@ -3,9 +3,11 @@
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from textnets.kernels.compiled.products import deep_matmul, tall_matmul
+from textnets.kernels.precision import compute_dtype
 
 
 class _Linear(torch.autograd.Function):
@@ -23,4 +25,6 @@ class _Linear(torch.autograd.Function):
 
 
 def compiled_linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    if compute_dtype(weight) != torch.float32:
+        return F.linear(x, weight, bias)
     return _Linear.apply(x.flatten(0, -2), weight, bias).unflatten(0, x.shape[:-1])

@@ -121,7 +121,8 @@ class DenseNet(PooledClassifier):
     def implementations(self, device: torch.device) -> list[str]:
         if device.type == "cuda":
             return [PORTABLE, GRAPH]
-        return [COMPILED, PORTABLE] if uses_compiled() else [PORTABLE]
+        is_float32 = not torch.is_autocast_enabled("cpu")
+        return [COMPILED, PORTABLE] if is_float32 and uses_compiled() else [PORTABLE]
 
     def use_implementation(self, implementation: str) -> None:
         self.implementation, self._graphs = implementation, {}
@@ -163,6 +164,7 @@ KINDS = [
         },
         probeable=PooledUnits,
         predicts_on_gpu=True,
+        bf16_on_cpu=True,
         small_settings={"model.blocks": 2, "model.layers": 2, "train.batch_size": 32},
         doctor_settings={
             "features.kind": "word2vec",  # TF-IDF's zeros tie in the pooling, and rounding decides

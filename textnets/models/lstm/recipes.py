@@ -38,6 +38,7 @@ KINDS = [
         default_lr=_rate_for_width,
         probeable=LSTMUnits,
         predicts_on_gpu=True,
+        bf16_on_cpu=True,
         small_settings={"model.num_units": 32},
         # A mean over many bytes, since only small gradients show an underflow.
         doctor_settings={"model.num_units": 32, "train.batch_size": 2048, "train.seq_length": 32},
