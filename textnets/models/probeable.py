@@ -44,6 +44,7 @@ class Pieces(NamedTuple):
 class Edit(NamedTuple):
     site: str  # of positions
     change: Callable[[Tensor], Tensor]  # of (texts, positions, units)
+    invites_loops: bool = False  # A generator of tokens then repeats no run of three.
 
 
 class TextGenerator(Protocol):
@@ -193,9 +194,9 @@ def hold(site: str, clamps: np.ndarray) -> Edit:
 
 
 def add_along(site: str, offsets: np.ndarray) -> Edit:
-    """`offsets` is (texts, units)."""
+    """`offsets` is (texts, units). The same push at every position favours the same few words."""
     added = torch.from_numpy(offsets)[:, None]
-    return Edit(site, lambda x: x + added.to(x))
+    return Edit(site, lambda x: x + added.to(x), invites_loops=True)
 
 
 @dataclass(frozen=True)

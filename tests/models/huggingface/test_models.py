@@ -11,7 +11,7 @@ import torch
 import textnets
 from tests.support import result_of, run, write_jsonl
 from textnets.bundle import probeable_of
-from textnets.models.probeable import Edit
+from textnets.models.probeable import Edit, add_along
 from textnets.registry.store import Store
 
 pytestmark = pytest.mark.integration
@@ -100,6 +100,13 @@ def test_generating_is_the_librarys_and_a_clamp_changes_it(causal, monkeypatch):
     assert causal.generate(prompt, clamp={7: 500}, site="mlp.1", **options) not in expected
     monkeypatch.setattr(network, "window", 6)
     assert len(causal.generate("one two three four five six seven", length=60).encode()) > 85
+
+
+def test_a_steered_sample_does_not_loop(causal):
+    generator, prompt = probeable_of(causal).generator, "la di da la di da la di"
+    assert generator.write(prompt, 12, 0, 0, 1, None)[0].startswith(" da la di")
+    steered = generator.write(prompt, 12, 0, 0, 1, add_along("layer.4", np.zeros((1, 768))))
+    assert not steered[0].startswith(" da ")
 
 
 def test_the_untrained_twin_is_repeatable(encoder):

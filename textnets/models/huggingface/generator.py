@@ -16,6 +16,8 @@ from textnets.models.huggingface.network import Pretrained
 from textnets.models.huggingface.running import Hook, batches, depth, hooked
 from textnets.models.probeable import PROMOTED, Edit
 
+LOOP_TOKENS = 3
+
 
 def _hooks(edit: Edit | None, shape: torch.Size, untouched: int) -> dict[str, Hook]:
     """The first `untouched` positions are the model's own tokens."""
@@ -35,6 +37,8 @@ class TokenGenerator:
     def write(
         self, prompt: str, length: int, temperature: float, seed: int, count: int, edit: Edit | None
     ) -> list[str]:
+        from transformers import NoRepeatNGramLogitsProcessor
+
         network, tokenizer = self.network, self.network.tokenizer
         given = network.tokenize([encodable(prompt)])["input_ids"][0]
         tokens = torch.tensor(given, dtype=torch.long).expand(count, -1)
@@ -61,6 +65,8 @@ class TokenGenerator:
                 )
             memory, logits = output[keyword], output.logits[:, -1, : len(tokenizer)]
             logits[:, tokenizer.all_special_ids] = -math.inf
+            if edit and edit.invites_loops:
+                logits = NoRepeatNGramLogitsProcessor(LOOP_TOKENS)(tokens.to(logits.device), logits)
             tokens = torch.cat([tokens, draw(logits, temperature, generator)[:, None]], 1)
             written = [text[known:].encode() for text in tokenizer.batch_decode(tokens)]
         return [text[:length].decode(errors="ignore") for text in written]

@@ -187,9 +187,10 @@ class Reconstruction(TrainingTask):
     def settled(self, inputs: RunInputs, source: SourceModel | None) -> Settings:
         own = _own_settings(inputs.settings)
         assert source and own.site
+        width = source.units.sites[own.site].width
         if own.size is None and (file := _size_file(_activations(inputs.cache), own)).is_file():
             own = replace(own, size=file.read_json())
-        sized = own.sized(source.units.sites[own.site].width, self.size(inputs).rows)
+        sized = own.sized(width, self.size(inputs).rows)
         return replace(inputs.settings, model=sized)
 
     def size(self, inputs: RunInputs) -> TrainingSize:
