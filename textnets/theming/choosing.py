@@ -162,8 +162,11 @@ class Chooser:
         }
         for sign, count in THEMES_BY_SIGN.items():
             by_kind: dict[bool, list[Candidate]] = {False: [], True: []}
-            for own in self._merged(by_sign[sign][: 2 * CANDIDATES_FOR_A_THEME * count]):
-                by_kind[restates_rating(self.name(own))].append(own)
+            merged = self._merged(by_sign[sign][: 2 * CANDIDATES_FOR_A_THEME * count])
+            names = list(map(self.name, merged))
+            for own, name in zip(merged, names, strict=True):
+                if name or not any(names):  # In a script without spaces, none may have a name.
+                    by_kind[restates_rating(name)].append(own)
             chosen += self._by_lasso(by_kind[False], training, count)
             chosen += by_kind[True][:RESTATING_THEMES]
         return chosen

@@ -19,6 +19,7 @@ _VERDICTS = re.compile(
     r"(?:perfect|great|nice|high|definite|absolute)(?:ly)?|stars?|rating|gave|give|giving|\d|"
     r"good|excellent|awesome|wonderful|fantastic|superb|best|happy|glad|fine|ok|okay|decent|bad|"
     r"terrible|awful|horrible|worst|poor|junk|not|product|item|purchase|buy|overall|works?|job|"
+    r"useless|worthless|expect\w*|surpris\w*|"
     r"pretty|wrong|go|can't|don't|wouldn't|beat|ask|complaints?|far"
 )
 
