@@ -6,15 +6,17 @@ from collections.abc import Iterator
 from textnets.corpus.synthetic import ADJECTIVES, FACTS, PRODUCTS
 from textnets.records import Json
 
-OFF_SIDE = 0.06  # the share of opinions that go against their review
+OFF_SIDE = 0.02  # the share of opinions that go against their writer's mood
+CHANGED_MINDS = (
+    0.4  # the share of reviews in which only the order of the sentences tells the rating
+)
+CHANGE = "But then I changed my mind."
 # `this` is on the opinion's side, and `opposite` on the other.
 OPINIONS = (
     "The {noun} is {this}.",
-    "The {noun} is not {opposite}.",
-    "I expected it to be {opposite}, but the {noun} is {this}.",
-    "The {noun} is {this}, though they said it was {opposite}.",
-    "I would not call the {noun} {opposite}.",
-    "I would call the {noun} {this}.",
+    "It is {this} and {also}.",
+    "Just {this}!",
+    "It is not {opposite}.",
 )
 EXPERIENCES = (
     ("It broke after a week.", "The seller never answered.", "A part was missing."),
@@ -22,22 +24,32 @@ EXPERIENCES = (
 )
 
 
+def _opinions(choose: random.Random, category: str, liked: bool, count: int) -> list[str]:
+    sentences = []
+    for template in choose.choices(OPINIONS, k=count):
+        side = liked != (choose.random() < OFF_SIDE)
+        (this, also), opposite = (
+            choose.sample(ADJECTIVES[side], 2),
+            choose.choice(ADJECTIVES[not side]),
+        )
+        noun = choose.choice(PRODUCTS[category])
+        sentences.append(template.format(noun=noun, this=this, also=also, opposite=opposite))
+    return sentences
+
+
 def demo_reviews(count: int, seed: int = 0) -> Iterator[Json]:
     choose = random.Random(seed)
     for _ in range(count):
         category, liked = choose.choice(list(PRODUCTS)), choose.random() < 0.5
-        templates = choose.choices(OPINIONS, k=choose.randint(3, 5))
-        templates += choose.sample(FACTS, choose.randint(0, 1))
-        templates += [choose.choice(EXPERIENCES[liked])] if choose.random() < 0.3 else []
-        choose.shuffle(templates)
-        sentences = []
-        for template in templates:
-            side = liked != (choose.random() < OFF_SIDE)
-            this, opposite = (choose.choice(ADJECTIVES[own]) for own in (side, not side))
-            noun, number = choose.choice(PRODUCTS[category]), choose.randint(2, 40)
-            sentences.append(
-                template.format(noun=noun, this=this, opposite=opposite, number=number)
-            )
+        noun, number = choose.choice(PRODUCTS[category]), choose.randint(2, 40)
+        sentences = [f"I bought the {noun}."]
+        if choose.random() < 0.3:
+            sentences.append(choose.choice(FACTS).format(noun=noun, number=number))
+        if choose.random() < CHANGED_MINDS:
+            sentences += [*_opinions(choose, category, not liked, choose.randint(2, 4)), CHANGE]
+        sentences += _opinions(choose, category, liked, choose.randint(3, 4))
+        if choose.random() < 0.25:
+            sentences.append(choose.choice(EXPERIENCES[liked]))
         yield {
             "text": " ".join(sentences),
             "label": category,

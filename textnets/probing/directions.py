@@ -26,7 +26,7 @@ MOST_EXTRA_BITS, LEAST_EXTRA_BITS = (
     0.35,
     0.25,
 )  # for a byte: a share of the usual, or else this many
-LEAST_VARIETY = 0.95  # as a share of the unsteered samples'
+LEAST_VARIETY = 0.9  # as a share of the unsteered samples'
 ENOUGH_EFFECT = 0.7  # of the best, since a strength that suits short samples makes long ones loop
 DEPTHS = (0.6, 0.8)
 Judge = Callable[[list[str]], np.ndarray]  # each text's probability of the second class
@@ -43,9 +43,12 @@ def steerable_sites(model: Probeable) -> dict[str, str]:
 
 
 def distinct_pairs(texts: Sequence[str]) -> float:
-    """As a share of all word pairs. A loop has a low loss, so fluency is not enough."""
-    pairs = [pair for text in texts for pair in itertools.pairwise(text.lower().split())]
-    return len(set(pairs)) / max(len(pairs), 1)
+    """As a share of all word pairs. A loop has a low loss, so fluency is not enough.
+
+    Each text counts on its own, because texts that are steered alike rightly share their words.
+    """
+    each = [list(itertools.pairwise(text.lower().split())) for text in texts]
+    return sum(len(set(pairs)) for pairs in each) / max(sum(map(len, each)), 1)
 
 
 def write_along(
