@@ -78,7 +78,7 @@ class ThemeSearch:
         """From texts on the effect's side, since a unit also fires where its theme is denied."""
         sentences, side = self.sentences, np.sign(candidate.z) * (outcome.y - outcome.y.mean())
 
-        strongest, plain_spoken = candidate.sentences[:2000], set[int]()
+        strongest, plain_spoken, spread = candidate.sentences[:2000], set[int](), outcome.y.std()
         if outcome.tones is not None:
             by_tone = np.argsort(-np.sign(candidate.z) * outcome.tones[strongest], kind="stable")
             plain_spoken = set(strongest[by_tone[: len(by_tone) // 4]].tolist())
@@ -89,6 +89,7 @@ class ThemeSearch:
                 side[sentences.owners[at]] <= 0,
                 not any(part in text for part in name),
                 len(text) not in QUOTED_CHARS,
+                side[sentences.owners[at]] < spread,
                 at not in plain_spoken,
             )
 
