@@ -26,7 +26,9 @@ MOST_EXTRA_BITS, LEAST_EXTRA_BITS = (
     0.35,
     0.25,
 )  # for a byte: a share of the usual, or else this many
-LEAST_VARIETY = 0.9  # as a share of the unsteered samples'
+# As shares of the unsteered samples' distinct word pairs: over all samples, and within each one.
+LEAST_VARIETY, LEAST_OWN_VARIETY = 0.95, 0.9
+FORMULAIC = 0.7  # Below this variety a model has so few words that keeping to one side halves them.
 ENOUGH_EFFECT = 0.7  # of the best, since a strength that suits short samples makes long ones loop
 DEPTHS = (0.6, 0.8)
 Judge = Callable[[list[str]], np.ndarray]  # each text's probability of the second class
@@ -43,12 +45,9 @@ def steerable_sites(model: Probeable) -> dict[str, str]:
 
 
 def distinct_pairs(texts: Sequence[str]) -> float:
-    """As a share of all word pairs. A loop has a low loss, so fluency is not enough.
-
-    Each text counts on its own, because texts that are steered alike rightly share their words.
-    """
-    each = [list(itertools.pairwise(text.lower().split())) for text in texts]
-    return sum(len(set(pairs)) for pairs in each) / max(sum(map(len, each)), 1)
+    """As a share of all word pairs. A loop has a low loss, so fluency is not enough."""
+    pairs = [pair for text in texts for pair in itertools.pairwise(text.lower().split())]
+    return len(set(pairs)) / max(len(pairs), 1)
 
 
 def write_along(
@@ -80,9 +79,16 @@ class _Trial:
     def effect(self) -> float:
         return float(self.chances[SAMPLES:].mean() - self.chances[:SAMPLES].mean())
 
+    @property
+    def own_variety(self) -> float:
+        return float(np.mean([distinct_pairs([text]) for text in self.texts]))
+
     def reads_well(self, usual: "_Trial") -> bool:
-        extra = max(MOST_EXTRA_BITS * usual.bits, LEAST_EXTRA_BITS)
-        return self.bits <= usual.bits + extra and self.variety >= LEAST_VARIETY * usual.variety
+        if self.bits > usual.bits + max(MOST_EXTRA_BITS * usual.bits, LEAST_EXTRA_BITS):
+            return False
+        if usual.variety < FORMULAIC:
+            return self.own_variety >= LEAST_OWN_VARIETY * usual.own_variety
+        return self.variety >= LEAST_VARIETY * usual.variety
 
 
 @dataclass(frozen=True)
