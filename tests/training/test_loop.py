@@ -109,7 +109,11 @@ def test_a_classifier_whose_loss_explodes_has_diverged(kind, corpus):
 @pytest.mark.parametrize(
     ("recipe", "settings", "message"),
     [
-        ("char-lstm", {"model.num_units": 10**7}, r"model\. Lower model\.num_units \(now 10,000,"),
+        (
+            "char-lstm",
+            {"model.num_units": 10**7, "model.embedding_size": 1},
+            r"model\. Lower model\.num_units \(now 10,000,",
+        ),
         ("char-lstm", {"train.batch_size": 10**12}, r"Lower train\.batch_size \(now 1,000,000,"),
         ("token-densenet", {"model.embedding_size": 10**18}, r"Lower model\.embedding_size"),
         ("dictionary", {"model.size": 10**12, "model.max_rows": 50}, r"Lower model\.size"),
