@@ -127,11 +127,12 @@ def benchmark(workload: Workload, settings: Settings, seconds: float) -> Benchma
         timers[name] = _Timer(_stock_step(workload, settings, plan, group, dtype), device)
     limits = workload.products(objective.model, plan, device) if workload.products else {}
     timers |= {name: _Timer(step, device) for name, step in limits.items()}
+    # The ways of doing one thing share its time.
+    seconds_of = {name: seconds / len(ways) for ways in (["ours"], stock, limits) for name in ways}
     with progress_bar("Timing", 3 * len(timers)) as update:
         for turn, (name, timer) in enumerate([*timers.items()] * 3):
             update(turn, name)
-            rivals = len(limits) if name in limits else len(stock) if name in stock else 1
-            timer.run_until(seconds / rivals * (turn // len(timers) + 1) / 3)
+            timer.run_until(seconds_of[name] * (turn // len(timers) + 1) / 3)
 
     each = {name: Timing(plan.units_per_step / t.seconds, t.seconds) for name, t in timers.items()}
     ours = replace(each["ours"], peak_memory_bytes=peak, warm_up_seconds=timers["ours"].warm_up)

@@ -10,9 +10,8 @@ from numpy.typing import DTypeLike
 Loaded = TypeVar("Loaded")
 RowNumbers = Sequence[int] | np.ndarray
 BLOCK_ROWS = 32  # of a feature shard, which are stored and read together
-SHORT_ROW = (
-    64  # Up to this mean length, an index for each value costs less than a slice for each row.
-)
+# Up to this mean length, an index for each value costs less than a slice for each row.
+SHORT_ROW = 64
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """A source model's units for a corpus, computed once into shards that every trial shares."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -51,8 +51,7 @@ class ActivationSet(FeatureSet):
 
     def training_rows(self) -> Shards[FeatureColumns]:
         """Always whole and shuffled row by row, since neighbouring rows come from one text."""
-        shards = self.shards("train")
-        return Shards([shard.rows for shard in shards], lambda number: self._load(shards[number]))
+        return replace(super().training_rows(), load_rows=None)
 
     def _load(self, shard: Shard) -> FeatureColumns:
         try:
