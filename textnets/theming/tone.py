@@ -2,9 +2,10 @@
 
 import numpy as np
 import scipy.sparse
-from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import Ridge
 
+from textnets.features.fitting.featurizers import count_commonest
 from textnets.features.text import tokens
 from textnets.theming.sentences import Sentences
 
@@ -17,14 +18,9 @@ def sentence_tones(sentences: Sentences, training: np.ndarray, ratings: np.ndarr
     A text's rating is modelled as the sum of its sentences' tones, over the root of their count.
     No tone comes from a regression that saw its own text's rating.
     """
-    phrases = TfidfVectorizer(
-        tokenizer=tokens,
-        token_pattern=None,
-        ngram_range=(1, 2),
-        sublinear_tf=True,
-        max_features=MOST_PHRASES,
-    )
-    x, owners = phrases.fit_transform(sentences.texts), sentences.owners
+    options = {"tokenizer": tokens, "token_pattern": None, "ngram_range": (1, 2)}
+    _, counts = count_commonest(sentences.texts, MOST_PHRASES, **options)
+    x, owners = TfidfTransformer(sublinear_tf=True).fit_transform(counts), sentences.owners
     weights = sentences.counts[owners] ** -0.5, (owners, np.arange(len(owners)))
     by_text = (scipy.sparse.csr_matrix(weights, (len(sentences.counts), len(owners))) @ x)[training]
     fold_of, tones = np.full(len(sentences.counts), FOLDS), np.zeros(len(owners))
