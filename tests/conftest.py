@@ -36,10 +36,11 @@ _PATHS = str(Path(__file__).with_name("startup")), os.environ.get("PYTHONPATH")
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, _PATHS))
 gc.set_threshold(100_000)
 
-if "PYTEST_XDIST_WORKER" in os.environ:  # idle threads spin, which starves the other tests
-    os.environ.update(OMP_WAIT_POLICY="PASSIVE", OPENBLAS_NUM_THREADS="1")
+if "PYTEST_XDIST_WORKER" in os.environ:  # Threads wait for each other while other tests hold cores.
+    os.environ.update(OMP_NUM_THREADS="1", TEXTNETS_THREADS="1")
 
 import hypothesis
+import psutil
 import pytest
 import torch
 
@@ -83,6 +84,11 @@ def ray_session(corpus, language_model, classifier):
     from textnets.cluster.connection import connect
 
     with connect():
+        # It reopens every worker's log ten times a second, and no test reads what it forwards.
+        for process in psutil.Process().children():
+            if any(part.endswith("log_monitor.py") for part in process.cmdline()):
+                process.kill()
+                process.wait()
         yield
 
 

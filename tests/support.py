@@ -189,6 +189,8 @@ def serving(command, url, **options):
 
 
 def mlflow_server(folder, port):
+    if not (database := folder / "server.db").exists():
+        empty_database(database)
     command = [
         sys.executable,
         "-m",
@@ -199,7 +201,7 @@ def mlflow_server(folder, port):
         f"--port={port}",
     ]
     command += [
-        f"--backend-store-uri=sqlite:///{folder}/server.db",
+        f"--backend-store-uri=sqlite:///{database}",
         f"--artifacts-destination={folder}/artifacts",
     ]
     environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}

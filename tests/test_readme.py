@@ -47,3 +47,6 @@ def test_the_readmes_commands_work_from_a_wheel(tmp_path):
     assert "synthetic" in printed["demo"] and "probe/report.html" in printed["demo"]
     assert "atlas/report.html" in printed["demo"]
     assert "Electronics" in printed["predict"]
+    # So small a corpus needs Ray for the two sweeps alone.
+    on_ray = (tmp_path / "home/storage/runs").glob("*/*/ray-*")
+    assert sorted(folder.parts[-3] for folder in on_ray) == ["demo-classifier", "demo-lstm"]

@@ -13,5 +13,6 @@ class NodesOnThisMachine(FakeMultiNodeProvider):
 
     def _create_node_with_resources_and_labels(self, *arguments):
         own = f"{os.environ['RAY_TMPDIR']}/{self._next_node_id}"  # short, for its sockets' sake
-        with patch.object(parameter, "RayParams", partial(parameter.RayParams, temp_dir=own)):
+        parameters = partial(parameter.RayParams, temp_dir=own, include_log_monitor=False)
+        with patch.object(parameter, "RayParams", parameters):
             super()._create_node_with_resources_and_labels(*arguments)

@@ -14,7 +14,8 @@ LAPTOP = Capacity([Node(8, 0)], autoscales=False)
 TWO_CARDS = Capacity([Node(4, 0), Node(16, 2)], autoscales=True)
 
 
-def test_workers_share_out_a_laptops_cores():
+def test_workers_share_out_a_laptops_cores(monkeypatch):
+    monkeypatch.delenv("TEXTNETS_THREADS", raising=False)
     assert LAPTOP.spec(None, None).threads == 8
     assert LAPTOP.spec((2, 2), None).threads == 4
     assert LAPTOP.spec((1, 1), None, runs=12).threads == 1
@@ -91,3 +92,11 @@ def test_model_files_on_one_nodes_disk_are_refused_beside_a_database(monkeypatch
     monkeypatch.setattr(placement, "current_capacity", lambda: Capacity([Node(2, 0)] * 2, False))
     with pytest.raises(UserError, match=r"TEXTNETS_ARTIFACTS.*on one node's disk"):
         placement.require_shared_store(Store.open(), "not-yet-trained")
+
+
+@pytest.mark.parametrize(("limit", "threads"), [("3", 3), ("64", 8), ("", 8)])
+def test_a_workers_threads_can_be_limited(limit, threads, monkeypatch):
+    monkeypatch.setenv("TEXTNETS_THREADS", limit)
+    spec = LAPTOP.spec(None, None)
+    monkeypatch.setenv("TEXTNETS_THREADS", "1")  # A worker's own environment has no say.
+    assert (spec.threads, spec.resources) == (threads, {"CPU": 8})

@@ -39,7 +39,7 @@ def test_four_trials_with_early_stopping(corpus, workers, monkeypatch):
         "num_samples": 4,
         "model.num_units": 16,
         "train.batch_size": 8,
-        "train.max_bytes": 200_000,
+        "train.max_bytes": 50_000,
     }
     settings |= {"train.seq_length": [16, 32], "train.lr": {"loguniform": [1e-5, 1e-2]}}
     result = textnets.tune(
@@ -57,7 +57,7 @@ def test_four_trials_with_early_stopping(corpus, workers, monkeypatch):
         )
         assert logged.data.tags["workers"] == str(workers)
         if trial["status"] == "finished":
-            assert logged.data.metrics["bytes_seen"] == pytest.approx(200_000, abs=256)
+            assert logged.data.metrics["bytes_seen"] == pytest.approx(50_000, abs=256)
     assert [file.path for file in client.list_artifacts(result["run_id"], "sweep")] == [
         "sweep/scores.png"
     ]

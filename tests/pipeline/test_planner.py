@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from textnets.pipeline.journal import Journal
@@ -41,6 +43,13 @@ def test_the_final_runs_take_most_of_a_budget(minutes):
     assert seconds[LANGUAGE_MODEL] + seconds[CLASSIFIER] > 0.5
     assert forecast.seconds <= budget + 1 and "far too little" in forecast.warnings[0]
     assert work.classifier_rows * SAMPLE.row_bytes <= work.stages[CLASSIFIER].bytes * 1.01
+
+
+def test_what_starting_in_process_saves_goes_to_training():
+    here = LAPTOP[0], replace(LAPTOP[1], starting_seconds=3)
+    (slow, _), (quick, forecast) = (planned(SAMPLE, hardware, 600) for hardware in (LAPTOP, here))
+    assert quick.lm_speed == slow.lm_speed and forecast.seconds == pytest.approx(600)
+    assert quick.stages[LANGUAGE_MODEL].bytes > 1.1 * slow.stages[LANGUAGE_MODEL].bytes
 
 
 def test_the_width_grows_with_the_budget():

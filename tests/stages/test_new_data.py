@@ -64,7 +64,9 @@ def test_labels_are_matched_to_the_models(tmp_path, of_subjects):
 
 @pytest.mark.parametrize("kind", ["token-densenet", "densenet"])
 def test_a_child_learns_new_classes_and_names_a_lost_one(kind, tmp_path, caplog):
-    small = {"model.growth_rate": 8, "train.batch_size": 16, "train.epochs": 12}
+    # Without the filler words both networks converge, so that chance does not decide between them.
+    small = {"features.max_df": 0.1, "model.growth_rate": 24, "model.layers": 1}
+    small |= {"train.batch_size": 16, "train.epochs": 24}
     settings = small if kind == "densenet" else {"train.folds": 0}
 
     def train(file, name, **options):
@@ -78,7 +80,7 @@ def test_a_child_learns_new_classes_and_names_a_lost_one(kind, tmp_path, caplog)
     )
     compared = textnets.evaluate([child, fresh], FAULTS / "more_classes_test.csv")
     assert compared["accuracy"] > compared["second"]["accuracy"] - 0.03
-    assert compared["accuracy"] > (0.5 if kind == "densenet" else 0.97)  # Guessing gives 0.2.
+    assert compared["accuracy"] > (0.85 if kind == "densenet" else 0.97)  # Guessing gives 0.2.
     assert "will not predict" not in caplog.text
     train("two_of_three.csv", "fewer", from_model=parent)
     assert "no text of 'shipping', so the new model will not predict" in caplog.text

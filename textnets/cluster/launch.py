@@ -8,7 +8,7 @@ from typing import Protocol, TypeVar
 
 import torch
 
-from textnets.cluster.routing import SMALL_CORPUS_BYTES, cluster_is_named
+from textnets.cluster.routing import is_small_job
 from textnets.features.fitting.shards import Mapper, map_here
 from textnets.models.settings import Settings
 from textnets.registry.store import Store
@@ -52,11 +52,15 @@ class OnRay:
     spec: WorkerSpec
     request: RunRequest
     store: Store
+    is_small: bool
 
     def mapper(self, settings: Settings) -> Mapper:
+        gpus = self.spec.gpus if settings.source_key else 0
+        if self.is_small and not gpus:
+            return map_here
         from textnets.cluster.mapping import map_on_ray
 
-        return partial(map_on_ray, gpus=self.spec.gpus if settings.source_key else 0)
+        return partial(map_on_ray, gpus=gpus)
 
     def on_one_worker(self, function: Callable[[torch.device], Outcome]) -> Outcome:
         from textnets.cluster.remote_calls import side_by_side
@@ -94,15 +98,19 @@ def on_ray(
     from textnets.cluster.capacity import choose_workers
     from textnets.cluster.connection import connect
 
+    is_small = is_small_job(request.corpus.size)
     with connect():
         _require_shared(request, store)
-        yield OnRay(choose_workers(workers.counts, workers.gpus, runs), request, store)
+        yield OnRay(choose_workers(workers.counts, workers.gpus, runs), request, store, is_small)
+
+
+def trains_here(text_bytes: float, workers: WorkerRequest) -> bool:
+    return is_small_job(text_bytes) and workers.is_one_local_worker(torch.cuda.device_count())
 
 
 def launch(
     request: RunRequest, workers: WorkerRequest, store: Store
 ) -> AbstractContextManager[Launcher]:
-    is_small = request.corpus.size <= SMALL_CORPUS_BYTES and not cluster_is_named()
-    if is_small and workers.is_one_local_worker(torch.cuda.device_count()):
+    if trains_here(request.corpus.size, workers):
         return nullcontext(Here(local_worker(workers.gpus)))
     return on_ray(request, workers, store)

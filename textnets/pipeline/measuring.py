@@ -1,19 +1,21 @@
 """The machines that a pipeline has, and their speed, from a few seconds on a real worker."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
 import torch
 
 from textnets.cluster.capacity import choose_workers, current_capacity
+from textnets.cluster.launch import Here, Outcome, trains_here
 from textnets.cluster.remote_calls import side_by_side
 from textnets.cluster.sweep import trials_at_once
 from textnets.models.settings import Settings
 from textnets.pipeline.planner import CorpusSize, Machines, Speeds
 from textnets.pipeline.recipes import Recipes
 from textnets.registry.opening import open_source
+from textnets.runs.forecast import STARTING_HERE_SECONDS, STARTING_SECONDS
 from textnets.runs.workers import WorkerRequest
 from textnets.training.source_model import SourceModel
 from textnets.training.speed import measure_speed, reading_speed
@@ -58,20 +60,28 @@ def measure(
 ) -> tuple[Machines, Speeds]:
     final = choose_workers(final_workers(workers).counts, workers.gpus)
     trial = current_capacity().spec((1, 1), final.gpus, recipes.lm.sweep({}).num_samples)
+    is_here = trains_here(size.training_bytes + size.test_rows * size.row_bytes, workers)
     machines = Machines(
         final.most,
         final.gpus,
         max(current_capacity().cpus, final.most),
         trials_at_once(trial),
-        1 if final.gpus else min(trial.cpus / final.cpus * 1.15, 1),  # Threads do not scale fully.
+        # Threads do not scale fully.
+        1 if final.gpus else min(trial.threads / final.threads * 1.15, 1),
+        STARTING_HERE_SECONDS if is_here else STARTING_SECONDS,
     )
+    one = replace(final, fewest=1, most=1)
+
+    def on_one_worker(function: Callable[[torch.device], Outcome]) -> Outcome:
+        return Here(one).on_one_worker(function) if is_here else next(side_by_side([function], one))
+
     logger.info("Measuring the speed of a worker.")
     lms = {units: recipes.usual_lm(units) for units in (GPU_WIDTHS if final.gpus else CPU_WIDTHS)}
     classifier = recipes.usual_classifier()
     encoder = open_source(classifier.flat()[key]) if (key := classifier.source_key) else None
     timed = partial(_speeds, lms, classifier, encoder, texts, size.classes)
-    speeds = next(side_by_side([timed], one := replace(final, fewest=1, most=1)))
+    speeds = on_one_worker(timed)
     if themes_encoder:
         reading = partial(reading_speed, open_source(themes_encoder).model, texts)
-        speeds = replace(speeds, encoder=next(side_by_side([reading], one)))
+        speeds = replace(speeds, encoder=on_one_worker(reading))
     return machines, speeds

@@ -75,6 +75,7 @@ class Machines:
     cores: float  # in all
     trials_at_once: int
     trial_speed: float = 1  # as a share of such a worker's
+    starting_seconds: float = STARTING_SECONDS  # of a stage other than a sweep
 
     @property
     def speedup(self) -> float:
@@ -155,7 +156,9 @@ class _Planner:
         )
         self.classifier_passes = wishes.classifier_passes if seconds else 1
         self.preparing = size.unprepared_bytes / PREPARED_BYTES_PER_CORE_SECOND / machines.cores
-        starts = STARTING_SECONDS * (9 if size.classes > 1 else 6)
+        self.starting = machines.starting_seconds
+        on_ray, others = (3, 6) if size.classes > 1 else (2, 4)  # Planning and sweeps need Ray.
+        starts = on_ray * STARTING_SECONDS + others * self.starting
         self.spare = max(self.work.budget - self.preparing - starts, self.work.budget / 4)
 
     def share(self, stage: str) -> float:
@@ -170,8 +173,9 @@ class _Planner:
         stored: float = 0,
         note: str = "",
         trials: int = 0,
-        starting: float = STARTING_SECONDS,
+        starting: float | None = None,
     ) -> None:
+        starting = starting or self.starting
         seconds, share = seconds + starting, read / self.size.training_bytes
         self.work.allowed[stage] = max(SHARES.get(stage, 0) * self.spare + starting, seconds)
         self.work.stages[stage] = StageForecast(
@@ -192,7 +196,15 @@ class _Planner:
         needed = (each / speed + TRIAL_STARTING_SECONDS) / trial_seconds(1, trials, at_once)
         gpus, stored = machines.gpus * min(at_once, trials), trials * checkpoint_bytes(parameters)
         read = each * min(at_once, trials) / trial_seconds(1, trials, at_once)
-        self.add(stage, min(needed, seconds), read, gpus, stored, trials=trials)
+        self.add(
+            stage,
+            min(needed, seconds),
+            read,
+            gpus,
+            stored,
+            trials=trials,
+            starting=STARTING_SECONDS,
+        )
 
     def classifier(self) -> None:
         size, speeds, machines, work = self.size, self.speeds, self.machines, self.work
@@ -208,7 +220,7 @@ class _Planner:
         if self.wishes.trains_vectors:
             seconds += word_vector_seconds(min(computed, work.fit_bytes), cores)
         stored = computed * FEATURE_BYTES[self.wishes.features]
-        self.add(FEATURES, seconds, computed, stored=stored, starting=STARTING_SECONDS / 2)
+        self.add(FEATURES, seconds, computed, stored=stored, starting=self.starting / 2)
         self.sweep(CLASSIFIER_SWEEP, speeds.classifier, read, speeds.classifier_parameters)
         trial_rows = work.trial_bytes[CLASSIFIER_SWEEP] / size.row_bytes
         work.validation_rows = _between(trial_rows / 8, 400, 10_000)
@@ -221,7 +233,7 @@ class _Planner:
         work.test_rows = _between(half * rows_a_second, 1000, max(size.test_rows, 1))
         work.peer_bytes = _between(half * PEER_BYTES_PER_SECOND, 2e6, min(size.training_bytes, 1e8))
         seconds = work.test_rows / rows_a_second + work.peer_bytes / PEER_BYTES_PER_SECOND
-        self.add(TEST, seconds, 0, machines.gpus, starting=STARTING_SECONDS / 2)
+        self.add(TEST, seconds, 0, machines.gpus, starting=self.starting / 2)
 
     def readers(self) -> None:
         """The stages that read the final language model, with its untrained copy as a control."""
@@ -235,7 +247,7 @@ class _Planner:
             work.probe_documents * each,
             work.probe_documents * size.row_bytes,
             gpus,
-            starting=STARTING_SECONDS / 2,
+            starting=self.starting / 2,
         )
         words = min(size.training_bytes / BYTES_PER_WORD, MOST_DICTIONARY_ROWS)
         half = self.share(DICTIONARY) / 2
@@ -246,7 +258,7 @@ class _Planner:
             DICTIONARY, read / speed + min(steps, max(half, STARTING_SECONDS)), read, gpus, stored
         )
         work.atlas_documents = _between(self.share(ATLAS) / each, 1000, rows)
-        read, starting = work.atlas_documents * size.row_bytes, STARTING_SECONDS / 2
+        read, starting = work.atlas_documents * size.row_bytes, self.starting / 2
         self.add(ATLAS, work.atlas_documents * each, read, gpus, starting=starting)
 
     def themes(self) -> None:
@@ -256,7 +268,7 @@ class _Planner:
         each, rows = 2 * size.row_bytes / speed, min(size.training_rows + size.test_rows, 100_000)
         work.themes_documents = _between(self.share(THEMES) / each, 1500, rows)
         seconds, read = (
-            work.themes_documents * each + STARTING_SECONDS / 2,
+            work.themes_documents * each + self.starting / 2,
             work.themes_documents * size.row_bytes,
         )
         self.add(THEMES, seconds, read, self.machines.gpus)
@@ -264,7 +276,8 @@ class _Planner:
     def plan(self) -> Work:
         size, speeds, machines, work = self.size, self.speeds, self.machines, self.work
         most = work.passes * size.training_bytes
-        self.add(PREPARE, self.preparing, 0, stored=size.unprepared_bytes / 2, note="and planning")
+        stored = size.unprepared_bytes / 2
+        self.add(PREPARE, self.preparing, 0, 0, stored, "and planning", starting=STARTING_SECONDS)
         expected = self.spare * (1 - sum(SHARES.values())) * machines.speedup
         work.units = self.wishes.units or width_for(speeds, expected, most)
         work.lm_speed = speeds.at_width(work.units) * machines.speedup

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from textnets.bundle import Model, probeable_of
 from textnets.cluster.connection import connect
+from textnets.cluster.routing import routing_as_before
 from textnets.config.spaces import Space
 from textnets.corpus.manifest import Corpus
 from textnets.errors import UserError
@@ -279,7 +280,7 @@ def _planned(request: PipelineRequest) -> Journal:
 
 
 def forecast(request: PipelineRequest) -> Forecast:
-    with connect():
+    with routing_as_before(), connect():
         return _planned(request).forecast
 
 
@@ -288,7 +289,7 @@ def pipeline(request: PipelineRequest, synthetic: bool | None = None) -> Pipelin
     for name in request.names:
         check_name(name)
     claim_folder(out, [INDEX], overwrite=bool(journal := Journal.read(out)))
-    with connect():
+    with routing_as_before(), connect():
         Store.open().require_usable_for(request.names.lm)
         if journal:
             journal.extend(request.seconds or 0)

@@ -10,6 +10,7 @@ from textnets.io.durations import spoken
 from textnets.models.settings import Settings
 
 STARTING_SECONDS = 18  # to start a stage's workers, and to register its model
+STARTING_HERE_SECONDS = 3  # for a stage that runs in this process
 SENTIMENT_UNIT_BYTES = 2_500_000_000  # after which Puri et al. 2018's best unit is 75% accurate
 SHARE_THAT_TRIALS_RUN = 0.6  # of their budgets, on average, since weak ones are stopped
 MOST_PASSES = 8  # over a corpus, to fill a language model's time

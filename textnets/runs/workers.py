@@ -5,7 +5,7 @@ import math
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from textnets.errors import UserError
@@ -24,6 +24,11 @@ def _counted(count: float, noun: str) -> str:
     return f"{count:g} {noun}" if count == 1 else f"{count:g} {noun}s"
 
 
+def _most_threads() -> float:
+    """Not from OMP_NUM_THREADS, which Ray's launcher sets to 1 on every node."""
+    return number_from_environment("TEXTNETS_THREADS") or math.inf
+
+
 @dataclass(frozen=True)
 class WorkerSpec:
     """The workers of one run."""
@@ -32,10 +37,11 @@ class WorkerSpec:
     most: int
     cpus: float  # for each worker
     gpus: float
+    most_threads: float = field(default_factory=_most_threads)
 
     @property
     def threads(self) -> int:
-        return max(round(self.cpus), 1)
+        return max(round(min(self.cpus, self.most_threads)), 1)
 
     @property
     def device(self) -> str:

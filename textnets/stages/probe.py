@@ -20,7 +20,7 @@ from textnets.bundle import (
     wrong_kind,
 )
 from textnets.cluster.inference import Inference, Work
-from textnets.cluster.routing import SMALL_CORPUS_BYTES, cluster_is_named
+from textnets.cluster.routing import is_small_job
 from textnets.corpus.learned import LearnedTexts
 from textnets.corpus.manifest import Corpus
 from textnets.corpus.shards import holds_shards
@@ -116,7 +116,7 @@ def _provenance(
 
 @contextmanager
 def _ray_unless_small(documents: Sequence[Document]) -> Iterator[bool]:
-    if sum(len(d.text) for d in documents) <= SMALL_CORPUS_BYTES and not cluster_is_named():
+    if is_small_job(sum(len(d.text) for d in documents)):
         yield True
         return
     from textnets.cluster.connection import connect
