@@ -40,7 +40,6 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # Threads wait for each other while oth
     os.environ.update(OMP_NUM_THREADS="1", TEXTNETS_THREADS="1")
 
 import hypothesis
-import psutil
 import pytest
 import torch
 
@@ -81,14 +80,9 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session")
 def ray_session(corpus, language_model, classifier):
     """One Ray for all tests, started after the other fixtures have been made without it."""
-    from textnets.cluster.connection import connect
+    from tests.shared_ray import shared_ray
 
-    with connect():
-        # It reopens every worker's log ten times a second, and no test reads what it forwards.
-        for process in psutil.Process().children():
-            if any(part.endswith("log_monitor.py") for part in process.cmdline()):
-                process.kill()
-                process.wait()
+    with shared_ray():
         yield
 
 

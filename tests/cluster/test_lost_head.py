@@ -22,6 +22,7 @@ def test_the_registry_outlives_the_head_and_its_disk(corpus, tmp_path, monkeypat
         pytest.skip("needs Litestream; see docs/contributing.md")
 
     monkeypatch.delenv("AWS_CA_BUNDLE", raising=False)  # Litestream 0.5 stops at it.
+    monkeypatch.setenv("MLFLOW_WORKERS", "1")  # Each of the default four takes seconds to start.
 
     def head(disk):
         monkeypatch.setenv(

@@ -20,7 +20,7 @@ from textnets.stages.probe import REPORT
 
 logger = logging.getLogger(__name__)
 
-SECONDS, REVIEWS, SYNTHETIC = 150, 6000, "synthetic.jsonl"
+SECONDS, REVIEWS, SYNTHETIC = 120, 6000, "synthetic.jsonl"
 NAMES = ModelNames("demo-lstm", "demo-classifier", "demo-dictionary", "demo-themes")
 SMALL = {
     "features.max_tokens": 64,
