@@ -60,6 +60,15 @@ def _seeded(request):
     torch.manual_seed(0)
 
 
+@pytest.fixture
+def two_threads():
+    """Other tests may have one thread, with which no kernel divides its work."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(before)
+
+
 @pytest.fixture(scope="session")
 def real_data():
     folder = Path(os.environ.get("TEXTNETS_TEST_DATA", support.ROOT.parent / "shared" / "data"))

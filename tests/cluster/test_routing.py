@@ -20,7 +20,9 @@ from tests.support import (
     tagged_texts,
     write_jsonl,
 )
+from textnets.cluster.launch import Here
 from textnets.registry.store import Store
+from textnets.runs.workers import WorkerSpec
 
 FEW_STEPS = SMALL_LM | {"train.max_steps": 4}
 
@@ -53,6 +55,12 @@ def test_a_run_says_and_records_what_it_runs_on_and_leaves_the_process_as_it_was
     (found,) = store.client.search_runs([store.experiment("said")])
     expected = {"workers": "1", "nodes": "1", "device": "cpu", "precision": "float32"}
     assert found.data.tags.items() >= (expected | {"kernel_path": CPU_LSTM}).items()
+
+
+def test_speed_is_measured_with_the_workers_threads(two_threads):
+    here = Here(WorkerSpec(1, 1, cpus=8, gpus=0, most_threads=3))
+    assert here.on_one_worker(lambda _: torch.get_num_threads()) == 3
+    assert torch.get_num_threads() == 2
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")

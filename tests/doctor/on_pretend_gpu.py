@@ -92,6 +92,7 @@ def main(folder):
     for kind in recipe_names().values():
         if kind.task.unit == "bytes":  # A longer window only repeats the same operators.
             kind.small_settings["train.seq_length"] = 8
+    gc.freeze()  # Each capture collects garbage, which need not go through the libraries again.
     pretend_cuda.install()
     capture_beside_a_dead_graph()
     jobs = {name: users_job(name, corpus, scratch, "cuda") for name in recipe_names()}

@@ -1,7 +1,9 @@
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from tests.gpu_faults import emulate_cuda_graph, emulate_cudnn_under_autocast, plant_implementations
+from tests.pretend_cuda import as_on_a_gpu
 from tests.support import result_of, run
 from textnets.doctor.checklist import Checklist
 from textnets.doctor.models import (
@@ -29,8 +31,14 @@ def job_of(tmp_path_factory):
     return lambda name: comparison_job(recipes()[name], corpus, scratch)
 
 
+class GpuProducts(TorchDispatchMode):
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        return as_on_a_gpu(func, args, kwargs or {})
+
+
 def failures(job, dtype=None):
-    check_implementations(job, WorkerGroup(CPU, dtype), found := Checklist())
+    with GpuProducts():
+        check_implementations(job, WorkerGroup(CPU, dtype), found := Checklist())
     print(*found.checks, sep="\n")
     return [check.check for check in found.checks if not check.ok]
 

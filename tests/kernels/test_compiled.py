@@ -18,9 +18,12 @@ from textnets.kernels.window import compiled_window, window_implementations
 from textnets.models.classifiers.densenet import COMPILED, DenseNet, DenseNetSettings
 
 # Not `why_not_compiled`, so that a mistake in the C files fails these tests.
-pytestmark = pytest.mark.skipif(
-    sys.platform != "linux" or not shutil.which("gcc"), reason="needs gcc and its OpenMP"
-)
+pytestmark = [
+    pytest.mark.usefixtures("two_threads"),
+    pytest.mark.skipif(
+        sys.platform != "linux" or not shutil.which("gcc"), reason="needs gcc and its OpenMP"
+    ),
+]
 
 
 @pytest.fixture(params=[[], ["-U__AVX512F__", "-U__AVX__"], ["-D__AVX512F__"]], ids=str)

@@ -21,6 +21,8 @@ SHAPES = [
     (149, 8),
 ]
 
+pytestmark = pytest.mark.usefixtures("two_threads")
+
 
 def values_and_gradients(function, tensors, dtype, device="cpu"):
     leaves = [x.to(device, dtype, copy=True).requires_grad_() for x in tensors]

@@ -17,6 +17,8 @@ from textnets.kernels.window import (
 )
 from textnets.models.lstm.network import CharLM, CharLMSettings
 
+pytestmark = pytest.mark.usefixtures("two_threads")
+
 
 def window_inputs(kind, units=19, steps=11, device="cpu", lanes=5):
     model = CharLM(CharLMSettings(kind, units, 8))

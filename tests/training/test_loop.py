@@ -81,7 +81,7 @@ def test_the_fast_path_follows_the_autograd_loop():
 
 
 @pytest.mark.parametrize("kind", ["char-lstm", "char-mlstm"])
-def test_resuming_is_exact(kind):
+def test_resuming_is_exact(kind, two_threads):
     whole, first, second = (set_up(kind, checkpoint_every=7) for _ in range(3))
     expected = [report.metrics["loss"] for report in fit(*whole)]
     history = list(itertools.islice(fit(*first), 7))

@@ -32,7 +32,7 @@ def test_a_step_is_torchs_with_each_unit_brought_to_one_size():
 
 
 @pytest.mark.parametrize(("kind", "layers"), [("char-mlstm", 1), ("char-lstm", 2)])
-def test_resuming_is_exact(corpus, kind, layers):
+def test_resuming_is_exact(corpus, kind, layers, two_threads):
     settings = SMALL_LM | {"train.max_steps": 8, "train.checkpoint_every": 4}
     settings["model.num_layers"] = layers
     whole, resumed = (trained_here(kind, corpus, settings, at)[0] for at in (None, 5))

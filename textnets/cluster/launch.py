@@ -12,7 +12,7 @@ from textnets.cluster.routing import is_small_job
 from textnets.features.fitting.shards import Mapper, map_here
 from textnets.models.settings import Settings
 from textnets.registry.store import Store
-from textnets.runs.this_process import local_worker, train_here
+from textnets.runs.this_process import as_worker, local_worker, train_here
 from textnets.runs.workers import WorkerRequest, WorkerSpec
 from textnets.runs.workspace import Run, RunRequest
 from textnets.training.loop import Report
@@ -44,7 +44,8 @@ class Here:
         return train_here(run.job, run.folder.checkpoints, self.spec)
 
     def on_one_worker(self, function: Callable[[torch.device], Outcome]) -> Outcome:
-        return function(torch.device(self.spec.device))
+        with as_worker(self.spec) as device:
+            return function(device)
 
 
 @dataclass(frozen=True)

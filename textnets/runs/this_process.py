@@ -1,7 +1,8 @@
 """This process as a run's one worker, set up as Ray would set one up."""
 
 from collections import deque
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from functools import partial
 
 import joblib
@@ -26,17 +27,23 @@ def local_worker(gpus: float | None) -> WorkerSpec:
     return WorkerSpec(1, 1, joblib.cpu_count(), int(local_device(gpus) == "cuda"))
 
 
-def train_here(
-    job: Job, checkpoints: Checkpoints, spec: WorkerSpec
-) -> Generator[Report, None, None]:
+@contextmanager
+def as_worker(spec: WorkerSpec) -> Iterator[torch.device]:
     """Leaves the caller's threads and random numbers as they were."""
     threads = torch.get_num_threads()
     torch.set_num_threads(spec.threads)
     try:
         with torch.random.fork_rng(devices=[0] if spec.gpus else []):
-            yield from job.run(checkpoints, WorkerGroup(torch.device(spec.device)))
+            yield torch.device(spec.device)
     finally:
         torch.set_num_threads(threads)
+
+
+def train_here(
+    job: Job, checkpoints: Checkpoints, spec: WorkerSpec
+) -> Generator[Report, None, None]:
+    with as_worker(spec) as device:
+        yield from job.run(checkpoints, WorkerGroup(device))
 
 
 def model_trained_here(

@@ -48,7 +48,7 @@ def train_here(kind, corpus, overrides=None, pause_at=None):
 
 
 @pytest.mark.parametrize("kind", SMALL)
-def test_resuming_is_exact_and_any_text_gets_its_own_answer(kind, corpus):
+def test_resuming_is_exact_and_any_text_gets_its_own_answer(kind, corpus, two_threads):
     (model, _, whole), (resumed, _, paused) = (
         train_here(kind, corpus),
         train_here(kind, corpus, pause_at=3),
