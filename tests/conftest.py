@@ -89,7 +89,7 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session")
 def ray_session(corpus, language_model, classifier):
     """One Ray for all tests, started after the other fixtures have been made without it."""
-    from tests.shared_ray import shared_ray
+    from tests.warm_workers import shared_ray
 
     with shared_ray():
         yield

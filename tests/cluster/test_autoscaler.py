@@ -10,6 +10,7 @@ import socket
 import subprocess
 import sys
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,7 @@ import yaml
 
 from tests.cluster.local_cluster import local_cluster, log_of
 from tests.support import CPU_DENSENET, CPU_LSTM, ROOT, as_options, result_of, wait_for
+from tests.warm_workers import warm_workers
 from textnets.io.storage import Location
 from textnets.registry.store import Store
 
@@ -75,7 +77,8 @@ def autoscaling_cluster(folder, worker_types):
             },
         }
         (folder / "cluster.yaml").write_text(yaml.safe_dump(config))
-        head = cluster.start_head(
+        start_head = partial(
+            cluster.start_head,
             "--num-cpus=0",
             "--num-gpus=0",
             f"--autoscaling-config={folder}/cluster.yaml",
@@ -86,6 +89,7 @@ def autoscaling_cluster(folder, worker_types):
             RAY_CLOUD_INSTANCE_ID=HEAD,
             RAY_OVERRIDE_NODE_ID_FOR_TESTING=HEAD,
         )
+        head = cluster.stack.enter_context(warm_workers(start_head))
         # Or a config that the autoscaler refuses would leave every test waiting for the head.
         log = Path(os.environ["RAY_TMPDIR"], "ray/session_latest/logs/monitor.log")
         wait_for(lambda: head.poll() or (log.is_file() and "RAY_RUNNING" in log.read_text()), 60)

@@ -73,6 +73,68 @@ def end_with():
     wait_for(lambda: not any(map(is_alive, family)), 90)
 
 
+# The two that kill a driver come first, so that its agents end while the others run.
+def test_a_killed_sweep_keeps_its_finished_trials(ray_session, corpus, end_with):
+    settings = SMALL_LM | {"train.max_steps": 400, "num_samples": 5}
+    command = ["tune", "char_lstm", "--data", corpus, "--name", "swept", *as_options(settings)]
+
+    def ended():
+        files = (home() / "storage/runs/swept").glob("*/trial-*/run.json")
+        return {
+            f: f.stat().st_mtime_ns
+            for f in files
+            if json.loads(f.read_text())["status"] != "running"
+        }
+
+    process = start(*command)
+    wait_for(ended)
+    end_with(process, signal.SIGKILL)
+    before = ended()
+    assert len(before) < 5
+    trials = result_of(*command, "--resume")["trials"]
+    assert len({trial["settings"]["train.lr"] for trial in trials}) == 5
+    assert before.items() <= ended().items()
+    assert len(statuses("swept")) == 6 and "RUNNING" not in statuses("swept")
+
+
+def test_a_killed_or_interrupted_driver_resumes_exactly(corpus, undisturbed, end_with):
+    command = [
+        "train",
+        "char-lstm",
+        "--data",
+        corpus,
+        "--name",
+        "cut",
+        "--workers=2",
+        *as_options(SMALL_LM),
+    ]
+    first = start(*command)
+    wait_for(lambda: saved_step("cut"))
+    end_with(first, signal.SIGKILL)
+
+    reached, second = saved_step("cut"), start(*command, "--resume")
+    wait_for(lambda: saved_step("cut") > reached)
+    end_with(second, signal.SIGINT)
+    assert "Traceback" not in second.stderr.read()
+    assert (second.returncode, statuses("cut")) == (130, ["KILLED"])
+
+    refused = run(*command, "--resume", "--set=train.lr=0.5")
+    assert refused.status == 2 and "train.lr was None, and is now 0.5" in refused.err
+
+    newest = max((home() / "storage/runs/cut").glob("*/checkpoints/*.safetensors"))
+    newest.write_bytes(newest.read_bytes()[:-1])
+    result = result_of(*command, "--resume")
+    assert result["resumed_from_step"] == int(newest.stem[5:]) - 100
+    assert same_weights(textnets.load("cut"), textnets.load(undisturbed["model"]))
+    assert losses(result["run_id"]) == losses(undisturbed["run_id"])
+    assert statuses("cut") == ["FINISHED"]
+    assert result_of(*command, "--resume")["model"] == result["model"]
+
+    longer = result_of(*command, "--resume", "--workers=1", "--set=train.max_steps=700")
+    assert (longer["resumed_from_step"], longer["run_id"]) == (600, result["run_id"])
+    assert losses(longer["run_id"])[-1][0] == 700
+
+
 def test_two_workers_share_muons_work_and_learn_what_one_does(undisturbed, language_model):
     two, one = (losses(result["run_id"])[:5] for result in (undisturbed, language_model))
     assert [loss for _, loss in two] == pytest.approx([loss for _, loss in one], rel=1e-4)
@@ -115,44 +177,6 @@ def test_a_killed_trial_goes_on_from_its_checkpoint(ray_session, corpus):
     assert steps[-1] == 1200 and len(steps) == len(set(steps))
 
 
-def test_a_killed_or_interrupted_driver_resumes_exactly(corpus, undisturbed, end_with):
-    command = [
-        "train",
-        "char-lstm",
-        "--data",
-        corpus,
-        "--name",
-        "cut",
-        "--workers=2",
-        *as_options(SMALL_LM),
-    ]
-    first = start(*command)
-    wait_for(lambda: saved_step("cut"))
-    end_with(first, signal.SIGKILL)
-
-    reached, second = saved_step("cut"), start(*command, "--resume")
-    wait_for(lambda: saved_step("cut") > reached)
-    end_with(second, signal.SIGINT)
-    assert "Traceback" not in second.stderr.read()
-    assert (second.returncode, statuses("cut")) == (130, ["KILLED"])
-
-    refused = run(*command, "--resume", "--set=train.lr=0.5")
-    assert refused.status == 2 and "train.lr was None, and is now 0.5" in refused.err
-
-    newest = max((home() / "storage/runs/cut").glob("*/checkpoints/*.safetensors"))
-    newest.write_bytes(newest.read_bytes()[:-1])
-    result = result_of(*command, "--resume")
-    assert result["resumed_from_step"] == int(newest.stem[5:]) - 100
-    assert same_weights(textnets.load("cut"), textnets.load(undisturbed["model"]))
-    assert losses(result["run_id"]) == losses(undisturbed["run_id"])
-    assert statuses("cut") == ["FINISHED"]
-    assert result_of(*command, "--resume")["model"] == result["model"]
-
-    longer = result_of(*command, "--resume", "--workers=1", "--set=train.max_steps=700")
-    assert (longer["resumed_from_step"], longer["run_id"]) == (600, result["run_id"])
-    assert losses(longer["run_id"])[-1][0] == 700
-
-
 @pytest.mark.parametrize("workers", [1, 2], ids=["in process", "on Ray"])
 def test_sigterm_ends_a_run_as_ctrl_c_does(corpus, workers, end_with):
     endless, name = as_options(SMALL_LM | {"train.max_steps": 10**6}), f"ended-{workers}"
@@ -163,29 +187,6 @@ def test_sigterm_ends_a_run_as_ctrl_c_does(corpus, workers, end_with):
     end_with(process, signal.SIGTERM)
     assert "Traceback" not in process.stderr.read()
     assert (process.returncode, statuses(name)) == (130, ["KILLED"])
-
-
-def test_a_killed_sweep_keeps_its_finished_trials(ray_session, corpus, end_with):
-    settings = SMALL_LM | {"train.max_steps": 400, "num_samples": 5}
-    command = ["tune", "char_lstm", "--data", corpus, "--name", "swept", *as_options(settings)]
-
-    def ended():
-        files = (home() / "storage/runs/swept").glob("*/trial-*/run.json")
-        return {
-            f: f.stat().st_mtime_ns
-            for f in files
-            if json.loads(f.read_text())["status"] != "running"
-        }
-
-    process = start(*command)
-    wait_for(ended)
-    end_with(process, signal.SIGKILL)
-    before = ended()
-    assert len(before) < 5
-    trials = result_of(*command, "--resume")["trials"]
-    assert len({trial["settings"]["train.lr"] for trial in trials}) == 5
-    assert before.items() <= ended().items()
-    assert len(statuses("swept")) == 6 and "RUNNING" not in statuses("swept")
 
 
 def test_training_outlasts_the_tracking_server(corpus, undisturbed, tmp_path, monkeypatch):

@@ -26,7 +26,7 @@ def hand_over():
     link = socket.socket(socket.AF_UNIX)
     link.connect(address)
     socket.send_fds(link, [b"streams"], STANDARD_STREAMS)
-    link.sendall(pickle.dumps((sys.argv, dict(os.environ), Path.cwd())))
+    link.sendall(pickle.dumps((sys.argv, sys.path, dict(os.environ), Path.cwd())))
     link.recv(1)
     os._exit(0)
 
@@ -38,7 +38,7 @@ class Worker(socketserver.StreamRequestHandler):
         _, streams, *_ = socket.recv_fds(self.request, len(b"streams"), len(STANDARD_STREAMS))
         for stream, number in zip(streams, STANDARD_STREAMS, strict=True):
             os.dup2(stream, number)
-        sys.argv, environment, folder = pickle.load(self.rfile)
+        sys.argv, sys.path, environment, folder = pickle.load(self.rfile)
         os.environ.clear()
         os.environ.update(environment)
         os.chdir(folder)
