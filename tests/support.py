@@ -21,6 +21,7 @@ from typing import NamedTuple
 import psutil
 import torch
 
+from tests.startup.fork_server import STAND_IN
 from textnets import cli
 from textnets.bundle import Model
 from textnets.config.recipes import load_settings
@@ -151,7 +152,9 @@ def descendants(title, pid=None):
     found = []
     for process in psutil.Process(pid).children(recursive=True):
         with contextlib.suppress(psutil.NoSuchProcess):
-            if process.name().startswith(title):
+            while (name := process.name()).startswith(STAND_IN):
+                process = psutil.Process(int(name.removeprefix(STAND_IN)))
+            if name.startswith(title) and process not in found:
                 found.append(process)
     return found
 

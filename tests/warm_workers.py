@@ -15,11 +15,11 @@ from textnets.cluster.connection import connect, environment
 
 @contextmanager
 def warm_workers(start_ray):
-    """Yields what `start_ray` returns. Any Ray that is started later has workers like a user's."""
+    """Yields what `start_ray` returns. Nodes and commands started in the block share the server."""
     with tempfile.TemporaryDirectory(dir="/tmp") as folder, ExitStack() as stack:
         address = Path(folder, "fork")
-        with environment({fork_server.ADDRESS_VARIABLE: str(address)}):
-            started = start_ray()
+        stack.enter_context(environment({fork_server.ADDRESS_VARIABLE: str(address)}))
+        started = start_ray()
         # Only now, because Ray reads on import some variables that starting it has set.
         if sys.platform == "linux":  # Elsewhere a fork is not safe after such imports.
             server = subprocess.Popen([sys.executable, fork_server.__file__, address])

@@ -29,6 +29,7 @@ from textnets.io.storage import Location, home
 from textnets.registry.store import Store
 
 pytestmark = pytest.mark.integration
+AGENTS = "ray::DashboardAgent", "ray::RuntimeEnvAgent"
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +59,7 @@ def end_with():
 
     def is_alive(process, *ignored):
         with suppress(psutil.NoSuchProcess):
-            is_ignored = any(word in " ".join(process.cmdline()).lower() for word in ignored)
+            is_ignored = " ".join(process.cmdline()).startswith(ignored)
             return (
                 process.is_running() and process.status() != psutil.STATUS_ZOMBIE and not is_ignored
             )
@@ -67,7 +68,7 @@ def end_with():
         family.extend(psutil.Process(process.pid).children(recursive=True))
         process.send_signal(signal_number)
         process.wait(120)
-        wait_for(lambda: not any(is_alive(own, "agent") for own in family), 90)
+        wait_for(lambda: not any(is_alive(own, *AGENTS) for own in family), 90)
 
     yield end
     wait_for(lambda: not any(map(is_alive, family)), 90)

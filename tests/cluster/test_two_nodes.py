@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from functools import partial
 
 import pytest
 
@@ -16,10 +17,16 @@ from tests.support import (
     kill_tree,
     wait_for,
 )
+from tests.warm_workers import warm_workers
 from textnets.io.storage import Location
 
 pytestmark = [pytest.mark.integration, pytest.mark.timeout(2400)]
 TINY = {"model.num_units": 16, "train.batch_size": 8, "train.seq_length": 32, "train.lr": 0.01}
+# Ray would take 15 s to miss a node, and then wait 60 s for a group of the old size.
+QUICK_TO_NOTICE = {
+    "RAY_health_check_period_ms": "1000",
+    "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "10",
+}
 # As ray.cluster_utils adds a node. `ray start --address` refuses while Ray is bound to 127.0.0.1.
 # It needs a folder of its own, or it would unpack each job's files over those of the head.
 SECOND_NODE = """
@@ -38,7 +45,8 @@ signal.pause()
 def cluster(tmp_path_factory):
     with local_cluster(tmp_path_factory.mktemp("cluster")) as cluster:
         # One CPU each, so that two workers must use both nodes.
-        cluster.head = cluster.start_head("--num-cpus=1")
+        start_head = partial(cluster.start_head, "--num-cpus=1", **QUICK_TO_NOTICE)
+        cluster.head = cluster.stack.enter_context(warm_workers(start_head))
         own = f"{os.environ['RAY_TMPDIR']}/2"
         command = sys.executable, "-c", SECOND_NODE, cluster.address, str(free_port()), own
         cluster.second = cluster.start_node(*command)

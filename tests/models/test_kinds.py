@@ -49,12 +49,13 @@ def run_with(model, script, corpus, folder):
     shutil.copytree(ROOT / "textnets", folder / "textnets")
     (folder / "textnets/models/added.py").write_text(model)
     empty_database(folder / "home/mlflow.db")
-    environment = os.environ | {"PYTHONPATH": str(folder), "TEXTNETS_HOME": str(folder / "home")}
+    paths = os.pathsep.join([str(folder), os.environ["PYTHONPATH"]])
+    environment = os.environ | {"PYTHONPATH": paths, "TEXTNETS_HOME": str(folder / "home")}
     program = f"import textnets\ncorpus = {corpus!r}\n{script}"
     subprocess.run([sys.executable, "-c", program], cwd=folder, env=environment, check=True)
 
 
-def test_the_docs_classifier(corpus, tmp_path):
+def test_the_docs_classifier(ray_session, corpus, tmp_path):
     section = (ROOT / "docs/contributing.md").read_text().partition("## Adding a model")[2]
     model = re.search("```python\n(.*?)```", section, re.S)[1]
     # The LSTM has a setting of this name too, with another default.
@@ -62,5 +63,5 @@ def test_the_docs_classifier(corpus, tmp_path):
     run_with(model, CLASSIFIER, corpus, tmp_path)
 
 
-def test_a_language_model_that_is_no_lstm(corpus, tmp_path):
+def test_a_language_model_that_is_no_lstm(ray_session, corpus, tmp_path):
     run_with(Path(__file__).with_name("trigram.py").read_text(), LANGUAGE_MODEL, corpus, tmp_path)

@@ -1,14 +1,16 @@
 """Starts Ray's workers by forking a process that has already imported torch and Ray.
 
 Those imports take four seconds in each of a run's processes, which is longer than a test trains
-for. The process that Ray starts hands its command to the server, and only waits for the end.
-textnets itself is not preloaded, so each worker still imports it as a user's would.
+for. The process that Ray starts hands its command to the server and stays as the fork's stand-in:
+each ends when the other does. textnets is not preloaded, so a worker imports it as a user's would.
 """
 
+import fcntl
 import importlib
 import os
 import pickle
 import runpy
+import signal
 import socket
 import socketserver
 import sys
@@ -17,16 +19,18 @@ from pathlib import Path
 ADDRESS_VARIABLE = "TEXTNETS_TEST_FORK_SERVER"
 PRELOADED = "ray.data", "ray.tune", "ray.train.torch", "torch._dynamo", "sklearn.svm", "optuna"
 STANDARD_STREAMS = [0, 1, 2]
+STAND_IN = "for "  # A stand-in's process name is this and its fork's id.
 
 
 def hand_over():
-    """If a server is up, this never returns: the process ends when its replacement does."""
+    """If a server is up, this never returns."""
     if not Path(address := os.environ.get(ADDRESS_VARIABLE, "")).is_socket():
         return
     link = socket.socket(socket.AF_UNIX)
     link.connect(address)
     socket.send_fds(link, [b"streams"], STANDARD_STREAMS)
     link.sendall(pickle.dumps((sys.argv, sys.path, dict(os.environ), Path.cwd())))
+    Path("/proc/self/comm").write_text(STAND_IN + link.recv(100).decode())
     link.recv(1)
     os._exit(0)
 
@@ -39,10 +43,18 @@ class Worker(socketserver.StreamRequestHandler):
         for stream, number in zip(streams, STANDARD_STREAMS, strict=True):
             os.dup2(stream, number)
         sys.argv, sys.path, environment, folder = pickle.load(self.rfile)
+        self.die_with_stand_in()
+        self.request.sendall(str(os.getpid()).encode())
         os.environ.clear()
         os.environ.update(environment)
         os.chdir(folder)
         runpy.run_path(sys.argv[0], run_name="__main__")
+
+    def die_with_stand_in(self):
+        """The kernel sends SIGKILL when the other end of the link closes, even after an exec."""
+        fcntl.fcntl(self.request, fcntl.F_SETOWN, os.getpid())
+        fcntl.fcntl(self.request, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(self.request, fcntl.F_SETFL, os.O_ASYNC)
 
 
 class Server(socketserver.ForkingMixIn, socketserver.UnixStreamServer):
