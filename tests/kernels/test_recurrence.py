@@ -8,6 +8,7 @@ import torch
 
 from textnets.kernels.precision import relative_error
 from textnets.kernels.window import (
+    AMX,
     PACKED,
     packed_window,
     portable_window,
@@ -76,7 +77,7 @@ print(max(worst_error(packed_window, window_inputs(kind), bf16=True)
 def test_bf16_on_a_cpu_never_takes_a_float32_implementation(multiplicative):
     with torch.autocast("cpu", torch.bfloat16):
         names = window_implementations(torch.device("cpu"), multiplicative)
-    assert names.keys() <= {PACKED, "hand-written backward"}
+    assert names.keys() <= {AMX, PACKED, "hand-written backward"}
 
 
 def test_vendor_lstm_matches_the_reference():

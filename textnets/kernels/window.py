@@ -14,7 +14,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from textnets.kernels import reference
-from textnets.kernels.compiled.library import uses_compiled
+from textnets.kernels.compiled.amx.recurrence import amx_recur
+from textnets.kernels.compiled.library import has_amx_kernels, uses_compiled
 from textnets.kernels.compiled.steps import CompiledSteps
 from textnets.kernels.cuda_graphs import graphed
 from textnets.kernels.precision import compute_dtype
@@ -23,7 +24,7 @@ from textnets.kernels.recurrence import recur, tabulate
 from textnets.kernels.steps import Steps
 from textnets.kernels.vendor_lstm import vendor_lstm
 
-COMPILED, PACKED = "C recurrence", "packed oneDNN products"
+COMPILED, AMX, PACKED = "C recurrence", "C recurrence on AMX", "packed oneDNN products"
 
 Kernel = Callable[..., tuple[Tensor, Tensor]]
 KernelBuilder = Callable[[tuple[Any, ...]], Kernel]  # for inputs of the given shapes
@@ -45,6 +46,14 @@ def compiled_window(
 ) -> tuple[Tensor, Tensor]:
     steps = CompiledSteps() if compute_dtype(matrices[0]) == torch.float32 else Steps()
     return own_window(steps, tokens, hidden, cell, *matrices)
+
+
+def amx_window(
+    tokens: Tensor | None, hidden: Tensor, cell: Tensor, *matrices: Tensor
+) -> tuple[Tensor, Tensor]:
+    if compute_dtype(matrices[0]) != torch.bfloat16:
+        return portable_window(tokens, hidden, cell, *matrices)
+    return amx_recur(tokens, hidden, cell, tabulate(*matrices))
 
 
 def reference_window(
@@ -77,9 +86,12 @@ def window_implementations(device: torch.device, multiplicative: bool) -> dict[s
     """By name, the default first."""
     implementations: dict[str, KernelBuilder] = {"hand-written backward": lambda _: portable_window}
     if device.type != "cuda":
-        if torch.is_autocast_enabled("cpu"):  # The C code and oneDNN's LSTM run in float32 alone.
-            packs = can_pack(torch.get_autocast_dtype("cpu"))
-            return {PACKED: lambda _: packed_window} | implementations if packs else implementations
+        if torch.is_autocast_enabled("cpu"):  # steps.c and oneDNN's LSTM run in float32 alone.
+            if can_pack(torch.get_autocast_dtype("cpu")):
+                implementations = {PACKED: lambda _: packed_window} | implementations
+                if has_amx_kernels():
+                    implementations = {AMX: lambda _: amx_window} | implementations
+            return implementations
         if not multiplicative:
             implementations = {"oneDNN LSTM": lambda _: vendor_window} | implementations
         if uses_compiled():

@@ -27,7 +27,7 @@ def library() -> ctypes.CDLL:
 
     # The macros name the compiler and the processor's features, in case machines share a home.
     macros = sorted(_compiler_output("-dM", "-E", "-x", "c", os.devnull).splitlines())
-    files = sorted(Path(__file__).parent.glob("*.[ch]"))
+    files = sorted(Path(__file__).parent.rglob("*.[ch]"))
     recipe = repr([os.environ.get("CC"), FLAGS, macros, *map(Path.read_bytes, files)]).encode()
     built = (
         user_cache_path("textnets", ensure_exists=True)
@@ -60,7 +60,7 @@ def _is_amd() -> bool:
 
 
 def is_worth_compiling() -> bool:
-    """The kernels gain on AMD's cores, and not on Intel's. Setting `CC` asks for them anywhere."""
+    """The float32 kernels gain on AMD's cores, not on Intel's. `CC` asks for them anywhere."""
     return _is_amd() or bool(os.environ.get("CC"))
 
 
@@ -68,8 +68,13 @@ def uses_compiled() -> bool:
     return is_worth_compiling() and not why_not_compiled()
 
 
-def address(x: Tensor) -> ctypes.c_void_p:
-    assert x.dtype == torch.float32 and x.is_cpu and x.is_contiguous()
+def has_amx_kernels() -> bool:
+    """The processor has AMX, the system now lets this process use it, and the compiler knows it."""
+    return torch.cpu._init_amx() and not why_not_compiled() and hasattr(library(), "amx_recurrence")
+
+
+def address(x: Tensor, dtype: torch.dtype = torch.float32) -> ctypes.c_void_p:
+    assert x.dtype == dtype and x.is_cpu and x.is_contiguous()
     return ctypes.c_void_p(x.data_ptr())
 
 
