@@ -9,13 +9,14 @@ import torch
 
 from tests.kernels.test_recurrence import window_inputs, worst_error
 from textnets.kernels import reference, standardise
+from textnets.kernels import scaled_relu as portable_relu
 from textnets.kernels.compiled import library, products, scaled_relu
 from textnets.kernels.compiled.linear import compiled_linear
 from textnets.kernels.compiled.steps import CompiledSteps
 from textnets.kernels.precision import relative_error
 from textnets.kernels.steps import Steps
 from textnets.kernels.window import compiled_window, window_implementations
-from textnets.models.classifiers.densenet import COMPILED, DenseNet, DenseNetSettings
+from textnets.models.classifiers.densenet import COMPILED, PORTABLE, DenseNet, DenseNetSettings
 
 # Not `why_not_compiled`, so that a mistake in the C files fails these tests.
 pytestmark = [
@@ -79,6 +80,35 @@ def test_gates_saturate_and_let_nan_show():
     torch.testing.assert_close(found, expected, atol=2e-6, rtol=1e-6, equal_nan=True)
     nan = torch.full((1, 1, 9), torch.nan)
     assert scaled_relu.forward(nan, torch.ones(9), torch.ones(9)).isnan().all()
+
+
+@pytest.mark.parametrize("width", [1, 12, 76])
+def test_the_relu_in_bf16_is_the_exact_one_rounded_once(width):
+    standard, before = torch.randn(2, 9, 7, 80).bfloat16()
+    scale, shift = torch.randn(2, width).bfloat16()
+    arriving = torch.randn(9, 7, width).bfloat16()
+    standard[0, 0, 0] = torch.nan
+
+    def results(relu, dtype):
+        inputs = [x.to(dtype, copy=True) for x in (standard, scale, shift, arriving, before)]
+        return relu.forward(*inputs[:3]), *relu.backward(*inputs), inputs[-1]
+
+    found, exact = results(scaled_relu, torch.bfloat16), results(portable_relu, torch.float32)
+    for own, expected in zip(found, exact, strict=True):
+        torch.testing.assert_close(own, expected.to(own.dtype), atol=1e-5, rtol=0, equal_nan=True)
+
+
+def test_a_densenet_in_bf16_is_as_near_the_reference_as_the_portable_one():
+    model = DenseNet(DenseNetSettings(growth_rate=5, blocks=2, layers=2), 61, 4)
+    x = torch.randn(32, 61)
+    exact = densenet_step(model, reference.NAME, x.double())
+
+    def errors(path):
+        with torch.autocast("cpu", torch.bfloat16):
+            found = densenet_step(model, path, x)
+        return torch.tensor(list(map(relative_error, found, exact)))
+
+    assert errors(COMPILED)[0] < 2e-2 and errors(COMPILED).mean() < 1.2 * errors(PORTABLE).mean()
 
 
 def test_a_large_mean_costs_the_variance_no_digits():

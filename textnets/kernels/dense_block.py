@@ -41,7 +41,7 @@ def dense_block(
     `mean` and `variance` are the running statistics of all those channels; training updates them.
     """
     dtype = compute_dtype(x)
-    compiled = compiled and dtype == torch.float32
+    compiled = compiled and dtype in compiled_relu.FORMATS
     parameters = [tensor.to(dtype) for layer in layers for tensor in layer]
     with torch.autocast(x.device.type, enabled=False):
         return _DenseBlock.apply(x.to(dtype), mean, variance, training, compiled, *parameters)
@@ -63,7 +63,7 @@ class _DenseBlock(torch.autograd.Function):
         *parameters: Tensor,
     ) -> Tensor:
         layers = _layers(parameters)
-        matmul = compiled_products.matmul if compiled else torch.matmul
+        matmul = compiled_products.matmul if compiled and x.dtype == torch.float32 else torch.matmul
         ctx.relu = compiled_relu if compiled else portable_relu
         taps = len(layers[0].weight)
         ctx.convolution = convolution_for(len(x), taps, x.dtype, x.device, matmul)

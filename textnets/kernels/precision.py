@@ -31,7 +31,8 @@ def cpu_has_bf16() -> bool:
 
 def cpu_gains_from_bf16() -> bool:
     """AMX does. Without it, Intel's cores are slower in bf16, and AMD's have not been measured."""
-    return torch.cpu._is_amx_tile_supported() and cpu_has_bf16()
+    # Linux lets a process use AMX only once it has asked, as this does.
+    return torch.cpu._init_amx() and cpu_has_bf16()
 
 
 def mixed_precision(device: torch.device, dtype: torch.dtype) -> torch.autocast:

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from textnets.kernels import reference
 from textnets.kernels.compiled.amx.recurrence import amx_recur
-from textnets.kernels.compiled.library import has_amx_kernels, uses_compiled
+from textnets.kernels.compiled.library import uses_amx, uses_compiled
 from textnets.kernels.compiled.steps import CompiledSteps
 from textnets.kernels.cuda_graphs import graphed
 from textnets.kernels.precision import compute_dtype
@@ -89,8 +89,8 @@ def window_implementations(device: torch.device, multiplicative: bool) -> dict[s
         if torch.is_autocast_enabled("cpu"):  # steps.c and oneDNN's LSTM run in float32 alone.
             if can_pack(torch.get_autocast_dtype("cpu")):
                 implementations = {PACKED: lambda _: packed_window} | implementations
-                if has_amx_kernels():
-                    implementations = {AMX: lambda _: amx_window} | implementations
+            if uses_amx():
+                implementations = {AMX: lambda _: amx_window} | implementations
             return implementations
         if not multiplicative:
             implementations = {"oneDNN LSTM": lambda _: vendor_window} | implementations

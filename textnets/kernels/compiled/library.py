@@ -12,6 +12,8 @@ from tempfile import TemporaryDirectory
 import torch
 from torch import Tensor
 
+from textnets.kernels.precision import cpu_gains_from_bf16
+
 # Not -ffast-math, which hides NaN and changes how the whole process rounds.
 FLAGS = "-O2", "-march=native", "-fno-trapping-math", "-fopenmp", "-shared", "-fPIC"
 
@@ -68,9 +70,9 @@ def uses_compiled() -> bool:
     return is_worth_compiling() and not why_not_compiled()
 
 
-def has_amx_kernels() -> bool:
-    """The processor has AMX, the system now lets this process use it, and the compiler knows it."""
-    return torch.cpu._init_amx() and not why_not_compiled() and hasattr(library(), "amx_recurrence")
+def uses_amx() -> bool:
+    """The kernels in bf16 need a processor with AMX, and a compiler that knows it."""
+    return cpu_gains_from_bf16() and not why_not_compiled() and hasattr(library(), "amx_recurrence")
 
 
 def address(x: Tensor, dtype: torch.dtype = torch.float32) -> ctypes.c_void_p:

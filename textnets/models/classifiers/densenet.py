@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from textnets.errors import UserError
 from textnets.kernels import reference
-from textnets.kernels.compiled.library import uses_compiled
+from textnets.kernels.compiled.library import uses_amx, uses_compiled
 from textnets.kernels.compiled.transition import transition
 from textnets.kernels.cuda_graphs import graphed_module
 from textnets.kernels.dense_block import Layer, dense_block
@@ -121,8 +121,8 @@ class DenseNet(PooledClassifier):
     def implementations(self, device: torch.device) -> list[str]:
         if device.type == "cuda":
             return [PORTABLE, GRAPH]
-        is_float32 = not torch.is_autocast_enabled("cpu")
-        return [COMPILED, PORTABLE] if is_float32 and uses_compiled() else [PORTABLE]
+        gains = uses_amx() if torch.is_autocast_enabled("cpu") else uses_compiled()
+        return [COMPILED, PORTABLE] if gains else [PORTABLE]
 
     def use_implementation(self, implementation: str) -> None:
         self.implementation, self._graphs = implementation, {}

@@ -26,7 +26,7 @@ static inline void take_tiles(void) {
 /* GCC does not know that loading a tile reads memory. */
 static inline void finish_writing(void) { __asm__ volatile("" ::: "memory"); }
 
-/* Registers 0 to 3 hold the four quarters of a square of sums, which in memory is a plain matrix. */
+/* Registers 0 to 3 hold the quarters of a square of sums, which in memory is a plain matrix. */
 static inline void clear_sums(void) { _tile_zero(0); _tile_zero(1); _tile_zero(2); _tile_zero(3); }
 
 static inline void load_sums(const float *sums) {
