@@ -1,3 +1,4 @@
+import itertools
 import platform
 import shutil
 import subprocess
@@ -9,7 +10,7 @@ import torch
 from tests.kernels.test_recurrence import window_inputs, worst_error
 from textnets.kernels import window
 from textnets.kernels.compiled import amx, library
-from textnets.kernels.compiled.amx.products import as_tiles, from_tiles, weight_gradient
+from textnets.kernels.compiled.amx.products import as_tiles, from_tiles, matmul, weight_gradient
 from textnets.kernels.compiled.amx.recurrence import amx_recur
 from textnets.kernels.precision import relative_error
 from textnets.kernels.recurrence import CellWeights
@@ -30,6 +31,23 @@ def test_the_kernels_compile_without_such_a_processor(tmp_path):
     flags = *library.FLAGS, "-march=sapphirerapids", "-Wall", "-Werror"
     subprocess.run(["gcc", *flags, *files, "-o", built], check=True)
     assert b"amx_recurrence" in built.read_bytes()
+
+
+@needs_amx
+@pytest.mark.parametrize("rows", [1, 15, 16, 17, 32, 33, 70])
+def test_products_of_any_shape_read_nothing_beside_their_factors(rows):
+    def framed_in_nan(rows, columns, transposed):
+        if transposed:
+            return framed_in_nan(columns, rows, False).mT
+        frame = torch.full((3, rows + 2, columns + 2), torch.nan, dtype=torch.bfloat16)
+        return frame[:, 1:-1, 1:-1].random_(-4, 5)  # Sums of small integers are exact.
+
+    for inner, columns in ((1, 1), (5, 31), (32, 32), (70, 33), (3, 531)):
+        for turn_a, turn_b in itertools.product([False, True], repeat=2):
+            a, b = framed_in_nan(rows, inner, turn_a), framed_in_nan(inner, columns, turn_b)
+            expected = (a.float() @ b.float()).bfloat16()
+            assert torch.equal(matmul(a, b), expected)
+            assert torch.equal(matmul(a[1], b[1]), expected[1])
 
 
 @needs_amx

@@ -15,6 +15,9 @@ from textnets.kernels import scaled_relu as portable_relu
 from textnets.kernels import standardise
 from textnets.kernels.compiled import products as compiled_products
 from textnets.kernels.compiled import scaled_relu as compiled_relu
+from textnets.kernels.compiled.amx import products as amx_products
+from textnets.kernels.compiled.library import uses_amx
+from textnets.kernels.fourier import Matmul
 from textnets.kernels.precision import compute_dtype
 from textnets.kernels.wide_conv import convolution_for
 
@@ -47,6 +50,12 @@ def dense_block(
         return _DenseBlock.apply(x.to(dtype), mean, variance, training, compiled, *parameters)
 
 
+def _compiled_matmul(dtype: torch.dtype) -> Matmul:
+    if dtype == torch.float32:
+        return compiled_products.matmul
+    return amx_products.matmul if uses_amx() else torch.matmul
+
+
 def _layers(parameters: Sequence[Tensor]) -> list[Layer]:
     return [Layer(*parameters[at : at + 3]) for at in range(0, len(parameters), 3)]
 
@@ -63,7 +72,7 @@ class _DenseBlock(torch.autograd.Function):
         *parameters: Tensor,
     ) -> Tensor:
         layers = _layers(parameters)
-        matmul = compiled_products.matmul if compiled and x.dtype == torch.float32 else torch.matmul
+        matmul = _compiled_matmul(x.dtype) if compiled else torch.matmul
         ctx.relu = compiled_relu if compiled else portable_relu
         taps = len(layers[0].weight)
         ctx.convolution = convolution_for(len(x), taps, x.dtype, x.device, matmul)

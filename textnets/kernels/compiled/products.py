@@ -17,8 +17,8 @@ class _Matrices(ctypes.Structure):
     _fields_ = (("start", ctypes.c_void_p), ("shape_then_strides", ctypes.c_long * 6))
 
 
-def matrices(x: Tensor) -> _Matrices:
-    assert x.dtype == torch.float32 and x.is_cpu
+def matrices(x: Tensor, dtype: torch.dtype = torch.float32) -> _Matrices:
+    assert x.dtype == dtype and x.is_cpu
     layout = (*x.shape, *x.stride()) if x.dim() == 3 else (1, *x.shape, 0, *x.stride())
     return _Matrices(x.data_ptr(), layout)
 

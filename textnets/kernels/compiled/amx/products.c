@@ -1,9 +1,15 @@
-/* Laying out factors as tiles.h describes, and a weight's gradient. */
+/* Laying out factors as tiles.h describes, and the two kinds of product that oneDNN is slow at:
+ * a small matrix times a wide one, and a weight's gradient. */
 #include "tiles.h"
 #ifdef HAS_AMX
 #include <string.h>
 
+#include "../products.h"
+
+int omp_get_thread_num(void);
+
 enum { DEPTH = 512 }; /* rows taken at once, so that a panel of them stays in the first cache */
+enum { AHEAD = 2 * SIDE }; /* columns to prefetch, since a square's rows lie far apart */
 
 const int amx_depth = DEPTH;
 
@@ -39,13 +45,13 @@ static void transpose_pairs(const bf16 *from, long stride, bf16 *to) {
 }
 
 /* The panels of a plain matrix, or of its transpose. */
-void amx_panels(int threads, const bf16 *weight, int rows, int columns, int transposed, bf16 *out) {
+void amx_panels(int threads, const bf16 *weight, int rows, int columns, int transpose, bf16 *out) {
 #pragma omp parallel for num_threads(threads)
     for (long row = 0; row < rows; row += HALF)
         for (long column = 0; column < columns; column += SIDE) {
             const bf16 *from = weight + row * columns + column;
             long within = row % SIDE, square = row - within;
-            if (transposed)
+            if (transpose)
                 transpose_pairs(from, columns, out + square * columns + (column + within) * SIDE);
             else
                 interleave(from, columns, out + column * rows + square * SIDE + within * HALF);
@@ -57,6 +63,96 @@ static void panel_square(const bf16 *x, long rows, long columns, long row, long 
     static const bf16 zeros[TILE];
     for (long half = row; half < row + SIDE; half += HALF, to += TILE / 2)
         interleave(half < rows ? x + tile_at(half, column, columns) : zeros, SIDE, to);
+}
+
+static inline __mmask32 first_columns(long count) { return count < SIDE ? (1u << count) - 1 : ~0u; }
+
+static Matrices transposed(Matrices m) {
+    return (Matrices){
+        m.start, m.count, m.columns, m.rows, m.matrix_step, m.column_step, m.row_step
+    };
+}
+
+/* A square from a matrix of bf16 with contiguous rows. Zeros fill it up. */
+static inline void copy_square(Matrices m, long matrix, long row, long column, __m512i *to) {
+    const bf16 *from = (bf16 *)m.start + matrix * m.matrix_step + row * m.row_step + column;
+    __mmask32 inside = first_columns(m.columns - column);
+    long r = 0;
+    for (; r < SIDE && row + r < m.rows; r++, from += m.row_step) {
+        to[r] = _mm512_maskz_loadu_epi16(inside, from);
+        __builtin_prefetch(from + AHEAD, 0, 2);
+    }
+    for (; r < SIDE; r++) to[r] = _mm512_setzero_si512();
+}
+
+static void pack_left(Matrices a, long matrix, long depth, bf16 *tiled) {
+    _Alignas(64) bf16 square[SQUARE], pairs[SQUARE];
+    for (long row = 0; row < a.rows; row += SIDE)
+        for (long k = 0; k < depth; k += SIDE) {
+            bf16 *top = tiled + tile_at(row, k, depth), *bottom = top + HALF * depth;
+            if (a.column_step == 1) {
+                copy_square(a, matrix, row, k, (__m512i *)square);
+                memcpy(top, square, sizeof(bf16[TILE]));
+                memcpy(bottom, square + TILE, sizeof(bf16[TILE]));
+            } else {
+                copy_square(transposed(a), matrix, k, row, (__m512i *)square);
+                interleave(square, SIDE, pairs);
+                interleave(square + TILE, SIDE, pairs + TILE / 2);
+                transpose_pairs(pairs, SIDE, top);
+                transpose_pairs(pairs + TILE, SIDE, bottom);
+            }
+        }
+}
+
+static void pack_right(Matrices b, long matrix, long column, bf16 *panel) {
+    _Alignas(64) bf16 square[SQUARE];
+    for (long k = 0; k < b.rows; k += SIDE, panel += SQUARE)
+        if (b.column_step == 1) {
+            copy_square(b, matrix, k, column, (__m512i *)square);
+            interleave(square, SIDE, panel);
+            interleave(square + TILE, SIDE, panel + TILE / 2);
+        } else {
+            copy_square(transposed(b), matrix, column, k, (__m512i *)square);
+            transpose_pairs(square, SIDE, panel);
+            transpose_pairs(square + TILE, SIDE, panel + TILE);
+        }
+}
+
+static void write_sums(Matrices out, long matrix, long row, long column) {
+    __m512 sums[SIDE][2];
+    store_sums((float *)sums);
+    bf16 *to = (bf16 *)out.start + matrix * out.matrix_step + row * out.row_step + column;
+    for (long r = 0; r < SIDE && row + r < out.rows; r++, to += out.row_step) {
+        __m512i rounded = (__m512i)_mm512_cvtne2ps_pbh(sums[r][1], sums[r][0]);
+        _mm512_mask_storeu_epi16(to, first_columns(out.columns - column), rounded);
+        __builtin_prefetch(to + AHEAD, 0, 2);
+    }
+}
+
+/* out = a b for each matrix, where `a` is small. A thread has `room` numbers of `scratch`. */
+void amx_multiply_each(
+    int threads, Matrices a, Matrices b, Matrices out, bf16 *scratch, long room
+) {
+    long depth = (b.rows + SIDE - 1) / SIDE * SIDE;
+#pragma omp parallel num_threads(threads)
+    {
+        bf16 *panel = scratch + omp_get_thread_num() * room, *tiled = panel + depth * SIDE;
+        long packed = -1;
+        take_tiles();
+#pragma omp for collapse(2) schedule(static)
+        for (long matrix = 0; matrix < out.count; matrix++)
+            for (long column = 0; column < out.columns; column += SIDE) {
+                if (matrix != packed) pack_left(a, matrix, depth, tiled);
+                packed = matrix;
+                pack_right(b, matrix, column, panel);
+                for (long row = 0; row < out.rows; row += SIDE) {
+                    clear_sums();
+                    add_product(tiled + row * depth, out.rows - row > HALF, panel, depth);
+                    write_sums(out, matrix, row, column);
+                }
+            }
+        _tile_release();
+    }
 }
 
 /* Adds transpose(x) y to `out`, which is (outputs / 32, inputs, 32). Both factors are tiled, and

@@ -1,4 +1,4 @@
-"""Matrices in the layouts of tiles.h, and a weight's gradient, through products.c."""
+"""Matrices in the layouts of tiles.h, and products in bf16, through products.c."""
 
 import ctypes
 from functools import partial
@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from textnets.kernels.compiled.library import address, call, library
+from textnets.kernels.compiled.products import matrices
 
 TILE_ROWS, TILE_COLUMNS = 16, 32
 
@@ -27,6 +28,18 @@ def panels_of(weight: Tensor, transposed: bool) -> Tensor:
     panels = torch.empty_like(weight)
     call("amx_panels", _bf16_at(weight), *weight.shape, transposed, _bf16_at(panels))
     return panels
+
+
+def matmul(a: Tensor, b: Tensor) -> Tensor:
+    """For a small `a`. Either the rows or the columns of each factor are contiguous."""
+    assert a.shape[:-2] == b.shape[:-2] and a.shape[-1] == b.shape[-2]
+    assert 1 in a.stride()[-2:] and 1 in b.stride()[-2:]
+    out = a.new_empty(*a.shape[:-1], b.shape[-1])
+    rows, depth = (side + -side % TILE_COLUMNS for side in a.shape[-2:])
+    scratch = a.new_empty(torch.get_num_threads(), (rows + TILE_COLUMNS) * depth)
+    operands = (matrices(x, torch.bfloat16) for x in (a, b, out))
+    call("amx_multiply_each", *operands, _bf16_at(scratch), ctypes.c_long(scratch.shape[1]))
+    return out
 
 
 def weight_gradient(x: Tensor, grad: Tensor) -> Tensor:
