@@ -4,6 +4,7 @@ import torch
 from tests.support import SMALL_LM, same_weights, trained_here
 from textnets.kernels.precision import relative_error
 from textnets.training import muon
+from textnets.training.worker_group import WorkerGroup
 
 
 @pytest.mark.parametrize("shape", [(24, 96), (24, 24)])
@@ -17,6 +18,13 @@ def test_both_iterations_are_the_polynomial_on_the_singular_values(shape):
     assert relative_error(muon.newton_schulz_on_gram(matrix), expected) < 1e-3
     assert relative_error(muon.orthogonalised(7 * matrix.T), expected.T) < 1e-3
     assert relative_error(muon.newton_schulz(matrix), expected) < 1e-4
+
+
+def test_a_run_in_bf16_iterates_in_bf16_and_stays_near_float32():
+    matrix, group = torch.randn(96, 24), WorkerGroup(torch.device("cpu"), torch.bfloat16)
+    update = muon.orthogonalised(matrix, group)
+    assert update.dtype == torch.float32 and torch.equal(update, update.bfloat16().float())
+    assert relative_error(update, muon.orthogonalised(matrix)) < 2e-2
 
 
 def test_a_step_is_torchs_with_each_unit_brought_to_one_size():

@@ -25,17 +25,21 @@ def _alone(x: Tensor) -> Tensor:
     return x
 
 
+def _higher_terms(gram: Tensor) -> Tensor:
+    return torch.addmm(gram, gram, gram, beta=QUINTIC[1], alpha=QUINTIC[2])
+
+
 def _polynomial(gram: Tensor) -> Tensor:
-    a, b, c = QUINTIC
-    factor = torch.addmm(gram, gram, gram, beta=b, alpha=c)
-    factor.diagonal().add_(a)
+    factor = _higher_terms(gram)
+    factor.diagonal().add_(QUINTIC[0])
     return factor
 
 
 def newton_schulz(wide: Tensor, summed: Summed = _alone) -> Tensor:
     """`wide` may be one worker's columns, if `summed` adds up all the workers' Gram matrices."""
     for _ in range(ITERATIONS):
-        wide = _polynomial(summed(wide @ wide.T)) @ wide
+        # The linear term stays out of the factor, where bf16 would round it.
+        wide = torch.addmm(wide, _higher_terms(summed(wide @ wide.T)), wide, beta=QUINTIC[0])
     return wide
 
 
@@ -53,12 +57,13 @@ def newton_schulz_on_gram(wide: Tensor, summed: Summed = _alone) -> Tensor:
 def orthogonalised(matrix: Tensor, group: WorkerGroup | None = None) -> Tensor:
     """Workers share out the columns, since a one-layer LSTM has only one large matrix to share.
 
-    torch's own Muon always computes in bf16, which many CPUs only emulate.
+    It computes in the run's precision. torch's Muon always takes bf16, which many CPUs emulate.
     """
     is_tall = matrix.shape[0] > matrix.shape[1]
     x = (matrix.T if is_tall else matrix) / matrix.norm().clamp(min=1e-7)
-    iterate = newton_schulz if x.is_cuda else newton_schulz_on_gram
-    x = x.to(group.dtype if group else training_dtype(x.device)) if x.is_cuda else x
+    iterate, dtype = newton_schulz_on_gram, group.dtype if group else training_dtype(x.device)
+    if x.is_cuda or dtype == torch.bfloat16:
+        iterate, x = newton_schulz, x.to(dtype)
     if group and group.size > 1:
         mine, whole = group.share(x.shape[1]), x.new_zeros(x.shape)
         whole[:, mine] = iterate(x[:, mine], group.sum)
