@@ -42,6 +42,7 @@ def test_the_readmes_commands_work_from_a_wheel(tmp_path):
             text=True,
         )
         assert done.returncode == 0, done.stderr
+        assert "Raise --time" not in done.stderr
         printed[command[1]] = done.stdout
     assert printed.keys() == {"demo", "prepare", "train", "predict"}
     assert "synthetic" in printed["demo"] and "probe/report.html" in printed["demo"]

@@ -45,6 +45,12 @@ def test_the_final_runs_take_most_of_a_budget(minutes):
     assert work.classifier_rows * SAMPLE.row_bytes <= work.stages[CLASSIFIER].bytes * 1.01
 
 
+def test_a_budget_that_is_too_small_is_named_only_to_those_who_can_raise_it():
+    work, forecast = planned(SAMPLE, LAPTOP, 60)
+    assert "Raise --time" in forecast.warnings[-1]
+    assert forecast_of(work, LAPTOP[1], 60, can_raise_time=False).warnings == forecast.warnings[:-1]
+
+
 def test_what_starting_in_process_saves_goes_to_training():
     here = LAPTOP[0], replace(LAPTOP[1], starting_seconds=3)
     (slow, _), (quick, forecast) = (planned(SAMPLE, hardware, 600) for hardware in (LAPTOP, here))

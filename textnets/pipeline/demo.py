@@ -50,5 +50,6 @@ def demo(
         WorkerRequest.of(None, None),
         storage_root(None),
         SECONDS,
+        can_raise_time=False,
     )
     return pipeline(request, synthetic)

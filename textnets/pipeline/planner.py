@@ -306,12 +306,14 @@ def plan_work(
     return _Planner(size, speeds, machines, wishes, seconds).plan()
 
 
-def forecast_of(work: Work, machines: Machines, seconds: float | None) -> Forecast:
+def forecast_of(
+    work: Work, machines: Machines, seconds: float | None, can_raise_time: bool = True
+) -> Forecast:
     stages = list(work.stages.values())
     total, warnings = (
         sum(s.seconds for s in stages),
         sentiment_warnings(work.stages[LANGUAGE_MODEL].bytes),
     )
-    if total > 1.1 * work.budget:
+    if can_raise_time and total > 1.1 * work.budget:
         warnings.append("The stages cannot be made small enough for this budget. Raise --time.")
     return Forecast(total, seconds, str(machines), stages, warnings)

@@ -65,6 +65,7 @@ class PipelineRequest:
     storage: Location
     seconds: float | None
     themes_encoder: str | None = None
+    can_raise_time: bool = True  # The demo has no such option.
 
 
 def _concept_for(corpus: Corpus, documents: int) -> list[Concept]:
@@ -276,7 +277,9 @@ def _planned(request: PipelineRequest) -> Journal:
         request.recipes, size, texts, request.workers, request.themes_encoder
     )
     work = planner.plan_work(size, speeds, machines, request.recipes.wishes(size), request.seconds)
-    return Journal(work, planner.forecast_of(work, machines, request.seconds))
+    return Journal(
+        work, planner.forecast_of(work, machines, request.seconds, request.can_raise_time)
+    )
 
 
 def forecast(request: PipelineRequest) -> Forecast:
