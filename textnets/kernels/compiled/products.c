@@ -20,8 +20,6 @@ typedef float Vector __attribute__((vector_size(4 * LANES), aligned(4), may_alia
 
 const int panel_width = PANEL;
 
-int omp_get_thread_num(void);
-
 static inline long least(long a, long b) { return a < b ? a : b; }
 
 /* Up to `rows` rows and `columns` columns of one matrix. */

@@ -6,31 +6,29 @@
 
 #include "../products.h"
 
-int omp_get_thread_num(void);
-
 enum { DEPTH = 512 }; /* rows taken at once, so that a panel of them stays in the first cache */
 enum { AHEAD = 2 * SIDE }; /* columns to prefetch, since a square's rows lie far apart */
 
 const int amx_depth = DEPTH;
 
-/* Sixteen rows into the first eight pairs of a panel's two tiles. */
-static void interleave(const bf16 *from, long stride, bf16 *to) {
+/* One tile's rows into the first eight pairs of a panel's two tiles. */
+static void interleave(const bf16 *from, bf16 *to) {
     __m512i counting = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
     __m512i left = (__m512i)((__v16si)counting * 0x10001 + (SIDE << 16));
     __m512i right = _mm512_add_epi16(left, _mm512_set1_epi16(HALF));
-    for (int pair = 0; pair < HALF / 2; pair++, from += 2 * stride, to += SIDE) {
-        __m512i even = _mm512_loadu_si512(from), odd = _mm512_loadu_si512(from + stride);
+    for (int pair = 0; pair < HALF / 2; pair++, from += 2 * SIDE, to += SIDE) {
+        __m512i even = _mm512_loadu_si512(from), odd = _mm512_loadu_si512(from + SIDE);
         _mm512_storeu_si512(to, _mm512_permutex2var_epi16(even, left, odd));
         _mm512_storeu_si512(to + TILE, _mm512_permutex2var_epi16(even, right, odd));
     }
 }
 
 /* Transposes one tile, taking each two neighbours as one number. */
-static void transpose_pairs(const bf16 *from, long stride, bf16 *to) {
+static void transpose_pairs(const bf16 *from, bf16 *to) {
     __m512i rows[HALF], mixed[HALF];
     __m512i first = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
     __m512i second = _mm512_add_epi32(first, _mm512_set1_epi32(HALF / 2));
-    for (int row = 0; row < HALF; row++) rows[row] = _mm512_loadu_si512(from + row * stride);
+    memcpy(rows, from, sizeof rows);
     /* Four perfect shuffles swap the four bits of the row with those of the column. */
 #pragma GCC unroll 4
     for (int round = 0; round < 4; round++) {
@@ -44,25 +42,11 @@ static void transpose_pairs(const bf16 *from, long stride, bf16 *to) {
     memcpy(to, rows, sizeof rows);
 }
 
-/* The panels of a plain matrix, or of its transpose. */
-void amx_panels(int threads, const bf16 *weight, int rows, int columns, int transpose, bf16 *out) {
-#pragma omp parallel for num_threads(threads)
-    for (long row = 0; row < rows; row += HALF)
-        for (long column = 0; column < columns; column += SIDE) {
-            const bf16 *from = weight + row * columns + column;
-            long within = row % SIDE, square = row - within;
-            if (transpose)
-                transpose_pairs(from, columns, out + square * columns + (column + within) * SIDE);
-            else
-                interleave(from, columns, out + column * rows + square * SIDE + within * HALF);
-        }
-}
-
 /* One square of a panel, from a tiled matrix. Rows after its last are zeros. */
 static void panel_square(const bf16 *x, long rows, long columns, long row, long column, bf16 *to) {
     static const bf16 zeros[TILE];
     for (long half = row; half < row + SIDE; half += HALF, to += TILE / 2)
-        interleave(half < rows ? x + tile_at(half, column, columns) : zeros, SIDE, to);
+        interleave(half < rows ? x + tile_at(half, column, columns) : zeros, to);
 }
 
 static inline __mmask32 first_columns(long count) { return count < SIDE ? (1u << count) - 1 : ~0u; }
@@ -96,10 +80,10 @@ static void pack_left(Matrices a, long matrix, long depth, bf16 *tiled) {
                 memcpy(bottom, square + TILE, sizeof(bf16[TILE]));
             } else {
                 copy_square(transposed(a), matrix, k, row, (__m512i *)square);
-                interleave(square, SIDE, pairs);
-                interleave(square + TILE, SIDE, pairs + TILE / 2);
-                transpose_pairs(pairs, SIDE, top);
-                transpose_pairs(pairs + TILE, SIDE, bottom);
+                interleave(square, pairs);
+                interleave(square + TILE, pairs + TILE / 2);
+                transpose_pairs(pairs, top);
+                transpose_pairs(pairs + TILE, bottom);
             }
         }
 }
@@ -109,13 +93,19 @@ static void pack_right(Matrices b, long matrix, long column, bf16 *panel) {
     for (long k = 0; k < b.rows; k += SIDE, panel += SQUARE)
         if (b.column_step == 1) {
             copy_square(b, matrix, k, column, (__m512i *)square);
-            interleave(square, SIDE, panel);
-            interleave(square + TILE, SIDE, panel + TILE / 2);
+            interleave(square, panel);
+            interleave(square + TILE, panel + TILE / 2);
         } else {
             copy_square(transposed(b), matrix, column, k, (__m512i *)square);
-            transpose_pairs(square, SIDE, panel);
-            transpose_pairs(square + TILE, SIDE, panel + TILE);
+            transpose_pairs(square, panel);
+            transpose_pairs(square + TILE, panel + TILE);
         }
+}
+
+void amx_panels(int threads, Matrices weight, bf16 *panels) {
+#pragma omp parallel for num_threads(threads)
+    for (long column = 0; column < weight.columns; column += SIDE)
+        pack_right(weight, 0, column, panels + column * weight.rows);
 }
 
 static void write_sums(Matrices out, long matrix, long row, long column) {
@@ -171,8 +161,8 @@ void amx_weight_gradient(
             for (long k = 0; k < depth; k += SIDE)
                 for (long input = 0; input < inputs; input += SIDE) {
                     panel_square(x, rows, inputs, first + k, input, panel);
-                    transpose_pairs(panel, SIDE, turned + tile_at(input, k, depth));
-                    transpose_pairs(panel + TILE, SIDE, turned + tile_at(input + HALF, k, depth));
+                    transpose_pairs(panel, turned + tile_at(input, k, depth));
+                    transpose_pairs(panel + TILE, turned + tile_at(input + HALF, k, depth));
                 }
 #pragma omp for
             for (long output = 0; output < outputs; output += SIDE) {

@@ -23,10 +23,10 @@ def from_tiles(x: Tensor) -> Tensor:
     return x.transpose(-3, -2).flatten(-2).flatten(-3, -2)
 
 
-def panels_of(weight: Tensor, transposed: bool) -> Tensor:
-    assert not any(side % TILE_COLUMNS for side in weight.shape)
-    panels = torch.empty_like(weight)
-    call("amx_panels", _bf16_at(weight), *weight.shape, transposed, _bf16_at(panels))
+def panels_of(weight: Tensor) -> Tensor:
+    assert 1 in weight.stride() and not any(side % TILE_COLUMNS for side in weight.shape)
+    panels = weight.new_empty(weight.numel())
+    call("amx_panels", matrices(weight, torch.bfloat16), _bf16_at(panels))
     return panels
 
 

@@ -17,7 +17,7 @@ typedef struct {
     long steps, lanes, units;
     const long *tokens;
     const bf16 *z_table, *w_h, *m_table, *w_mh;
-    bf16 *hiddens; /* as `cells`, after the initial state */
+    bf16 *hiddens; /* These and `cells` begin with the initial state. */
     float *cells;
     bf16 *z, *m_h, *m;
     const bf16 *grad_hiddens;

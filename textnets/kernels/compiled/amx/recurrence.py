@@ -32,7 +32,10 @@ class _Window(ctypes.Structure):
 def _run(arrays: dict[str, Tensor], backward: bool) -> None:
     """`arrays` have the names of recurrence.c's Window, and those left out are null."""
     sizes = *arrays["tokens"].shape, len(arrays["w_h"])
-    panels = {name: panels_of(arrays[name], backward) for name in arrays.keys() & {"w_h", "w_mh"}}
+    panels = {
+        name: panels_of(arrays[name].T if backward else arrays[name])
+        for name in arrays.keys() & {"w_h", "w_mh"}
+    }
     assert all(x.is_cpu and x.is_contiguous() for x in arrays.values())
     addresses = {name: x.data_ptr() for name, x in (arrays | panels).items()}
     call("amx_recurrence", _Window(sizes, **addresses), backward)
