@@ -10,11 +10,12 @@ import torch
 from sklearn.svm import LinearSVC
 
 from textnets.config.spaces import Space
-from textnets.corpus.manifest import Corpus, CorpusRow
+from textnets.corpus.manifest import Corpus
 from textnets.evaluation.outcomes import outcomes_of
 from textnets.features.cache import FeatureSet
 from textnets.features.fitting.shards import map_here
 from textnets.features.ragged import FeatureColumns, take_rows
+from textnets.io.rows import Row
 from textnets.io.storage import Location
 from textnets.registry.opening import open_source
 from textnets.runs.best_model import best_model
@@ -30,7 +31,7 @@ SMALL_DENSENET = {
 }
 
 
-def densenet(job: Job, tests: list[CorpusRow], workspace: Workspace) -> float:
+def densenet(job: Job, tests: list[Row], workspace: Workspace) -> float:
     """One run, extended to twice its steps until that stops gaining. Validation says little
     before the rate falls."""
     folder = workspace.open_run(job).folder
@@ -44,7 +45,7 @@ def densenet(job: Job, tests: list[CorpusRow], workspace: Workspace) -> float:
     return np.mean([outcome.is_right for outcome in outcomes_of(best_model(folder), tests)])
 
 
-def svm(job: Job, tests: list[CorpusRow], _workspace: Workspace) -> float:
+def svm(job: Job, tests: list[Row], _workspace: Workspace) -> float:
     """Solved exactly. The `svm` recipe's steps are too noisy to tell when it stops gaining."""
     features = FeatureSet(job.inputs.cache)
     featurizer, shards = features.featurizer(), features.training_rows()

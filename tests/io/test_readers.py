@@ -30,7 +30,9 @@ RECORDS = [{"text": text, "label": label, "rating": rating} for text, label, rat
 def read(*paths, **options):
     tally = Tally()
     found = [
-        tuple(e) for r in plan_reading(paths, ReadOptions(**options)) for e in tally.examples(r)
+        e[: 3 if e.text_labels is None else 4]
+        for r in plan_reading(paths, ReadOptions(**options))
+        for e in tally.examples(r)
     ]
     return found, dict(tally.skipped)
 

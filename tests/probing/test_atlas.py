@@ -4,6 +4,7 @@ import numpy as np
 
 from tests.support import untrained
 from textnets.bundle import probeable_of
+from textnets.io.rows import Row
 from textnets.models.probeable import Activations, Probeable, Site
 from textnets.probing.atlas import AtlasBuilder
 from textnets.probing.documents import Document
@@ -33,7 +34,7 @@ def atlas_of(model, site, documents):
 def test_a_unit_is_named_counted_and_linked():
     documents = [
         Document.of(
-            f"the {' '.join([ANIMALS[at % 4 > 0]] * (1 + at % 5))} no{at}", "ab"[at % 4 > 0], None
+            Row(f"the {' '.join([ANIMALS[at % 4 > 0]] * (1 + at % 5))} no{at}", "ab"[at % 4 > 0])
         )
         for at in range(200)
     ]
@@ -48,7 +49,7 @@ def test_a_unit_is_named_counted_and_linked():
 
 def test_no_text_fills_a_units_examples_and_each_shows_its_real_peak():
     model = probeable_of(untrained())
-    documents = [Document.of(f"{at} " + "ab é " * (at % 5), None, None) for at in range(30)]
+    documents = [Document.of(Row(f"{at} " + "ab é " * (at % 5))) for at in range(30)]
     for unit in atlas_of(model, "hidden", documents):
         texts = [c["before"] + c["peak"] + c["after"] for c in unit["strongest"] + unit["weaker"]]
         assert len(set(texts)) == len(texts) >= 8

@@ -6,6 +6,7 @@ from textnets.bundle import probeable_of
 from textnets.errors import UserError
 from textnets.io.readers.sources import Source
 from textnets.io.readers.treebanks import read_conllu
+from textnets.io.rows import Row
 from textnets.io.storage import Location
 from textnets.probing import concepts
 from textnets.probing.concepts import character_tags, concept_named, targets_of
@@ -27,7 +28,7 @@ CONLLU = """# newdoc id = 1
 
 
 def documents(rows):
-    return [Document.of(*row, split) for split in range(3) for row in rows * 8]
+    return [Document.of(Row(*row), split) for split in range(3) for row in rows * 8]
 
 
 def test_tags_follow_bytes_through_clean_up(tmp_path):
@@ -76,7 +77,7 @@ def test_each_label_stands_against_the_rest():
 
 
 def test_copies_that_disagree_about_sentiment_are_left_out():
-    torn = Document.of("text", None, 1).merged(Document.of("text", None, 5))
+    torn = Document.of(Row("text", None, 1)).merged(Document.of(Row("text", None, 5)))
     sample = [torn, *documents([("text", None, 1), ("text", None, 5)])]
     assert targets_of(concept_named("sentiment"), sample, None)[0].y[:3].tolist() == [-1, 0, 1]
 

@@ -9,6 +9,7 @@ from sklearn import metrics
 
 from tests.support import untrained
 from textnets.bundle import probeable_of
+from textnets.io.rows import Row
 from textnets.models.lstm.units import clamp_values
 from textnets.probing.activations import Extractor
 from textnets.probing.concepts import Target, concepts_named
@@ -67,7 +68,7 @@ def study_planted(flip=False, concepts=("sentiment",)):
     for at, liked in enumerate(random.integers(2, size=300)):
         text = "-+"[liked] + " " + "".join(random.choice(list(string.ascii_letters + "0123 "), 60))
         documents.append(
-            Document.of(text, None, 5 if liked != flip else 1, [0, 0, 0, 1, 2, 2][at % 6])
+            Document.of(Row(text, None, 5 if liked != flip else 1), [0, 0, 0, 1, 2, 2][at % 6])
         )
     study = Study(probeable_of(model), documents, concepts_named(concepts), seed=0)
     study.receive(list(map(Extractor(study.model, study.sites), study.batches())))
@@ -169,7 +170,7 @@ def test_a_saturated_cell_is_clamped_to_where_its_unit_moves():
 
 def test_dealing_documents_to_batches_keeps_every_row_in_its_place():
     documents = [
-        Document.of(f"{at} a" * (1 + at * 7 % 5), "ab"[at % 2], None, at % 3) for at in range(1100)
+        Document.of(Row(f"{at} a" * (1 + at * 7 % 5), "ab"[at % 2]), at % 3) for at in range(1100)
     ]
     study = Study(
         probeable_of(untrained()), documents, concepts_named([r"regex:\d", "label"]), seed=0

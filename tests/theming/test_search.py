@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from textnets.corpus.manifest import CorpusRow
+from textnets.io.rows import Row
 from textnets.theming.effects import holm
 from textnets.theming.names import restates_rating
 from textnets.theming.search import ThemeSearch
@@ -39,7 +39,7 @@ def search_of(seed, shuffled=False):
     # With five sentences of five lengths, a text's length would give away which ones it has.
     texts = [" ".join(KINDS[k].ljust(20) for k in own) for own in kinds]
     rows = [
-        CorpusRow(text, "drums" if drum else "strings", rating, None)
+        Row(text, "drums" if drum else "strings", rating, None)
         for text, drum, rating in zip(texts, is_drum, stars.tolist(), strict=True)
     ]
     flat, directions = np.concatenate(kinds), np.eye(5)
@@ -65,7 +65,7 @@ def test_a_complaint_is_told_from_its_denial_though_one_unit_fires_on_both():
     kinds = random.choice(len(wordings), (TEXTS, 3), p=[0.015, 0.03, *[0.955 / 30] * 30])
     has_broken, has_held = (kinds == 0).any(1), (kinds == 1).any(1)
     stars = 4 - has_broken + 0.5 * has_held + random.normal(0, 0.7, TEXTS)  # They cancel out.
-    rows = [CorpusRow("x" * 60, None, rating, None) for rating in stars.tolist()]
+    rows = [Row("x" * 60, None, rating, None) for rating in stars.tolist()]
     units = scipy.sparse.csc_matrix(np.eye(2)[(kinds.ravel() > 1).astype(int)])
     sentences = Sentences([wordings[k] for k in kinds.ravel()], np.full(TEXTS, 3), units)
     search = ThemeSearch(rows, np.arange(TEXTS) % 5 < 2, sentences, np.eye(2))

@@ -11,6 +11,7 @@ from textnets.corpus.shards import holds_shards
 from textnets.io.labels import commonest_spellings
 from textnets.io.readers.options import ReadOptions
 from textnets.io.readers.tally import Tally
+from textnets.io.rows import Row
 from textnets.io.storage import Location, PathLike
 from textnets.records import Json, to_json
 from textnets.stages.prepare import CorpusSummary
@@ -43,10 +44,15 @@ def _inspect_model(reference: PathLike) -> Json:
     } | model.info
 
 
+def _shown(row: Row) -> Json:
+    always = ("text", "label", "rating")
+    return {key: x for key, x in row._asdict().items() if key in always or x is not None}
+
+
 def _inspect_files(paths: list[PathLike], options: ReadOptions) -> Json:
     tally, readings = Tally(), plan_reading(paths, options)
     examples = (example for reading in readings for example in tally.examples(reading))
-    sample = [example._asdict() for example in itertools.islice(examples, SAMPLE_ROWS)]
+    sample = list(map(_shown, itertools.islice(examples, SAMPLE_ROWS)))
     for _ in examples:
         pass
     tally.check(readings, options.max_malformed)

@@ -3,9 +3,9 @@
 import itertools
 import shutil
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
-from typing import IO, NamedTuple
+from typing import IO
 
 import pyarrow as pa
 
@@ -13,6 +13,7 @@ from textnets.corpus.shards import SHARD_FILE, Shard, read_table
 from textnets.errors import UserError
 from textnets.formats import CORPUS_FORMAT, upgrade_manifest
 from textnets.io.readers.options import ColumnNames
+from textnets.io.rows import Row
 from textnets.io.storage import Location, PathLike, claim_folder
 from textnets.records import Json, from_json
 
@@ -39,24 +40,6 @@ class Manifest:
     options: dict[str, float]  # of `prepare`
     splits: dict[str, Split]
     files: list[Json] = field(default_factory=list)  # how each input was read
-
-
-class CorpusRow(NamedTuple):
-    text: str
-    label: str | None
-    rating: float | None
-    text_labels: list[str] | None  # of a text with several, or in a multi-label corpus
-
-    @property
-    def labels(self) -> list[str] | None:
-        """What a classifier learns of the row. None where it is unlabelled."""
-        return self.text_labels if self.label is None else [self.label]
-
-    def respelled(self, spellings: Mapping[str, str]) -> "CorpusRow":
-        several = self.text_labels and sorted({spellings.get(x, x) for x in self.text_labels})
-        return self._replace(
-            label=self.label and spellings.get(self.label, self.label), text_labels=several
-        )
 
 
 def is_corpus(location: Location) -> bool:
@@ -234,16 +217,16 @@ class Corpus:
     def read(self, shard: Shard) -> pa.Table:
         return read_table(self.location / shard.file)[: shard.rows]
 
-    def shard_records(self, shard: Shard) -> list[CorpusRow]:
+    def shard_records(self, shard: Shard) -> list[Row]:
         table = self.read(shard)
-        return list(map(CorpusRow, *(table[name].to_pylist() for name in CorpusRow._fields)))
+        return list(map(Row, *(table[name].to_pylist() for name in table.column_names)))
 
-    def records(self, split: str) -> Iterator[CorpusRow]:
+    def records(self, split: str) -> Iterator[Row]:
         """In the corpus's shuffled order, so any prefix is a random sample."""
         for shard in self.shards(split):
             yield from self.shard_records(shard)
 
-    def record_batches(self, split: str, limit: int | None) -> Iterator[list[CorpusRow]]:
+    def record_batches(self, split: str, limit: int | None) -> Iterator[list[Row]]:
         records = itertools.islice(self.records(split), limit)
         return iter(lambda: list(itertools.islice(records, 4096)), [])
 

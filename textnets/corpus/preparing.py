@@ -18,7 +18,7 @@ from textnets.corpus.text_keys import text_key
 from textnets.io.labels import commonest_spellings
 from textnets.io.progress import progress_bar
 from textnets.io.readers.columns import MULTI_LABEL_HINT
-from textnets.io.readers.examples import LabelSetExample, Reading
+from textnets.io.readers.examples import Reading
 from textnets.io.readers.records import Raw
 from textnets.io.readers.tally import Tally
 from textnets.io.storage import Location
@@ -30,7 +30,7 @@ SEVERAL_LABELS_SHARE = 0.1  # of the rows; fewer are likelier to be labels that 
 REPEATED, MERGED = "repeated text", "merged with a copy"
 _PARSED = pa.schema(
     [
-        *(SCHEMA.field(name) for name in LabelSetExample._fields),
+        *SCHEMA,
         ("hash", pa.int64()),
         ("given", pa.int8()),  # the published split, or BY_HASH
         ("file", pa.string()),
@@ -80,7 +80,7 @@ def parse_chunks(chunks: Iterable[tuple[int, Reading, list[Raw]]], seed: int) ->
             if isinstance(found, str):
                 rows.append((*[None] * 5, given, file, line, str(found)))
             else:
-                fields = (*found, None)[:4]  # only a set of labels fills the last
+                fields = found[:4]
                 hashed = seeded_hash(text_key(found.text), seed)
                 rows.append((*fields, hashed, given, file, line, None))
     columns = list(map(list, zip(*rows, strict=True)))
@@ -90,9 +90,9 @@ def parse_chunks(chunks: Iterable[tuple[int, Reading, list[Raw]]], seed: int) ->
 def summarise(table: pa.Table) -> Summary:
     kept = table["reason"].is_null()
     sized = table.append_column("bytes", pc.binary_length(table["text"])).drop_columns("text")
-    groups = sized.filter(kept).group_by(["given", "file", "label"], use_threads=False)
+    groups = sized.filter(kept).group_by(["given", "file", "label", "rating"], use_threads=False)
     skipped = sized.filter(pc.invert(kept)).select(["file", "line", "reason"])
-    sizes = groups.aggregate([("bytes", "sum"), ("bytes", "count"), ("rating", "count")])
+    sizes = groups.aggregate([("bytes", "sum"), ("bytes", "count")])
     return sizes, skipped, Counter(pc.list_flatten(table["text_labels"]).to_pylist())
 
 
@@ -133,9 +133,7 @@ class _Survey:
     def add(self, groups: pa.Table, skipped: pa.Table, set_labels: Counter[str]) -> None:
         self.tally.labels += set_labels
         for group in groups.to_pylist():
-            self.tally.keep(
-                group["file"], group["label"], group["bytes_count"], group["rating_count"]
-            )
+            self.tally.keep(group["file"], group["label"], group["rating"], group["bytes_count"])
             self.rows[group["given"]] += group["bytes_count"]
             self.sizes[group["given"]] += group["bytes_sum"]
         for row in skipped.to_pylist():

@@ -9,8 +9,8 @@ import torch
 
 from textnets.bundle import Model, classifier_of, generator_of
 from textnets.corpus.framing import clean
-from textnets.corpus.manifest import CorpusRow
 from textnets.corpus.text_keys import text_key
+from textnets.io.rows import Row
 from textnets.models.classifiers.answers import answers
 from textnets.models.network import INFERENCE_ROWS
 
@@ -38,7 +38,7 @@ class Labelled(NamedTuple):
         return set(self.true) == set(self.said)
 
 
-def _labelled(model: Model, records: Sequence[CorpusRow], as_sets: bool) -> Iterator[Labelled]:
+def _labelled(model: Model, records: Sequence[Row], as_sets: bool) -> Iterator[Labelled]:
     shares = model.probabilities([record.text for record in records])
     rows = answers(classifier_of(model), torch.from_numpy(shares), model.labels, 1, 0)
     for record, row, own in zip(records, rows, shares, strict=True):
@@ -52,7 +52,7 @@ def _labelled(model: Model, records: Sequence[CorpusRow], as_sets: bool) -> Iter
         yield outcome if outcome.is_right else outcome._replace(text=record.text[:MISTAKE_CHARS])
 
 
-def outcomes_of(model: Model, records: Sequence[CorpusRow], as_sets: bool = False) -> list[Any]:
+def outcomes_of(model: Model, records: Sequence[Row], as_sets: bool = False) -> list[Any]:
     """A classifier leaves out the rows without labels."""
     if not model.labels:
         bits, sizes = generator_of(model).bits([clean(record.text) for record in records])

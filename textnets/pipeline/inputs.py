@@ -14,10 +14,11 @@ from textnets.corpus.manifest import Corpus, is_corpus
 from textnets.corpus.shards import SPLITS, holds_shards
 from textnets.corpus.splitting import SplitRule
 from textnets.errors import UserError
-from textnets.io.readers.examples import Example, LabelSetExample, Reading, record_size
+from textnets.io.readers.examples import Reading, record_size
 from textnets.io.readers.options import ReadOptions
 from textnets.io.readers.records import raw_records
 from textnets.io.readers.sources import COMPRESSION_SUFFIXES
+from textnets.io.rows import Row
 from textnets.io.storage import Location, PathLike
 from textnets.pipeline.planner import CorpusSize
 from textnets.stages.prepare import Splitting, prepare
@@ -28,7 +29,7 @@ logger = logging.getLogger(__name__)
 SAMPLE_CHARS, MOST_SAMPLED_FILES = 2**24, 64
 
 
-def _sample(reading: Reading, chars: int) -> tuple[list[Example | LabelSetExample], float]:
+def _sample(reading: Reading, chars: int) -> tuple[list[Row], float]:
     """The file's first examples, and about how many times as many it holds."""
     records, size, source = [], 0, reading.layout.source
     for raw in raw_records(reading.layout):
@@ -77,7 +78,7 @@ class Inputs:
             times *= len(readings) / len(chosen)
             count += times * len(examples)
             text_bytes += times * sum(len(example.text.encode()) for example in examples)
-            labels.update(*(getattr(own, "text_labels", [own.label]) for own in examples))
+            labels.update(*(own.labels or () for own in examples))
             texts += [example.text for example in examples[: SAMPLE_TEXTS // len(chosen) + 1]]
         if not texts:
             raise UserError("The input has no usable rows. `textnets inspect` says why.")

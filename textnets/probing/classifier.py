@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from textnets.corpus.manifest import CorpusRow
 from textnets.corpus.splitting import TRAIN, VALIDATION
 from textnets.errors import UserError
+from textnets.io.rows import Row
 from textnets.models.provenance import CorpusFacts, Provenance, ValidationFacts
 from textnets.probing.concepts import NEITHER, Target
 from textnets.probing.rows import ProbeRows
@@ -42,7 +42,7 @@ class Head(NamedTuple):
     log_odds: np.ndarray  # to add afterwards, since rare classes were sampled more densely
     provenance: Provenance
     training_keys: np.ndarray
-    validation_rows: list[CorpusRow]
+    validation_rows: list[Row]
 
 
 def fit_head(study: Study, data: str) -> Head:
@@ -80,5 +80,5 @@ def fit_head(study: Study, data: str) -> Head:
         log_odds - log_odds.mean(),
         provenance,
         np.array([study.documents[at].key for at in training]),
-        [CorpusRow(study.documents[at].raw, labels[target.y[at]], None, None) for at in held_out],
+        [Row(study.documents[at].raw, labels[target.y[at]], None, None) for at in held_out],
     )

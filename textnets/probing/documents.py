@@ -23,6 +23,7 @@ from textnets.io.readers.planning import readings_of
 from textnets.io.readers.sources import Source
 from textnets.io.readers.tally import Tally
 from textnets.io.readers.treebanks import Pieces, read_conllu
+from textnets.io.rows import Row
 from textnets.io.storage import PathLike
 
 logger = logging.getLogger(__name__)
@@ -46,23 +47,15 @@ class Document:
     multi_label: bool = False  # so it lacks every label that it does not have
 
     @classmethod
-    def of(
-        cls,
-        text: str,
-        label: str | None,
-        rating: float | None,
-        split: int = TRAIN,
-        text_labels: Sequence[str] | None = None,
-    ) -> "Document":
-        """From a corpus's row, or a file's example."""
+    def of(cls, row: Row, split: int = TRAIN) -> "Document":
         return cls(
-            text[:MOST_CHARS],
-            clean(text)[:MOST_CHARS],
-            text_key(text),
-            tuple(text_labels or filter(None, [label])),
-            () if rating is None else (rating,),
+            row.text[:MOST_CHARS],
+            clean(row.text)[:MOST_CHARS],
+            text_key(row.text),
+            tuple(row.text_labels or row.labels or ()),
+            () if row.rating is None else (row.rating,),
             split=split,
-            multi_label=label is None and text_labels is not None,
+            multi_label=row.label is None and row.text_labels is not None,
         )
 
     @property
@@ -138,7 +131,7 @@ def _from_split(
 ) -> list[Document]:
     def read() -> Iterator[Document]:
         for row in itertools.islice(corpus.records(SPLITS[split]), round(count) * ROWS_SEEN):
-            yield Document.of(**row._asdict(), split=role)
+            yield Document.of(row, role)
 
     return sampler.sample(read, round(count), taken)
 
@@ -209,7 +202,7 @@ def from_files(
             yield from map(tagged_document, read_conllu(treebank, options.encoding))
         tallies.append(Tally())
         for reading in readings:
-            yield from (Document.of(**row._asdict()) for row in tallies[-1].examples(reading))
+            yield from map(Document.of, tallies[-1].examples(reading))
 
     documents = sampler.sample(read, limit)
     tallies[0].check(readings, options.max_malformed, need_rows=not treebanks)

@@ -10,11 +10,12 @@ from sklearn.linear_model import Ridge
 
 from textnets.corpus.inputs import Paths, as_paths
 from textnets.corpus.learned import LearnedTexts, check_left_out
-from textnets.corpus.manifest import Corpus, CorpusRow
+from textnets.corpus.manifest import Corpus
 from textnets.corpus.shards import holds_shards
 from textnets.errors import UserError
 from textnets.io.cache_folders import cache_key
 from textnets.io.readers.options import ReadOptions
+from textnets.io.rows import Row
 from textnets.io.storage import Location
 from textnets.models.probeable import Probeable
 from textnets.models.provenance import WatchFacts
@@ -108,8 +109,8 @@ class Watch:
         return cls._of(names, partial(from_files, paths, ReadOptions(), MOST_TEXTS))
 
     @classmethod
-    def of_rows(cls, names: Iterable[str], rows: Sequence[CorpusRow]) -> "Watch":
-        documents = [Document.of(**row._asdict()) for row in rows]
+    def of_rows(cls, names: Iterable[str], rows: Sequence[Row]) -> "Watch":
+        documents = list(map(Document.of, rows))
         return cls._of(names, lambda sampler: sampler.sample(lambda: documents, MOST_TEXTS))
 
     @property

@@ -10,10 +10,10 @@ from mlflow.entities.model_registry import ModelVersion
 
 from textnets.bundle import Model, learned_texts, probeable_of, task_of
 from textnets.corpus.learned import FEWEST_UNSEEN_ROWS, LearnedTexts
-from textnets.corpus.manifest import CorpusRow
 from textnets.corpus.text_keys import text_keys
 from textnets.errors import UserError
 from textnets.io.cache_folders import cache_key
+from textnets.io.rows import Row
 from textnets.models.tasks import Metric
 from textnets.registry.store import Store
 from textnets.registry.versions import load_version
@@ -22,7 +22,7 @@ from textnets.training.tasks import training_task
 
 logger = logging.getLogger(__name__)
 
-ValidationRows = Callable[[], Sequence[CorpusRow]]  # gives none if they are no longer at hand
+ValidationRows = Callable[[], Sequence[Row]]  # gives none if they are no longer at hand
 
 
 def scored_on(model: Model) -> str | None:
@@ -59,7 +59,7 @@ def _may_score(learned: LearnedTexts, keys: np.ndarray, with_folds: bool) -> np.
     return ~learned.contains(keys) | (np.isin(keys, learned.fold_keys) & with_folds)
 
 
-def _rescored(champion: Model, name: str, model: Model, rows: Sequence[CorpusRow]) -> str | None:
+def _rescored(champion: Model, name: str, model: Model, rows: Sequence[Row]) -> str | None:
     metric, concept = model._settings.metric, model._settings.watched_concept
     models, learned = (champion, model), (learned_texts(champion, name), learned_texts(model, "it"))
     keys = text_keys(row.text for row in rows)

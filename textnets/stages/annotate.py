@@ -100,7 +100,7 @@ def _annotated(
     parts = Inference(model, partial(_annotator, compute), small).over_chunks(readings)
     with progress_count("Reading") as update:
         for rows, file, flagged in parts:
-            tally.keep(file, None, len(rows) - len(flagged))
+            tally.keep(file, None, count=len(rows) - len(flagged))
             for line, reason in flagged:
                 tally.skip(file, line, reason)
             update(tally.read.total())

@@ -15,12 +15,13 @@ from textnets.cluster.inference import Inference
 from textnets.cluster.routing import SMALL_CORPUS_BYTES
 from textnets.config.spaces import Space
 from textnets.corpus.learned import check_left_out, warn_of_unknown_texts
-from textnets.corpus.manifest import MANIFEST, Corpus, CorpusRow
+from textnets.corpus.manifest import MANIFEST, Corpus
 from textnets.corpus.shards import holds_shards
 from textnets.corpus.text_keys import text_key, text_keys
 from textnets.errors import UserError
 from textnets.io.progress import progress_bar
 from textnets.io.readers.options import ReadOptions
+from textnets.io.rows import Row
 from textnets.io.storage import Location, PathLike, claim_folder, storage_root, write_together
 from textnets.io.writers import write_rows
 from textnets.models.dictionary.network import RECONSTRUCTION
@@ -60,9 +61,9 @@ def sentence_dictionary(source: str, most_rows: int = DICTIONARY_SENTENCES) -> S
     return Space.of_recipe("dictionary", values)
 
 
-def _distinct(rows: Iterator[CorpusRow], by: str, limit: float) -> list[CorpusRow]:
+def _distinct(rows: Iterator[Row], by: str, limit: float) -> list[Row]:
     """A text counts once, or its copies would pass for evidence."""
-    found: dict[int, CorpusRow] = {}
+    found: dict[int, Row] = {}
     for row in rows:
         if len(found) >= limit:
             break
@@ -71,7 +72,7 @@ def _distinct(rows: Iterator[CorpusRow], by: str, limit: float) -> list[CorpusRo
     return list(found.values())
 
 
-def sampled_parts(corpus: Corpus, by: str, limit: int) -> tuple[list[CorpusRow], list[CorpusRow]]:
+def sampled_parts(corpus: Corpus, by: str, limit: int) -> tuple[list[Row], list[Row]]:
     """To choose themes on, and to confirm them on. Refuses a corpus that cannot have themes."""
     if by not in ("rating", "label"):
         raise UserError(f"--by cannot be {by}. Give rating or label.")

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from textnets.corpus.manifest import CorpusRow
+from textnets.io.rows import Row
 from textnets.theming.choosing import LEAST_TEXTS, Candidate, Chooser
 from textnets.theming.effects import Effect, Regression, holm
 from textnets.theming.names import restates_rating
@@ -32,7 +32,7 @@ class Outcome:
 
 @dataclass(frozen=True)
 class ThemeSearch:
-    rows: Sequence[CorpusRow]
+    rows: Sequence[Row]
     is_test: np.ndarray
     sentences: Sentences
     directions: np.ndarray  # of the dictionary's units

@@ -14,12 +14,13 @@ from textnets.corpus.learned import (
     check_left_out,
     warn_of_unknown_texts,
 )
-from textnets.corpus.manifest import Corpus, CorpusRow
+from textnets.corpus.manifest import Corpus
 from textnets.corpus.shards import Shard
 from textnets.corpus.text_keys import text_key, text_keys
 from textnets.features.fitting.shards import Mapper, map_here
 from textnets.io.cache_folders import cache_key, finished_folder, new_cache_folder
 from textnets.io.progress import progress_bar
+from textnets.io.rows import Row
 from textnets.io.storage import Location
 from textnets.models.provenance import ValidationFacts
 from textnets.training.source_model import SourceModel
@@ -78,7 +79,7 @@ class HeldOut:
 
     @classmethod
     def of(
-        cls, corpus: Corpus, rows: Sequence[CorpusRow], learned: LearnedTexts, folds: int
+        cls, corpus: Corpus, rows: Sequence[Row], learned: LearnedTexts, folds: int
     ) -> "HeldOut":
         """Refuses if too few of `rows` are new to the model."""
         keys = text_keys(row.text for row in rows)

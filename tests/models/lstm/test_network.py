@@ -7,6 +7,7 @@ from textnets.bundle import Model, probeable_of
 from textnets.config.recipes import load_settings
 from textnets.corpus.framing import frame
 from textnets.errors import UserError
+from textnets.io.rows import Row
 from textnets.kernels import reference
 from textnets.kernels.recurrence import tabulate
 from textnets.models.lstm.inference import CHUNK
@@ -34,7 +35,7 @@ def test_state_carries_across_windows(kind):
 def test_features_equal_a_plain_loop_in_any_batch(kind):
     model = untrained(kind)
     texts = ["", "a", *("é" + "x" * (CHUNK + n) for n in range(-7, -2)), "long " * 1000]
-    documents = [Document.of(text, None, None) for text in texts]
+    documents = [Document.of(Row(text)) for text in texts]
     together = probeable_of(model).read(
         [d.text for d in documents], [np.arange(len(d.framed)) for d in documents]
     )

@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from textnets.io.readers.annotations import Fields
 from textnets.io.readers.columns import Roles, value_at
@@ -20,24 +20,12 @@ from textnets.io.readers.options import MAX_RECORD_CHARS, too_large
 from textnets.io.readers.parquet import Times
 from textnets.io.readers.ratings import parse_rating
 from textnets.io.readers.records import Layout, Raw, fields_of, raw_records
+from textnets.io.rows import Row
 from textnets.io.unicode import encodable
 from textnets.records import Json
 
 CHUNK_CHARS = 2**22
 BLANK, UNLABELLED, SEVERAL = "blank text", "missing label", "several labels"
-
-
-class Example(NamedTuple):
-    text: str
-    label: str | None
-    rating: float | None
-
-
-class LabelSetExample(NamedTuple):
-    text: str
-    label: None
-    rating: float | None
-    text_labels: list[str]
 
 
 @dataclass(frozen=True)
@@ -124,7 +112,7 @@ class Reading:
             return "a label is not a single value"
         return sorted(set(map(_as_typed, labels)) - {""})
 
-    def example(self, content: Any) -> Example | LabelSetExample | str:
+    def example(self, content: Any) -> Row | str:
         """The example, or the reason to skip this record."""
         fields: Fields | str = fields_of(self.layout, content)
         if self.roles.tool and isinstance(fields, dict):
@@ -148,9 +136,9 @@ class Reading:
             if not (label := _as_typed(cell)):
                 return UNLABELLED
         if not roles.multi_label:
-            return Example(text, label, rating)
+            return Row(text, label, rating)
         labels = self._label_set(fields)
-        return labels if isinstance(labels, str) else LabelSetExample(text, None, rating, labels)
+        return labels if isinstance(labels, str) else Row(text, None, rating, labels)
 
 
 def _flagged(flags: dict[str, bool | None]) -> list[str] | str:

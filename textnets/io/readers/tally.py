@@ -11,12 +11,11 @@ from textnets.io.readers.examples import (
     BLANK,
     SEVERAL,
     UNLABELLED,
-    Example,
-    LabelSetExample,
     Reading,
 )
 from textnets.io.readers.options import FEW_MALFORMED
 from textnets.io.readers.records import raw_records
+from textnets.io.rows import Row
 
 logger = logging.getLogger(__name__)
 
@@ -34,10 +33,12 @@ class Tally:
     read: Counter[str] = field(default_factory=Counter)
     first_malformed: dict[str, tuple[int, str]] = field(default_factory=dict)
 
-    def keep(self, file: str, label: str | None, count: int = 1, rated: int = 0) -> None:
+    def keep(
+        self, file: str, label: str | None, rating: float | None = None, count: int = 1
+    ) -> None:
         self.kept[file] += count
         self.read[file] += count
-        self.rated[file] += rated
+        self.rated[file] += count * (rating is not None)
         if label is not None:
             self.labels[label] += count
 
@@ -49,15 +50,15 @@ class Tally:
             self.malformed[file] += 1
             self.first_malformed.setdefault(file, (line, reason))
 
-    def examples(self, reading: Reading) -> Iterator[Example | LabelSetExample]:
+    def examples(self, reading: Reading) -> Iterator[Row]:
         """Reads the file, and counts each of its rows."""
         for line, content in raw_records(reading.layout):
             found = reading.example(content)
             if isinstance(found, str):
                 self.skip(reading.name, line, found)
                 continue
-            self.keep(reading.name, found.label, rated=found.rating is not None)
-            self.labels.update(found.text_labels if isinstance(found, LabelSetExample) else ())
+            self.keep(reading.name, found.label, found.rating)
+            self.labels.update(found.text_labels or ())
             yield found
 
     def without_rating(self, readings: Collection[Reading]) -> int:

@@ -14,9 +14,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from textnets.corpus.manifest import CorpusRow
 from textnets.features.ragged import FeatureColumns
 from textnets.io.progress import progress_bar
+from textnets.io.rows import Row
 from textnets.models.dictionary.sparse_coder import SparseCoder
 
 logger = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ class LabelledUnits:
     labels: list[Sequence[str]]
 
     @classmethod
-    def of(cls, parts: Iterable[FeatureColumns], rows: Iterable[CorpusRow]) -> "LabelledUnits":
+    def of(cls, parts: Iterable[FeatureColumns], rows: Iterable[Row]) -> "LabelledUnits":
         """`rows` begin with the documents that `parts` were computed from."""
         both = [part["units"].values.reshape(len(part["units"]), 2, -1) for part in parts]
         units = torch.from_numpy(np.concatenate([own[:, 0] for own in both])).float()

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from textnets.bundle import Model, classifier_of
 from textnets.corpus.learned import LearnedTexts
-from textnets.corpus.manifest import Corpus, CorpusRow
+from textnets.corpus.manifest import Corpus
 from textnets.corpus.text_keys import text_keys
 from textnets.features.cache import (
     FeatureSet,
@@ -25,6 +25,7 @@ from textnets.features.featurizer import Featurizer
 from textnets.features.fitting.shards import Mapper, ensure_features
 from textnets.features.ragged import FeatureColumns, Shards, take_rows
 from textnets.io.labels import known_spellings
+from textnets.io.rows import Row
 from textnets.io.storage import Location
 from textnets.models.classifier import Classifier
 from textnets.models.probeable import choose_site
@@ -133,7 +134,7 @@ class Labels(TrainingTask):
         may_pool = settings.train.folds and settings.train.data_fraction == 1
         return corpus.pooled() if may_pool and corpus.has_few_labels else corpus
 
-    def scored_rows(self, settings: Settings, corpus: Corpus) -> list[CorpusRow]:
+    def scored_rows(self, settings: Settings, corpus: Corpus) -> list[Row]:
         learned = self.training_corpus(settings, corpus)
         rows = learned.records("train" if learned.is_pooled else "validation")
         return [row for row in rows if row.labels is not None]
@@ -212,9 +213,7 @@ class Labels(TrainingTask):
         keys, probabilities = state["keys"].numpy(), state["probabilities"].numpy()
         return replace(learned, fold_keys=keys, fold_probabilities=probabilities)
 
-    def score(
-        self, model: Model, rows: Sequence[CorpusRow], learned: LearnedTexts
-    ) -> dict[str, float]:
+    def score(self, model: Model, rows: Sequence[Row], learned: LearnedTexts) -> dict[str, float]:
         """A row that the model has learned is scored by the fold that held it out."""
         spellings = known_spellings({x for row in rows for x in row.labels or ()}, model.labels)
         texts, label_sets = (

@@ -11,9 +11,9 @@ from torch import Tensor, nn
 
 from textnets.bundle import Model
 from textnets.corpus.learned import LearnedTexts
-from textnets.corpus.manifest import CorpusRow
 from textnets.features.byte_text import training_bytes, validation_bytes
 from textnets.features.ragged import Ragged, Shards
+from textnets.io.rows import Row
 from textnets.models.language_model import LanguageModel
 from textnets.models.settings import Settings
 from textnets.models.tasks import NEXT_BYTE
@@ -105,9 +105,7 @@ class NextByte(TrainingTask):
         validation = validation_bytes(inputs.held_out.validation_texts(inputs.corpus))
         return NextByteObjective(model, text, validation, plan, group)
 
-    def score(
-        self, model: Model, rows: Sequence[CorpusRow], learned: LearnedTexts
-    ) -> dict[str, float]:
+    def score(self, model: Model, rows: Sequence[Row], learned: LearnedTexts) -> dict[str, float]:
         documents = validation_bytes(row.text for row in rows)
         bits = cast(LanguageModel, model._network).document_bits(documents).sum()
         return _metrics(float(bits), documents)

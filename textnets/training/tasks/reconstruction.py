@@ -12,10 +12,11 @@ from torch import Tensor, nn
 from textnets.bundle import Model, probeable_of
 from textnets.corpus.framing import clean
 from textnets.corpus.learned import LearnedTexts
-from textnets.corpus.manifest import Corpus, CorpusRow
+from textnets.corpus.manifest import Corpus
 from textnets.errors import UserError
 from textnets.features.fitting.shards import Mapper
 from textnets.features.ragged import FeatureColumns
+from textnets.io.rows import Row
 from textnets.io.storage import Location
 from textnets.models.dictionary.network import (
     BITS_LOST,
@@ -213,9 +214,7 @@ class Reconstruction(TrainingTask):
         activations = _activations(cache)
         return ModelParts(source=activations.source(device), source_facts=activations.source_facts)
 
-    def score(
-        self, model: Model, rows: Sequence[CorpusRow], learned: LearnedTexts
-    ) -> dict[str, float]:
+    def score(self, model: Model, rows: Sequence[Row], learned: LearnedTexts) -> dict[str, float]:
         assert model._source
         network, source = cast(Dictionary, model._network), probeable_of(model._source)
         rows_of, texts, count = RowSource(network.site, network.by_sentence), [], 0

@@ -9,9 +9,10 @@ from torch import Tensor
 
 from textnets.bundle import Model, inputs_of
 from textnets.corpus.learned import LearnedTexts
-from textnets.corpus.manifest import Corpus, CorpusRow
+from textnets.corpus.manifest import Corpus
 from textnets.features.featurizer import Featurizer
 from textnets.features.fitting.shards import Mapper
+from textnets.io.rows import Row
 from textnets.io.storage import Location
 from textnets.models.provenance import Provenance, SourceFacts
 from textnets.models.settings import Settings
@@ -72,7 +73,7 @@ class TrainingTask(ABC):
         """The corpus with every row that the model will learn from in its training split."""
         return corpus
 
-    def scored_rows(self, settings: Settings, corpus: Corpus) -> list[CorpusRow]:
+    def scored_rows(self, settings: Settings, corpus: Corpus) -> list[Row]:
         return list(corpus.records("validation"))
 
     def held_out(
@@ -112,7 +113,5 @@ class TrainingTask(ABC):
         return learned
 
     @abstractmethod
-    def score(
-        self, model: Model, rows: Sequence[CorpusRow], learned: LearnedTexts
-    ) -> dict[str, float]:
+    def score(self, model: Model, rows: Sequence[Row], learned: LearnedTexts) -> dict[str, float]:
         """A finished model's validation metrics on other rows."""
