@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -23,7 +24,7 @@ from textnets.io.labels import has_lookalikes
 from textnets.io.readers.options import ColumnNames, ReadOptions
 from textnets.io.tables import Texts, texts_of
 from textnets.models.classifier import Classifier
-from textnets.models.classifiers.answers import answers, explanation
+from textnets.models.classifiers.answers import answers, explanation, require_answerable
 from textnets.models.dictionary.network import RECONSTRUCTION, Dictionary
 from textnets.models.huggingface.network import Pretrained
 from textnets.models.huggingface.units import PretrainedSettings
@@ -35,11 +36,14 @@ from textnets.models.probeable import (
     TextGenerator,
     choose_site,
     has_positions,
+    related_sites,
 )
 from textnets.models.provenance import Provenance
 from textnets.models.settings import Settings
 from textnets.models.tasks import Task
 from textnets.records import Json, from_json, to_json
+
+logger = logging.getLogger(__name__)
 
 SOURCE = "source."  # begins the names of the files of a dictionary's source, or of an encoder
 DESCRIPTION = "model.json"
@@ -108,8 +112,7 @@ class Model:
         the words whose removal lowers the decision's log-odds most.
         """
         network, texts, rows = classifier_of(self), self._texts(texts, text_column), []
-        if not 0 <= min_score <= 1:
-            raise UserError(f"The least score cannot be {min_score}. Give a share from 0 to 1.")
+        require_answerable(top_k, min_score)
         for probabilities in self._probabilities(texts):
             rows += answers(network, probabilities, self.labels, top_k, min_score)
         for row, text in zip(rows, texts, strict=True) if explain else ():
@@ -177,7 +180,7 @@ class Model:
         units, texts = probeable_of(self), self._texts(texts, text_column)
         if site is None and units.own_vectors:
             return units.own_vectors.embed(texts)
-        site = choose_site(units, site, per_position=False)
+        site = embedded_site(units, site)
         cleaned = list(map(clean, texts)) if has_positions(units) else texts
         return units.read(cleaned, (), [site]).of_documents[site]
 
@@ -191,6 +194,21 @@ class Model:
         if self._source:
             self._source._to(device)
         return self
+
+
+def embedded_site(units: Probeable, name: str | None) -> str:
+    """Returns the site that gives one vector for each text, and says so if it is not `name`."""
+    site = choose_site(units, name, per_position=False)
+    if name and site != name:
+        logger.warning(
+            "The site %s has many vectors for each text, so the embedding pools them as %s: %s. "
+            "To choose the pooling yourself, name one of these sites: %s.",
+            name,
+            site,
+            units.sites[site].description,
+            ", ".join(related_sites(units, name)),
+        )
+    return site
 
 
 def require_length(length: int) -> None:

@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
-from textnets.bundle import Model, as_trained, classifier_of, probeable_of
+from textnets.bundle import Model, as_trained, classifier_of, embedded_site, probeable_of
 from textnets.cluster.inference import Inference
 from textnets.cluster.routing import SMALL_INPUT_BYTES
 from textnets.corpus.framing import clean
@@ -25,7 +25,7 @@ from textnets.io.readers.tally import Tally
 from textnets.io.storage import Location, PathLike, claim_file
 from textnets.io.tables import Texts
 from textnets.io.writers import ColumnTypes, OutputRows, write_rows, writer_for
-from textnets.models.probeable import choose_site
+from textnets.models.classifiers.answers import require_answerable
 from textnets.models.tasks import predictions
 from textnets.records import optional
 from textnets.registry.opening import open_model
@@ -144,6 +144,9 @@ class Answering:
     min_score: float
     explain: bool
 
+    def __post_init__(self) -> None:
+        require_answerable(self.top_k, self.min_score)
+
 
 @dataclass(frozen=True)
 class Annotated:
@@ -156,6 +159,7 @@ class Annotated:
     predictions: OutputRows | None = optional()
     embeddings: OutputRows | None = optional()
     texts_past_context: int | None = optional()
+    pooling: str | None = optional()  # how `site` sums up the positions of a text
 
 
 def _gather(
@@ -205,8 +209,10 @@ def embed(
 ) -> Annotated:
     opened = open_model(model)
     units, texts = probeable_of(opened.model), opened.model._texts(texts, None)
+    pooling = None
     if site or not units.own_vectors:
-        site = choose_site(units, site, per_position=False)
+        site = embedded_site(units, site)
+        pooling = units.sites[site].description if units.sites[site].pools else None
     readings, too_long = _readings(inputs, as_trained(options, opened.model)), 0
     if texts:
         readings += _readings({"text": texts}, ReadOptions())
@@ -229,4 +235,5 @@ def embed(
         out=str(target) if target else None,
         embeddings=rows,
         texts_past_context=too_long if units.has_context_limit else None,
+        pooling=pooling,
     )

@@ -1,6 +1,7 @@
 import random
 
 import numpy as np
+import pytest
 
 import textnets
 from tests.support import result_of
@@ -32,3 +33,26 @@ def test_a_low_score_abstains(classifier):
     unclear, clear = result_of("predict", "topics", *texts, "--min-score=0.8")["predictions"]
     assert (unclear["prediction"], unclear["explanation"]) == (None, []) and unclear["score"] < 0.8
     assert clear["prediction"] == clear["explanation"][0]["label"] and clear["score"] >= 0.8
+
+
+@pytest.mark.parametrize("top_k", [0, -1, 1.5, "2", None, True])
+def test_only_a_whole_positive_number_of_labels_can_be_asked_for(classifier, top_k, tmp_path):
+    with pytest.raises(textnets.UserError, match="top_k cannot be"):
+        textnets.load("topics").predict(TEXTS, top_k=top_k)
+    (out := tmp_path / "kept.csv").write_text("earlier")
+    with pytest.raises(textnets.UserError, match="top_k cannot be"):
+        textnets.predict("topics", texts=TEXTS, out=out, top_k=top_k, overwrite=True)
+    assert out.read_text() == "earlier"
+
+
+def test_mlflow_refuses_such_a_number_as_a_bad_request(classifier):
+    from mlflow import MlflowException, pyfunc
+
+    from textnets.registry.store import Store
+
+    served = pyfunc.load_model(Store.open().client.get_model_version("topics", "1").source)
+    assert "prediction_2" in served.predict(TEXTS[:1], params={"top_k": np.int64(2)})[0]
+    for top_k in (0, -1, 1.5):
+        with pytest.raises(MlflowException, match="top_k") as refusal:
+            served.predict(TEXTS, params={"top_k": top_k})
+        assert refusal.value.get_http_status_code() == 400

@@ -2,17 +2,26 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from torch import Tensor
 
+from textnets.errors import UserError
 from textnets.features.text import cased_tokens, composed
 from textnets.models.classifier import Classifier
 from textnets.records import Json
 
 WORDS_TRIED, WORDS_SHOWN = 200, 5
 EXPLAINED_CHARS = 10_000
+
+
+def require_answerable(top_k: int, min_score: float) -> None:
+    if isinstance(top_k, bool) or not isinstance(top_k, Integral) or top_k < 1:
+        raise UserError(f"top_k cannot be {top_k!r}. Give a whole number of labels, 1 or more.")
+    if not isinstance(min_score, Real) or not 0 <= min_score <= 1:
+        raise UserError(f"The least score cannot be {min_score!r}. Give a share from 0 to 1.")
 
 
 def answers(

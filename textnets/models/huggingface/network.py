@@ -14,7 +14,7 @@ from torch import nn
 
 from textnets.errors import UserError
 from textnets.io.temporary import temporary_folder
-from textnets.models.huggingface.sentence_head import SentenceHead
+from textnets.models.huggingface.sentence_head import NEEDS_CHAT_TEMPLATE, SentenceHead
 from textnets.models.network import Network
 
 FILE_PREFIX = "hf."
@@ -73,6 +73,17 @@ def _optional_file(hf: Any, name: str, revision: str | None, file: str) -> bytes
         name, file, revision=revision, _raise_exceptions_for_missing_entries=False
     )
     return Path(path).read_bytes() if path else None
+
+
+def _tokenizing_difference(tokenizer: Any, prompt: str) -> str | None:
+    """Says what sentence-transformers would give the transformer that textnets does not."""
+    text = prompt + "a"
+    theirs = tokenizer(text)
+    if any(theirs.get("token_type_ids", ())):
+        return "its tokenizer marks several types of token"
+    if theirs["input_ids"] != tokenizer(text, split_special_tokens=True)["input_ids"]:
+        return "its default prompt has special tokens"
+    return None
 
 
 class Pretrained(Network):
@@ -139,7 +150,14 @@ class Pretrained(Network):
         if len(tokenizer) <= len(tokenizer.all_special_ids):
             raise _unsupported(name, "its files lack the tokenizer's vocabulary")
         network = cls(transformer, tokenizer, causal, name).eval()
-        network.sentence_head = head or (None if causal else SentenceHead())
+        if not head and not causal:
+            # Where no files say otherwise, sentence-transformers applies any chat template.
+            head = SentenceHead(
+                unsupported=NEEDS_CHAT_TEMPLATE if tokenizer.chat_template else None
+            )
+        if head and not head.unsupported:
+            head.unsupported = _tokenizing_difference(tokenizer, head.prompt)
+        network.sentence_head = head
         return network, revision
 
     def files(self) -> dict[str, bytes]:

@@ -32,6 +32,32 @@ POOLINGS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 # Older files have a flag for each pooling, in the same order.
 _FLAGS = "cls_token max_tokens mean_tokens mean_sqrt_len_tokens weightedmean_tokens lasttoken"
 ACTIVATIONS = ("Identity", "Tanh", "ReLU", "GELU", "SiLU", "Sigmoid")
+NEEDS_CHAT_TEMPLATE = "it needs a chat template"
+
+# The library reads the transformer's options from the first of these files that a model has.
+_OPTION_FILES = [
+    f"sentence_{family}_config.json"
+    for family in ("bert", "roberta", "distilbert", "camembert", "albert", "xlm-roberta", "xlnet")
+]
+# These options are followed here, or matter only to speed or to `encode_query` and its like.
+_FREE_OPTIONS = (
+    "max_seq_length",
+    "do_lower_case",
+    "unpad_inputs",
+    "backend",
+    "query_length",
+    "document_length",
+    "query_expansion",
+)
+_USUAL_OPTIONS = {
+    "transformer_task": "feature-extraction",
+    "module_output_name": "token_embeddings",
+    "modality_config": {"text": {"method": "forward", "method_output_name": "last_hidden_state"}},
+}
+
+
+class _Unsupported(Exception):
+    """Says why a model's vector cannot be computed here."""
 
 
 def _at(x: Tensor, token: Tensor) -> Tensor:
@@ -49,7 +75,31 @@ def _places(mask: Tensor) -> Tensor:
 def _poolings(config: Json) -> list[str]:
     flags = zip(POOLINGS, _FLAGS.split(), strict=True)
     modes = config.get("pooling_mode") or [m for m, x in flags if config.get(f"pooling_mode_{x}")]
-    return [modes] if isinstance(modes, str) else modes or ["mean"]
+    poolings = [modes] if isinstance(modes, str) else modes or ["mean"]
+    if not set(poolings) <= set(POOLINGS):
+        raise _Unsupported(f"its pooling, {modes}, is of an unknown kind")
+    return poolings
+
+
+def _config(read_file: ReadFile, *path: str) -> Json:
+    return json.loads(read_file(str(PurePosixPath(*path))) or "{}")
+
+
+def _kind(module: Json) -> str:
+    """Returns the name of the module's class, which is in full unless it is the library's."""
+    name = module["type"]
+    return name.rpartition(".")[2] if name.startswith("sentence_transformers.") else name
+
+
+def _require_usual_options(options: Json) -> None:
+    """An option that is unknown here may change the vector, so it is refused too."""
+    if "message" in (options.get("modality_config") or {}):
+        raise _Unsupported(NEEDS_CHAT_TEMPLATE)
+    for name, value in options.items():
+        if isinstance(value, dict):
+            value.pop("trust_remote_code", None)  # The library ignores this wish as well.
+        if name not in _FREE_OPTIONS and value not in (None, {}, _USUAL_OPTIONS.get(name)):
+            raise _Unsupported(f"its configuration sets {name} to {json.dumps(value)}")
 
 
 @dataclass
@@ -68,45 +118,61 @@ class SentenceHead:
 
     @classmethod
     def read(cls, read_file: ReadFile) -> "SentenceHead | None":
-        def config(*path: str) -> Json:
-            return json.loads(read_file(str(PurePosixPath(*path))) or "{}")
-
         if not (listed := read_file("modules.json")):
             return None
-        own, shared = (
-            config("sentence_bert_config.json"),
-            config("config_sentence_transformers.json"),
-        )
+        own = next(filter(None, (_config(read_file, name) for name in _OPTION_FILES)), {})
+        shared = _config(read_file, "config_sentence_transformers.json")
         head = cls(
             prompt=(shared.get("prompts") or {}).get(shared.get("default_prompt_name")) or "",
             max_tokens=own.get("max_seq_length"),
             lower_case=own.get("do_lower_case", False),
             width=shared.get("truncate_dim"),
         )
-        for module in json.loads(listed)[1:]:
-            kind, path = module["type"].rpartition(".")[2], module["path"]
-            if kind == NORMALIZE:
-                head.steps.append(NORMALIZE)
-            elif kind == "Pooling" and (pooling := config(path, "config.json")):
-                head.poolings = _poolings(pooling)
-                head.pools_prompt = pooling.get("include_prompt", True)
-            elif not (
-                kind == "Dense"
-                and head._add_dense(
-                    config(path, "config.json"), read_file(f"{path}/model.safetensors")
-                )
-            ):
-                head.unsupported = f"its module {path} is of an unknown kind, or lacks a file"
+        try:
+            if shared.get("model_type", "SentenceTransformer") != "SentenceTransformer":
+                raise _Unsupported(f"it is a {shared['model_type']}")
+            if read_file("adapter_config.json"):
+                raise _Unsupported("it needs an adapter")
+            _require_usual_options(own)
+            head._add_modules(json.loads(listed), read_file)
+        except _Unsupported as reason:
+            head.unsupported = str(reason)
         return head
 
-    def _add_dense(self, config: Json, weights: bytes | None) -> bool:
-        activation = config.get("activation_function", "Tanh").rpartition(".")[2]
-        if not (config and weights) or activation not in ACTIVATIONS or config.get("use_residual"):
-            return False
+    def _add_modules(self, modules: list[Json], read_file: ReadFile) -> None:
+        if list(map(_kind, modules[:2])) != ["Transformer", "Pooling"]:
+            raise _Unsupported("it does not begin with the library's transformer and pooling")
+        if PurePosixPath(modules[0]["path"]).parts:
+            raise _Unsupported(f"its transformer is in the folder {modules[0]['path']}")
+        if not (pooling := _config(read_file, modules[1]["path"], "config.json")):
+            raise _Unsupported(f"its module {modules[1]['path']} lacks config.json")
+        self.poolings = _poolings(pooling)
+        self.pools_prompt = pooling.get("include_prompt", True)
+        for module in modules[2:]:
+            path = module["path"]
+            config = _config(read_file, path, "config.json")
+            ends = {config.get("module_input_name"), config.get("module_output_name")}
+            if not ends <= {None, "sentence_embedding"}:
+                raise _Unsupported(f"its module {path} acts on more than the text's vector")
+            if _kind(module) == NORMALIZE:
+                self.steps.append(NORMALIZE)
+            elif _kind(module) == "Dense":
+                self._add_dense(path, config, read_file(f"{path}/model.safetensors"))
+            else:
+                raise _Unsupported(f"its module {path} is of an unknown kind")
+
+    def _add_dense(self, path: str, config: Json, weights: bytes | None) -> None:
+        if not (config and weights):
+            raise _Unsupported(f"its module {path} lacks config.json or model.safetensors")
+        function = config.get("activation_function", "torch.nn.Tanh")
+        activation = function.rpartition(".")[2]
+        if not function.startswith("torch.") or activation not in ACTIVATIONS:
+            raise _Unsupported(f"its module {path} applies {function}")
+        if config.get("use_residual"):
+            raise _Unsupported(f"its module {path} has a residual connection")
         for name, weight in safetensors.torch.load(weights).items():
             self.weights[f"{len(self.steps)}.{name}"] = weight.float()
         self.steps.append(activation)
-        return True
 
     def files(self) -> dict[str, bytes]:
         described = json.dumps(asdict(self) | {"weights": None}).encode()

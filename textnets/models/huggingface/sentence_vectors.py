@@ -49,8 +49,8 @@ class SentenceVectors:
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         if reason := self.head.unsupported:
             raise UserError(
-                f"This model's own vector cannot be computed: {reason}. Only safetensors files "
-                "are loaded. Choose another model, or give `embed` a --site."
+                f"This model's own vector cannot be computed: {reason}. Choose another model, "
+                "such as hf:sentence-transformers/all-MiniLM-L6-v2, or give `embed` a --site."
             )
         rows = [Window(at, 0, tokens) for at, tokens in enumerate(self._tokens(texts or [""]))]
         order, parts, skipped = [], [], self._unpooled_tokens()
