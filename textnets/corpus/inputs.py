@@ -4,7 +4,7 @@ import fnmatch
 import logging
 import os
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
 from pathlib import PurePosixPath
@@ -13,6 +13,7 @@ from typing import Any
 from textnets.corpus.manifest import Corpus
 from textnets.corpus.shards import SPLITS, holds_shards
 from textnets.errors import UserError, listing
+from textnets.io.progress import quietly
 from textnets.io.readers.examples import Reading, record_size
 from textnets.io.readers.in_memory import is_table
 from textnets.io.readers.options import ReadOptions
@@ -183,6 +184,15 @@ def size_up_to(readings: Iterable[Reading], limit: int) -> int:
             if (size := size + record_size(raw)) > limit:
                 return size
     return size
+
+
+def input_files(inputs: Iterable[Input]) -> Iterator[Location]:
+    """Yields each file that reading the inputs opens."""
+    with quietly():  # The reading itself says which files it leaves out.
+        sources = find_sources(inputs)
+    for source in sources:
+        parts = (source, source.labels, *(document for document, _ in source.documents))
+        yield from (part.location for part in parts if part and not part.content)
 
 
 def require_apart(readings: Iterable[Reading], is_output: Callable[[Location], bool]) -> None:

@@ -3,18 +3,19 @@
 import itertools
 import shutil
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field, replace
 from typing import IO
 
 import pyarrow as pa
 
-from textnets.corpus.shards import SHARD_FILE, Shard, read_table
+from textnets.corpus.shards import SHARD_FILE, SPLITS, Shard, read_table
 from textnets.errors import UserError
 from textnets.formats import CORPUS_FORMAT, upgrade_manifest
+from textnets.io.outputs import Outputs, require_not_inputs
 from textnets.io.readers.options import ColumnNames
 from textnets.io.rows import Row
-from textnets.io.storage import Location, PathLike, claim_folder
+from textnets.io.storage import Location, PathLike
 from textnets.records import Json, from_json
 
 FEW_VALIDATION_ROWS, FEW_FOR_EACH_CLASS, MOST_POOLED_ROWS = 50, 3, 5000
@@ -49,19 +50,17 @@ def is_corpus(location: Location) -> bool:
         return False
 
 
-def is_part_of(folder: Location, file: Location) -> bool:
-    """Whether a corpus in `folder` would replace the file."""
-    is_ours = SHARD_FILE.fullmatch(f"{file.parent.name}/{file.name}")
-    parent = file.parent.parent if is_ours else file.parent
-    return bool(is_ours or file.name in (MANIFEST, SKIPPED)) and parent.is_same_as(folder)
-
-
-def claim(folder: Location, overwrite: bool) -> None:
+def claim(folder: Location, overwrite: bool, inputs: Iterable[Location]) -> None:
+    """Refuses unless a corpus may be written in `folder`, in place of any that is there."""
     if (folder / MANIFEST).is_file() and not is_corpus(folder):
         raise UserError(
             f"{folder} has a {MANIFEST} that textnets did not write. Choose another --out."
         )
-    claim_folder(folder, [MANIFEST, SKIPPED], overwrite)
+    parts = [folder / split for split in SPLITS if (folder / split).is_folder()]
+    files = [file for part in parts for file in part.files()]
+    shards = [file for file in files if SHARD_FILE.fullmatch(file.relative_to(folder))]
+    require_not_inputs([*shards, folder / MANIFEST, folder / SKIPPED], inputs)
+    Outputs.claim(folder, [MANIFEST, SKIPPED], overwrite)
 
 
 def publish(folder: Location, manifest: Manifest, skipped: IO[bytes]) -> None:

@@ -15,7 +15,7 @@ from textnets.bundle import Model, as_trained, learned_texts
 from textnets.cluster.corpus_writing import make_corpus
 from textnets.cluster.inference import Inference
 from textnets.cluster.routing import SMALL_INPUT_BYTES
-from textnets.corpus.inputs import as_paths, listed_inputs, plan_reading
+from textnets.corpus.inputs import as_paths, input_files, listed_inputs, plan_reading
 from textnets.corpus.learned import LearnedTexts, check_left_out, warn_of_unknown_texts
 from textnets.corpus.manifest import Corpus
 from textnets.corpus.preparing import Preparation
@@ -34,16 +34,17 @@ from textnets.evaluation.scores import (
 )
 from textnets.io.cache_folders import new_cache_folder
 from textnets.io.labels import known_spellings, respellings
+from textnets.io.outputs import Outputs, Overwrite, has_key
 from textnets.io.progress import progress_bar
 from textnets.io.readers.in_memory import is_table
 from textnets.io.readers.options import ReadOptions
-from textnets.io.storage import Location, PathLike, claim_folder, storage_root, write_together
+from textnets.io.storage import Location, PathLike, storage_root
 from textnets.records import to_json
 from textnets.registry.opening import NamedModel, open_model
 
 logger = logging.getLogger(__name__)
 
-SCORES, PAGE, PICTURE = "evaluation.json", "evaluation.html", "confusion.png"
+SCORES, PAGE, PICTURE = FILES = ("evaluation.json", "evaluation.html", "confusion.png")
 PARTS = 4  # of each shard, so that a corpus of one shard still keeps several workers busy
 
 
@@ -151,12 +152,15 @@ def evaluate(
     split: str,
     options: ReadOptions,
     out: Location | None = None,
-    overwrite: bool = False,
+    overwrite: Overwrite = False,
 ) -> Evaluation:
     if split not in (*SPLITS, "all"):
         raise UserError(f"There is no split {split}. {suggest(split, [*SPLITS, 'all'])}")
-    if out:
-        claim_folder(out, [SCORES, PAGE, PICTURE], overwrite)
+    if isinstance(data, Corpus) or is_table(data):
+        paths: list[PathLike] = [data.location] if isinstance(data, Corpus) else []
+    else:
+        data = paths = as_paths(data)
+    outputs = Outputs.claim(out, FILES, overwrite, input_files(paths)) if out else None
     models = _opened(references)
     as_sets, labelled = any(m.model.multi_label for m in models), bool(models[0].model.labels)
     exact = options.exact_labels
@@ -201,10 +205,9 @@ def evaluate(
             comparison = replace(comparison, better=models[is_second].name)
         result = replace(result, second=each[1], comparison=comparison)
     files = _files(result) if out or any(opened.registered for opened in models) else {}
-    if out:
-        write_together(out, files)
-        if PICTURE not in files:  # It would be that of the evaluation which this one replaced.
-            (out / PICTURE).delete()
+    if outputs:
+        has_old_picture = has_key(outputs.folder / SCORES, "confusion")
+        outputs.write(files, obsolete=[PICTURE] if has_old_picture else [])
     for opened, own in zip(models, each, strict=True):
         if opened.registered:
             _log(opened, corpus, own, files if own is result else _files(own))

@@ -1,13 +1,13 @@
 """Preparing a corpus."""
 
+import itertools
 import logging
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from textnets.cluster.corpus_writing import make_corpus
-from textnets.corpus.inputs import listed_inputs, plan_reading, published_split, require_apart
-from textnets.corpus.manifest import Corpus, claim, is_part_of
+from textnets.corpus.inputs import input_files, listed_inputs, plan_reading, published_split
+from textnets.corpus.manifest import Corpus, claim
 from textnets.corpus.preparing import Preparation
 from textnets.corpus.shards import SPLITS
 from textnets.corpus.splitting import BY_HASH, TEST, VALIDATION
@@ -93,11 +93,17 @@ def prepare(
         raise UserError(
             f"--test-fraction cannot be {test_fraction}. Give a share from 0 to below 1."
         )
-    held_out = [
-        (split, reading)
+    listed = listed_inputs(inputs)
+    published = {
+        split: listed_inputs(given, f"The {SPLITS[split]} table")
         for split, given in ((VALIDATION, splitting.validation), (TEST, splitting.test))
         if given is not None and not (isinstance(given, str) and not given)
-        for reading in plan_reading(listed_inputs(given, f"The {SPLITS[split]} table"), options)
+    }
+    claim(folder, overwrite, input_files(itertools.chain(listed, *published.values())))
+    held_out = [
+        (split, reading)
+        for split, given in published.items()
+        for reading in plan_reading(given, options)
     ]
     for split in dict(held_out):
         files = [reading for own, reading in held_out if own == split]
@@ -112,13 +118,11 @@ def prepare(
         )
     # A published split's file may also lie in the folder that is given as the input.
     claimed = {reading.name for _, reading in held_out}
-    readings = [r for r in plan_reading(listed_inputs(inputs), options) if r.name not in claimed]
+    readings = [r for r in plan_reading(listed, options) if r.name not in claimed]
     is_free = options.multi_label and test_fraction is None and TEST not in dict(held_out)
     if is_free and len(readings) == 1 and (parts := published_split(readings[0])):
         logger.info("Keeping the published split. --test-fraction makes a new one.")
         readings, held_out = [parts[0]], [*held_out, (TEST, parts[1])]
-    require_apart([*readings, *(reading for _, reading in held_out)], partial(is_part_of, folder))
-    claim(folder, overwrite)
 
     splits = dict(held_out)
     fraction = 0 if TEST in splits else test_fraction

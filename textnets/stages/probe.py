@@ -21,13 +21,15 @@ from textnets.bundle import (
 )
 from textnets.cluster.inference import Inference, Work
 from textnets.cluster.routing import is_small_job
+from textnets.corpus.inputs import input_files
 from textnets.corpus.learned import LearnedTexts
 from textnets.corpus.manifest import Corpus
 from textnets.corpus.shards import holds_shards
 from textnets.errors import UserError
+from textnets.io.outputs import Outputs, Overwrite, has_key
 from textnets.io.progress import progress_bar
 from textnets.io.readers.options import ReadOptions
-from textnets.io.storage import Location, PathLike, claim_folder, write_together
+from textnets.io.storage import Location, PathLike
 from textnets.models.classifiers.unit_classifier import UnitClassifier, UnitClassifierSettings
 from textnets.models.probeable import choose_site
 from textnets.models.provenance import StoredFinding
@@ -54,7 +56,7 @@ from textnets.runs.record import RunResult
 
 logger = logging.getLogger(__name__)
 
-FINDINGS, REPORT, ATLAS = "probe.json", "report.html", "atlas.json"
+FINDINGS, REPORT, ATLAS = FILES = ("probe.json", "report.html", "atlas.json")
 FEW_TARGETS = 3  # are searched before actors would have started
 ATLAS_BATCH = 512
 Files = dict[str, bytes]
@@ -70,7 +72,7 @@ class ProbeRequest:
     max_documents: int = 10_000
     seed: int = 0
     register: str | None = None
-    overwrite: bool = False
+    overwrite: Overwrite = False
     options: ReadOptions = field(default_factory=ReadOptions)
 
     @property
@@ -224,17 +226,20 @@ def _stored(finding: Finding, exhibit: Exhibit) -> StoredFinding:
     )
 
 
+def _holds_atlas(folder: Location) -> bool:
+    """Returns whether the atlas.json in the folder, if any, belongs to an earlier probe there."""
+    return has_key(folder / FINDINGS, "atlas")
+
+
 def _publish(
     opened: NamedModel,
     result: ProbeResult,
     files: Files,
-    folder: Location,
+    outputs: Outputs,
     stored: Iterable[StoredFinding],
 ) -> None:
     files[FINDINGS] = json.dumps(to_json(result), indent=1).encode()
-    write_together(folder, files)
-    if ATLAS not in files:  # It would be that of the report which this one replaced.
-        (folder / ATLAS).delete()
+    outputs.write(files, obsolete=[ATLAS] if _holds_atlas(outputs.folder) else [])
     if not opened.registered:
         return
     from textnets.registry.tracking import log_results
@@ -243,7 +248,7 @@ def _publish(
     store, version = opened.registered
     remedy = "The report is written. Probe again to keep the findings in the registry."
     with store.explaining_failure(remedy):
-        path = f"probe/version-{version.version}/{folder.name}"
+        path = f"probe/version-{version.version}/{outputs.folder.name}"
         log_results(store, str(version.run_id), path, files, {})
         tag_findings(store, version, stored)
 
@@ -261,7 +266,8 @@ def sample_documents(
 
 
 def probe(request: ProbeRequest) -> ProbeResult:
-    claim_folder(request.out, [FINDINGS, REPORT], request.overwrite)
+    names = [FINDINGS, REPORT] if request.concepts and not _holds_atlas(request.out) else FILES
+    outputs = Outputs.claim(request.out, names, request.overwrite, input_files(request.data))
     sampler, report = sampler_for(request.concepts, request.seed), str(request.out / REPORT)
     opened = open_model(request.model)
     options = as_trained(request.options, opened.model)
@@ -282,7 +288,7 @@ def probe(request: ProbeRequest) -> ProbeResult:
         files = {REPORT: report_page(found, provenance, model.sites)}
     else:
         result, files = _map(opened, request, documents)
-    _publish(opened, result, files, request.out, itertools.starmap(_stored, found))
+    _publish(opened, result, files, outputs, itertools.starmap(_stored, found))
     if name := request.register:
         registered = _register_classifier(opened.model, learned, study, request.data_name, name)
         result = replace(result, registered=registered)

@@ -14,16 +14,17 @@ from textnets.bundle import Model, learned_texts, probeable_of, task_of
 from textnets.cluster.inference import Inference
 from textnets.cluster.routing import SMALL_CORPUS_BYTES
 from textnets.config.spaces import Space
+from textnets.corpus.inputs import input_files
 from textnets.corpus.learned import check_left_out, warn_of_unknown_texts
-from textnets.corpus.manifest import MANIFEST, Corpus
+from textnets.corpus.manifest import Corpus
 from textnets.corpus.shards import holds_shards
 from textnets.corpus.text_keys import text_key, text_keys
 from textnets.errors import UserError
+from textnets.io.outputs import Outputs, Overwrite, csv_bytes
 from textnets.io.progress import progress_bar
 from textnets.io.readers.options import ReadOptions
 from textnets.io.rows import Row
-from textnets.io.storage import Location, PathLike, claim_folder, storage_root, write_together
-from textnets.io.writers import write_rows
+from textnets.io.storage import Location, PathLike, storage_root
 from textnets.models.dictionary.network import RECONSTRUCTION
 from textnets.models.dictionary.units import DictionaryUnits
 from textnets.records import to_json
@@ -39,7 +40,7 @@ from textnets.theming.sentences import Sentences
 
 logger = logging.getLogger(__name__)
 
-RESULT, REPORT, TABLE = "themes.json", "report.html", "themes.csv"
+RESULT, REPORT, TABLE = FILES = ("themes.json", "report.html", "themes.csv")
 MOST_DOCUMENTS, LEAST_DOCUMENTS, BATCH_DOCUMENTS = 100_000, 50, 512
 DICTIONARY_SENTENCES = 12_000
 
@@ -52,7 +53,7 @@ class ThemesRequest:
     by: str = "rating"
     name: str = "themes"  # of the dictionary, if one must be trained
     max_documents: int = MOST_DOCUMENTS
-    overwrite: bool = False
+    overwrite: Overwrite = False
     options: ReadOptions = field(default_factory=ReadOptions)
 
 
@@ -97,7 +98,8 @@ def sampled_parts(corpus: Corpus, by: str, limit: int) -> tuple[list[Row], list[
 def _corpus(request: ThemesRequest) -> Corpus:
     if len(request.data) == 1 and holds_shards(Location.of(request.data[0])):
         return Corpus.open(request.data[0])
-    return prepare(request.data, request.out / "corpus", request.options, Splitting(), True)
+    overwrite = request.overwrite is True
+    return prepare(request.data, request.out / "corpus", request.options, Splitting(), overwrite)
 
 
 def _dictionary(opened: NamedModel, corpus: Corpus, name: str) -> NamedModel:
@@ -125,9 +127,7 @@ def read_sentences(model: Model, texts: Sequence[str]) -> Sentences:
     return Sentences.join(parts)
 
 
-def _write_table(
-    file: Location, search: ThemeSearch, found: list[tuple[Theme, np.ndarray]]
-) -> None:
+def _table(search: ThemeSearch, found: list[tuple[Theme, np.ndarray]]) -> bytes:
     confirmed = [(theme.name, has_theme) for theme, has_theme in found if theme.confirmed]
     rows = [
         {
@@ -139,12 +139,12 @@ def _write_table(
         }
         for at, row in enumerate(search.rows)
     ]
-    write_rows(file, [rows], last="themes".__eq__)
+    return csv_bytes(rows, last="themes".__eq__)
 
 
 def themes(request: ThemesRequest) -> ThemesResult:
     out = request.out
-    claim_folder(out, [RESULT, REPORT, TABLE, f"corpus/{MANIFEST}"], request.overwrite)
+    outputs = Outputs.claim(out, FILES, request.overwrite, input_files(request.data))
     opened = open_model(request.model)
     probeable_of(opened.model)
     corpus = _corpus(request)
@@ -174,8 +174,6 @@ def themes(request: ThemesRequest) -> ThemesResult:
         report=str(out / REPORT),
         table=str(out / TABLE),
     )
-    _write_table(out / TABLE, search, found)
-    write_together(
-        out, {REPORT: themes_page(result), RESULT: json.dumps(to_json(result), indent=1).encode()}
-    )
+    stored = json.dumps(to_json(result), indent=1).encode()
+    outputs.write({TABLE: _table(search, found), REPORT: themes_page(result), RESULT: stored})
     return result
