@@ -40,7 +40,7 @@ def test_spacing_inside_a_label(tmp_path):
         ("doccano_hash.csv", dict.fromkeys(TEAMS, 15), {}),
         ("ft_comma.txt", dict.fromkeys(TEAMS, 15), {}),
         ("odd_flag.csv", TEAMS, {"a label is neither 0 nor 1": 1}),
-        ("null_flags.jsonl", TEAMS, {"missing label": 6}),
+        ("null_flags.jsonl", TEAMS, {}),
     ],
 )
 def test_sets_of_labels(name, labels, skipped, tmp_path):
@@ -108,7 +108,7 @@ def test_a_mostly_empty_label_beside_another_candidate(tmp_path):
     rows = ({"text": t, "label": x if n < 4 else "", "team": x} for n, (t, x) in enumerate(ROWS))
     with pytest.raises(textnets.UserError, match=r"little in label, and team.*--label-column"):
         inspect(path := write_jsonl(tmp_path / "a.jsonl", rows))
-    assert inspect(path, label_column="label")["rows"] == 4
+    assert inspect(path, label_column="label")["without_label"] == 26
 
 
 def test_a_stray_byte_costs_its_row(tmp_path):

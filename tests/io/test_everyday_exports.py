@@ -55,7 +55,7 @@ def test_thirty_rows_in_three_classes(name, start):
     [
         ("longest_second.xlsx", {}, 1000, [*DEPARTMENTS], "leaving out 'Sample'"),
         ("longest_second.xlsx", {"sheet": "sample"}, 250, [*DEPARTMENTS], "the sheet 'Sample'"),
-        ("sorted_unlabelled_first.csv", {}, 30, [*DEPARTMENTS], "600 (missing label)"),
+        ("sorted_unlabelled_first.csv", {}, 630, [*DEPARTMENTS], "600 of 630 rows have no label"),
         ("rating_dash.csv", {}, 30, [*DEPARTMENTS], "3 rows have no number as their rating"),
         ("pets", {"label_from_filename": True}, 30, ["cats", "dogs"], "file's name"),
         ("mixed_num.jsonl", {}, 30, ["0", "1"], "'1.0' as '1'"),
@@ -64,7 +64,7 @@ def test_thirty_rows_in_three_classes(name, start):
         ("labelstudio.json", {"label_column": "annotations.0.result.0.value"}, 12, TOPICS, ""),
         ("prodigy_binary.jsonl", {}, 10, TOPICS, "20 (rejected"),
         ("prodigy_choice.jsonl", {}, 27, TOPICS, "3 (ignored"),
-        ("hf", {}, 111, TOPICS, "39 (missing label)"),
+        ("hf", {}, 150, TOPICS, "39 of 150 rows have no label"),
     ],
 )
 def test_what_is_chosen_and_left_out_is_said(name, options, rows, labels, note, caplog, tmp_path):
@@ -132,7 +132,7 @@ def test_json_in_any_arrangement(name, indent, tmp_path):
 
 def test_a_label_that_only_late_records_have_is_found(tmp_path):
     path = write_jsonl(tmp_path / "a.jsonl", [{"text": "not yet"}] * 700 + RECORDS)
-    assert read(path) == (EXAMPLES, {"missing label": 700})
+    assert read(path) == ([("not yet", None, None)] * 700 + EXAMPLES, {})
 
 
 def test_a_mostly_empty_name_loses_to_a_full_one(tmp_path):

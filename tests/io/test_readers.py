@@ -213,12 +213,11 @@ def test_bad_rows_are_counted_by_reason(file):
     lines += ['{"text": "x", "deep": ' + "[" * depth + "]" * depth + "}" for depth in (150, 50_000)]
     lines += ["{'text': __import__('os').getcwd()}"]
     rows, skipped = read(file("a.jsonl", "\n".join(lines)))
-    assert rows[3:] == [("x", "a", None)] and len(rows) == 4
+    assert rows[3:] == [("x", None, None), ("x", "a", None)]
     assert skipped == {
         "blank text": 1,
         "invalid JSON": 2,
         "not a JSON object": 1,
-        "missing label": 1,
         "text is not a string": 1,
         "nested more than 100 deep": 2,
     }

@@ -46,7 +46,8 @@ def _inspect_model(reference: PathLike) -> Json:
 
 def _shown(row: Row) -> Json:
     always = ("text", "label", "rating")
-    return {key: x for key, x in row._asdict().items() if key in always or x is not None}
+    fields = row._asdict() | {"date": row.date and row.date.isoformat()}
+    return {key: x for key, x in fields.items() if key in always or x is not None}
 
 
 def _inspect_files(paths: list[PathLike], options: ReadOptions) -> Json:
@@ -65,7 +66,9 @@ def _inspect_files(paths: list[PathLike], options: ReadOptions) -> Json:
     return {
         "rows": tally.kept.total(),
         "skipped": dict(tally.skipped),
+        "without_label": tally.unlabelled.total(),
         "without_rating": tally.without_rating(readings),
+        "without_date": tally.without_date(readings),
         "labels": dict(sorted(labels.items())),
         "sample": sample,
         "files": [reading.describe() for reading in readings],

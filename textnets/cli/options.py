@@ -96,6 +96,48 @@ _READ_OPTIONS = {
         False,
     ),
     "rating_column": (_column("rating"), None),
+    "rating_scale": (
+        Annotated[
+            list[str] | None,
+            Option(
+                metavar="LOW-HIGH",
+                help="The range of a real rating; other values mean 'not rated'. "
+                "Repeat it as FILE=LOW-HIGH where files differ.",
+            ),
+        ],
+        None,
+    ),
+    "group_column": (
+        Annotated[
+            str | None,
+            Option(
+                metavar="NAME|INDEX",
+                help="Rows that share its value, such as an author, stay on one side of a split.",
+            ),
+        ],
+        None,
+    ),
+    "date_column": (
+        Annotated[str | None, Option(metavar="NAME|INDEX", help="The column of each row's date.")],
+        None,
+    ),
+    "date_order": (
+        Annotated[
+            str | None,
+            Option(
+                metavar="dmy|mdy|ymd",
+                help="How to read 03/04/21. Default: as the column's other dates show.",
+            ),
+        ],
+        None,
+    ),
+    "keep_column": (
+        Annotated[
+            list[str] | None,
+            Option(metavar="NAME|INDEX", help="Keep this column in the corpus too. Repeatable."),
+        ],
+        None,
+    ),
     "label_from_filename": (
         Annotated[
             bool, Option("--label-from-filename", help="Label each row with its file's name.")

@@ -69,14 +69,22 @@ def inspected(result: Result) -> None:
             "delimiter": delimiter,
             "rows": result["rows"],
             "skipped": result["skipped"],
+            "without_label": result["without_label"] or None,
             "without_rating": result["without_rating"] or None,
+            "without_date": result["without_date"] or None,
         }
     )
     _labels(result)
+    more_fields = [key for key in ("group", "date") if f"{key}_column" in first]
     print_table(
-        ["text", "label", "rating"],
+        ["text", "label", "rating", *more_fields],
         (
-            [shortened(r["text"]), r.get("text_labels", r["label"]), r["rating"]]
+            [
+                shortened(r["text"]),
+                r.get("text_labels", r["label"]),
+                r["rating"],
+                *map(r.get, more_fields),
+            ]
             for r in result["sample"]
         ),
     )

@@ -25,7 +25,7 @@ from textnets.io.readers.names import (
     is_text_name,
     plain,
 )
-from textnets.io.readers.options import ColumnNames, ReadOptions
+from textnets.io.readers.options import ColumnNames, RatingScale, ReadOptions
 from textnets.io.readers.ratings import parse_rating
 
 MULTI_LABEL_HINT = "Texts seem to have several labels each. To learn them all, add --multi-label."
@@ -48,6 +48,11 @@ class Roles:
     vector_width: int = 0  # of a label that is a vector of 0 and 1
     tool: Tool | None = None
     is_text_named: bool = False  # by the user
+    group: str | None = None
+    date: str | None = None
+    date_order: str | None = None
+    kept: tuple[str, ...] = ()
+    rating_scale: RatingScale | None = None  # as the user gave it
 
 
 def value_at(fields: Fields, path: str | None) -> Any:
@@ -242,8 +247,20 @@ def find_roles(
         labels = sample.present(columns.label for columns in known)
         if any(name in texts or (name.isdecimal() and not texts) for name in labels):
             labels = []
-    others = [name for name in sample.values if name not in (*labels, rating, *of_tool)]
-    found = Roles(texts or (_find_text(sample, others),), tool=tool, is_text_named=bool(texts))
+    group = sample.chosen(options.group_column, "--group-column")
+    date = sample.chosen(options.date_column, "--date-column")
+    kept = dict.fromkeys(str(sample.chosen(c, "--keep-column")) for c in options.keep_columns)
+    aside = {group, date, *kept}
+    others = [name for name in sample.values if name not in (*labels, rating, *of_tool, *aside)]
+    found = Roles(
+        texts or (_find_text(sample, others),),
+        tool=tool,
+        is_text_named=bool(texts),
+        group=group,
+        date=date,
+        kept=tuple(kept),
+        rating_scale=options.rating_scales.get(""),
+    )
     if text_only:
         return found
     if both := {*found.texts} & {*labels, rating}:
@@ -261,6 +278,7 @@ def find_roles(
     rating = rating or sample.named(
         RATING_NAMES, [name for name in free if sample.is_numeric(name)]
     )
+    free = [name for name in free if name not in aside]
     of_sets = sample.named(LABEL_SET_NAMES, free)
     flags = labels or [n for n in free if n in names and sample.is_flag(n) and not is_identifier(n)]
     has_flags = len(flags) > 1 and bool(labels or not (of_sets or sample.named(LABEL_NAMES, free)))

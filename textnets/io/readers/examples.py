@@ -2,10 +2,13 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
+from textnets.io.dates import AmbiguousDateError, ambiguous_date, read_date
 from textnets.io.readers.annotations import Fields
 from textnets.io.readers.columns import Roles, value_at
 from textnets.io.readers.json_records import Malformed
@@ -25,7 +28,7 @@ from textnets.io.unicode import encodable
 from textnets.records import Json
 
 CHUNK_CHARS = 2**22
-BLANK, UNLABELLED, SEVERAL = "blank text", "missing label", "several labels"
+BLANK, SEVERAL = "blank text", "several labels"
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,13 @@ class Reading:
     def describe(self) -> Json:
         layout, roles, dialect = self.layout, self.roles, self.layout.dialect
         of_sets = {"label_columns": list(roles.flags), "label_separator": roles.separator}
+        asked_for = {
+            "group_column": roles.group,
+            "date_column": roles.date,
+            "date_order": roles.date_order,
+            "kept_columns": list(roles.kept),
+            "rating_scale": roles.rating and roles.rating_scale and str(roles.rating_scale),
+        }
         return {
             "file": self.name,
             "format": layout.format,
@@ -63,6 +73,7 @@ class Reading:
             "label_column": roles.label,
             "label_from_filename": roles.fixed_label,
             "rating_column": roles.rating,
+            **{key: value for key, value in asked_for.items() if value},
         } | (of_sets if roles.multi_label else {})
 
     def chunks(self, most_chars: int = CHUNK_CHARS) -> Iterator[list[Raw]]:
@@ -91,26 +102,44 @@ class Reading:
             raise too_large(self.name)
         return text.replace("\r\n", "\n") if "\r" in text else text
 
-    def _label_set(self, fields: Fields) -> list[str] | str:
-        """Or the reason to skip the record. An empty cell is a text with none of the labels."""
+    def _label_set(self, fields: Fields) -> list[str] | str | None:
+        """Returns the labels, None if nobody gave any, or the reason to skip the record.
+
+        An empty cell is a text with none of the labels.
+        """
         roles = self.roles
         if roles.flags:
             cells = {name: value_at(fields, name) for name in roles.flags}
             flags = {name: flag_of(cell) for name, cell in cells.items() if not is_missing(cell)}
             is_whole = roles.blank_flag_is_zero or len(flags) == len(cells)
-            return _flagged(flags) if is_whole else UNLABELLED
+            return _flagged(flags) if is_whole else None
         if not roles.label:
-            return [roles.fixed_label] if roles.fixed_label else UNLABELLED
+            return [roles.fixed_label] if roles.fixed_label else None
         if (cell := value_at(fields, roles.label)) is None:
-            return UNLABELLED
+            return None
         if roles.vector_width:
             if len(vector := flag_vector(cell)) == roles.vector_width:
                 return _flagged({str(at): flag for at, flag in enumerate(vector)})
-            return UNLABELLED if cell in ("", []) else "a vector of labels has another length"
+            return None if cell in ("", []) else "a vector of labels has another length"
         labels = split_labels(cell, roles.separator)
         if any(isinstance(label, dict | list | tuple) for label in labels):
             return "a label is not a single value"
         return sorted(set(map(_as_typed, labels)) - {""})
+
+    def _date(self, fields: Fields) -> datetime | None:
+        cell = value_at(fields, self.roles.date)
+        try:
+            return read_date(cell, self.roles.date_order)
+        except AmbiguousDateError:
+            raise ambiguous_date(self.name, cell) from None
+
+    def _rating(self, fields: Fields) -> float | None:
+        rating, scale = parse_rating(value_at(fields, self.roles.rating)), self.roles.rating_scale
+        return (
+            None
+            if scale and rating is not None and not scale.low <= rating <= scale.high
+            else rating
+        )
 
     def example(self, content: Any) -> Row | str:
         """The example, or the reason to skip this record."""
@@ -122,23 +151,34 @@ class Reading:
         text, roles = self.text_of(fields), self.roles
         if isinstance(text, Malformed) or not text:
             return text or BLANK
-        needed = {roles.label, roles.rating, *roles.flags}
+        needed = {roles.label, roles.rating, roles.group, roles.date, *roles.flags}
         if len(fields) < len(self.layout.names) and needed - {None, *fields}:
             return "too few fields"
         label = roles.fixed_label
-        rating = parse_rating(value_at(fields, roles.rating)) if roles.rating else None
         if roles.label and not roles.multi_label:
             if isinstance(
                 cell := one_label_or_list(value_at(fields, roles.label)), dict | list | tuple
             ):
                 is_flat = not isinstance(cell, dict) and all(isinstance(x, str | int) for x in cell)
                 return SEVERAL if is_flat else "label is not a single value"
-            if not (label := _as_typed(cell)):
-                return UNLABELLED
-        if not roles.multi_label:
-            return Row(text, label, rating)
-        labels = self._label_set(fields)
-        return labels if isinstance(labels, str) else Row(text, None, rating, labels)
+            label = _as_typed(cell) or None
+        labels = self._label_set(fields) if roles.multi_label else None
+        if isinstance(labels, str):
+            return labels
+        return Row(
+            text,
+            label=None if roles.multi_label else label,
+            rating=self._rating(fields) if roles.rating else None,
+            text_labels=labels,
+            group=_group_key(value_at(fields, roles.group)) if roles.group else None,
+            date=self._date(fields) if roles.date else None,
+            kept={name: _as_typed(value_at(fields, name)) for name in roles.kept} or None,
+        )
+
+
+def _group_key(value: Any) -> str | None:
+    """Returns one key for groups that differ only in spacing, or as 7 and 7.0."""
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", " ".join(_as_typed(value).split())) or None
 
 
 def _flagged(flags: dict[str, bool | None]) -> list[str] | str:
@@ -160,4 +200,6 @@ def _as_typed(value: Any) -> str:
         return encodable(value).strip()
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
-    return json.dumps(value) if isinstance(value, bool) else str(value)
+    if isinstance(value, bool | dict | list):
+        return encodable(json.dumps(value, ensure_ascii=False, default=str))
+    return str(value)

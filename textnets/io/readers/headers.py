@@ -125,7 +125,8 @@ def find_header(numbered: Sequence[Row], options: ReadOptions) -> tuple[int | No
         return None, False
     rows = [[cell.strip() for cell in row] for _, row in numbered]
     known = (name for columns in options.known_columns for name in (*columns.text, *columns.label))
-    chosen = (*options.text_columns, *options.label_columns, options.rating_column, *known)
+    chosen = [*options.text_columns, *options.label_columns, *options.keep_columns, *known]
+    chosen += filter(None, (options.rating_column, options.group_column, options.date_column))
     asked_for = {name.casefold() for name in chosen if isinstance(name, str) and not name.isdigit()}
     usual = Counter(map(_filled, rows)).most_common(1)[0][0]
     header, wide, names = None, [], {}

@@ -1,10 +1,13 @@
 """What a user can say about how to read files, and the limits that apply regardless."""
 
 import codecs
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from textnets.errors import UserError
+from textnets.io.dates import DATE_ORDERS
 
 MAX_RECORD_CHARS = 16_000_000
 MAX_LITERAL_CHARS = 2_000_000  # parsing a Python literal takes hundreds of times its size
@@ -23,6 +26,25 @@ _FOR_PROGRAMS = (
 
 def _listed(given: ColumnChoice) -> list[str | int]:
     return [given] if isinstance(given, str | int) else list(given or ())
+
+
+class RatingScale(NamedTuple):
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return f"{self.low:g}-{self.high:g}"
+
+
+def _named_scale(given: object) -> tuple[str, RatingScale]:
+    file, _, ends = str(given).rpartition("=")
+    match = re.fullmatch(r"(-?\d+(?:\.\d+)?) ?(?:-|to|\.\.) ?(-?\d+(?:\.\d+)?)", ends.strip())
+    if not match or float(match[1]) >= float(match[2]):
+        raise UserError(
+            f"--rating-scale takes the lowest and the highest rating, not {given!r}. "
+            "Give 1-5, say, or FILE=1-10 for one file."
+        )
+    return file, RatingScale(float(match[1]), float(match[2]))
 
 
 @dataclass(frozen=True)
@@ -50,6 +72,12 @@ class ReadOptions:
     exact_labels: bool = False
     quotes: bool | None = None  # whether double quotes wrap a table's cells
     known_columns: tuple[ColumnNames, ...] = ()  # tried before any guess
+    group_column: str | int | None = None
+    date_column: str | int | None = None
+    date_order: str | None = None
+    keep_column: ColumnChoice = None
+    rating_scale: str | Sequence[str] | None = None  # each is LOW-HIGH or FILE=LOW-HIGH
+    uses_ratings: bool = True  # A command that does not is never refused over them.
 
     @property
     def text_columns(self) -> list[str | int]:
@@ -59,7 +87,25 @@ class ReadOptions:
     def label_columns(self) -> list[str | int]:
         return _listed(self.label_column)
 
+    @property
+    def keep_columns(self) -> list[str | int]:
+        return _listed(self.keep_column)
+
+    @property
+    def rating_scales(self) -> dict[str, RatingScale]:
+        """Returns the scales by file name or pattern, with "" for all other files."""
+        return dict(map(_named_scale, _listed(self.rating_scale)))
+
     def __post_init__(self) -> None:
+        if len(self.rating_scales) < len(_listed(self.rating_scale)):
+            raise UserError(
+                "--rating-scale is given twice for the same files. Name the file of each, as in "
+                "--rating-scale shop.csv=1-5 --rating-scale survey.csv=0-10."
+            )
+        if self.date_order not in (None, *DATE_ORDERS):
+            raise UserError(f"--date-order takes dmy, mdy or ymd, not {self.date_order!r}.")
+        if self.date_order and self.date_column is None:
+            raise UserError("--date-order is for a column of dates. Add --date-column.")
         if self.label_separator == "":
             raise UserError("--label-separator takes some text, such as '|'.")
         if self.label_from_filename and self.label_columns:

@@ -3,10 +3,13 @@
 import itertools
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from typing import Any
 
 from textnets.errors import UserError
+from textnets.io.dates import find_date_order, has_open_order, read_date
 from textnets.io.readers.annotations import Fields, find_tool
 from textnets.io.readers.columns import Roles, find_roles, value_at
 from textnets.io.readers.decoding import announce
@@ -14,13 +17,14 @@ from textnets.io.readers.examples import Reading
 from textnets.io.readers.layout import SAMPLE_ROWS, find_layout
 from textnets.io.readers.names import is_known_name
 from textnets.io.readers.options import ReadOptions
-from textnets.io.readers.records import Layout, fields_of
+from textnets.io.readers.records import Layout, fields_of, raw_records
 from textnets.io.readers.sources import Source
 
 logger = logging.getLogger(__name__)
 
 SAMPLE_CHARS = 2**19
 FURTHER_CHARS = 2**25  # in all files together, where their first rows leave a column in doubt
+SAMPLE_DATES = 30
 _UNIFORM = ("text", "documents", "fasttext", "titles and labels")  # their fields are our own
 
 
@@ -63,6 +67,33 @@ def _reading(layout: Layout, options: ReadOptions, text_only: bool, further: int
     return Reading(layout, _roles(layout, rows, options, text_only))
 
 
+def _cells(layout: Layout, column: str) -> Iterator[Any]:
+    """Yields a column's filled cells, as far into the file as the caller reads."""
+    for _, content in raw_records(layout):
+        fields = fields_of(layout, content)
+        cell = value_at(fields, column) if isinstance(fields, dict) else None
+        if cell is not None and str(cell).strip():
+            yield cell
+
+
+def _with_date_order(reading: Reading, order: str | None) -> Reading:
+    if not (column := reading.roles.date):
+        return reading
+    where = f"The column {column} of {reading.name}"
+    first = list(itertools.islice(_cells(reading.layout, column), SAMPLE_ROWS))
+    if not order and any(map(has_open_order, first)):
+        order = find_date_order(_cells(reading.layout, column), where)
+    tried = first[:: len(first) // SAMPLE_DATES + 1]
+    unread = [cell for cell in tried if read_date(cell, order) is None]
+    if len(unread) > len(tried) / 2:
+        raise UserError(
+            f"{where} holds values such as {str(unread[0])[:60]!r}, which are not dates"
+            f"{f' in the order {order}' if order else ''}. A date needs its year, and cannot count "
+            "back from today. Give --date-column another column, or leave the option out."
+        )
+    return replace(reading, roles=replace(reading.roles, date_order=order))
+
+
 def _choices(reading: Reading) -> str:
     layout, roles = reading.layout, reading.roles
     facts = [f"{roles.tool.name}'s {layout.format}" if roles.tool else layout.format]
@@ -75,7 +106,10 @@ def _choices(reading: Reading) -> str:
         )
     if layout.format not in _UNIFORM:
         columns = {"text": roles.texts, "label": [roles.label], "rating": [roles.rating]}
+        columns |= {"group": [roles.group], "date": [roles.date]}
         facts += [f"{role} in {' and '.join(map(repr, c))}" for role, c in columns.items() if c[0]]
+    if roles.date_order:
+        facts.append(f"dates in the order {roles.date_order}")
     if roles.fixed_label:
         facts.append("labelled by the file's name")
     return ", ".join(facts)
@@ -103,6 +137,7 @@ def readings_of(
         layout = find_layout(source, options)
         for encoding in layout.encodings:
             announce(source, encoding)
-        readings.append(_reading(layout, options, text_only, FURTHER_CHARS // len(sources)))
+        reading = _reading(layout, options, text_only, FURTHER_CHARS // len(sources))
+        readings.append(_with_date_order(reading, options.date_order))
     _announce(readings)
     return readings

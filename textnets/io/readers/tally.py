@@ -7,19 +7,14 @@ from dataclasses import dataclass, field
 
 from textnets.errors import UserError
 from textnets.io.readers.annotations import DISPUTED, IGNORED, REJECTED
-from textnets.io.readers.examples import (
-    BLANK,
-    SEVERAL,
-    UNLABELLED,
-    Reading,
-)
+from textnets.io.readers.examples import BLANK, SEVERAL, Reading
 from textnets.io.readers.options import FEW_MALFORMED
 from textnets.io.readers.records import raw_records
 from textnets.io.rows import Row
 
 logger = logging.getLogger(__name__)
 
-WELL_FORMED = (BLANK, UNLABELLED, REJECTED, IGNORED, DISPUTED)  # any other reason is malformed
+WELL_FORMED = (BLANK, REJECTED, IGNORED, DISPUTED)  # any other reason is malformed
 
 
 @dataclass
@@ -30,12 +25,25 @@ class Tally:
     malformed: Counter[str] = field(default_factory=Counter)  # by file, as are the rest
     blank: Counter[str] = field(default_factory=Counter)
     rated: Counter[str] = field(default_factory=Counter)
+    unlabelled: Counter[str] = field(default_factory=Counter)
+    undated: Counter[str] = field(default_factory=Counter)
     read: Counter[str] = field(default_factory=Counter)
     first_malformed: dict[str, tuple[int, str]] = field(default_factory=dict)
 
     def keep(
-        self, file: str, label: str | None, rating: float | None = None, count: int = 1
+        self,
+        file: str,
+        label: str | None,
+        rating: float | None = None,
+        count: int = 1,
+        *,
+        is_labelled: bool | None = None,
+        is_dated: bool = True,
     ) -> None:
+        """Counts rows that are alike. `is_labelled` is for rows whose labels are a set."""
+        if not (label is not None if is_labelled is None else is_labelled):
+            self.unlabelled[file] += count
+        self.undated[file] += count * (not is_dated)
         self.kept[file] += count
         self.read[file] += count
         self.rated[file] += count * (rating is not None)
@@ -57,12 +65,21 @@ class Tally:
             if isinstance(found, str):
                 self.skip(reading.name, line, found)
                 continue
-            self.keep(reading.name, found.label, found.rating)
+            self.keep(
+                reading.name,
+                found.label,
+                found.rating,
+                is_labelled=found.labels is not None,
+                is_dated=found.date is not None,
+            )
             self.labels.update(found.text_labels or ())
             yield found
 
     def without_rating(self, readings: Collection[Reading]) -> int:
         return sum(self.kept[r.name] - self.rated[r.name] for r in readings if r.roles.rating)
+
+    def without_date(self, readings: Collection[Reading]) -> int:
+        return sum(self.undated[reading.name] for reading in readings if reading.roles.date)
 
     def check_malformed(self, max_malformed: float) -> None:
         for file, count in self.malformed.items():
@@ -86,7 +103,7 @@ class Tally:
         if need_rows and not self.kept:
             raise UserError(
                 f"The input has no usable rows: {reasons or 'it is empty'}. "
-                "Check the file, --text-column and --label-column."
+                "Check the file and --text-column."
             )
         for reading in (r for r in readings if r.text_is_guessed):
             blank, read = self.blank[reading.name], self.read[reading.name]
@@ -96,15 +113,33 @@ class Tally:
                     f"{reading.roles.texts[0]}. Name the text's column with --text-column, even "
                     "if it is this one."
                 )
+        for reading in (r for r in readings if r.roles.date):
+            undated, kept = self.undated[reading.name], self.kept[reading.name]
+            if undated > kept / 2:
+                raise UserError(
+                    f"{undated:,} of {kept:,} rows of {reading.name} have no date in the column "
+                    f"{reading.roles.date}. Give --date-column another, or leave the option out."
+                )
         if reasons:
             most = self.skipped.total() > self.kept.total()
             logger.log(
                 logging.WARNING if most else logging.INFO,
-                "Leaving out %s of %s rows: %s.%s",
+                "Leaving out %s of %s rows: %s.",
                 *(f"{self.skipped.total():,}", f"{self.read.total():,}", reasons),
-                " To keep texts that have no label, pass --label-from-filename."
-                if self.skipped[UNLABELLED] > self.kept.total()
-                else "",
+            )
+        unlabelled = self.unlabelled.total()
+        if unlabelled and (unlabelled < self.kept.total() or any(r.roles.label for r in readings)):
+            logger.log(
+                logging.WARNING if unlabelled > self.kept.total() / 2 else logging.INFO,
+                "%s of %s rows have no label. They are kept, and classifiers pass over them.",
+                *(f"{unlabelled:,}", f"{self.kept.total():,}"),
+            )
+        if undated := self.without_date(readings):
+            logger.warning(
+                "%s rows have no date that can be read, and stay without one.", f"{undated:,}"
             )
         if unrated := self.without_rating(readings):
-            logger.info("%d rows have no number as their rating, and stay without one.", unrated)
+            logger.info(
+                "%d rows have no number as their rating, or one off its scale, and stay unrated.",
+                unrated,
+            )
