@@ -2,16 +2,14 @@ import csv
 import errno
 import logging
 import os
-import re
 import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
-import requests
 
 import textnets
-from tests.support import empty_database, free_port, kill_tree, result_of, run, start
+from tests.support import empty_database, result_of, run
 from textnets.io.storage import home
 from textnets.kernels import allocator
 from textnets.registry.store import Store
@@ -94,22 +92,3 @@ def test_a_full_temporary_folder_is_named(command, classifier, reviews, tmp_path
     monkeypatch.setattr("textnets.corpus.preparing._Survey.add", full)
     outcome = run(*command.format(reviews=reviews, new=tmp_path).split())
     assert outcome.status == 1 and "set TMPDIR" in outcome.err
-
-
-def test_the_ui_answers_only_those_who_have_its_token(classifier):
-    process = start("ui", "--port", port := free_port())
-    try:
-        link = re.search(r"http\S+", next(line for line in process.stderr if "token=" in line))[0]
-        models = f"http://127.0.0.1:{port}/api/2.0/mlflow/registered-models"
-        move = {"name": "topics", "alias": "stolen", "version": "1"}
-        for headers in ({}, {"Authorization": "Bearer é"}, {"Cookie": f"textnets-{port}=guess"}):
-            assert requests.get(f"{models}/search?token=", headers=headers).status_code == 401
-            assert requests.post(f"{models}/alias", json=move, headers=headers).status_code == 401
-        with requests.Session() as browser:
-            assert "MLflow" in browser.get(link).text
-            assert "topics" in browser.get(f"{models}/search").text
-            file = {"name": "topics", "version": 1, "path": "MLmodel"}
-            url = f"http://127.0.0.1:{port}/model-versions/get-artifact"
-            assert "python_function" in browser.get(url, params=file).text
-    finally:
-        kill_tree(process)

@@ -7,7 +7,7 @@ import socket
 from typing import Any
 
 from starlette.requests import HTTPConnection
-from starlette.responses import PlainTextResponse, RedirectResponse, Response
+from starlette.responses import PlainTextResponse, RedirectResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from textnets.errors import UserError
@@ -17,31 +17,31 @@ logger = logging.getLogger(__name__)
 
 
 class TokenGate:
-    """Lets a request through if it has the token, as a cookie or as a bearer token.
+    """Lets a request through if the token begins its path, or is its bearer token.
 
-    A link with `?token=` sets the cookie. Any user of a machine can reach its 127.0.0.1.
+    Any user of a machine can reach its 127.0.0.1. There is no cookie, because a browser would send
+    it to every other port there. MLflow's pages use relative addresses, so they keep the path.
     """
 
-    def __init__(self, app: ASGIApp, token: str, port: int) -> None:
-        # Cookies ignore ports, so each UI on this machine needs a name of its own.
-        self.app, self.token, self.cookie = app, token, f"textnets-{port}"
+    def __init__(self, app: ASGIApp, token: str) -> None:
+        self.app, self.token = app, token
 
     def _matches(self, given: str) -> bool:
-        return secrets.compare_digest(given.encode(), self.token.encode())
-
-    def _intercept(self, request: HTTPConnection) -> Response | None:
-        if self._matches(request.query_params.get("token", "")):
-            response = RedirectResponse("/")
-            response.set_cookie(self.cookie, self.token, httponly=True, samesite="strict")
-            return response
-        bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
-        if self._matches(bearer) or self._matches(request.cookies.get(self.cookie, "")):
-            return None
-        return PlainTextResponse("Open the address that `textnets ui` printed.", 401)
+        return secrets.compare_digest(given.encode(errors="replace"), self.token.encode())
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        response = None if scope["type"] == "lifespan" else self._intercept(HTTPConnection(scope))
-        await (response or self.app)(scope, receive, send)
+        if scope["type"] == "lifespan":
+            return await self.app(scope, receive, send)
+        request, answer = HTTPConnection(scope), self.app
+        first, slash, rest = scope["path"].removeprefix("/").partition("/")
+        if slash and self._matches(first):
+            raw_rest = scope["raw_path"].removeprefix(b"/").partition(b"/")[2]
+            scope = {**scope, "path": f"/{rest}", "raw_path": b"/" + raw_rest}
+        elif self._matches(first) or self._matches(request.query_params.get("token", "")):
+            answer = RedirectResponse(f"/{self.token}/")
+        elif not self._matches(request.headers.get("authorization", "").removeprefix("Bearer ")):
+            answer = PlainTextResponse("Open the address that `textnets ui` printed.", 401)
+        await answer(scope, receive, send)
 
 
 def _mlflow_app(store: Store) -> Any:
@@ -69,7 +69,7 @@ def serve_ui(port: int) -> str:
     except OSError as error:
         raise UserError(f"Port {port} is not free ({error}). Choose another --port.") from None
     token = secrets.token_urlsafe(32)
-    app = TokenGate(_mlflow_app(store), token, port)
+    app = TokenGate(_mlflow_app(store), token)
     logger.info("MLflow's UI is at http://127.0.0.1:%d/?token=%s\nCtrl-C stops it.", port, token)
     # The access log would show the token.
     uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False)).run([listener])
