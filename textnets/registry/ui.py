@@ -31,7 +31,8 @@ class TokenGate:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
-            return await self.app(scope, receive, send)
+            await self.app(scope, receive, send)
+            return
         request, answer = HTTPConnection(scope), self.app
         first, slash, rest = scope["path"].removeprefix("/").partition("/")
         if slash and self._matches(first):

@@ -12,6 +12,7 @@ from textnets.corpus.framing import clean
 from textnets.features.sentences import sentences_of
 from textnets.models.dictionary.sparse_coder import SparseCoder
 from textnets.models.probeable import (
+    VALUES_AT_ONCE,
     Activations,
     Edit,
     Features,
@@ -79,12 +80,14 @@ class DictionaryUnits(Probeable):
         return self._encode(self.source.read(texts, (), [self.site]).of_documents[self.site])
 
     def _strongest_of_sentences(self, texts: Sequence[str]) -> np.ndarray:
-        sentences, units = (
-            list(map(sentences_of, texts)),
-            np.zeros((len(texts), self.coder.size), "f"),
-        )
-        owners = np.arange(len(texts)).repeat(np.array(list(map(len, sentences)), int))
-        np.maximum.at(units, owners, self._of_whole([x for own in sentences for x in own]))
+        each = list(map(sentences_of, texts))
+        sentences = [sentence for own in each for sentence in own]
+        owners = np.arange(len(texts)).repeat(np.array(list(map(len, each)), int))
+        units = np.zeros((len(texts), self.coder.size), "f")
+        at_once = max(VALUES_AT_ONCE // self.coder.size, 1)
+        for start in range(0, len(sentences), at_once):
+            part = slice(start, start + at_once)
+            np.maximum.at(units, owners[part], self._of_whole(sentences[part]))
         return units
 
     def of_sentences(self, sentences: Sequence[str]) -> np.ndarray:

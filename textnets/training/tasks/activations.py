@@ -1,5 +1,6 @@
 """A source model's units for a corpus, computed once into shards that every trial shares."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
 from functools import partial
@@ -16,7 +17,7 @@ from textnets.errors import UserError
 from textnets.features.cache import INDEX, FeatureSet
 from textnets.features.fitting.shards import Mapper
 from textnets.features.ragged import FeatureColumns, Ragged, Shards
-from textnets.features.sentences import sentences_of
+from textnets.features.sentences import PIECE_CHARS, sentences_of
 from textnets.io.cache_folders import cache_key, finished_folder, new_cache_folder
 from textnets.io.progress import progress_bar
 from textnets.io.storage import Location
@@ -57,8 +58,18 @@ class ActivationSet(FeatureSet):
         try:
             rows = safetensors.numpy.load((self.folder / shard.file).read_bytes())["units"]
         except (FileNotFoundError, safetensors.SafetensorError) as error:
-            raise UserError(f"{self.folder} is damaged. Delete it, and run again.") from error
+            raise UserError(f"{self.folder} is damaged. Delete it, and start a new run.") from error
         return {"units": Ragged(rows.ravel(), np.arange(len(rows) + 1) * rows[0].size)}
+
+
+def _sampled_sentences(text: str) -> list[str]:
+    """A long text gives a sample from its whole length, so that it cannot crowd out the others."""
+    sentences = sentences_of(text)
+    if len(text) <= DOCUMENT_CHARS:
+        return sentences
+    count = math.ceil(len(sentences) * DOCUMENT_CHARS / len(text))
+    chosen = np.random.default_rng(len(text)).choice(len(sentences), count, replace=False)
+    return [sentences[at] for at in sorted(chosen)]
 
 
 class RowSource(NamedTuple):
@@ -70,7 +81,7 @@ class RowSource(NamedTuple):
     def pieces(self, model: Probeable, texts: Sequence[str]) -> list[str]:
         """The texts or their sentences, as the model reads them."""
         if self.by_sentence:
-            return [sentence for text in texts for sentence in sentences_of(text)]
+            return [sentence for text in texts for sentence in _sampled_sentences(text)]
         most = POSITION_CHARS if model.sites[self.site].per_position else DOCUMENT_CHARS
         return [(clean(text) if has_positions(model) else text)[:most] for text in texts]
 
@@ -154,6 +165,7 @@ def ensure_activations(
         rows_of,
         most_rows,
         fraction,
+        PIECE_CHARS,
     ]
     cache = storage / "activations" / cache_key(recipe)
     if cached := finished_folder(cache, INDEX):
