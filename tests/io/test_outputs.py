@@ -7,9 +7,11 @@ from pathlib import Path
 import pytest
 
 import textnets
+from textnets.api.export import export
 from textnets.errors import UserError
 from textnets.io.outputs import Ledger, Outputs
 from textnets.io.storage import Location
+from textnets.thesis.study import reproduce
 
 SAMPLES = Path(__file__).parents[1] / "formats/v3"
 LM, CLASSIFIER = SAMPLES / "models/char-lstm", SAMPLES / "models/token-densenet"
@@ -101,3 +103,21 @@ def test_an_input_is_never_replaced(reviews, out, command, name, way):
         command(data, out)
     assert [file.name for file in out.iterdir()] == [name]
     assert (out / name).read_bytes() == Path(reviews).read_bytes()
+
+
+def test_a_model_is_not_exported_over_itself(tmp_path):
+    folder = shutil.copytree(LM, tmp_path / "model")
+    (tmp_path / "link").symlink_to(folder)
+    with pytest.raises(UserError, match="is an input"):
+        export(folder, tmp_path / "link", overwrite=True)
+    with pytest.raises(UserError, match="--overwrite"):
+        export(CLASSIFIER, folder, overwrite=False)
+    export(CLASSIFIER, folder, overwrite=True)
+    assert textnets.load(folder).kind == "token-densenet"
+
+
+def test_a_folder_named_cells_does_not_let_reproduce_replace_a_table(corpus, out):
+    (out / "cells").mkdir()
+    (out / "table3.md").write_text("mine")
+    with pytest.raises(UserError, match=r"table3\.md already exists"):
+        reproduce([f"amazon={corpus}"], out, 1, 1, {}, None, None, overwrite=False)

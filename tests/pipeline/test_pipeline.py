@@ -6,6 +6,7 @@ import pytest
 from tests.support import write_jsonl
 from textnets.corpus.synthetic import synthetic_reviews
 from textnets.errors import UserError
+from textnets.io.outputs import LEDGER, Ledger
 from textnets.io.readers.options import ReadOptions
 from textnets.io.storage import Location
 from textnets.pipeline import inputs
@@ -15,22 +16,26 @@ from textnets.stages.prepare import Splitting
 
 
 def test_the_corpus_is_reused_only_while_its_inputs_hold_the_same_rows(tmp_path):
+    ledger = Ledger(Location.of(tmp_path / "out"), "pipeline")
+
     def prepared(word):
         rows = ({"text": f"{word} {n}", "label": n % 2} for n in range(40))
         os.utime(path := write_jsonl(tmp_path / "a.jsonl", rows), (0, 0) if word == "new" else None)
-        return Inputs([path], ReadOptions(), Splitting()).corpus(
-            Location.of(tmp_path / "out/corpus")
-        )
+        return Inputs([path], ReadOptions(), Splitting()).corpus(ledger)
 
     assert prepared("old") == prepared("old")
     with pytest.raises(UserError, match="have changed since"):
         prepared("new")
-    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["corpus", "inputs.sha256"]
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == [
+        LEDGER,
+        "corpus",
+        "inputs.sha256",
+    ]
 
 
 def test_a_prepared_corpus_is_taken_as_it_is(corpus, tmp_path):
     given = Inputs([corpus], ReadOptions(), Splitting())
-    assert str(given.corpus(Location.of(tmp_path / "corpus")).location) == corpus
+    assert str(given.corpus(Ledger(Location.of(tmp_path), "pipeline")).location) == corpus
     assert not any(tmp_path.iterdir())
     with pytest.raises(UserError, match="keeps its columns and its split"):
         Inputs([corpus], ReadOptions(), Splitting(seed=1)).survey()

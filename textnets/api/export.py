@@ -4,7 +4,8 @@ import re
 
 from textnets import bundle
 from textnets.errors import UserError
-from textnets.io.storage import Location, PathLike, claim_folder, write_together
+from textnets.io.outputs import Outputs, files_at
+from textnets.io.storage import Location, PathLike
 from textnets.models.dictionary.saelens import saelens_files
 from textnets.registry.opening import HUGGING_FACE, open_model
 
@@ -35,6 +36,7 @@ def export(
         files = _for_saelens(opened.model)
     else:
         files = bundle.learned_file(opened.model) | bundle.to_files(opened.model)
-    claim_folder(folder, list(files), overwrite)
-    write_together(folder, files)
+    is_stored = not (opened.registered or isinstance(model, bundle.Model))
+    inputs = files_at(str(model).removeprefix(HUGGING_FACE) if is_stored else None)
+    Outputs.claim(folder, files, overwrite, inputs).write(files)
     return {"model": opened.name, "out": str(folder)}

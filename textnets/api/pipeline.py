@@ -8,9 +8,10 @@ from textnets.io.durations import Duration, seconds_of
 from textnets.io.readers.options import ReadOptions
 from textnets.io.storage import Location, PathLike, storage_root
 from textnets.pipeline import demo as small
-from textnets.pipeline import stages
+from textnets.pipeline import submission
 from textnets.pipeline.inputs import Inputs
 from textnets.pipeline.recipes import Recipes
+from textnets.pipeline.request import ModelNames, PipelineRequest
 from textnets.records import Json, to_json
 from textnets.runs.workers import WorkerRequest, Workers
 from textnets.stages.prepare import Splitting
@@ -27,6 +28,7 @@ def pipeline(
     *,
     time: Duration | None = None,
     dry_run: bool = False,
+    overwrite: bool = False,
     lm_space: PathLike = "char_lstm",
     classifier_space: PathLike = "densenet",
     themes_encoder: str | None = None,
@@ -43,18 +45,20 @@ def pipeline(
 ) -> Json:
     """From files or a corpus to registered models, their probe and `out`/index.html.
 
-    `time` is a budget such as "12h", and `dry_run` returns only the plan. `workers` is for the
-    final runs. The options for reading and splitting are those of `prepare`.
+    `time` is a budget such as "12h", and `dry_run` returns only the plan, or what is left of it.
+    `overwrite` allows replacing files in `out` that this pipeline did not write. `workers` is for
+    the final runs. The options for reading and splitting are those of `prepare`.
     """
     splitting = Splitting(test_fraction, seed, validation, test, drop_repeats)
-    request = stages.PipelineRequest(
+    request = PipelineRequest(
         Inputs(as_paths(inputs), ReadOptions(**read_options), splitting),
         Location.of(out),
-        stages.ModelNames(*(f"{name}-{model}" for model in stages.ModelNames._fields)),
+        ModelNames(*(f"{name}-{model}" for model in ModelNames._fields)),
         Recipes.of(lm_space, classifier_space, settings or {}),
         WorkerRequest.of(workers, gpus_per_worker),
         storage_root(storage),
         seconds_of(time),
         themes_encoder,
+        overwrite,
     )
-    return to_json(stages.forecast(request) if dry_run else stages.pipeline(request))
+    return to_json(submission.forecast(request) if dry_run else submission.pipeline(request))

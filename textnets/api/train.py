@@ -1,16 +1,20 @@
 """Training one model, or sweeping a space of settings."""
 
+import itertools
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 from textnets.config.spaces import Space, load_space
-from textnets.corpus.inputs import Paths
+from textnets.corpus.inputs import Paths, as_paths, input_files
 from textnets.corpus.manifest import Corpus
 from textnets.io.durations import Duration, seconds_of
-from textnets.io.storage import Location, PathLike, claim_folder, storage_root
+from textnets.io.outputs import Outputs, Overwrite, files_at
+from textnets.io.storage import Location, PathLike, storage_root
 from textnets.records import Json, to_json
 from textnets.runs import sweep_report
-from textnets.runs.record import RunKind
+from textnets.runs.folder import RunFolder
+from textnets.runs.record import RunKind, RunResult
 from textnets.runs.workers import WorkerRequest, Workers
 from textnets.runs.workspace import RunRequest
 from textnets.stages import training
@@ -39,7 +43,7 @@ def _request(
         resume,
         parent,
         concepts,
-        watch_data,
+        as_paths(watch_data) if watch_data else None,
         seconds_of(time),
     )
 
@@ -75,6 +79,28 @@ def train(
     return to_json(stage(request, WorkerRequest.of(workers, gpus_per_worker)))
 
 
+def _tune_with_report(
+    request: RunRequest, workers: WorkerRequest, space: PathLike, folder: Location, overwrite: bool
+) -> RunResult:
+    def latest_sweep() -> RunFolder | None:
+        return RunFolder.latest(request.storage, request.name, "sweep")
+
+    earlier = latest_sweep() if request.resume else None
+    allowed: Overwrite = (
+        sweep_report.ledger_of(earlier, folder, overwrite) if earlier else overwrite
+    )
+    watched = as_paths(request.watch_data) if request.watch_data else []
+    inputs = itertools.chain(files_at(space), input_files(watched))
+    claimed = Outputs.claim(folder, sweep_report.FILES, allowed, inputs)
+
+    def outputs() -> Outputs:
+        if earlier or not (new := latest_sweep()):
+            return claimed
+        return Outputs(folder, sweep_report.ledger_of(new, folder, overwrite))
+
+    return sweep_report.with_report(partial(training.tune, request, workers), outputs)
+
+
 def tune(
     space: PathLike,
     data: PathLike,
@@ -106,6 +132,6 @@ def tune(
     wanted, folder = WorkerRequest.of(workers, gpus_per_worker), Location.of(out) if out else None
     if dry_run:
         return to_json(training.dry_run(request, wanted))
-    if folder:
-        claim_folder(folder, list(sweep_report.FILES), overwrite or resume)
-    return to_json(training.tune(request, wanted, folder))
+    if not folder:
+        return to_json(training.tune(request, wanted))
+    return to_json(_tune_with_report(request, wanted, space, folder, overwrite))

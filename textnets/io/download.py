@@ -8,7 +8,9 @@ import requests
 import urllib3
 
 from textnets.errors import RunError, UserError, redact, suggest
+from textnets.io.outputs import Outputs
 from textnets.io.progress import progress_bar
+from textnets.io.storage import Location
 
 logger = logging.getLogger(__name__)
 
@@ -80,13 +82,17 @@ def _fetch(url: str, target: Path) -> None:
                     )
                 ) from None
         else:
-            partial.replace(target)
+            if not target.exists():  # A file that has appeared meanwhile is kept too.
+                partial.replace(target)
+            partial.unlink(missing_ok=True)
             return
 
 
 def download(name: str, out: Path) -> list[Path]:
     if name not in ADDRESSES:
         raise UserError(f"There is no corpus called {name}. {suggest(name, ADDRESSES)}")
+    names = [url.rpartition("/")[2] for url in ADDRESSES[name]]
+    Outputs.claim(Location.of(out), [n for n in names if not (out / n).is_file()], overwrite=False)
     out.mkdir(parents=True, exist_ok=True)
     targets = []
     for url in ADDRESSES[name]:

@@ -6,16 +6,17 @@ claims its outputs before it starts working, and writes them through that claim.
 """
 
 import hashlib
-from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from textnets.errors import UserError
-from textnets.io.storage import Location, require_durable, write_together
+from textnets.io.storage import Location, PathLike, require_durable, write_together
 from textnets.io.temporary import temporary_folder
 from textnets.io.writers import OutputRows, write_rows
 
 LEDGER = ".textnets-outputs.json"
+COPYING_SECONDS = 300  # Copying a folder may give its files times that are this far apart.
 
 
 @dataclass(frozen=True)
@@ -25,12 +26,15 @@ class Ledger:
     folder: Location
     owner: str  # the same for every submission of the same work
     overwrite: bool = False  # whether other files may be replaced too
+    adopted: Mapping[str, str] = field(default_factory=dict)  # digests by name, not yet stored
 
     def _entries(self) -> dict[str, dict[str, list[str]]]:
         """Returns, for each file's name and each owner, the digests that the file may have."""
         file = self.folder / LEDGER
+        if not file.is_file():
+            return {name: {self.owner: [digest]} for name, digest in self.adopted.items()}
         try:
-            return file.read_json() if file.is_file() else {}
+            return file.read_json()
         except ValueError:  # A damaged ledger vouches for no file.
             return {}
 
@@ -47,6 +51,18 @@ class Ledger:
             new = hashlib.sha256(content).hexdigest()
             entries[file.relative_to(self.folder)] = {self.owner: [*old, new]}
         (self.folder / LEDGER).write_json(entries)
+
+    def adopt(self, files: Iterable[Location], written_last: Location) -> "Ledger":
+        """Returns a ledger that also allows the files of a release which kept no ledger.
+
+        It leaves out a file that is newer than `written_last`, since the user has edited that.
+        """
+        if (self.folder / LEDGER).is_file():
+            return self
+        latest = written_last.usage()[1] + COPYING_SECONDS
+        unedited = (file for file in files if file.is_file() and file.usage()[1] <= latest)
+        adopted = {file.relative_to(self.folder): file.sha256() for file in unedited}
+        return replace(self, adopted=adopted)
 
 
 Overwrite = bool | Ledger  # A command may replace no file, any file, or what its ledger allows.
@@ -71,6 +87,12 @@ def require_not_inputs(targets: Iterable[Location], inputs: Iterable[Location]) 
                 f"{file} is an input, and would be written over. Choose another --out. If it is "
                 "an earlier output inside an input folder, also move it out of that folder."
             )
+
+
+def files_at(*paths: PathLike | None) -> Iterator[Location]:
+    """Yields the files that are inputs in whole: each file named, and all in each folder named."""
+    for location in map(Location.of, filter(None, paths)):
+        yield from location.files() if location.is_folder() else [location]
 
 
 def _require_replaceable(target: Location, overwrite: Overwrite) -> None:
@@ -124,13 +146,16 @@ class Outputs:
 
     def write(self, files: Mapping[str, bytes], obsolete: Iterable[str] = ()) -> None:
         """Writes the files together, and then deletes the claimed files that are `obsolete`."""
-        deleted = [name for name in obsolete if name not in files]
-        for name in (*files, *deleted):  # A file may have appeared while the command worked.
+        for name in files:  # A file may have appeared while the command worked.
             _require_replaceable(self.folder / name, self.overwrite)
         if isinstance(self.overwrite, Ledger):
             self.overwrite.record({self.folder / name: files[name] for name in files})
         write_together(self.folder, files)
-        for name in deleted:
+        self.delete(name for name in obsolete if name not in files)
+
+    def delete(self, names: Iterable[str]) -> None:
+        for name in names:
+            _require_replaceable(self.folder / name, self.overwrite)
             (self.folder / name).delete()
 
 

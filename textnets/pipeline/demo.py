@@ -4,19 +4,22 @@ import json
 import logging
 from collections.abc import Sequence
 
-from textnets.corpus.manifest import MANIFEST
+from textnets.corpus.inputs import input_files
+from textnets.corpus.manifest import claim
+from textnets.io.outputs import Outputs
 from textnets.io.readers.options import ReadOptions
-from textnets.io.storage import Location, PathLike, claim_folder, storage_root
+from textnets.io.storage import Location, PathLike, storage_root
 from textnets.pipeline.demo_reviews import demo_reviews
-from textnets.pipeline.inputs import Inputs
+from textnets.pipeline.folder import FILES, owning_folder
+from textnets.pipeline.inputs import CORPUS, Inputs
 from textnets.pipeline.journal import JOURNAL
 from textnets.pipeline.recipes import Recipes
+from textnets.pipeline.request import ModelNames, PipelineRequest
 from textnets.pipeline.results import PipelineResult
-from textnets.pipeline.stages import ModelNames, PipelineRequest, pipeline
+from textnets.pipeline.submission import submit
 from textnets.pipeline.summary import INDEX
 from textnets.runs.workers import WorkerRequest
 from textnets.stages.prepare import Splitting, prepare
-from textnets.stages.probe import REPORT
 
 logger = logging.getLogger(__name__)
 
@@ -32,24 +35,31 @@ SMALL = {
 def demo(
     paths: Sequence[PathLike], folder: Location, overwrite: bool, options: ReadOptions
 ) -> PipelineResult:
-    claim_folder(
-        folder, [f"corpus/{MANIFEST}", f"probe/{REPORT}", SYNTHETIC, JOURNAL, INDEX], overwrite
-    )
-    if synthetic := not paths:
-        logger.warning("No files were given, so the demo makes up its reviews. They are synthetic.")
-        lines = (json.dumps(review) + "\n" for review in demo_reviews(REVIEWS))
-        (folder / SYNTHETIC).write_bytes("".join(lines).encode())
-    corpus = prepare(paths or [folder / SYNTHETIC], folder / "corpus", options, Splitting(), True)
-    for name in (JOURNAL, INDEX):  # Each demo starts afresh.
-        (folder / name).delete()
-    request = PipelineRequest(
-        Inputs([corpus.location], ReadOptions(), Splitting()),
-        folder,
-        NAMES,
-        Recipes.of("char_lstm", "token_densenet", SMALL),
-        WorkerRequest.of(None, None),
-        storage_root(None),
-        SECONDS,
-        can_raise_time=False,
-    )
-    return pipeline(request, synthetic)
+    """Each demo starts afresh, so it replaces even an earlier demo only if told to."""
+    is_synthetic = not paths
+    names = [*FILES, JOURNAL, *([SYNTHETIC] if is_synthetic else [])]
+    outputs = Outputs.claim(folder, names, overwrite, input_files(paths))
+    claim(folder / CORPUS, overwrite, input_files(paths))
+    with owning_folder(folder):
+        if is_synthetic:
+            logger.warning(
+                "No files were given, so the demo makes up its reviews. They are synthetic."
+            )
+            lines = (json.dumps(review) + "\n" for review in demo_reviews(REVIEWS))
+            outputs.write({SYNTHETIC: "".join(lines).encode()})
+            paths = [folder / SYNTHETIC]
+        corpus = prepare(paths, folder / CORPUS, options, Splitting(), overwrite)
+        outputs.delete([JOURNAL, INDEX])
+        request = PipelineRequest(
+            Inputs([corpus.location], ReadOptions(), Splitting()),
+            folder,
+            NAMES,
+            Recipes.of("char_lstm", "token_densenet", SMALL),
+            WorkerRequest.of(None, None),
+            storage_root(None),
+            SECONDS,
+            overwrite=overwrite,
+            can_raise_time=False,
+            is_synthetic=is_synthetic,
+        )
+        return submit(request)

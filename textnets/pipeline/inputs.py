@@ -5,15 +5,16 @@ import itertools
 import logging
 import uuid
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from textnets.corpus.inputs import find_sources, plan_reading
-from textnets.corpus.manifest import Corpus, is_corpus
+from textnets.corpus.inputs import as_paths, find_sources, input_files, plan_reading
+from textnets.corpus.manifest import Corpus, claim, is_corpus
 from textnets.corpus.shards import SPLITS, holds_shards
 from textnets.corpus.splitting import SplitRule
 from textnets.errors import UserError
+from textnets.io.outputs import Ledger, Outputs
 from textnets.io.readers.examples import Reading, record_size
 from textnets.io.readers.options import ReadOptions
 from textnets.io.readers.records import raw_records
@@ -27,6 +28,7 @@ from textnets.training.speed import SAMPLE_TEXTS
 logger = logging.getLogger(__name__)
 
 SAMPLE_CHARS, MOST_SAMPLED_FILES = 2**24, 64
+CORPUS, STAMP = "corpus", "inputs.sha256"
 
 
 def _sample(reading: Reading, chars: int) -> tuple[list[Row], float]:
@@ -52,7 +54,15 @@ class Inputs:
     options: ReadOptions
     splitting: Splitting
 
-    def _given_corpus(self) -> Corpus | None:
+    @property
+    def all_paths(self) -> list[PathLike]:
+        published = filter(None, (self.splitting.validation, self.splitting.test))
+        return [*self.paths, *(path for given in published for path in as_paths(given))]
+
+    def files(self) -> Iterator[Location]:
+        return input_files(self.all_paths)
+
+    def given_corpus(self) -> Corpus | None:
         if len(self.paths) != 1 or not holds_shards(Location.of(self.paths[0])):
             return None
         if self.splitting != Splitting() or self.options != ReadOptions():
@@ -64,7 +74,7 @@ class Inputs:
 
     def survey(self) -> tuple[CorpusSize, list[str]]:
         """The size of the corpus, estimated if it is not prepared yet, and some of its texts."""
-        if corpus := self._given_corpus():
+        if corpus := self.given_corpus():
             corpus.require("train")
             size = sum(shard.bytes for shard in corpus.shards("train"))
             counts = corpus.rows("train"), size, corpus.rows("test"), len(corpus.labels("train"))
@@ -94,9 +104,8 @@ class Inputs:
 
     def _stamp(self) -> bytes:
         """Changes when an input, or how it is read, may have."""
-        published = filter(None, (self.splitting.validation, self.splitting.test))
         facts: list[Any] = [repr(self.options), repr(self.splitting)]
-        for source in find_sources([*self.paths, *published]):
+        for source in find_sources(self.all_paths):
             for file in {s.location: 0 for s in (source, source.labels) if s}:
                 facts.append([str(file), file.usage(), file.is_file() and file.digest_of_ends()])
         return hashlib.sha256(repr(facts).encode()).hexdigest().encode()
@@ -111,12 +120,18 @@ class Inputs:
         finally:
             scratch.delete_folder()
 
-    def corpus(self, data: Location) -> Corpus:
-        if given := self._given_corpus():
+    def claim_corpus(self, out: Location, overwrite: bool) -> None:
+        """Refuses if a corpus is still to be prepared, and may not be written."""
+        if not (self.given_corpus() or is_corpus(out / CORPUS)):
+            claim(out / CORPUS, overwrite, self.files())
+
+    def corpus(self, ledger: Ledger) -> Corpus:
+        """Returns the given corpus, or else the one in the pipeline's folder, prepared if new."""
+        if given := self.given_corpus():
             return given
-        stamp, stamp_file = self._stamp(), data.parent / "inputs.sha256"
+        data, stamp, stamp_file = ledger.folder / CORPUS, self._stamp(), ledger.folder / STAMP
         if not is_corpus(data):
-            prepare(self.paths, data, self.options, self.splitting, overwrite=False)
+            prepare(self.paths, data, self.options, self.splitting, ledger.overwrite)
         elif stamp_file.is_file() and stamp_file.read_bytes() == stamp:
             logger.info("The corpus is already prepared.")
         else:
@@ -126,7 +141,7 @@ class Inputs:
                     f"{data} was prepared from other files or options, or the files have changed "
                     "since. Choose another --out and --name."
                 )
-        stamp_file.write_bytes(stamp)
+        Outputs(ledger.folder, ledger).write({STAMP: stamp})
         return Corpus.open(data)
 
 

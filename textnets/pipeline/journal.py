@@ -4,18 +4,23 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 
 from textnets.errors import RunError, UserError
 from textnets.evaluation.linear_peer import PeerScores
 from textnets.formats import PIPELINE_FORMAT, upgrade_journal
 from textnets.io.storage import Location
-from textnets.pipeline.planner import ATLAS, LANGUAGE_MODEL, LONGEST_UNASKED, Work
+from textnets.pipeline.planner import ATLAS, LANGUAGE_MODEL, LONGEST_UNASKED, Work, plan_warnings
 from textnets.records import from_json
-from textnets.runs.forecast import MOST_PASSES, Forecast
+from textnets.runs.forecast import MOST_PASSES, STARTING_SECONDS, Forecast, StageForecast
 
 JOURNAL = "pipeline.json"
 SECONDS_BETWEEN_SAVES = 10
+
+
+def run_key(stage: str, after: str) -> str:
+    """Returns the key in `runs_before` of the run that a stage makes from the model `after`."""
+    return f"{stage} {after}".strip()
 
 
 @dataclass
@@ -27,6 +32,9 @@ class Journal:
     runs_before: dict[str, str] = field(default_factory=dict)
     reports: dict[str, str] = field(default_factory=dict)  # by stage, the model that it is about
     peer: PeerScores | None = None
+    # These say whose journal it is. Journals of older releases lack them.
+    name: str | None = None  # of the language model
+    corpus: str | None = None  # its fingerprint
 
     @classmethod
     def read(cls, folder: Location) -> "Journal | None":
@@ -40,31 +48,78 @@ class Journal:
     def write(self, folder: Location) -> None:
         (folder / JOURNAL).write_json({"format_version": PIPELINE_FORMAT} | asdict(self))
 
-    def _seconds_after_language_model(self) -> float:
-        names = list(self.work.stages)
-        return sum(
-            self.work.stages[name].seconds for name in names[names.index(LANGUAGE_MODEL) + 1 :]
+    @property
+    def total_spent(self) -> float:
+        return sum(self.spent.values())
+
+    def follow(self, stages: list[StageForecast]) -> None:
+        """Replaces the plan that users see, after the budget has changed."""
+        budget = self.work.budget
+        self.forecast = replace(
+            self.forecast,
+            seconds=sum(stage.seconds for stage in stages),
+            budget_seconds=budget,
+            stages=stages,
+            warnings=plan_warnings(stages, budget),
         )
+
+    def _stages_after_language_model(self) -> list[str]:
+        names = list(self.work.stages)
+        return names[names.index(LANGUAGE_MODEL) + 1 :]
+
+    def _seconds_after_language_model(self) -> float:
+        return sum(self.work.stages[name].seconds for name in self._stages_after_language_model())
 
     def settle_language_model(self) -> float:
         """It takes whatever the stages before it have left. Returns its seconds."""
         work = self.work
         if LANGUAGE_MODEL not in self.spent:
-            left = work.budget - sum(self.spent.values()) - self._seconds_after_language_model()
+            left = work.budget - self.total_spent - self._seconds_after_language_model()
             work.allowed[LANGUAGE_MODEL] = max(left, work.stages[LANGUAGE_MODEL].seconds / 2)
         return work.allowed[LANGUAGE_MODEL]
 
+    @property
+    def _has_no_budget_to_keep(self) -> bool:
+        """Whether the pipeline has come to its last stages without ever being given a budget."""
+        work = self.work
+        return work.budget == LONGEST_UNASKED and not work.is_timed and ATLAS in self.spent
+
+    @property
+    def budget(self) -> float:
+        """Returns the seconds that a new --time is compared with."""
+        return self.total_spent if self._has_no_budget_to_keep else self.work.budget
+
     def extend(self, seconds: float) -> None:
         """More time goes to the language model, and to doing again the stages that read it."""
-        work, is_finished = self.work, ATLAS in self.spent
-        is_open = work.budget == LONGEST_UNASKED and not work.is_timed and is_finished
-        before = sum(self.spent.values()) if is_open else work.budget
-        if (extra := seconds - before) <= 0:
+        work, before = self.work, self.budget
+        if seconds <= before:
             return
-        again = self._seconds_after_language_model() if is_finished else 0
-        used = self.spent[LANGUAGE_MODEL] if is_open else work.allowed[LANGUAGE_MODEL]
-        work.allowed[LANGUAGE_MODEL] = used + max(extra - again, extra / 2)
-        work.budget, work.passes = seconds, max(work.passes * seconds / before, MOST_PASSES)
+        if work.is_cut:  # The smallest stages may have needed more than the budget.
+            before = max(before, self.total_spent, self.forecast.seconds)
+        if (extra := seconds - before) > 0:
+            again = self._seconds_after_language_model() if ATLAS in self.spent else 0
+            used = self.spent if self._has_no_budget_to_keep else work.allowed
+            added = max(extra - again, extra / 2)
+            work.allowed[LANGUAGE_MODEL] = used[LANGUAGE_MODEL] + added
+            work.passes = max(work.passes * seconds / before, MOST_PASSES)
+        work.budget = seconds
+        self.follow(self._extended_plan() if extra > 0 else self.forecast.stages)
+
+    def _extended_plan(self) -> list[StageForecast]:
+        """The language model takes what the other stages leave, unless its passes end first."""
+        work, stages = self.work, {stage.name: stage for stage in self.forecast.stages}
+        for name in self._stages_after_language_model():
+            seconds = self.spent.get(name, 0) + work.stages[name].seconds
+            stages[name] = stages[name].lasting(seconds)
+        lm = stages[LANGUAGE_MODEL]
+        left = work.budget - sum(stage.seconds for stage in stages.values() if stage is not lm)
+        most_bytes = work.passes * lm.bytes / (lm.share_of_corpus or 1)
+        seconds = max(min(left, most_bytes / work.lm_speed + STARTING_SECONDS), lm.seconds)
+        longer = lm.lasting(seconds)
+        read = round(min(seconds * work.lm_speed, most_bytes))
+        share = lm.share_of_corpus * read / (lm.bytes or 1)
+        stages[LANGUAGE_MODEL] = replace(longer, bytes=read, share_of_corpus=share)
+        return list(stages.values())
 
     @contextmanager
     def counting(self, stage: str, folder: Location) -> Iterator[None]:
@@ -86,5 +141,5 @@ class Journal:
             yield
         finally:
             ended.set()
-        thread.join()
+            thread.join()
         save()

@@ -1,7 +1,7 @@
 """How a budget is shared among the pipeline's stages. It computes, and measures nothing."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -118,6 +118,14 @@ class Work:
     dictionary_rows: int = 0
     atlas_documents: int = 0
     themes_documents: int = 0
+    is_cut: bool = False  # whether a later submission has made the budget smaller
+    # After such a cut, these keep the values with which a run began.
+    swept_units: int = 0
+    themes_rows: int = 0
+
+    @property
+    def themes_dictionary_rows(self) -> int:
+        return self.themes_rows or max(2 * self.themes_documents, 3000)
 
 
 def lstm_parameters(units: int) -> int:
@@ -306,14 +314,19 @@ def plan_work(
     return _Planner(size, speeds, machines, wishes, seconds).plan()
 
 
+def plan_warnings(
+    stages: Sequence[StageForecast], budget: float, can_raise_time: bool = True
+) -> list[str]:
+    warnings = sentiment_warnings(next(s.bytes for s in stages if s.name == LANGUAGE_MODEL))
+    if can_raise_time and sum(stage.seconds for stage in stages) > 1.1 * budget:
+        warnings.append("The stages cannot be made small enough for this budget. Raise --time.")
+    return warnings
+
+
 def forecast_of(
     work: Work, machines: Machines, seconds: float | None, can_raise_time: bool = True
 ) -> Forecast:
     stages = list(work.stages.values())
-    total, warnings = (
-        sum(s.seconds for s in stages),
-        sentiment_warnings(work.stages[LANGUAGE_MODEL].bytes),
-    )
-    if can_raise_time and total > 1.1 * work.budget:
-        warnings.append("The stages cannot be made small enough for this budget. Raise --time.")
+    total = sum(stage.seconds for stage in stages)
+    warnings = plan_warnings(stages, work.budget, can_raise_time)
     return Forecast(total, seconds, str(machines), stages, warnings)

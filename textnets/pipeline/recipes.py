@@ -140,7 +140,8 @@ class Recipes:
         if (widths := self.lm.sweep({}).searched.get(UNITS)) and widths.kind == "choice":
             # A trial that is much wider than the final model would hardly get started.
             narrowest = sorted(widths.values)[:2]
-            planned[UNITS] = [w for w in widths.values if w <= 2 * work.units or w in narrowest]
+            widest = 2 * (work.swept_units or work.units)
+            planned[UNITS] = [w for w in widths.values if w <= widest or w in narrowest]
         return self.lm.sweep(planned)
 
     def lm_final(self, work: Work, best: TrialResult, corpus: Corpus) -> Space:

@@ -1,15 +1,14 @@
-"""The stages in a row, within one budget. Run again, it skips what is done and resumes the rest."""
+"""The stages in a row, within one budget. Those that are done are skipped, and the rest resume."""
 
 import logging
+import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import partial
 
 from textnets.bundle import Model, probeable_of
-from textnets.cluster.connection import connect
-from textnets.cluster.routing import routing_as_before
 from textnets.config.spaces import Space
 from textnets.corpus.manifest import Corpus
 from textnets.errors import UserError
@@ -17,29 +16,30 @@ from textnets.evaluation.linear_peer import linear_peer
 from textnets.evaluation.results import ClassifierScores, Evaluation
 from textnets.features.cache import class_labels
 from textnets.io.durations import spoken
+from textnets.io.outputs import Ledger, Outputs
 from textnets.io.progress import quietly
 from textnets.io.readers.options import ReadOptions
-from textnets.io.storage import Location, claim_folder
+from textnets.io.storage import Location
 from textnets.pipeline import planner
-from textnets.pipeline.inputs import Inputs
-from textnets.pipeline.journal import Journal
-from textnets.pipeline.measuring import final_workers, measure
-from textnets.pipeline.recipes import Recipes
+from textnets.pipeline.folder import REPORTS
+from textnets.pipeline.journal import Journal, run_key
+from textnets.pipeline.measuring import final_workers
+from textnets.pipeline.progress import progress_of
+from textnets.pipeline.replanning import remaining, shorten_trials
+from textnets.pipeline.request import PipelineRequest
 from textnets.pipeline.results import PipelineResult
-from textnets.pipeline.summary import INDEX, summary_page
+from textnets.pipeline.summary import INDEX
 from textnets.probing.concepts import LABEL_CONCEPT, SENTIMENT, Concept, sampler_for, targets_of
 from textnets.probing.documents import from_corpus
 from textnets.probing.rows import ProbeRows
 from textnets.probing.watching import Watch
 from textnets.records import Json, from_json
-from textnets.registry.store import Store, check_name
 from textnets.runs.folder import RunFolder
-from textnets.runs.forecast import Forecast
 from textnets.runs.record import RunKind, RunResult, TrialResult
-from textnets.runs.workers import WorkerRequest
+from textnets.runs.sweep_report import with_report
 from textnets.runs.workspace import RunRequest
 from textnets.stages import themes
-from textnets.stages.evaluate import SCORES, evaluate
+from textnets.stages.evaluate import PAGE, SCORES, evaluate
 from textnets.stages.prepare import CorpusSummary
 from textnets.stages.probe import FINDINGS, REPORT, ProbeRequest, ProbeResult, probe
 from textnets.stages.training import train, tune
@@ -47,25 +47,7 @@ from textnets.theming.results import ThemesResult
 
 logger = logging.getLogger(__name__)
 
-
-class ModelNames(NamedTuple):
-    lm: str
-    classifier: str
-    dictionary: str
-    themes: str
-
-
-@dataclass(frozen=True)
-class PipelineRequest:
-    inputs: Inputs
-    out: Location
-    names: ModelNames
-    recipes: Recipes
-    workers: WorkerRequest
-    storage: Location
-    seconds: float | None
-    themes_encoder: str | None = None
-    can_raise_time: bool = True  # The demo has no such option.
+MOST_OVERRUN = 1.5  # times a budget that was made smaller, in one submission
 
 
 def _concept_for(corpus: Corpus, documents: int) -> list[Concept]:
@@ -96,25 +78,44 @@ def _winner(sweep: RunResult) -> TrialResult:
 
 
 @dataclass
-class _Stages:
+class Stages:
     request: PipelineRequest
     journal: Journal
     corpus: Corpus
+    ledger: Ledger
+    began: float  # the `time.monotonic()` at which this submission started
+
+    def _folder(self, stage: str) -> Location:
+        return self.request.out / REPORTS[stage][0]
+
+    def _require_time_for(self, stage: str) -> None:
+        """Even the smallest stages may not fit a budget that was cut, and then the rest waits."""
+        journal, budget = self.journal, self.journal.work.budget
+        left = remaining(journal, progress_of(journal, self.request))
+        needed = next(own.seconds for own in left.stages if own.name == stage)
+        if needed and time.monotonic() - self.began + needed > MOST_OVERRUN * budget:
+            minutes = math.ceil(max(left.seconds + 60, budget) / 60)
+            raise UserError(
+                f"The pipeline stops before the stage {stage}, which does not fit into "
+                f"{spoken(budget)}. The finished stages and their models are kept. "
+                f"To finish, run it again with --time {minutes}m."
+            )
 
     @contextmanager
     def _stage(self, name: str) -> Iterator[None]:
-        spent, budget = sum(self.journal.spent.values()), self.journal.work.budget
+        if self.journal.work.is_cut:
+            self._require_time_for(name)
+        spent, budget = self.journal.total_spent, self.journal.work.budget
         logger.info("Stage: %s. So far %s of at most %s.", name, spoken(spent), spoken(budget))
         with self.journal.counting(name, self.request.out):
             yield
 
-    def _stored(self, stage: str, model: str, file: Location) -> Json | None:
-        """The stage's result, if this pipeline has written it for this model."""
-        return (
-            file.read_json()
-            if self.journal.reports.get(stage) == model and file.is_file()
-            else None
-        )
+    def _stored(self, stage: str, model: str, result: str, *others: str) -> Json | None:
+        """Returns the stage's result, if its files are as the pipeline wrote them for `model`."""
+        files = [self._folder(stage) / name for name in (result, *others)]
+        if self.journal.reports.get(stage) == model and all(map(self.ledger.has_written, files)):
+            return files[0].read_json()
+        return None
 
     @contextmanager
     def _reporting(self, stage: str, model: str) -> Iterator[None]:
@@ -128,14 +129,17 @@ class _Stages:
         """It resumes only a run that this pipeline began, and from the same model `after`."""
         storage = self.request.storage
         latest = found.location.name if (found := RunFolder.latest(storage, name, kind)) else ""
-        resume = self.journal.runs_before.setdefault(f"{stage} {after}".strip(), latest) != latest
+        resume = self.journal.runs_before.setdefault(run_key(stage, after), latest) != latest
         return RunRequest(kind, name, space, self.corpus, storage, resume, seconds=seconds)
 
     def _sweep(self, stage: str, name: str, space: Space, seconds: float) -> RunResult:
         request = self._run_request(stage, "sweep", name, space, seconds)
+        workers = replace(self.request.workers, counts=None)
+        outputs = Outputs(self._folder(stage), self.ledger)
         with self._stage(stage):
-            workers = replace(self.request.workers, counts=None)
-            return tune(request, workers, self.request.out / stage.replace(" ", "-"))
+            if request.resume and (begun := RunFolder.latest(request.storage, name, "sweep")):
+                shorten_trials(begun, seconds)
+            return with_report(partial(tune, request, workers), lambda: outputs)
 
     def lm_sweep(self) -> RunResult:
         request, work, stage = self.request, self.journal.work, planner.LM_SWEEP
@@ -155,14 +159,14 @@ class _Stages:
             return sweep, train(final, final_workers(request.workers))
 
     def test(self, model: str) -> Evaluation | None:
-        journal, out = self.journal, self.request.out / "evaluation"
+        journal, out = self.journal, self._folder(planner.TEST)
         if not (corpus := self.corpus.head("test", journal.work.test_rows)).labelled_rows("test"):
             return None
-        if stored := self._stored(planner.TEST, model, out / SCORES):
+        if stored := self._stored(planner.TEST, model, SCORES, PAGE):
             return _stored_evaluation(stored)
         with self._reporting(planner.TEST, model):
             journal.peer = linear_peer(corpus, journal.work.peer_bytes)
-            return evaluate([model], corpus, "test", ReadOptions(), out, overwrite=True)
+            return evaluate([model], corpus, "test", ReadOptions(), out, self.ledger)
 
     def _watched(self) -> list[str]:
         settings = self.request.recipes.usual_lm(8)
@@ -182,7 +186,11 @@ class _Stages:
         final = self._run_request(stage, "train", request.names.lm, space, seconds, sweep.model)
         with self._stage(stage):
             watch = [] if space.settings().watched_concept else self._watched()
-            return train(replace(final, watch=watch), final_workers(request.workers))
+            result = train(replace(final, watch=watch), final_workers(request.workers))
+            # A run that had already reached its last step has not taken up a larger budget.
+            run = RunFolder.latest(request.storage, request.names.lm, "train")
+            work.allowed[stage] = (run and run.record().seconds) or seconds
+            return result
 
     def dictionary(self, source: str) -> RunResult:
         request, work, stage = self.request, self.journal.work, planner.DICTIONARY
@@ -192,14 +200,16 @@ class _Stages:
             return train(run, replace(request.workers, counts=None))
 
     def probe(self, stage: str, model: str, documents: int) -> ProbeResult:
-        out = self.request.out / stage
-        if stored := self._stored(stage, model, out / FINDINGS):
+        out = self._folder(stage)
+        if stored := self._stored(stage, model, FINDINGS, REPORT):
             logger.info("%s is already probed.", model)
             return replace(from_json(ProbeResult, stored), report=str(out / REPORT))
         with self._reporting(stage, model):
             concepts = _concept_for(self.corpus, documents) if stage == planner.PROBE else []
             data = [self.corpus.location]
-            return probe(ProbeRequest(model, data, out, concepts, None, documents, overwrite=True))
+            return probe(
+                ProbeRequest(model, data, out, concepts, None, documents, overwrite=self.ledger)
+            )
 
     def _themes_by(self) -> str | None:
         for by in ("rating", "label"):
@@ -211,14 +221,10 @@ class _Stages:
 
     def themes(self, lm: str) -> ThemesResult | None:
         request, work, stage = self.request, self.journal.work, planner.THEMES
-        source, out, documents = (
-            request.themes_encoder or lm,
-            request.out / stage,
-            work.themes_documents,
-        )
+        source, out = request.themes_encoder or lm, self._folder(stage)
         if not (by := self._themes_by()):
             return None
-        space = themes.sentence_dictionary(source, max(2 * documents, 3000))
+        space = themes.sentence_dictionary(source, work.themes_dictionary_rows)
         space = space.with_values(
             {k: x for k, x in request.recipes.for_dictionary.items() if "train." in k}
         )
@@ -227,12 +233,14 @@ class _Stages:
         )
         with self._stage(stage):
             model = train(run, replace(request.workers, counts=None)).model
-        if stored := self._stored(stage, model, out / themes.RESULT):
+        if stored := self._stored(stage, model, themes.RESULT, themes.REPORT, themes.TABLE):
             return from_json(ThemesResult, stored)
         with self._reporting(stage, model):
             data = [self.corpus.location]
             return themes.themes(
-                themes.ThemesRequest(model, data, out, by, max_documents=documents, overwrite=True)
+                themes.ThemesRequest(
+                    model, data, out, by, max_documents=work.themes_documents, overwrite=self.ledger
+                )
             )
 
     def run(self) -> PipelineResult:
@@ -269,44 +277,3 @@ def _stored_evaluation(stored: Json) -> Evaluation:
     return Evaluation(
         **{key: stored[key] for key in keys}, scores=from_json(ClassifierScores, stored)
     )
-
-
-def _planned(request: PipelineRequest) -> Journal:
-    size, texts = request.inputs.survey()
-    machines, speeds = measure(
-        request.recipes, size, texts, request.workers, request.themes_encoder
-    )
-    work = planner.plan_work(size, speeds, machines, request.recipes.wishes(size), request.seconds)
-    return Journal(
-        work, planner.forecast_of(work, machines, request.seconds, request.can_raise_time)
-    )
-
-
-def forecast(request: PipelineRequest) -> Forecast:
-    with routing_as_before(), connect():
-        return _planned(request).forecast
-
-
-def pipeline(request: PipelineRequest, synthetic: bool | None = None) -> PipelineResult:
-    began, out = time.monotonic(), request.out
-    for name in request.names:
-        check_name(name)
-    claim_folder(out, [INDEX], overwrite=bool(journal := Journal.read(out)))
-    with routing_as_before(), connect():
-        Store.open().require_usable_for(request.names.lm)
-        if journal:
-            journal.extend(request.seconds or 0)
-        else:
-            journal = _planned(request)
-        for line in journal.forecast.lines():
-            logger.info("%s", line)
-        journal.spent[planner.PREPARE] = (
-            journal.spent.get(planner.PREPARE, 0) + time.monotonic() - began
-        )
-        with journal.counting(planner.PREPARE, out):
-            corpus = request.inputs.corpus(out / "corpus")
-        result = replace(_Stages(request, journal, corpus).run(), synthetic=synthetic)
-    final_runs = (RunFolder.latest(request.storage, name, "train") for name in request.names)
-    histories = [folder.checkpoints.history() if folder else [] for folder in final_runs]
-    (out / INDEX).write_bytes(summary_page(result, histories[0], histories[1]))
-    return result

@@ -1,7 +1,7 @@
 """What a command will do and how long it should take, as `--dry-run` prints it."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from rich.filesize import decimal
 
@@ -29,6 +29,17 @@ class StageForecast:
     gpu_hours: float = 0
     storage_bytes: int = 0
     note: str = ""
+
+    def lasting(self, seconds: float) -> "StageForecast":
+        """Returns the forecast for the same stage at the same speed, in another length of time."""
+        factor = seconds / self.seconds if self.seconds else 1
+        return replace(
+            self,
+            seconds=seconds,
+            bytes=round(self.bytes * factor),
+            share_of_corpus=self.share_of_corpus * factor,
+            gpu_hours=self.gpu_hours * factor,
+        )
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""One command at a time may work on a run's folder."""
+"""One command at a time may work on a run's folder, or on a pipeline's."""
 
 import logging
 import threading
@@ -25,9 +25,9 @@ def _in_use(folder: Location) -> UserError:
 
 
 @contextmanager
-def _locked(folder: Location) -> Iterator[None]:
+def _locked(folder: Location, prefix: str) -> Iterator[None]:
     """The system releases the lock when its process ends, even after `kill -9`."""
-    lock = FileLock((folder / LOCK).path)
+    lock = FileLock((folder / f"{prefix}{LOCK}").path)
     try:
         lock.acquire(timeout=0)
     except Timeout:
@@ -39,9 +39,10 @@ def _locked(folder: Location) -> Iterator[None]:
 
 
 @contextmanager
-def _leased(folder: Location, is_new: bool) -> Iterator[None]:
+def _leased(folder: Location, is_new: bool, prefix: str) -> Iterator[None]:
     """Object storage has no locks, so the owner keeps rewriting a file, and others watch it."""
-    lease, owner, ended = folder / LEASE, uuid.uuid4().hex.encode(), threading.Event()
+    lease = folder / f"{prefix}{LEASE}"
+    owner, ended = uuid.uuid4().hex.encode(), threading.Event()
 
     def read() -> bytes:
         return lease.read_bytes() if lease.is_file() else b""
@@ -72,6 +73,8 @@ def _leased(folder: Location, is_new: bool) -> Iterator[None]:
             lease.delete()
 
 
-def owning(folder: Location, is_new: bool = False) -> AbstractContextManager[None]:
-    """Refuses if another command has the folder."""
-    return _locked(folder) if folder.is_local else _leased(folder, is_new)
+def owning(
+    folder: Location, is_new: bool = False, prefix: str = ""
+) -> AbstractContextManager[None]:
+    """Refuses if another command has the folder. `prefix` sets the lock apart from users' files."""
+    return _locked(folder, prefix) if folder.is_local else _leased(folder, is_new, prefix)

@@ -1,7 +1,7 @@
 """What a sweep leaves in `--out`: its page, its trials as a table, and the best one as a recipe."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,11 +10,12 @@ import yaml
 
 from textnets.config.recipes import MULTI_LABEL
 from textnets.config.spaces import Dimension, Space
+from textnets.io.outputs import Ledger, Outputs, csv_bytes
 from textnets.io.storage import Location, write_together
-from textnets.io.writers import write_rows
+from textnets.io.temporary import temporary_folder
 from textnets.models.settings import BUDGET_KEYS, Values
 from textnets.pages.render import render_page
-from textnets.runs.folder import storable
+from textnets.runs.folder import RunFolder, storable
 from textnets.runs.record import RunResult, TrialResult
 from textnets.runs.sweep_pictures import FIRST_RUNG, sweep_picture
 
@@ -70,9 +71,7 @@ def importances(space: Space, trials: Sequence[TrialResult]) -> dict[str, float]
     return importance.get_param_importances(study, evaluator=evaluator)
 
 
-def write_sweep_report(space: Space, result: RunResult, folder: Location) -> RunResult:
-    assert result.trials
-    trials, metric = result.trials, space.settings().metric.name
+def _trials_table(trials: Sequence[TrialResult]) -> bytes:
     rows = [
         {"trial": t.trial, "status": str(t.status), "score": t.score, "steps": t.steps}
         | {f"score_after_{share}": t.scores_by_share.get(share) for share in ("25%", "50%", "100%")}
@@ -80,7 +79,13 @@ def write_sweep_report(space: Space, result: RunResult, folder: Location) -> Run
         | {"error": t.error}
         for t in trials
     ]
-    write_rows(folder / TRIALS, [rows], last="error".__eq__)
+    return csv_bytes(rows, last="error".__eq__)
+
+
+def write_sweep_report(space: Space, result: RunResult, folder: Location) -> RunResult:
+    """Writes the report in a folder that only textnets uses. See `with_report`."""
+    assert result.trials
+    trials, metric = result.trials, space.settings().metric.name
     recipe = yaml.safe_dump(storable(best_values(space, trials[0])), sort_keys=False)
     page = render_page(
         Path(__file__).with_name("sweep.html"),
@@ -91,5 +96,30 @@ def write_sweep_report(space: Space, result: RunResult, folder: Location) -> Run
         importances=importances(space, trials),
         recipe=recipe,
     )
-    write_together(folder, {BEST: recipe.encode(), REPORT: page})
+    write_together(folder, {TRIALS: _trials_table(trials), BEST: recipe.encode(), REPORT: page})
+    return result
+
+
+def with_report(
+    sweep: Callable[[Location], RunResult], outputs: Callable[[], Outputs]
+) -> RunResult:
+    """Runs a sweep that reports to a temporary folder, and writes that report as its outputs.
+
+    The outputs are asked for afterwards, because a new sweep has no identity until it has run.
+    """
+    with temporary_folder() as scratch:
+        result = sweep(Location.of(scratch))
+        files = {name: (scratch / name).read_bytes() for name in (TRIALS, BEST, REPORT)}
+    claimed = outputs()
+    claimed.write(files)
+    folder = claimed.folder
     return replace(result, report=str(folder / REPORT), best_recipe=str(folder / BEST))
+
+
+def ledger_of(sweep: RunFolder, folder: Location, overwrite: bool) -> Ledger:
+    """Returns the ledger that lets this sweep, and no other, rewrite its report in `folder`."""
+    ledger, table = Ledger(folder, f"sweep {sweep.location.name}", overwrite), folder / TRIALS
+    trials = result.trials if (result := sweep.record().result) else None
+    if trials and table.is_file() and table.read_bytes() == _trials_table(trials):
+        return ledger.adopt([folder / name for name in FILES], written_last=table)
+    return ledger

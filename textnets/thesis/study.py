@@ -23,8 +23,9 @@ from textnets.evaluation.outcomes import outcomes_of
 from textnets.evaluation.scores import classifier_scores
 from textnets.features.cache import class_labels, vectors_file
 from textnets.io.cache_folders import cache_key
+from textnets.io.outputs import Ledger, Outputs, has_key
 from textnets.io.progress import progress_bar
-from textnets.io.storage import Location, PathLike, claim_folder, storage_root, write_together
+from textnets.io.storage import Location, PathLike, storage_root
 from textnets.models.kinds import kind_named
 from textnets.records import Json, optional, to_json
 from textnets.registry.opening import open_source
@@ -171,6 +172,14 @@ def _run_cell(cell: _Cell, run: Run, share: float, device: torch.device) -> tupl
     )
 
 
+def _claim(folder: Location, overwrite: bool) -> Outputs:
+    """The study may rewrite its own tables and pictures. A cell's file is named by its work."""
+    ledger, table = Ledger(folder, "reproduce", overwrite), folder / "table3.json"
+    if (folder / "cells").is_folder() and has_key(table, "cells"):
+        ledger = ledger.adopt([folder / name for name in OUTPUTS], written_last=table)
+    return Outputs.claim(folder, OUTPUTS, ledger)
+
+
 def reproduce(
     assignments: Sequence[str],
     out: PathLike,
@@ -194,7 +203,7 @@ def reproduce(
                 f"The thesis gives a row one label. Prepare {path} without --multi-label."
             )
     folder, root = Location.of(out), storage_root(storage)
-    claim_folder(folder, list(OUTPUTS), overwrite or (folder / "cells").is_folder())
+    outputs = _claim(folder, overwrite)
     cells = list(_cells(corpora, settings, budget, test_rows))
     files = {cell.key: folder / "cells" / f"{cell.key}.json" for cell in cells}
     missing = [
@@ -220,5 +229,5 @@ def reproduce(
         "settings": storable(settings),
         "cells": [f.read_json() for f in files.values()],
     }
-    write_together(folder, write_up(study))
+    outputs.write(write_up(study))
     return study | {"out": str(folder), "cells_run": len(missing)}
