@@ -1,44 +1,58 @@
 """The texts in what a Python program passes: a list, an array, a series or a table."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from textnets.errors import UserError, suggest
-from textnets.io.readers.columns import find_text_column
 from textnets.io.readers.in_memory import columns_of
 from textnets.io.readers.label_sets import is_missing
 from textnets.io.readers.names import is_text_name, plain
 from textnets.io.readers.options import ColumnNames
+from textnets.io.readers.sample import Sample
+from textnets.io.readers.text_columns import find_texts, with_their_body
 
 SAMPLE_ROWS = 500
 Texts = Any
+
+
+def _sample(columns: dict[str, list[Any]]) -> Sample:
+    names = list(columns)
+    first = zip(*(values[:SAMPLE_ROWS] for values in columns.values()), strict=False)
+    rows = [dict(zip(names, row, strict=True)) for row in first]
+    # Missing values in pandas are not equal or unequal to anything.
+    rows = [{k: v for k, v in row.items() if isinstance(v, str | int | float)} for row in rows]
+    return Sample("The table", names, rows)
 
 
 def text_column_of(columns: dict[str, list[Any]]) -> str:
     names = list(columns)
     if len(names) == 1:
         return names[0]
-    first = zip(*(values[:SAMPLE_ROWS] for values in columns.values()), strict=False)
-    rows = [dict(zip(names, row, strict=True)) for row in first]
-    # Missing values in pandas are not equal or unequal to anything.
-    rows = [{k: v for k, v in row.items() if isinstance(v, str | int | float)} for row in rows]
+    sample = _sample(columns)
     try:
-        found = find_text_column("The table", names, rows)
+        texts, is_named = find_texts(sample, names)
     except UserError:
-        found = None
+        texts, is_named = (), False
     # A lone row's longest cell may be an id, so lengths count only between texts of several words.
-    if found and (is_text_name(found) or any(len(str(r.get(found)).split()) > 1 for r in rows)):
-        return found
+    if len(texts) == 1 and (
+        is_named
+        or is_text_name(texts[0])
+        or any(len(text.split()) > 1 for text in sample.texts(texts[0]))
+    ):
+        return texts[0]
     raise UserError(
         f"The table has no column that is clearly the text. Its columns are {', '.join(names)}. "
         "Pass that column alone, or name it `text`."
     )
 
 
-def _known_columns(columns: Collection[str], known: Sequence[ColumnNames]) -> list[str]:
+def _known_columns(columns: dict[str, list[Any]], known: Sequence[ColumnNames]) -> list[str]:
     by_name = {plain(name): name for name in columns}
     found = ([by_name[plain(n)] for n in own.text if plain(n) in by_name] for own in known)
-    return max(found, key=len, default=[])
+    present = max(found, key=len, default=[])
+    if not present or any(len(own.text) == len(present) for own in known):
+        return present
+    return list(with_their_body(_sample(columns), present))
 
 
 def texts_of(

@@ -10,7 +10,7 @@ from typing import Any
 
 from textnets.io.dates import AmbiguousDateError, ambiguous_date, read_date
 from textnets.io.readers.annotations import Fields
-from textnets.io.readers.columns import Roles, value_at
+from textnets.io.readers.columns import Roles
 from textnets.io.readers.json_records import Malformed
 from textnets.io.readers.label_sets import (
     flag_of,
@@ -21,8 +21,8 @@ from textnets.io.readers.label_sets import (
 )
 from textnets.io.readers.options import MAX_RECORD_CHARS, too_large
 from textnets.io.readers.parquet import Times
-from textnets.io.readers.ratings import parse_rating
 from textnets.io.readers.records import Layout, Raw, fields_of, raw_records
+from textnets.io.readers.sample import value_at
 from textnets.io.rows import Row
 from textnets.io.unicode import encodable
 from textnets.records import Json
@@ -46,7 +46,7 @@ class Reading:
     def text_is_guessed(self) -> bool:
         """From among several columns."""
         is_lines = self.layout.format in ("text", "documents") or len(self.layout.names) == 1
-        return not (self.roles.is_text_named or is_lines)
+        return not (self.roles.is_text_sure or is_lines)
 
     def describe(self) -> Json:
         layout, roles, dialect = self.layout, self.roles, self.layout.dialect
@@ -56,7 +56,7 @@ class Reading:
             "date_column": roles.date,
             "date_order": roles.date_order,
             "kept_columns": list(roles.kept),
-            "rating_scale": roles.rating and roles.rating_scale and str(roles.rating_scale),
+            "rating_scale": roles.rating_rule.given and str(roles.rating_rule.given),
         }
         return {
             "file": self.name,
@@ -133,14 +133,6 @@ class Reading:
         except AmbiguousDateError:
             raise ambiguous_date(self.name, cell) from None
 
-    def _rating(self, fields: Fields) -> float | None:
-        rating, scale = parse_rating(value_at(fields, self.roles.rating)), self.roles.rating_scale
-        return (
-            None
-            if scale and rating is not None and not scale.low <= rating <= scale.high
-            else rating
-        )
-
     def example(self, content: Any) -> Row | str:
         """The example, or the reason to skip this record."""
         fields: Fields | str = fields_of(self.layout, content)
@@ -168,7 +160,7 @@ class Reading:
         return Row(
             text,
             label=None if roles.multi_label else label,
-            rating=self._rating(fields) if roles.rating else None,
+            rating=roles.rating_rule.read(value_at(fields, roles.rating)) if roles.rating else None,
             text_labels=labels,
             group=_group_key(value_at(fields, roles.group)) if roles.group else None,
             date=self._date(fields) if roles.date else None,

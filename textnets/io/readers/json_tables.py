@@ -1,5 +1,6 @@
 """A table that is one JSON value: records wrapped in an object, or one of pandas' orientations."""
 
+import itertools
 import json
 from collections.abc import Iterator
 from typing import Any
@@ -7,10 +8,11 @@ from typing import Any
 from textnets.errors import UserError
 from textnets.io.readers.decoding import open_text
 from textnets.io.readers.json_records import as_record
+from textnets.io.readers.names import is_body_name
 from textnets.io.readers.options import MAX_WHOLE_BYTES
 from textnets.io.readers.sources import Source
 
-MOST_WRAPPERS = 3
+MOST_WRAPPERS, SAMPLE_RECORDS = 3, 100
 Table = tuple[str, list[Any]]  # where it is, as a dotted path, and its records
 
 
@@ -20,6 +22,20 @@ def _size(value: Any) -> int:
 
 def _are_all(kind: type, values: Any) -> bool:
     return bool(values) and all(isinstance(value, kind) for value in values)
+
+
+def _are_keyed_records(value: dict[str, dict[str, Any]]) -> bool:
+    """Returns whether ids lead to records with a text. Each record may lack some fields."""
+    with_text = sum(
+        any(isinstance(cell, str) and is_body_name(key) for key, cell in part.items())
+        for part in itertools.islice(value.values(), SAMPLE_RECORDS)
+    )
+    are_ids = sum(any(map(str.isdigit, key)) for key in value) > len(value) / 2
+    if with_text:
+        return are_ids or with_text > max(min(len(value), SAMPLE_RECORDS) / 2, 2)
+    shared = set.intersection(*map(set, value.values()))
+    is_ragged = any(len(part) > len(shared) for part in value.values())
+    return are_ids and is_ragged and not all(map(str.isdigit, shared))
 
 
 def _oriented(value: dict[str, Any]) -> list[Any] | None:
@@ -32,7 +48,11 @@ def _oriented(value: dict[str, Any]) -> list[Any] | None:
     )
     if are_columns and not are_tables:
         return [dict(zip(value, row, strict=True)) for row in zip(*parts, strict=True)]
-    if not _are_all(dict, parts) or len({frozenset(part) for part in parts}) > 1:
+    if not _are_all(dict, parts):
+        return None
+    if _are_keyed_records(value):
+        return parts
+    if len({frozenset(part) for part in parts}) > 1:
         return None
     if any(_are_all(dict, x) for x in parts[0].values() if isinstance(x, list)):
         return None

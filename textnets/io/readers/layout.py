@@ -80,7 +80,8 @@ def _dialect(source: Source, head: str, first_line: str, options: ReadOptions) -
     delimiter, is_table = fit.dialect.delimiter, source.suffix in _TABLE_SUFFIXES
     if options.delimiter:
         return fit.dialect
-    if is_table and is_known_name(first_line.strip('" ')) and fit.share < 0.9:
+    fits_well = fit.share >= 0.9 and fit.dialect.quote == '"'
+    if is_table and is_known_name(first_line.strip('" \r')) and not fits_well:
         return ONE_COLUMN
     first_cells = [cell.strip("\"' ") for cell in first_line.split(delimiter)]
     if len(first_cells) > 1 and any(map(is_known_name, first_cells)) and is_table:

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -11,13 +12,15 @@ from typing import Any
 from textnets.errors import UserError
 from textnets.io.dates import find_date_order, has_open_order, read_date
 from textnets.io.readers.annotations import Fields, find_tool
-from textnets.io.readers.columns import Roles, find_roles, value_at
+from textnets.io.readers.columns import Roles, find_roles
 from textnets.io.readers.decoding import announce
 from textnets.io.readers.examples import Reading
 from textnets.io.readers.layout import SAMPLE_ROWS, find_layout
-from textnets.io.readers.names import is_known_name
+from textnets.io.readers.names import is_body_name, is_known_name, says_review
 from textnets.io.readers.options import ReadOptions
 from textnets.io.readers.records import Layout, fields_of, raw_records
+from textnets.io.readers.sample import value_at
+from textnets.io.readers.scales import on_one_footing, rating_rule
 from textnets.io.readers.sources import Source
 
 logger = logging.getLogger(__name__)
@@ -25,6 +28,7 @@ logger = logging.getLogger(__name__)
 SAMPLE_CHARS = 2**19
 FURTHER_CHARS = 2**25  # in all files together, where their first rows leave a column in doubt
 SAMPLE_DATES = 30
+RATING_CHARS = 2**23  # In all files together, this much is searched for stated scales.
 _UNIFORM = ("text", "documents", "fasttext", "titles and labels")  # their fields are our own
 
 
@@ -57,8 +61,23 @@ def _is_settled(layout: Layout, rows: list[Fields], roles: Roles, text_only: boo
     return layout.format in _UNIFORM or (bool(has_label) and not any(is_sparse))
 
 
+def _inner_list(rows: list[Fields], options: ReadOptions) -> str | None:
+    """Returns the field in which each record, such as a product or a page, lists its reviews."""
+    fields = [field for row in rows for field in row.items()]
+    is_named = any(value_at(row, str(name)) for row in rows for name in options.text_columns)
+    if is_named or any(isinstance(cell, str) and is_body_name(key) for key, cell in fields):
+        return None
+    lists = ((key, cell) for key, cell in fields if isinstance(cell, list) and cell)
+    return next(
+        (key for key, cell in lists if says_review(key) and isinstance(cell[0], dict)), None
+    )
+
+
 def _reading(layout: Layout, options: ReadOptions, text_only: bool, further: int) -> Reading:
     rows = _first_rows(layout, SAMPLE_CHARS, SAMPLE_ROWS)
+    if layout.format.startswith("json") and (inner := _inner_list(rows, options)):
+        layout = replace(layout, inner=inner)
+        rows = _first_rows(layout, SAMPLE_CHARS, SAMPLE_ROWS)
     with suppress(UserError):  # more rows may settle it, and otherwise it is raised again
         roles = _roles(layout, rows, options, text_only)
         if _is_settled(layout, rows, roles, text_only):
@@ -94,12 +113,41 @@ def _with_date_order(reading: Reading, order: str | None) -> Reading:
     return replace(reading, roles=replace(reading.roles, date_order=order))
 
 
+def _with_rating_rule(reading: Reading, options: ReadOptions, chars: int) -> Reading:
+    if not (column := reading.roles.rating):
+        return reading
+    rows = _first_rows(reading.layout, max(chars, SAMPLE_CHARS // 8), None)
+    rule = rating_rule(reading.name, column, [value_at(row, column) for row in rows], options)
+    return replace(reading, roles=replace(reading.roles, rating_rule=rule))
+
+
+def read_alike(readings: Sequence[Reading]) -> list[Reading]:
+    """Puts files' ratings on one footing, and joins a title in all of them or in none."""
+    rules = on_one_footing([reading.roles.rating_rule for reading in readings])
+    in_use = {reading.roles.texts for reading in readings}
+    alike = []
+    for reading, rule in zip(readings, rules, strict=True):
+        roles = reading.roles
+        texts = roles.with_title if roles.with_title in in_use else roles.texts
+        alike.append(replace(reading, roles=replace(roles, texts=texts, rating_rule=rule)))
+    return alike
+
+
+def _notes(roles: Roles) -> Iterator[str]:
+    yield from roles.notes
+    if len(roles.with_title) > len(roles.texts):
+        options = " ".join(f"--text-column {shlex.quote(name)}" for name in roles.with_title)
+        yield f"Leaving out the column {roles.with_title[0]!r}. To read it too, add {options}."
+
+
 def _choices(reading: Reading) -> str:
     layout, roles = reading.layout, reading.roles
     facts = [f"{roles.tool.name}'s {layout.format}" if roles.tool else layout.format]
     facts += layout.encodings
     if layout.part:
         facts.append(f"the {'sheet' if layout.format == 'xlsx' else 'records in'} {layout.part!r}")
+    if layout.inner:
+        facts.append(f"the rows in each record's {layout.inner!r}")
     if layout.names:
         facts.append(
             f"header on line {layout.first_line - 1}" if layout.has_header else "no header"
@@ -122,7 +170,7 @@ def _announce(readings: Iterable[Reading]) -> None:
     for choices, names in alike.items():
         more = f" and {len(names) - 1} more" if len(names) > 1 else ""
         logger.info("%s%s: %s.", names[0], more, choices)
-    for note in dict.fromkeys(note for reading in readings for note in reading.roles.notes):
+    for note in dict.fromkeys(note for reading in readings for note in _notes(reading.roles)):
         logger.info(note)
 
 
@@ -138,6 +186,8 @@ def readings_of(
         for encoding in layout.encodings:
             announce(source, encoding)
         reading = _reading(layout, options, text_only, FURTHER_CHARS // len(sources))
+        reading = _with_rating_rule(reading, options, RATING_CHARS // len(sources))
         readings.append(_with_date_order(reading, options.date_order))
+    readings = read_alike(readings)
     _announce(readings)
     return readings

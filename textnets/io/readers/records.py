@@ -43,6 +43,7 @@ class Layout:
     part: str | None = None  # the sheet, or where in a JSON object the records are
     class_names: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by column
     part_encodings: tuple[str, ...] = ()  # of each document, or of the titles and the labels
+    inner: str | None = None  # the field in which each record, such as a product, lists the rows
 
     @property
     def encodings(self) -> list[str]:
@@ -142,8 +143,25 @@ _READERS: dict[str, Callable[[Layout], Iterator[Raw]]] = {
 }
 
 
+def _inner_records(layout: Layout, key: str) -> Iterator[Raw]:
+    for line, content in _READERS[layout.format](layout):
+        if not isinstance(outer := fields_of(layout, content), dict):
+            yield line, outer
+            continue
+        parent = {name: value for name, value in outer.items() if name != key}
+        listed = outer.get(key) or []
+        for row in listed if isinstance(listed, list) else [listed]:
+            is_record = isinstance(row, dict)
+            yield (
+                line,
+                {"parent": parent} | row
+                if is_record
+                else Malformed("not a JSON object").of(str(row)),
+            )
+
+
 def raw_records(layout: Layout) -> Iterator[Raw]:
-    return _READERS[layout.format](layout)
+    return _inner_records(layout, layout.inner) if layout.inner else _READERS[layout.format](layout)
 
 
 def _fasttext_fields(line: str) -> Fields | Malformed:
@@ -181,8 +199,10 @@ def remains_of(layout: Layout, content: Any) -> Fields:
 
 
 def fields_of(layout: Layout, content: Any) -> Fields | Malformed:
+    if isinstance(content, dict | Malformed):
+        return content
     if layout.format == "json lines":
         return undecodable(content, layout.encoding) or parse_line(content)
     if layout.format == "fasttext":
         return undecodable(content, layout.encoding) or _fasttext_fields(content)
-    return _table_fields(layout, content) if isinstance(content, list) else content
+    return _table_fields(layout, content)

@@ -1,7 +1,7 @@
 """What became of each row that was read, and when so many were skipped that it is an error."""
 
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
@@ -10,11 +10,26 @@ from textnets.io.readers.annotations import DISPUTED, IGNORED, REJECTED
 from textnets.io.readers.examples import BLANK, SEVERAL, Reading
 from textnets.io.readers.options import FEW_MALFORMED
 from textnets.io.readers.records import raw_records
+from textnets.io.readers.scales import check_ratings
 from textnets.io.rows import Row
 
 logger = logging.getLogger(__name__)
 
 WELL_FORMED = (BLANK, REJECTED, IGNORED, DISPUTED)  # any other reason is malformed
+
+
+def _remedy(reason: str) -> str:
+    if reason == SEVERAL:
+        return "Add --multi-label"
+    if "label" in reason and "__label__" not in reason:
+        return "Give --label-column another column, or the dotted path of a field inside this one"
+    if reason.startswith("text"):
+        return "Give --text-column another column, or the dotted path of a field inside this one"
+    if "fields" in reason:
+        return "Check --delimiter and --quotes, or put quotes around texts that hold the delimiter"
+    if reason.startswith("invalid") and "JSON" not in reason:
+        return "Name the file's encoding with --encoding"
+    return "Mend those rows"
 
 
 @dataclass
@@ -24,7 +39,7 @@ class Tally:
     skipped: Counter[str] = field(default_factory=Counter)  # by reason
     malformed: Counter[str] = field(default_factory=Counter)  # by file, as are the rest
     blank: Counter[str] = field(default_factory=Counter)
-    rated: Counter[str] = field(default_factory=Counter)
+    ratings: dict[str, Counter[float]] = field(default_factory=lambda: defaultdict(Counter))
     unlabelled: Counter[str] = field(default_factory=Counter)
     undated: Counter[str] = field(default_factory=Counter)
     read: Counter[str] = field(default_factory=Counter)
@@ -46,7 +61,8 @@ class Tally:
         self.undated[file] += count * (not is_dated)
         self.kept[file] += count
         self.read[file] += count
-        self.rated[file] += count * (rating is not None)
+        if rating is not None:
+            self.ratings[file][rating] += count
         if label is not None:
             self.labels[label] += count
 
@@ -76,7 +92,9 @@ class Tally:
             yield found
 
     def without_rating(self, readings: Collection[Reading]) -> int:
-        return sum(self.kept[r.name] - self.rated[r.name] for r in readings if r.roles.rating)
+        return sum(
+            self.kept[r.name] - self.ratings[r.name].total() for r in readings if r.roles.rating
+        )
 
     def without_date(self, readings: Collection[Reading]) -> int:
         return sum(self.undated[reading.name] for reading in readings if reading.roles.date)
@@ -86,11 +104,10 @@ class Tally:
             line, reason = self.first_malformed[file]
             found = f"{count:,} of {self.read[file]:,} rows of {file} are malformed"
             if count > max(max_malformed * self.read[file], FEW_MALFORMED):
-                remedy = "Check --encoding, --delimiter and the column options"
                 raise UserError(
                     f"{found}, first at line {line} ({reason}). The limit is {max_malformed:.0%}. "
-                    f"{'Add --multi-label' if reason == SEVERAL else remedy}, or raise "
-                    "--max-malformed."
+                    f"{_remedy(reason)}"
+                    + (", or raise --max-malformed." if self.kept[file] else ".")
                 )
             logger.warning("%s, first at line %d (%s).", found, line, reason)
 
@@ -101,10 +118,8 @@ class Tally:
         self.check_malformed(max_malformed)
         reasons = ", ".join(f"{count:,} ({reason})" for reason, count in self.skipped.items())
         if need_rows and not self.kept:
-            raise UserError(
-                f"The input has no usable rows: {reasons or 'it is empty'}. "
-                "Check the file and --text-column."
-            )
+            remedy = "Choose with --text-column" if self.blank.total() else "Give another file"
+            raise UserError(f"The input has no usable rows: {reasons or 'it is empty'}. {remedy}.")
         for reading in (r for r in readings if r.text_is_guessed):
             blank, read = self.blank[reading.name], self.read[reading.name]
             if blank > max(read / 2, FEW_MALFORMED):
@@ -120,6 +135,8 @@ class Tally:
                     f"{undated:,} of {kept:,} rows of {reading.name} have no date in the column "
                     f"{reading.roles.date}. Give --date-column another, or leave the option out."
                 )
+        rules = {r.name: r.roles.rating_rule for r in readings if r.roles.rating}
+        check_ratings(rules, self.ratings)
         if reasons:
             most = self.skipped.total() > self.kept.total()
             logger.log(
