@@ -33,6 +33,19 @@ def test_the_corpus_is_reused_only_while_its_inputs_hold_the_same_rows(tmp_path)
     ]
 
 
+def test_new_options_leave_the_stamps_of_older_folders_valid():
+    assert inputs._spelled(ReadOptions()) == (
+        "ReadOptions(text_column=None, label_column=None, rating_column=None, "
+        "label_from_filename=False, header=None, delimiter=None, encoding=None, "
+        "max_malformed=0.1, multi_label=False, label_separator=None, sheet=None, "
+        "exact_labels=False, quotes=None, known_columns=())"
+    )
+    assert inputs._spelled(Splitting(seed=1)) == (
+        "Splitting(test_fraction=None, seed=1, validation=None, test=None, drop_repeats=False)"
+    )
+    assert "group_column='author'" in inputs._spelled(ReadOptions(group_column="author"))
+
+
 def test_a_prepared_corpus_is_taken_as_it_is(corpus, tmp_path):
     given = Inputs([corpus], ReadOptions(), Splitting())
     assert str(given.corpus(Ledger(Location.of(tmp_path), "pipeline")).location) == corpus

@@ -6,7 +6,7 @@ import logging
 import uuid
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 from textnets.corpus.inputs import as_paths, find_sources, input_files, plan_reading
@@ -29,6 +29,19 @@ logger = logging.getLogger(__name__)
 
 SAMPLE_CHARS, MOST_SAMPLED_FILES = 2**24, 64
 CORPUS, STAMP = "corpus", "inputs.sha256"
+# Stored stamps name these options. A later one enters a stamp only if it is given.
+STAMPED_OPTIONS = (
+    *("text_column", "label_column", "rating_column", "label_from_filename", "header", "delimiter"),
+    *("encoding", "max_malformed", "multi_label", "label_separator", "sheet", "exact_labels"),
+    *("quotes", "known_columns", "test_fraction", "seed", "validation", "test", "drop_repeats"),
+)
+
+
+def _spelled(options: ReadOptions | Splitting) -> str:
+    """Returns the options as text that a release with more options leaves as it is."""
+    values = [(own.name, getattr(options, own.name), own.default) for own in fields(options)]
+    shown = (f"{k}={x!r}" for k, x, default in values if k in STAMPED_OPTIONS or x != default)
+    return f"{type(options).__name__}({', '.join(shown)})"
 
 
 def _sample(reading: Reading, chars: int) -> tuple[list[Row], float]:
@@ -104,7 +117,7 @@ class Inputs:
 
     def _stamp(self) -> bytes:
         """Changes when an input, or how it is read, may have."""
-        facts: list[Any] = [repr(self.options), repr(self.splitting)]
+        facts: list[Any] = [_spelled(self.options), _spelled(self.splitting)]
         for source in find_sources(self.all_paths):
             for file in {s.location: 0 for s in (source, source.labels) if s}:
                 facts.append([str(file), file.usage(), file.is_file() and file.digest_of_ends()])
