@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.cluster.local_cluster import s3_server, s3_uri
 from tests.pipeline.begun import Begun, names
 from textnets.api.pipeline import demo, pipeline
 from textnets.corpus.manifest import Corpus
@@ -16,6 +17,7 @@ from textnets.io.outputs import Outputs
 from textnets.io.storage import Location
 from textnets.pipeline.folder import FILES, claim_folder, owning_folder, require_outside
 from textnets.pipeline.journal import Journal
+from textnets.runs import ownership
 
 
 def put(file, content="mine"):
@@ -135,3 +137,24 @@ def test_the_folder_may_not_lie_among_the_inputs(tmp_path, given, out, is_refuse
             require_outside(Location.of(tmp_path / out), [tmp_path / given])
     else:
         require_outside(Location.of(tmp_path / out), [tmp_path / given])
+
+
+@pytest.mark.integration
+def test_the_same_holds_on_object_storage(reviews, tmp_path, monkeypatch):
+    monkeypatch.setattr(ownership, "HEARTBEAT_SECONDS", 0.25)
+    with s3_server(monkeypatch) as port:
+        begun, out = Begun.of(reviews, tmp_path), Location.of(s3_uri(port, "data/out"))
+        request, table = replace(begun.request, out=out), out / "themes/themes.csv"
+        _, ledger = claim_folder(request)
+        replace(begun.journal, name=request.names.lm).write(out)
+        Outputs(table.parent, ledger).write({table.name: b"ours"})
+        claim_folder(request)
+        with pytest.raises(UserError, match="is an input"):
+            pipeline(table, out, "first", overwrite=True)
+        with pytest.raises(UserError, match="outside the input"):
+            pipeline(out.parent, out, "first")
+        with owning_folder(out), pytest.raises(UserError, match="Another command"):
+            pipeline(reviews, out, "first")
+        table.write_bytes(b"edited")
+        with pytest.raises(UserError, match="--overwrite"):
+            claim_folder(request)

@@ -8,9 +8,7 @@ import requests
 import urllib3
 
 from textnets.errors import RunError, UserError, redact, suggest
-from textnets.io.outputs import Outputs
 from textnets.io.progress import progress_bar
-from textnets.io.storage import Location
 
 logger = logging.getLogger(__name__)
 
@@ -91,8 +89,8 @@ def _fetch(url: str, target: Path) -> None:
 def download(name: str, out: Path) -> list[Path]:
     if name not in ADDRESSES:
         raise UserError(f"There is no corpus called {name}. {suggest(name, ADDRESSES)}")
-    names = [url.rpartition("/")[2] for url in ADDRESSES[name]]
-    Outputs.claim(Location.of(out), [n for n in names if not (out / n).is_file()], overwrite=False)
+    if out.is_file():
+        raise UserError(f"{out} is a file, and a folder is to go there. Choose another --out.")
     out.mkdir(parents=True, exist_ok=True)
     targets = []
     for url in ADDRESSES[name]:

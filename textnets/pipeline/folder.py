@@ -46,7 +46,9 @@ def owning_folder(out: Location) -> AbstractContextManager[None]:
 
 
 def _resolved(location: Location) -> str:
-    return str(Path(location.path).resolve() if location.is_local else location)
+    if location.is_local:
+        return str(Path(location.path).resolve())
+    return f"{location.origin}/{location.path}"
 
 
 def require_outside(out: Location, inputs: Iterable[PathLike]) -> None:

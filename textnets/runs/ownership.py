@@ -39,7 +39,7 @@ def _locked(folder: Location, prefix: str) -> Iterator[None]:
 
 
 @contextmanager
-def _leased(folder: Location, is_new: bool, prefix: str) -> Iterator[None]:
+def _leased(folder: Location, is_new: bool, prefix: str = "") -> Iterator[None]:
     """Object storage has no locks, so the owner keeps rewriting a file, and others watch it."""
     lease = folder / f"{prefix}{LEASE}"
     owner, ended = uuid.uuid4().hex.encode(), threading.Event()
