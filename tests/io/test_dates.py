@@ -38,7 +38,7 @@ def test_a_day_is_read_as_written(written):
     [
         *("2020-03-14T11:30:00-07:00", "2020-03-14 18:30:00Z", "3/14/2020 6:30 PM"),
         *("Sat Mar 14 18:30:00 +0000 2020", "14/03/2020 19:30 CET", "14. März 2020 18:30"),
-        "March 14, 2020 1:30 PM EST",
+        *("March 14, 2020 1:30 PM EST", "2020/03/14 7:30:00 PM GMT+1"),
     ],
 )
 def test_a_time_with_a_zone_becomes_utc(written):
@@ -50,6 +50,11 @@ def test_a_time_with_a_zone_becomes_utc(written):
 )
 def test_no_date_is_made_up(written):
     assert read_date(written) is None
+
+
+def test_a_month_starts_on_its_first_day_and_year_one_is_no_date():
+    assert read_date("2020年3月") == read_date("mars 2020") == datetime(2020, 3, 1)
+    assert read_date("0001-01-01T00:00:00Z") is None
 
 
 def test_an_option_refuses_what_is_in_doubt():

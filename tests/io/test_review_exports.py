@@ -110,7 +110,17 @@ def test_a_stated_scale_in_any_language(written):
 
 
 def test_what_is_no_rating():
-    assert not any(map(written_rating, ["PG-13", "4-May", "18+", "1-5", "2020-03-04", "good"]))
+    cells = ["PG-13", "4-May", "18+", "1-5", "2020-03-04", "good", "#DIV/0!"]
+    assert not any(map(written_rating, cells))
+
+
+def test_a_line_that_lists_records_is_not_read_as_its_last(tmp_path):
+    records = json.dumps([{"text": text} for text in TEXTS])
+    (path := tmp_path / "a.json").write_text(f"// exported\n{records}\n")
+    with pytest.raises(UserError, match="line 1: the JSON is invalid"):
+        inspect(path)
+    path.write_text(records)
+    assert inspect(path)["rows"] == 40
 
 
 BOOKS = [f"The Winter Garden {n}" for n in range(40)]

@@ -126,7 +126,9 @@ def _of_text(text: str, order: str | None) -> datetime | None:
         return _of_number(text)
     with suppress(ValueError):
         return datetime.fromisoformat(text)
-    text = unicodedata.normalize("NFKC", text)
+    # dateutil would read GMT+1 as an hour behind, as POSIX does.
+    text = re.sub(r"(GMT|UTC)(?=[-+]\d)", "", unicodedata.normalize("NFKC", text))
+    text = re.sub(r"^(\d{4}) ?[年년] ?(\d\d?) ?[月월]$", r"\1-\2-1", text)
     if match := _YEAR_FIRST.search(text):
         return _at_its_time(datetime(int(match[1]), int(match[2]), int(match[3])), text)
     if match := _ORDER_OPEN.search(text):
@@ -142,7 +144,7 @@ def read_date(value: Any, order: str | None = None) -> datetime | None:
     text = "" if value is None else str(value).strip()
     try:
         date = _of_text(text, order) if 0 < len(text) <= MOST_CHARS else None
-        return date and _in_utc(date)
+        return _in_utc(date) if date and date.year > 1 else None  # Programs write year 1 for none.
     except AmbiguousDateError:
         raise
     except (ValueError, OverflowError):

@@ -55,6 +55,8 @@ def as_record(value: Any, text: str, encoding: str | None = None) -> Fields | Ma
     if damage := undecodable(text, encoding):
         return damage
     if isinstance(value, list) and len(value) > 1:  # a row, or spaCy's text and annotations
+        if isinstance(value[0], dict) and isinstance(value[1], dict) and value[0].keys() & value[1]:
+            return Malformed("a list of records in place of one").of(text)
         cells = (x.items() if isinstance(x, dict) else [(str(at), x)] for at, x in enumerate(value))
         value = dict(itertools.chain.from_iterable(cells))
     if not isinstance(value, dict):

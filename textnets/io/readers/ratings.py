@@ -14,8 +14,8 @@ _RATING = re.compile(
     r"([-+]?\d{1,9}(?:[.,]\d+)?(?:e[-+]?0?\d)?)(?:\s*/\s*(\d+)|(?: out of (\d+))? stars?)?", re.I
 )
 _NUMBER = re.compile(r"((?<![\w-])-\d{1,3}(?:[.,]\d+)?|\d+(?:[.,]\d+)?)")
-# "PG-13" is an age limit, and "4-May" is what a spreadsheet makes of 4/5.
-_NOT_A_RATING = re.compile(r"[A-Za-z]-\d|\d-[A-Za-z]{3}$|\d\+")
+# "PG-13" is an age limit, "4-May" is what a spreadsheet makes of 4/5, and "#DIV/0!" its error.
+_NOT_A_RATING = re.compile(r"[A-Za-z]-\d|\d-[A-Za-z]{3}$|\d\+|^#|^Err:")
 _GLYPHS = re.compile(r"([★⭐🌟✭*●]*)(½?)([☆✩○]*)")
 _THUMBS = {
     **dict.fromkeys(("recommended", "up", "thumbs up", "like", "liked", "positive", "👍"), True),
