@@ -287,3 +287,9 @@ def test_no_remedy_names_a_label_column_that_cannot_exist(table):
     with pytest.raises(UserError, match="Leave out --multi-label"):
         inspect(path := table({"text": TEXTS}), multi_label=True)
     assert inspect(path)["rows"] == 40
+
+
+def test_rows_that_end_in_returns_with_many_line_feeds_in_their_cells(tmp_path):
+    texts = [f"{text}\n\nMore" for text in TEXTS]
+    (path := tmp_path / "a.csv").write_text("text,rating\r" + "".join(f'"{x}",4\r' for x in texts))
+    assert [row.text for row in rows_of(path)] == texts

@@ -89,13 +89,20 @@ def announce(source: Source, encoding: str) -> None:
         logger.info("Reading %s as %s. If that is wrong, pass --encoding.", source, encoding)
 
 
+def _ends_lines_with_returns(start: bytes) -> bool:
+    """Line feeds inside quoted cells do not count, since Excel for Mac writes them there."""
+    unquoted = b"".join(start.split(b'"')[::2])
+    has_only_returns = b"\n" not in unquoted and unquoted.count(b"\r") > 2
+    return has_only_returns or start.count(b"\r") > 2 * start.count(b"\n")
+
+
 @contextmanager
 def open_text(source: Source, encoding: str) -> Iterator[IO[str]]:
     """A carriage return ends a line only in a file that has few line feeds or none."""
     codec = "utf-8-sig" if is_utf8(encoding) else encoding
     with source.open() as file:
         start = (buffered := io.BufferedReader(cast(io.RawIOBase, file), HEAD_CHARS)).peek()
-        newline = None if start.count(b"\r") > 2 * start.count(b"\n") else "\n"
+        newline = None if _ends_lines_with_returns(start) else "\n"
         try:
             yield io.TextIOWrapper(buffered, codec, "textnets.mark", newline)
         except UnicodeError as error:  # UTF-16 without its byte-order mark
