@@ -7,15 +7,18 @@ also hold nothing but files with the names that textnets writes there.
 import re
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from textnets.errors import UserError
 from textnets.features.cache import INDEX
 from textnets.io.cache_folders import MARKER
 from textnets.io.storage import Location
+from textnets.models.settings import Settings
 from textnets.runs.folder import RUNS, RunFolder
 from textnets.runs.record import RunRecord, Status
+from textnets.training.loop import is_finished
 from textnets.training.parent import PARENTS
+from textnets.training.plan import Plan
 
 IN_USE_SECONDS = 24 * 3600  # A command that is still filling a cache leaves no other sign.
 NOT_OURS = "textnets cannot tell that it wrote this"
@@ -27,7 +30,8 @@ _OWN_FILES = {
     RUNS: r"(trial-\d+/)?(run\.json|watch\.png|owner\.(lock|lease)|ray-[0-9a-f]{8}/.+"
     r"|checkpoints/step-\d+\.(json|safetensors))",
     "features": rf"index\.json|features\.(json|safetensors)|{_SHARD}|{_SOURCE}",
-    "activations": rf"index\.json|(train|validation)-\d+-\d+\.safetensors|{_SOURCE}",
+    "activations": rf"index\.json|size-(\d+|usual)\.json"
+    rf"|(train|validation)-\d+-\d+\.safetensors|{_SOURCE}",
     "texts": r"learned\.safetensors",
     PARENTS: _SOURCE,
     "scratch": rf"manifest\.json|skipped\.jsonl|{_SHARD}",
@@ -51,9 +55,17 @@ def _item(kind: str, folder: Location, kept_because: str | None) -> Item:
     return Item(kind, folder, folder.usage()[0], kept_because)
 
 
+def _has_trained(record: RunRecord, run: RunFolder) -> bool:
+    assert record.steps
+    plan = Plan.of(Settings.from_flat(record.values), rows=1, size=1)
+    return is_finished(run.checkpoints.history(), replace(plan, steps=record.steps))
+
+
 def _why_keep(record: RunRecord, run: RunFolder, is_latest: bool, finished: bool) -> str | None:
     if record.result:
         return "it can be resumed with a larger budget" if is_latest and not finished else None
+    if record.kind == "cell" and finished and _has_trained(record, run):
+        return _may_be_in_use(run.location)  # It is never registered, and may be being scored.
     if is_latest or record.kind == "cell":
         return "it can be resumed"
     if record.status in (Status.FINISHED, Status.UNKNOWN):
