@@ -118,8 +118,11 @@ def _finish_sweep(sweep: Tracker, known: Mapping[int, Tracker], corpus: Corpus |
 
 
 def _earlier_result(store: Store, record: RunRecord) -> RunResult | None:
-    """A damaged store may have been replaced by a new one at the same address."""
-    if record.result and record.store == str(store):
+    """A damaged store may have been replaced by a new one at the same address.
+
+    The embedded store's address changes when TEXTNETS_HOME is moved.
+    """
+    if record.result and (record.store == str(store) or store.is_embedded):
         with store.explaining_failure(), tolerating("RESOURCE_DOES_NOT_EXIST"):
             store.client.get_run(record.result.run_id)
             return record.result

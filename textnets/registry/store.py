@@ -18,14 +18,16 @@ from sqlalchemy.exc import SQLAlchemyError
 from textnets.errors import RunError, UserError, redact
 from textnets.io.storage import Location, home, require_durable
 from textnets.registry.client_settings import client_with_our_settings, turn_off_telemetry
+from textnets.registry.moved_home import follow_move
 
 _SQLITE = "sqlite:///"
+_DATABASE, _ARTIFACTS = "mlflow.db", "artifacts"  # in TEXTNETS_HOME
 STORE_ERRORS = (MlflowException, OSError, SQLAlchemyError, sqlite3.Error)
 _CHECK = "Start the server, or check MLFLOW_TRACKING_URI, MLFLOW_REGISTRY_URI and TEXTNETS_HOME."
 
 
 def tracking_uri() -> str:
-    return os.environ.get("MLFLOW_TRACKING_URI") or f"{_SQLITE}{home() / 'mlflow.db'}"
+    return os.environ.get("MLFLOW_TRACKING_URI") or f"{_SQLITE}{home() / _DATABASE}"
 
 
 def sqlite_file(uri: str) -> Path | None:
@@ -54,7 +56,7 @@ def _advice(error: Exception) -> str:
 
 def artifact_root() -> str:
     """Where model files go if no server chooses. MLflow would use the working folder."""
-    given = os.environ.get("TEXTNETS_ARTIFACTS") or str(home() / "artifacts")
+    given = os.environ.get("TEXTNETS_ARTIFACTS") or str(home() / _ARTIFACTS)
     return given if "://" in given else Path(given).expanduser().absolute().as_uri()
 
 
@@ -107,9 +109,17 @@ class Store:
         with _opening(uri):
             client = client_with_our_settings(uri, registry_uri)
             client.search_experiments(max_results=1)
+        store = cls(uri, registry_uri, client)
         with _opening(registry_uri):
             client.search_registered_models(max_results=1)
-        return cls(uri, registry_uri, client)
+            if store.is_embedded:
+                follow_move(home() / _DATABASE, home() / _ARTIFACTS, artifact_root())
+        return store
+
+    @property
+    def is_embedded(self) -> bool:
+        """Whether the runs and the models are both in TEXTNETS_HOME."""
+        return sqlite_file(self.uri) == sqlite_file(self.registry_uri) == home() / _DATABASE
 
     @property
     def sqlite_files(self) -> dict[str, Path]:

@@ -14,7 +14,7 @@ from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
 from textnets.corpus.learned import LEARNED_FILE
-from textnets.errors import UserError, suggest
+from textnets.errors import UserError, redact, suggest
 from textnets.io.temporary import temporary_folder
 from textnets.models.provenance import StoredFinding
 from textnets.records import from_json
@@ -116,7 +116,8 @@ def load_version(store: Store, version: ModelVersion) -> "Model":
         except (MlflowException, OSError) as error:
             raise UserError(
                 f"{version.name}/{version.version} has no textnets model among its files "
-                f"({str(error)[:200]}). Choose a version that textnets registered."
+                f"({str(error)[:200]}). If {redact(str(version.source))} has been moved, move it "
+                "back. Otherwise choose a version that textnets registered."
             ) from None
         files = {file.name: file.read_bytes() for file in folder.iterdir()}
     model = from_files(files.__getitem__, f"models:/{version.name}/{version.version}")
