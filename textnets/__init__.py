@@ -43,7 +43,14 @@ _MODULES = {"TextClassifier": "estimator", "embed": "predict", "tune": "train"}
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'textnets' has no attribute {name!r}")
-    return getattr(import_module(f"textnets.api.{_MODULES.get(name, name)}"), name)
+    from textnets.io.numpy_values import with_plain_scalars
+
+    member = getattr(import_module(f"textnets.api.{_MODULES.get(name, name)}"), name)
+    if not isinstance(member, type):
+        member = with_plain_scalars(member)
+        member.__module__ = __name__  # Pickle looks for a function where this says that it is.
+    globals()[name] = member
+    return member
 
 
 def __dir__() -> list[str]:

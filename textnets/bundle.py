@@ -21,6 +21,7 @@ from textnets.features.featurizer import Featurizer
 from textnets.features.loading import load_featurizer
 from textnets.formats import MODEL_FORMAT, upgrade_model
 from textnets.io.labels import has_lookalikes
+from textnets.io.numpy_values import with_plain_scalars
 from textnets.io.readers.options import ColumnNames, ReadOptions
 from textnets.io.tables import Texts, texts_of
 from textnets.models.classifier import Classifier
@@ -95,6 +96,7 @@ class Model:
     def _texts(self, texts: Texts, text_column: str | None) -> list[str]:
         return texts_of(texts, text_column, self._columns)
 
+    @with_plain_scalars
     def predict(
         self,
         texts: Texts,
@@ -139,6 +141,7 @@ class Model:
         bits, size = generator_of(self).bits(list(map(clean, self._texts(texts, text_column))))
         return bits / size
 
+    @with_plain_scalars
     def generate(
         self,
         prompt: str = "",

@@ -77,7 +77,7 @@ assert fitted.predict(["cat"]) == ["c"] and not {"ray", "mlflow"} & sys.modules.
 def test_two_label_columns_are_scored_as_three_are():
     frame = pd.read_csv(FAULTS / "two_flags.csv")
     flags, estimator = frame[["billing", "login"]], textnets.TextClassifier("svm")
-    assert cross_val_score(estimator, frame["text"], flags, scoring="roc_auc").min() > 0.6
+    assert cross_val_score(estimator, frame["text"], flags, scoring="roc_auc").min() > 0.8
 
 
 @pytest.mark.parametrize("form", [list, pd.Series])

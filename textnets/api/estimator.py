@@ -1,13 +1,15 @@
 """A classifier as a scikit-learn estimator: the one loop, in this process, with no registry."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import column_or_1d
+from sklearn.utils import check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
 from textnets import bundle
@@ -24,9 +26,13 @@ from textnets.io.readers.options import ColumnNames, ReadOptions
 from textnets.io.storage import Location, PathLike
 from textnets.io.tables import Texts, text_column_of, texts_of
 from textnets.io.temporary import temporary_folder
+from textnets.models.settings import BUDGET_KEYS
 from textnets.models.tasks import LABEL
 from textnets.registry.opening import open_source
 from textnets.runs.this_process import model_trained_here
+
+# The thesis gives its SVM one pass, which leaves it far from converged on a few hundred rows.
+LEAST_ROWS_SEEN, MOST_PASSES = 3000, 10
 
 
 class TextClassifier(ClassifierMixin, BaseEstimator):
@@ -44,7 +50,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         encoder: str | None = None,
         settings: Mapping[str, Any] | None = None,
         text_column: str | None = None,
-        random_state: int = 0,
+        random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.recipe, self.encoder, self.settings = recipe, encoder, settings
         self.text_column, self.random_state = text_column, random_state
@@ -79,6 +85,17 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         names = getattr(y, "column_names", getattr(y, "columns", numbers))
         return list(map(str, names)), [list(map(str, np.flatnonzero(row))) for row in values]
 
+    def _seed(self) -> int:
+        """As in scikit-learn, None draws from NumPy's global generator."""
+        try:
+            generator = check_random_state(state := self.random_state)
+        except ValueError:
+            raise UserError(
+                f"random_state cannot be {self.random_state!r}. Give a whole number from 0 to "
+                "2**32 - 1, a NumPy RandomState or None."
+            ) from None
+        return int(state) if isinstance(state, Integral) else int(generator.randint(2**31))
+
     def fit(self, X: Texts, y: Any) -> "TextClassifier":
         texts, (names, labels) = texts_of(X, self.text_column), self._read_labels(y)
         if len(texts) != len(labels) or len(names) < 2:
@@ -88,14 +105,17 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             )
         options = ReadOptions("text", "label", multi_label=isinstance(labels[0], list))
         (reading,) = plan_reading(listed_inputs({"text": texts, "label": labels}), options)
-        overrides = {"train.seed": self.random_state} | flatten(self.settings or {})
+        overrides = {"train.seed": (seed := self._seed())} | flatten(self.settings or {})
         overrides |= {"features.encoder": self.encoder} if self.encoder else {}
         space = Space.of_recipe(self.recipe, overrides)
         if (kind := space.settings().kind).task is not LABEL:
             raise UserError(f"{kind.name} is no classifier. Use token-densenet.")
+        if kind.estimator and not space.written & set(BUDGET_KEYS):
+            passes = min(math.ceil(LEAST_ROWS_SEEN / len(texts)), MOST_PASSES)
+            space = space.with_values({"train.epochs": passes})
         with temporary_folder() as folder:
             scratch = Location.of(folder)
-            job = Preparation(scratch / "c", 0, self.random_state, False, 0, options.multi_label)
+            job = Preparation(scratch / "c", 0, seed, False, 0, options.multi_label)
             corpus = corpus_here([(BY_HASH, reading)], job)
             model = model_trained_here(space, corpus, scratch, open_source)
         self._columns = list(map(int, model.labels))  # a class may have had no training row

@@ -13,6 +13,7 @@ import yaml
 
 from textnets.errors import UserError, suggest
 from textnets.features.featurizer import FeatureSettings
+from textnets.io.numpy_values import plain_setting
 from textnets.io.storage import Location, PathLike
 from textnets.models.kinds import Kind, recipes
 from textnets.models.settings import BUDGET_KEYS, WATCHED_METRICS, Settings, TrainSettings, Values
@@ -39,7 +40,7 @@ def parse_overrides(assignments: Iterable[str]) -> Values:
 def flatten(values: Mapping[str, Any]) -> Values:
     """Sections may be nested or dotted."""
     flat: Values = {}
-    for key, value in values.items():
+    for key, value in plain_setting(values).items():
         if key in SECTIONS and isinstance(value, Mapping):
             flat |= {f"{key}.{inner}": item for inner, item in value.items()}
         else:
