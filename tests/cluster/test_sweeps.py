@@ -1,3 +1,5 @@
+import re
+
 import optuna
 import pandas as pd
 import pytest
@@ -11,6 +13,7 @@ from textnets.io.storage import storage_root
 from textnets.registry.store import Store
 from textnets.registry.versions import model_names
 from textnets.runs.folder import RunFolder
+from textnets.runs.pruning import survey
 
 STATUSES = {"finished": "FINISHED", "stopped": "KILLED", "failed": "FAILED"}
 
@@ -137,3 +140,27 @@ def test_a_sweep_for_the_best_unit_from_a_parent(corpus, language_model):
     best = max(trial["score"] for trial in result["trials"])
     assert result["metrics"]["sentiment/best_unit_mcc"] == best
     assert textnets.load("unit").info["parent"] == "models:/lm/1"
+
+
+def test_a_sweep_without_time_registers_nothing_and_its_remedy_works(corpus, tmp_path):
+    settings = SMALL_LM | {"train.max_steps": 60, "num_samples": 2}
+    options = {"settings": settings, "resume": True, "out": tmp_path / "out"}
+    with pytest.raises(textnets.UserError, match="too little time") as refusal:
+        textnets.tune("char_lstm", corpus, "hurried", time=0.001, **options)
+    assert "hurried" not in model_names(Store.open())
+    advised = re.search(r"--time (\w+)", str(refusal.value))[1]
+    result = textnets.tune("char_lstm", corpus, "hurried", time=advised, **options)
+    assert result["champion"] and result["trials"][0]["steps"] >= 20
+
+    settings["train.seed"] = 5
+    with pytest.raises(textnets.UserError, match="drop --resume, and choose another --out"):
+        textnets.tune("char_lstm", corpus, "hurried", settings=settings, resume=True)
+    afresh = textnets.tune("char_lstm", corpus, "hurried", settings=settings, out=tmp_path / "new")
+    assert afresh["model"] == "models:/hurried/2"
+    assert all(item.kept_because is None for item in sweeps_of("hurried")[:2])
+
+
+def sweeps_of(name):
+    """As `storage prune --finished` sees them, from the latest."""
+    items = survey(storage_root(None), finished=True)
+    return [item for item in items if item.folder.parent.name == name]

@@ -1,5 +1,6 @@
 """Budgets in time, on a clock that only steps and validations move."""
 
+import re
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -39,9 +40,10 @@ class Slow:
         self.now += self.validation_seconds
         return {"val_bits_per_byte": 1 / self.now}
 
-    def run(self, seconds, history=(), plan=PLAN):
-        spent = history[-1].metrics["wall_seconds"] if history else 0
-        reports = loop.fit(self, plan, ONE_CPU, history, Clock.started(seconds, spent))
+    def run(self, seconds, history=(), plan=PLAN, waited=0, may_overrun=False):
+        spent = waited + (history[-1].metrics["wall_seconds"] if history else 0)
+        clock = replace(Clock.started(seconds, spent), may_overrun=may_overrun)
+        reports = loop.fit(self, plan, ONE_CPU, history, clock)
         return [*history, *(report for report in reports if report.metrics)]
 
 
@@ -83,8 +85,45 @@ def test_time_only_shortens_another_budget(monkeypatch):
     assert Slow(monkeypatch, lambda n: 0.1).run(600, plan=replace(PLAN, steps=50))[-1].step == 50
 
 
-def test_a_run_with_no_time_left_still_has_a_checkpoint(monkeypatch):
-    assert [(r.step, r.validated) for r in Slow(monkeypatch, lambda n: 9).run(1)][-1] == (2, True)
+@pytest.mark.parametrize(
+    ("waited", "step_seconds"),
+    [
+        (900, lambda n: 0.1),
+        (580, lambda n: 0.1),
+        (0, lambda n: 0.1 if n else 700),
+        (0, lambda n: 50),
+    ],
+    ids=["no time left", "a sliver left", "a slow start", "slow steps"],
+)
+def test_a_new_run_with_too_little_time_is_told_how_much_is_enough(
+    waited, step_seconds, monkeypatch
+):
+    with pytest.raises(UserError, match="too little time") as refusal:
+        Slow(monkeypatch, step_seconds).run(600, waited=waited)
+    advised = seconds_of(re.search(r"--time (\w+)", str(refusal.value))[1])
+    assert Slow(monkeypatch, step_seconds).run(advised, waited=waited)[-1].step >= 150
+
+
+def test_a_slow_first_step_does_not_end_a_run_that_has_time(monkeypatch):
+    assert Slow(monkeypatch, lambda n: 0.01 if n else 6, 0.1).run(12)[-1].step > 400
+
+
+def test_a_late_start_is_no_fault_if_the_schedule_still_fits(monkeypatch):
+    learner = Slow(monkeypatch, lambda n: 0.1)
+    assert learner.run(600, plan=replace(PLAN, steps=200), waited=550)[-1].step == 200
+
+
+def test_a_run_that_has_trained_ends_in_order_when_resumed_with_no_time(monkeypatch):
+    history = Slow(monkeypatch, lambda n: 0.1).run(600)
+    first = next(at for at, report in enumerate(history) if report.validated)
+    last = Slow(monkeypatch, lambda n: 0.1).run(600, history[: first + 1], waited=900)[-1]
+    assert last.validated and last.metrics["budget_share"] == 1
+    assert last.step < history[first].step + 100
+
+
+def test_a_run_that_may_overrun_trains_for_a_quarter_of_its_time(monkeypatch):
+    last = (learner := Slow(monkeypatch, lambda n: 0.1)).run(600, waited=900, may_overrun=True)[-1]
+    assert last.validated and last.step > 1200 and learner.now < 155
 
 
 def test_durations():

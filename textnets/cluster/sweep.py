@@ -32,7 +32,6 @@ from textnets.runs.this_process import train_here
 from textnets.runs.workers import WorkerSpec
 from textnets.runs.workspace import Run
 from textnets.training.loop import Report, best_report
-from textnets.training.pacing import Clock
 
 QUARTERS = (1, 2, 4)  # of the budget: the rungs at which trials are compared
 RUNG_SHARES = tuple(quarters / 4 for quarters in QUARTERS)
@@ -79,7 +78,7 @@ def _reports(trial: Run, spec: WorkerSpec) -> Generator[Report, None, None]:
 def _results(trial: Run, spec: WorkerSpec) -> Generator[dict[str, Any], None, None]:
     """A result at each rung, and some between them that only carry the reports."""
     if budget := trial.job.budget:  # Its time counts from now, since it may have had to wait.
-        budget = Clock.started(budget.seconds, trial.folder.seconds_spent())
+        budget = budget.having_spent(trial.folder.seconds_spent())
         trial = replace(trial, job=replace(trial.job, budget=budget))
     plan, quarters, score = trial.job.plan, 0, -math.inf
     history: list[Report] = []

@@ -131,7 +131,8 @@ def train_on_workers(
             if error := outcome.exception():
                 raise RunError(
                     f"The workers failed more than {RESTARTS} times. If they ran out of memory, "
-                    f"lower train.micro_batch_size and continue with --resume. Ray said: {error}"
+                    "lower train.micro_batch_size and run the command again. `train` keeps its "
+                    f"progress only with --resume. Ray said: {error}"
                 )
         finally:
             if not outcome.done():

@@ -23,17 +23,16 @@ class TrialKeeper:
     sweep: Tracker
     update: Update
     budget: Clock | None = None  # of the whole sweep
-    trial_seconds: float | None = None
+    trial_budget: Clock | None = None
     trackers: dict[int, Tracker] = field(default_factory=dict)
     done: int = 0
 
     def has_time_for(self, number: int) -> bool:
         """A trial that has begun is always taken up again, since it may be the best."""
-        if not (self.budget and self.trial_seconds and number):
+        if not (self.budget and self.trial_budget and number):
             return True
-        return (
-            self.sweep.folder.trial(number).exists or self.budget.left > 0.85 * self.trial_seconds
-        )
+        would_end_in_time = self.budget.left > 0.85 * self.trial_budget.seconds
+        return self.sweep.folder.trial(number).exists or would_end_in_time
 
     def _note_time(self) -> None:
         if self.budget:
@@ -43,8 +42,7 @@ class TrialKeeper:
         workspace, folder = self.workspace, self.sweep.folder.trial(number)
         settings = workspace.space.settings(drawn)
         job = workspace.job(settings, self.launcher.mapper(settings), folder)
-        budget = Clock.started(self.trial_seconds) if self.trial_seconds else None
-        job = replace(job, rung_shares=RUNG_SHARES, budget=budget)
+        job = replace(job, rung_shares=RUNG_SHARES, budget=self.trial_budget)
         trial = workspace.open_run(job, folder, (number, drawn))
         if not trial.is_finished:
             self.trackers[number] = Tracker(self.sweep.store, folder, self.sweep).start()

@@ -23,7 +23,8 @@ def _naming_full_disk() -> Iterator[None]:
             raise
         raise RunError(
             f"The temporary folder {folder} is full. Free some space there, or set TMPDIR to a "
-            "folder with more room. Then run the command again, with --resume if it trains."
+            "folder with more room. Then run the command again. `train` and `tune` keep their "
+            "progress only with --resume."
         ) from error
 
 

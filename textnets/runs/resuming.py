@@ -4,10 +4,10 @@ import logging
 import re
 from collections.abc import Collection
 
-from textnets.errors import UserError
 from textnets.models.settings import BUDGET_KEYS, Values
 from textnets.runs.folder import RunFolder, storable
 from textnets.runs.record import RunRecord, Status
+from textnets.training.pacing import TOO_LITTLE_TIME
 
 logger = logging.getLogger(__name__)
 
@@ -20,11 +20,12 @@ MOVING_DEFAULTS = (
 )
 
 
-def refusal(record: RunRecord, difference: str) -> UserError:
-    return UserError(
-        f"Cannot resume {record.name}: {difference}. "
-        "Repeat the first command, or drop --resume to start a new run."
-    )
+def lack_of_time(sweep: RunFolder) -> str | None:
+    """Returns a trial's refusal, if the sweep's trials all failed and one did for want of time."""
+    trials = [trial.record() for trial in sweep.trials()]
+    if any(trial.status != Status.FAILED for trial in trials):
+        return None
+    return next((x.error for x in trials if x.error and x.error.startswith(TOO_LITTLE_TIME)), None)
 
 
 def recorded_defaults(record: RunRecord, values: Values, given: Collection[str]) -> Values:
@@ -47,8 +48,8 @@ def recorded_version(record: RunRecord | None, key: str, name: str) -> str:
     return before
 
 
-def require_same_work(record: RunRecord, values: Values, metric: str, fingerprint: str) -> None:
-    """Budgets are left to the functions below, which know how far the work has come."""
+def other_work(record: RunRecord, values: Values, metric: str, fingerprint: str) -> str | None:
+    """Says what differs. Budgets are left to the functions below, which know the work's state."""
     before = record.values | {"train.metric": record.metric.name}
     differences = [
         f"{key} was {before[key]}, and is now {value}"
@@ -61,28 +62,31 @@ def require_same_work(record: RunRecord, values: Values, metric: str, fingerprin
             f"its data was the corpus {record.corpus.location} with fingerprint "
             f"{record.corpus.fingerprint}, and this one has {fingerprint}",
         )
-    if differences:
-        raise refusal(record, "; ".join(differences))
+    return "; ".join(differences) or None
 
 
-def require_same_shape(before: RunRecord, now: RunRecord, has_checkpoint: bool) -> None:
+def other_shape(before: RunRecord, now: RunRecord, has_checkpoint: bool) -> str | None:
     """For what is known only once the data is prepared, such as a size that follows from it."""
     for key, value in now.values.items():
         if key.startswith("model.") and before.values.get(key, value) != value:
-            raise refusal(before, f"{key} was {before.values[key]}, and is now {value}")
+            return f"{key} was {before.values[key]}, and is now {value}"
     assert before.steps and now.steps
     if has_checkpoint and now.steps < before.steps:
-        raise refusal(before, f"its budget was {before.steps} steps, and is now only {now.steps}")
+        return f"its budget was {before.steps} steps, and is now only {now.steps}"
+    return None
 
 
-def sweep_has_work_left(folder: RunFolder, values: Values, seconds: float | None = None) -> bool:
-    record, now = folder.record(), storable(values)
+def other_sweep_budget(record: RunRecord, values: Values) -> str | None:
+    now = storable(values)
     for key in BUDGET_KEYS:  # Finished trials would no longer compare with new ones.
         if record.values[key] != now[key]:
-            raise refusal(record, f"{key} was {record.values[key]}, and is now {now[key]}")
+            return f"{key} was {record.values[key]}, and is now {now[key]}"
     before, samples = record.values["num_samples"], now["num_samples"]
-    if samples < before:
-        raise refusal(record, f"num_samples was {before}, and is now only {samples}")
+    return f"num_samples was {before}, and is now only {samples}" if samples < before else None
+
+
+def sweep_has_work_left(folder: RunFolder, samples: int, seconds: float | None = None) -> bool:
+    record = folder.record()
     if record.seconds and record.status == Status.FINISHED and (seconds or 0) <= record.seconds:
         return False
     return sum(trial.record().status != Status.RUNNING for trial in folder.trials()) < samples

@@ -21,11 +21,12 @@ from textnets.runs.folder import RunFolder, storable
 from textnets.runs.ownership import owning
 from textnets.runs.record import RunKind, RunRecord, Status
 from textnets.runs.resuming import (
+    lack_of_time,
+    other_shape,
+    other_sweep_budget,
+    other_work,
     recorded_defaults,
     recorded_version,
-    refusal,
-    require_same_shape,
-    require_same_work,
 )
 from textnets.training.held_out import read_learned_texts
 from textnets.training.job import Job, Watcher
@@ -57,6 +58,7 @@ class RunRequest:
     watch_data: Paths | None = None
     seconds: float | None = None  # the budget in wall-clock time
     began: float = field(default_factory=time.time)
+    in_pipeline: bool = False  # whose user chooses neither `resume` nor this run's share of time
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,26 @@ class Workspace:
         if not (seconds := self.seconds):
             return None
         return Clock(
-            seconds - min(REGISTERING_SECONDS, seconds / 4), self.request.began - spent_before
+            seconds - min(REGISTERING_SECONDS, seconds / 4),
+            self.request.began - spent_before,
+            may_overrun=self.request.in_pipeline,
+            overhead=REGISTERING_SECONDS,
+        )
+
+    def refusal(self, folder: RunFolder, reason: str, can_repeat: bool = True) -> UserError:
+        """Each command has its own way to start afresh, and only two of them have --resume."""
+        request = self.request
+        if request.kind == "cell":
+            remedy, can_repeat = f"delete {folder.location}", False
+        elif request.in_pipeline:
+            remedy = "choose another --out"
+        elif request.kind == "sweep":
+            remedy = "drop --resume, and choose another --out if you gave one"
+        else:
+            remedy = "drop --resume"
+        repeat = "To go on, repeat the first command. " if can_repeat else ""
+        return UserError(
+            f"Cannot resume {request.name}: {reason}. {repeat}To start afresh, {remedy}."
         )
 
     def source_of(self, settings: Settings, record: RunRecord | None = None) -> SourceModel | None:
@@ -117,21 +138,22 @@ class Workspace:
                 fixed[key], parent.model._source, is_in_parent=True
             )
 
-    def _earlier_cache(self, record: RunRecord, source: SourceModel | None) -> Location | None:
+    def _earlier_cache(self, folder: RunFolder, source: SourceModel | None) -> Location | None:
         """A run that has begun keeps its features, since fitting them again may give others."""
-        if not record.features:
+        if not (record := folder.record()).features:
             return None
         if not ((cache := self.request.storage / record.features) / INDEX).is_file():
-            raise refusal(record, "its features have been removed since")
+            raise self.refusal(folder, "its features have been removed since", can_repeat=False)
         if source and not source.has_weights_of(SourceModel.reopen(cache)):
-            raise refusal(record, f"{source.name} has been replaced by another model since")
+            reason = f"{source.name} has been replaced by another model since"
+            raise self.refusal(folder, reason, can_repeat=False)
         return cache
 
     def job(self, settings: Settings, mapper: Mapper, folder: RunFolder | None = None) -> Job:
         """Prepares the data, or takes that of the run in `folder`."""
         record = folder.record() if folder and folder.exists else None
         source, request = self.source_of(settings, record), self.request
-        cache = self._earlier_cache(record, source) if record else None
+        cache = self._earlier_cache(folder, source) if folder and record else None
         job = Job.of(settings, request.corpus, request.storage, mapper, source, self.parent, cache)
         if self.watch and not self._watcher:  # All trials get one sample, so that they compare.
             unseen = self.watch.without(read_learned_texts(job.learned_texts))
@@ -193,7 +215,8 @@ class Workspace:
             folder.write(record)
             return Run(job, folder, 0, False)
         before, history = folder.record(), folder.checkpoints.latest()[0]
-        require_same_shape(before, record, bool(history))
+        if difference := other_shape(before, record, bool(history)):
+            raise self.refusal(folder, difference)
         plan = current_plan(job.plan, history, job.budget)
         has_ended = before.status != Status.RUNNING if trial else is_finished(history, plan)
         if not has_ended:
@@ -209,7 +232,10 @@ def _watch_of(request: RunRequest, settings: Settings) -> "Watch | None":
             raise UserError("--watch-data needs a concept. Add one, such as --watch sentiment.")
         return None
     if not settings.kind.probeable:
-        raise UserError(f"A {settings.kind.name} has no units to watch. Drop --watch.")
+        remedies = ["drop --watch"] if request.watch else []
+        remedies += ["choose another train.metric"] if needed else []
+        remedy = " and ".join(remedies).capitalize()
+        raise UserError(f"A {settings.kind.name} has no units to watch. {remedy}.")
     from textnets.probing.watching import Watch
 
     watch = Watch.of(wanted, request.corpus, request.watch_data)
@@ -232,10 +258,14 @@ def _settle(workspace: Workspace, record: RunRecord | None) -> None:
     if source and settings.source_key and settings.source_key not in space.searched:
         space = space.with_values({settings.source_key: source.name})
     workspace.space, workspace.watch = space, _watch_of(request, settings)
-    if record:
+    if record and workspace.earlier:
         # A model's setting that is unset follows from the data, and is compared once that is read.
         values = {k: x for k, x in space.flat().items() if x is not None or "model." not in k}
-        require_same_work(record, values, settings.metric.name, request.corpus.fingerprint)
+        difference = other_work(record, values, settings.metric.name, request.corpus.fingerprint)
+        if record.kind == "sweep":
+            difference = difference or other_sweep_budget(record, space.flat())
+        if difference:
+            raise workspace.refusal(workspace.earlier, difference)
 
 
 @contextmanager
@@ -244,9 +274,10 @@ def resolve_request(request: RunRequest, open_model: OpenModel) -> Iterator[Work
     with ExitStack() as owned:
         space = request.space.with_values({MULTI_LABEL: request.corpus.multi_label})
         workspace = Workspace(request, open_model, owned, space)
-        if request.resume:
-            workspace.earlier = RunFolder.latest(request.storage, request.name, request.kind)
-        if workspace.earlier:
-            owned.enter_context(owning(workspace.earlier.location))
+        latest = request.resume and RunFolder.latest(request.storage, request.name, request.kind)
+        # A sweep that was refused for want of time would only replay its refusal.
+        if latest and not lack_of_time(latest):
+            workspace.earlier = latest
+            owned.enter_context(owning(latest.location))
         _settle(workspace, workspace.earlier.record() if workspace.earlier else None)
         yield workspace

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from textnets.cluster.launch import launch, on_ray
 from textnets.config.spaces import Space
+from textnets.errors import UserError
 from textnets.io.durations import spoken
 from textnets.io.progress import progress_bar
 from textnets.io.storage import Location
@@ -16,14 +17,16 @@ from textnets.registry.opening import open_source
 from textnets.registry.store import Store, check_name
 from textnets.registry.tracking import Tracker
 from textnets.registry.versions import model_names
+from textnets.runs.folder import RunFolder
 from textnets.runs.forecast import Forecast, trial_seconds
 from textnets.runs.record import RunResult
-from textnets.runs.resuming import sweep_has_work_left
+from textnets.runs.resuming import lack_of_time, sweep_has_work_left
 from textnets.runs.sweep_report import write_sweep_report
 from textnets.runs.workers import WorkerRequest
 from textnets.runs.workspace import Run, RunRequest, Workspace, resolve_request
 from textnets.stages.budgets import fill_the_time, forecast
 from textnets.training.loop import Report
+from textnets.training.pacing import GRANTED_SHARE, LEAST_TRAINING_SHARE, Clock
 from textnets.training.plan import Plan
 
 logger = logging.getLogger(__name__)
@@ -96,27 +99,41 @@ def _for_trials(workers: WorkerRequest, space: Space) -> WorkerRequest:
     return replace(workers, counts=workers.counts or (1, 1)).for_kind(space.settings().kind)
 
 
+def _trial_clock(
+    workspace: Workspace, sweep: RunFolder, budget: Clock, at_once: int
+) -> Clock | None:
+    """A resumed sweep's trials keep the time that its first ones had, so that they compare."""
+    seconds, share = (
+        sweep.record().trial_seconds,
+        trial_seconds(1, workspace.space.num_samples, at_once),
+    )
+    if not workspace.earlier:
+        left = max(budget.left - TUNE_STARTING_SECONDS, GRANTED_SHARE * budget.seconds)
+        if budget.left < LEAST_TRAINING_SHARE * budget.seconds and not budget.may_overrun:
+            left = 1e-3  # The first trial then only measures how much time the sweep needs.
+        sweep.update(trial_seconds=(seconds := share * left))
+        logger.info("Each trial has up to %s.", spoken(seconds))
+    if not seconds:
+        return None
+    overhead = budget.overhead + 1.5 * budget.spent + TUNE_STARTING_SECONDS
+    return replace(budget, seconds=seconds, overhead=overhead, stretch=1 / share)
+
+
 def _sweep(workspace: Workspace, store: Store, workers: WorkerRequest) -> RunResult:
     from textnets.cluster.sweep import run_sweep, trials_at_once
     from textnets.cluster.trials import TrialKeeper
 
     request, space, earlier = workspace.request, workspace.space, workspace.earlier
-    if earlier and not sweep_has_work_left(earlier, space.flat(), request.seconds):
+    if earlier and not sweep_has_work_left(earlier, space.num_samples, request.seconds):
         return finish(Tracker(store, earlier), request.corpus)
     with on_ray(request, _for_trials(workers, space), store, space.num_samples) as launcher:
         for variant in space.feature_variants():  # Now, while no trial holds the CPUs.
             workspace.job(variant, launcher.mapper(variant)).check_workers(launcher.spec.most)
         launcher.wait()
         sweep = Tracker(store, workspace.open_sweep())
-        budget, each = (
-            workspace.clock((record := sweep.folder.record()).spent_seconds),
-            record.trial_seconds,
-        )
-        if budget and not earlier:
-            left = max(budget.left - TUNE_STARTING_SECONDS, budget.seconds / 4)
-            each = trial_seconds(left, space.num_samples, trials_at_once(launcher.spec))
-            sweep.folder.update(trial_seconds=each)
-            logger.info("Each trial has up to %s.", spoken(each))
+        budget, each = workspace.clock(sweep.folder.record().spent_seconds), None
+        if budget:
+            each = _trial_clock(workspace, sweep.folder, budget, trials_at_once(launcher.spec))
         with sweep.running(), progress_bar(f"Tuning {request.name}", space.num_samples) as bar:
             trials = TrialKeeper(workspace, launcher, sweep, bar, budget, each)
             try:
@@ -125,6 +142,8 @@ def _sweep(workspace: Workspace, store: Store, workers: WorkerRequest) -> RunRes
                 for tracker in trials.trackers.values():
                     tracker.abandon(error)
                 raise
+            if refusal := lack_of_time(sweep.folder):
+                raise UserError(refusal)
     return finish(sweep, request.corpus, trials.trackers)
 
 

@@ -8,7 +8,7 @@ from statistics import fmean
 
 import torch
 
-from textnets.errors import RunError
+from textnets.errors import RunError, UserError
 from textnets.models.tasks import Metric
 from textnets.training.hardware import Hardware
 from textnets.training.learner import Learner
@@ -114,6 +114,8 @@ def fit(
             validation = time.perf_counter() - clock - seconds if validating else None
             timing = step - logged, seconds
             metrics |= group.from_first(pacer.review(plan, step, timing, validation))
+            if refusal := group.from_first(pacer.refusal(plan, step, validating)):
+                raise UserError(refusal)
         history.append(Report(step, metrics, validating))
         plan = current_plan(plan, history, budget)
         if sign := divergence(history, plan, learner.guessing_loss):
