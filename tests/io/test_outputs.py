@@ -9,7 +9,7 @@ import pytest
 import textnets
 from textnets.api.export import export
 from textnets.errors import UserError
-from textnets.io.outputs import Ledger, Outputs
+from textnets.io.outputs import Ledger, Outputs, OutputTable
 from textnets.io.storage import Location
 from textnets.thesis.study import reproduce
 
@@ -29,6 +29,17 @@ def test_a_file_that_appears_during_the_work_is_kept(out):
     with pytest.raises(UserError, match="--overwrite"):
         outputs.write({"a": b"ours", "b": b"ours"})
     assert {file.name: file.read_text() for file in out.iterdir()} == {"b": "mine"}
+
+
+def test_a_file_that_appears_while_rows_are_computed_is_kept(out):
+    def batches():
+        (out / "a.csv").write_text("mine")
+        yield [{"text": "ours"}]
+
+    table = OutputTable.claim(Location.of(out / "a.csv"), overwrite=False, inputs=[])
+    with pytest.raises(UserError, match="--overwrite"):
+        table.write(batches(), last=bool, types={})
+    assert (out / "a.csv").read_text() == "mine"
 
 
 def test_a_ledger_allows_only_what_its_owner_wrote(out):

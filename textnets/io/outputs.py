@@ -13,7 +13,7 @@ from pathlib import Path
 from textnets.errors import UserError
 from textnets.io.storage import Location, PathLike, require_durable, write_together
 from textnets.io.temporary import temporary_folder
-from textnets.io.writers import OutputRows, write_rows
+from textnets.io.writers import ColumnTypes, OutputRows, write_rows, writer_for
 
 LEDGER = ".textnets-outputs.json"
 COPYING_SECONDS = 300  # Copying a folder may give its files times that are this far apart.
@@ -157,6 +157,31 @@ class Outputs:
         for name in names:
             _require_replaceable(self.folder / name, self.overwrite)
             (self.folder / name).delete()
+
+
+@dataclass(frozen=True)
+class OutputTable:
+    """A claimed file for rows that may be too many for memory. Its name gives its format."""
+
+    file: Location
+    overwrite: bool
+
+    @classmethod
+    def claim(cls, file: Location, overwrite: bool, inputs: Iterable[Location]) -> "OutputTable":
+        writer_for(file)
+        Outputs.claim(file.parent, [file.name], overwrite, inputs)
+        return cls(file, overwrite)
+
+    def write(
+        self, batches: Iterable[OutputRows], last: Callable[[str], object], types: ColumnTypes
+    ) -> int:
+        """Returns the number of rows. The `last` columns come after the others."""
+
+        def then_check() -> Iterator[OutputRows]:
+            yield from batches
+            _require_replaceable(self.file, self.overwrite)  # It may have appeared meanwhile.
+
+        return write_rows(self.file, then_check(), last, types)
 
 
 def has_key(file: Location, key: str) -> bool:

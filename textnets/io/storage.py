@@ -135,17 +135,6 @@ class Location:
     def relative_to(self, folder: "Location") -> str:
         return posixpath.relpath(f"/{self.path}", f"/{folder.path}")
 
-    def is_same_as(self, other: "Location") -> bool:
-        """Also through a link."""
-        if (
-            self.is_local
-            and other.is_local
-            and Path(self.path).exists()
-            and Path(other.path).exists()
-        ):
-            return Path(self.path).samefile(other.path)
-        return (self.origin, self.path) == (other.origin, other.path)
-
     def is_inside(self, folder: str | Path) -> bool:
         return self.is_local and Path(self.path).is_relative_to(folder)
 

@@ -130,7 +130,9 @@ class Stages:
         storage = self.request.storage
         latest = found.location.name if (found := RunFolder.latest(storage, name, kind)) else ""
         resume = self.journal.runs_before.setdefault(run_key(stage, after), latest) != latest
-        return RunRequest(kind, name, space, self.corpus, storage, resume, seconds=seconds)
+        return RunRequest(
+            kind, name, space, self.corpus, storage, resume, seconds=seconds, in_pipeline=True
+        )
 
     def _sweep(self, stage: str, name: str, space: Space, seconds: float) -> RunResult:
         request = self._run_request(stage, "sweep", name, space, seconds)

@@ -13,8 +13,9 @@ from textnets.bundle import Model, as_trained, classifier_of, embedded_site, pro
 from textnets.cluster.inference import Inference
 from textnets.cluster.routing import SMALL_INPUT_BYTES
 from textnets.corpus.framing import clean
-from textnets.corpus.inputs import listed_inputs, plan_reading, require_apart, size_up_to
+from textnets.corpus.inputs import input_files, listed_inputs, plan_reading, size_up_to
 from textnets.errors import UserError
+from textnets.io.outputs import OutputTable
 from textnets.io.progress import progress_count
 from textnets.io.readers.examples import BLANK, Reading
 from textnets.io.readers.json_records import Malformed
@@ -22,9 +23,9 @@ from textnets.io.readers.options import ReadOptions
 from textnets.io.readers.parquet import Times, parquet_schema
 from textnets.io.readers.records import Raw, fields_of, remains_of
 from textnets.io.readers.tally import Tally
-from textnets.io.storage import Location, PathLike, claim_file
+from textnets.io.storage import Location, PathLike
 from textnets.io.tables import Texts
-from textnets.io.writers import ColumnTypes, OutputRows, write_rows, writer_for
+from textnets.io.writers import ColumnTypes, OutputRows
 from textnets.models.classifiers.answers import require_answerable
 from textnets.models.tasks import predictions
 from textnets.records import optional
@@ -110,12 +111,9 @@ def _annotated(
         logger.warning("%d row(s) have a blank text, and get an error in place of a label.", blank)
 
 
-def _claim(out: PathLike, overwrite: bool, readings: Sequence[Reading]) -> Location:
-    location = Location.of(out)
-    writer_for(location)
-    require_apart(readings, location.is_same_as)
-    claim_file(location, overwrite)
-    return location
+def _claim(out: PathLike, overwrite: bool, readings: Sequence[Reading]) -> OutputTable:
+    sources = (reading.layout.source for reading in readings)
+    return OutputTable.claim(Location.of(out), overwrite, input_files(sources))
 
 
 def _input_types(readings: Sequence[Reading]) -> ColumnTypes:
@@ -163,11 +161,11 @@ class Annotated:
 
 
 def _gather(
-    target: Location | None, batches: Iterable[OutputRows], readings: Sequence[Reading]
+    target: OutputTable | None, batches: Iterable[OutputRows], readings: Sequence[Reading]
 ) -> tuple[int, OutputRows | None]:
     """Returns the number of rows, and the rows themselves unless they went to `target`."""
     if target:
-        return write_rows(target, batches, _ADDED.fullmatch, _input_types(readings)), None
+        return target.write(batches, _ADDED.fullmatch, _input_types(readings)), None
     rows = [
         {name: x.for_python() if isinstance(x, Times) else x for name, x in row.items()}
         for row in itertools.chain.from_iterable(batches)
@@ -195,7 +193,9 @@ def predict(
     typed = [{"text": t} | row for t, row in zip(texts, compute(opened.model, texts), strict=True)]
     with closing(_annotated(opened.model, compute, readings, options.max_malformed)) as read:
         count, rows = _gather(target, itertools.chain(read, [typed]), readings)
-    return Annotated(opened.name, rows=count, out=str(target) if target else None, predictions=rows)
+    return Annotated(
+        opened.name, rows=count, out=str(target.file) if target else None, predictions=rows
+    )
 
 
 def embed(
@@ -232,7 +232,7 @@ def embed(
         opened.name,
         site or OWN_VECTOR,
         count,
-        out=str(target) if target else None,
+        out=str(target.file) if target else None,
         embeddings=rows,
         texts_past_context=too_long if units.has_context_limit else None,
         pooling=pooling,
