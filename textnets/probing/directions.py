@@ -131,7 +131,9 @@ class DirectionSearch:
                     break
         fluent = [trial for trial in trials if trial.reads_well(usual)] or trials[:1]
         most = max(trial.effect for trial in fluent)
-        enough = (trial for trial in fluent if trial.effect >= min(ENOUGH_EFFECT * most, most))
+        # A formulaic model's samples were checked for loops one by one, so it needs no margin.
+        least = most if usual.variety < FORMULAIC else min(ENOUGH_EFFECT * most, most)
+        enough = (trial for trial in fluent if trial.effect >= least)
         best = min(enough, key=lambda trial: (trial.direction.strength, -trial.effect))
         # The same samples would flatter the choice that they have made.
         fresh = replace(self, seed=self.seed + 1)._try(best.direction)
