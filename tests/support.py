@@ -281,3 +281,19 @@ def _made_by_mlflow():
     uri = f"sqlite:///{(file := Path.home() / 'empty.db')}"
     MlflowClient(uri, uri).search_registered_models()
     return file
+
+
+def made_up_text(choose, words):
+    return " ".join(f"w{choose.randrange(3000):x}" for _ in range(words))
+
+
+def edited_copies(families, copies=6, words=30, seed=0):
+    """Each family is copies of a text with one word changed, with a random label and rating."""
+    choose, rows = random.Random(seed), []
+    for family in range(families):
+        text = made_up_text(choose, words).split()
+        shared = {"label": choose.choice("abc"), "rating": choose.randint(1, 5), "family": family}
+        for at in choose.choices(range(words), k=copies):
+            edited = [*text[:at], made_up_text(choose, 1), *text[at + 1 :]]
+            rows.append({"text": " ".join(edited)} | shared)
+    return rows

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection
 from textnets.errors import UserError
 from textnets.records import Json
 
-CORPUS_FORMAT, MODEL_FORMAT, RUN_FORMAT, CHECKPOINT_FORMAT = 2, 3, 2, 1
+CORPUS_FORMAT, MODEL_FORMAT, RUN_FORMAT, CHECKPOINT_FORMAT = 3, 4, 2, 1
 
 PIPELINE_FORMAT = 1
 

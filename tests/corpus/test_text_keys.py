@@ -7,6 +7,7 @@ import textnets
 from textnets.corpus.learned import LearnedTexts
 from textnets.corpus.manifest import Corpus
 from textnets.corpus.shards import SPLITS
+from textnets.corpus.sketches import sketches_of
 from textnets.corpus.text_keys import text_key
 
 
@@ -39,7 +40,7 @@ def test_ascii_gets_the_key_that_other_text_would(text):
 
 @given(st.lists(st.integers(0, 50)), st.lists(st.integers(0, 50)))
 def test_learned_texts_are_a_set(learned, asked):
-    stored = LearnedTexts.of([np.array(learned, np.int64)], ["old"]).to_bytes()
+    stored = LearnedTexts.of([(np.array(learned, np.int64), sketches_of([]))], ["old"]).to_bytes()
     texts = LearnedTexts.from_bytes(stored)
     assert texts.contains(np.array(asked, np.int64)).tolist() == [key in learned for key in asked]
     assert texts.unknown == ("old",) and len(texts.keys) == len(set(learned))

@@ -7,6 +7,8 @@ from sklearn.metrics import confusion_matrix
 import textnets
 from tests.support import HOSTILE, result_of, run, trained_here, write_jsonl
 from textnets.api.export import export
+from textnets.corpus.copies import Signature
+from textnets.corpus.learned import SKETCH_BYTES
 from textnets.corpus.synthetic import synthetic_reviews
 from textnets.evaluation.outcomes import Labelled
 from textnets.evaluation.scores import classifier_scores, compare_classifiers
@@ -17,10 +19,14 @@ ROWS = [*synthetic_reviews(200, seed=3), {"text": HOSTILE, "label": HOSTILE}]
 ROWS[:30] = [row | {"label": "Books"} for row in ROWS[:30]]
 
 
+def signature(key):
+    return Signature.of(key, None, bytes(SKETCH_BYTES))
+
+
 def outcomes(right, scores=None, keys=None):
     return [
         Labelled(
-            keys[at] if keys else at,
+            signature(keys[at] if keys else at),
             ("a",),
             ("a" if ok else "b",),
             1 if scores is None else scores[at],
@@ -97,7 +103,7 @@ def test_two_models_on_a_page(classifier, corpus, tmp_path, page):
 
 def test_the_least_score_for_an_accuracy():
     rows = [
-        Labelled(n, ("a",), ("a" if n < 100 or n % 2 else "b",), 1 - n / 1000, (), "")
+        Labelled(signature(n), ("a",), ("a" if n < 100 or n % 2 else "b",), 1 - n / 1000, (), "")
         for n in range(200)
     ]
     found = classifier_scores(rows, ["a", "b"]).min_scores

@@ -25,7 +25,10 @@ from textnets.records import to_json
 
 def finding_for(x, y, seed=0, untrained=None, **other_sites):
     target = Target(
-        "t", ("no", "yes"), ProbeRows(np.arange(len(y)), np.resize([0, 0, 0, 1, 2, 2], len(y))), y
+        "t",
+        ("no", "yes"),
+        ProbeRows(np.arange(len(y)), np.resize([0, 0, 0, 1, 2, 2], len(y)), np.arange(len(y))),
+        y,
     )
     noise = np.random.default_rng(99).normal(size=x.shape)
     ngrams = Problem.of(scipy.sparse.csr_matrix(noise[:, :2]), target).fit()
@@ -155,7 +158,10 @@ def test_a_fit_that_memorises_is_cut_on_validation():
     y = (random.random(1200) < 0.1).astype(int)
     x = np.column_stack([y + random.normal(0, 0.3, 1200), 5 * np.eye(1200)])
     problem = Problem.of(
-        x, Target("t", ("no", "yes"), ProbeRows(np.arange(1200), np.arange(1200) % 3), y)
+        x,
+        Target(
+            "t", ("no", "yes"), ProbeRows(np.arange(1200), np.arange(1200) % 3, np.arange(1200)), y
+        ),
     )
     assert metrics.matthews_corrcoef(problem.y[2], problem.fit(10).test_margins > 0) > 0.6
 

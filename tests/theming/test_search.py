@@ -46,7 +46,7 @@ def search_of(seed, shuffled=False):
     directions[SPLIT] = 0.8 * directions[CRACKED] + 0.6 * directions[SPLIT]
     units = scipy.sparse.csc_matrix(np.eye(5)[flat])
     sentences = Sentences([KINDS[k] for k in flat], np.array(list(map(len, kinds))), units)
-    return ThemeSearch(rows, np.arange(TEXTS) % 5 < 2, sentences, directions)
+    return ThemeSearch(rows, np.arange(TEXTS) % 5 < 2, sentences, directions, np.arange(TEXTS))
 
 
 def test_a_complaint_is_found_once_and_a_category_is_no_complaint():
@@ -68,7 +68,7 @@ def test_a_complaint_is_told_from_its_denial_though_one_unit_fires_on_both():
     rows = [Row("x" * 60, None, rating, None) for rating in stars.tolist()]
     units = scipy.sparse.csc_matrix(np.eye(2)[(kinds.ravel() > 1).astype(int)])
     sentences = Sentences([wordings[k] for k in kinds.ravel()], np.full(TEXTS, 3), units)
-    search = ThemeSearch(rows, np.arange(TEXTS) % 5 < 2, sentences, np.eye(2))
+    search = ThemeSearch(rows, np.arange(TEXTS) % 5 < 2, sentences, np.eye(2), np.arange(TEXTS))
     (complaint, has_theme), *_ = search.themes("rating")
     assert complaint.confirmed and "broke" in complaint.name
     assert (has_theme == has_broken).all() and complaint.effect == pytest.approx(-1, abs=0.25)

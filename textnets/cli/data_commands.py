@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer import Argument
+from typer import Argument, Option
 
 from textnets.cli import show
 from textnets.cli.options import (
@@ -68,6 +68,9 @@ def prepare(
     seed: Seed = 0,
     validation: ValidationFile = None,
     test: TestFile = None,
+    test_after: Annotated[
+        str | None, Option(metavar="DATE", help="Later rows are the test split. See --date-column.")
+    ] = None,
     drop_repeats: DropRepeats = False,
     overwrite: Overwrite = False,
     **read_options: Any,
@@ -86,6 +89,7 @@ def prepare(
         seed=seed,
         validation=validation,
         test=test,
+        test_after=test_after,
         drop_repeats=drop_repeats,
         overwrite=overwrite,
         **read_options,

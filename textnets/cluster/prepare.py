@@ -1,8 +1,9 @@
 """The steps of preparing a corpus, spread over a cluster with Ray Data."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import pyarrow as pa
 
@@ -10,7 +11,8 @@ from textnets.cluster.capacity import wait_for_nodes
 from textnets.cluster.connection import own_error
 from textnets.cluster.mapping import boxed, chunks_of, each, results, unboxed
 from textnets.corpus import preparing
-from textnets.corpus.preparing import Placer, Preparation, Summary, Written
+from textnets.corpus.parsing import Parser
+from textnets.corpus.preparing import Preparation, Transform, Written
 from textnets.io.progress import progress_bar
 from textnets.io.readers.examples import Reading
 from textnets.runs.workers import WorkerSpec
@@ -23,12 +25,12 @@ PARTITION_BYTES, MOST_PARTITIONS = 16_000_000, 1024
 LEAST_PIECE_BYTES = 400_000
 
 
-def _parse(table: pa.Table, seed: int) -> pa.Table:
-    return preparing.parse_chunks(unboxed(table), seed)
+def _parse(parser: Parser, table: pa.Table) -> pa.Table:
+    return parser(unboxed(table))
 
 
-def _summarise(table: pa.Table) -> pa.Table:
-    return boxed([preparing.summarise(table)])
+def _boxing(function: Callable[[pa.Table], Any], table: pa.Table) -> pa.Table:
+    return boxed([function(table)])
 
 
 def _write(table: pa.Table, job: Preparation) -> Iterator[pa.Table]:
@@ -42,18 +44,22 @@ class ParsedOnRay:
         wait_for_nodes(WorkerSpec(1, 1, cpus=1, gpus=0))
         try:
             # Less than a CPU each, so that a file's reader does not cost a parser its place.
-            parse = partial(_parse, seed=job.seed)
+            parse = partial(_parse, job.parser(readings))
             with progress_bar("Reading the files", 1) as update:
                 self.rows = each(chunks_of(readings), parse, num_cpus=0.5).materialize()
                 update(1, "")
         except Exception as error:
             raise own_error(error) from None
+        self.size = self.rows.size_bytes()
 
-    def summaries(self) -> Iterable[Summary]:
-        return results(each(self.rows, _summarise))
+    def map(self, function: Callable[[pa.Table], Any]) -> Iterable[Any]:
+        return results(each(self.rows, partial(_boxing, function)))
 
-    def write(self, place: Placer) -> Iterable[Written]:
-        partitions = min(math.ceil(self.rows.size_bytes() / PARTITION_BYTES), MOST_PARTITIONS)
+    def change(self, transform: Transform) -> None:
+        self.rows = each(self.rows, transform)
+
+    def write(self, place: Transform) -> Iterable[Written]:
+        partitions = min(math.ceil(self.size / PARTITION_BYTES), MOST_PARTITIONS)
         kept = each(self.rows, partial(preparing.kept_rows, job=self.job))
         context, wanted = kept.context, partitions * LEAST_PIECE_BYTES
         context.shuffle_input_batch_bytes = max(context.shuffle_input_batch_bytes, wanted)

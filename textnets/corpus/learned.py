@@ -1,4 +1,4 @@
-"""The texts that a model has learned from, as keys, so that no score includes them."""
+"""The texts that a model has learned from, as hashes, so that no score includes them."""
 
 import json
 import logging
@@ -14,40 +14,65 @@ logger = logging.getLogger(__name__)
 
 LEARNED_FILE = "learned.safetensors"
 FEWEST_UNSEEN_ROWS = 10
+SKETCH_BYTES = 64
+MOST_SKETCHES = 5_000_000  # 320 MB. A corpus is shuffled, so its first texts are a random sample.
 
 
 def _no_keys() -> np.ndarray:
     return np.zeros(0, np.int64)
 
 
+def _no_sketches() -> np.ndarray:
+    return np.zeros((0, SKETCH_BYTES), np.uint8)
+
+
 @dataclass(frozen=True, eq=False)
 class LearnedTexts:
     keys: np.ndarray = field(default_factory=_no_keys)  # sorted and distinct
+    sketches: np.ndarray = field(default_factory=_no_sketches)  # by which near copies are found
     unknown: tuple[str, ...] = ()  # the models behind this one whose texts were never recorded
     # A cross-validated classifier keeps what it said of each text while a fold held that text out.
     fold_keys: np.ndarray = field(default_factory=_no_keys)
     fold_probabilities: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float32))
 
     @classmethod
-    def of(cls, parts: Iterable[np.ndarray], unknown: Iterable[str] = ()) -> "LearnedTexts":
-        keys = np.concatenate([_no_keys(), *parts])
+    def of(
+        cls, parts: Iterable[tuple[np.ndarray, np.ndarray]], unknown: Iterable[str] = ()
+    ) -> "LearnedTexts":
+        """Each part has some texts' keys and their sketches."""
+        all_keys, all_sketches, room = [_no_keys()], [_no_sketches()], MOST_SKETCHES
+        for keys, sketches in parts:
+            all_keys.append(keys)
+            all_sketches.append(sketches[:room][sketches[:room].any(1)])
+            room -= len(all_sketches[-1])
+        keys = np.concatenate(all_keys)
         keys.sort()  # In place, since np.unique would need several times the memory.
         is_first = np.ones(len(keys), bool)
         is_first[1:] = keys[1:] != keys[:-1]
-        return cls(keys[is_first], tuple(dict.fromkeys(unknown)))
+        return cls(keys[is_first], np.vstack(all_sketches), tuple(dict.fromkeys(unknown)))
 
     @classmethod
     def union(cls, parts: Iterable["LearnedTexts"]) -> "LearnedTexts":
+        # The smallest comes first, so that a huge one cannot take all the room for sketches.
         listed = list(parts)
-        return cls.of((p.keys for p in listed), (name for p in listed for name in p.unknown))
+        by_size = sorted(listed, key=lambda part: len(part.keys))
+        # A run often learns the same texts as its parent or source.
+        distinct = [
+            part
+            for at, part in enumerate(by_size)
+            if not any(larger.covers(part) for larger in by_size[at + 1 :])
+        ]
+        unknown = (name for part in listed for name in part.unknown)
+        return cls.of(((part.keys, part.sketches) for part in distinct), unknown)
+
+    def covers(self, other: "LearnedTexts") -> bool:
+        has_sketches = len(other.sketches) <= len(self.sketches) < MOST_SKETCHES
+        return has_sketches and bool(self.contains(other.keys).all())
 
     def contains(self, keys: np.ndarray) -> np.ndarray:
         if not len(self.keys):
             return np.zeros(len(keys), bool)
         return self.keys.take(self.keys.searchsorted(keys), mode="clip") == keys
-
-    def __contains__(self, key: int) -> bool:
-        return bool(self.contains(np.array([key]))[0])
 
     def to_bytes(self) -> bytes:
         unknown = np.frombuffer(json.dumps(self.unknown).encode(), np.uint8)
@@ -64,13 +89,14 @@ def check_left_out(left_out: int, total: int, what: str, remedy: str) -> None:
     """Says how many of the rows to be scored were learned from, and refuses if too few remain."""
     if total - left_out < min(FEWEST_UNSEEN_ROWS, total / 2):
         raise UserError(
-            f"Of the {total:,} {what}, {left_out:,} have a text that the model, or one that it "
-            f"builds on, has learned from. That leaves too few to score. {remedy}."
+            f"Of the {total:,} {what}, {left_out:,} are the same, or nearly, as a text that the "
+            "model or one that it builds on has learned from. "
+            f"That leaves too few to score. {remedy}."
         )
     if left_out:
         logger.info(
             "Leaving out %s of the %s %s: the model, or one that it builds on, has learned from "
-            "their texts.",
+            "their texts or from near copies.",
             *(f"{left_out:,}", f"{total:,}", what),
         )
 

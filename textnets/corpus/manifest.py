@@ -9,7 +9,7 @@ from typing import IO
 
 import pyarrow as pa
 
-from textnets.corpus.shards import SHARD_FILE, SPLITS, Shard, read_table
+from textnets.corpus.shards import SHARD_FILE, SPLITS, Shard, read_table, rows_of
 from textnets.errors import UserError
 from textnets.formats import CORPUS_FORMAT, upgrade_manifest
 from textnets.io.outputs import Outputs, require_not_inputs
@@ -28,6 +28,7 @@ class Split:
     rows: int
     labels: dict[str, int]
     shards: list[Shard]
+    unlabelled: int = 0  # rows
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,9 @@ class Manifest:
     repeats: int
     overlap: int  # rows that repeat a text of another split
     labels: dict[str, int]
-    options: dict[str, float]  # of `prepare`
+    options: Json  # of `prepare`
     splits: dict[str, Split]
+    near_copies: int = 0  # rows that went to another split, to lie with their near copies
     files: list[Json] = field(default_factory=list)  # how each input was read
 
 
@@ -137,7 +139,9 @@ class Corpus:
         return held_out < enough and rows + held_out <= MOST_POOLED_ROWS and not is_published
 
     def labelled_rows(self, split: str) -> int:
-        return self.rows(split) if self.multi_label else sum(self.labels(split).values())
+        if not self.multi_label:
+            return sum(self.labels(split).values())
+        return max(self.rows(split) - self.manifest.splits[split].unlabelled, 0)
 
     @property
     def is_pooled(self) -> bool:
@@ -150,6 +154,7 @@ class Corpus:
             train.rows + validation.rows,
             Counter(train.labels) + Counter(validation.labels),
             train.shards + validation.shards,
+            train.unlabelled + validation.unlabelled,
         )
         splits = self.manifest.splits | {"train": both, "validation": Split(0, {}, [])}
         fingerprint = self.fingerprint + POOLED
@@ -164,7 +169,8 @@ class Corpus:
             if (taken := min(shard.rows, wanted)) > 0:
                 shards.append(replace(shard, rows=taken, bytes=shard.bytes * taken // shard.rows))
                 wanted -= taken
-        splits = self.manifest.splits | {split: Split(rows, self.labels(split), shards)}
+        unlabelled = self.manifest.splits[split].unlabelled * rows // self.rows(split)
+        splits = self.manifest.splits | {split: Split(rows, self.labels(split), shards, unlabelled)}
         # Features and validation scores are known by the fingerprint, and test rows enter neither.
         fingerprint = self.fingerprint + ("" if split == "test" else f", {rows} {split} rows")
         return Corpus(self.location, replace(self.manifest, splits=splits, fingerprint=fingerprint))
@@ -217,8 +223,7 @@ class Corpus:
         return read_table(self.location / shard.file)[: shard.rows]
 
     def shard_records(self, shard: Shard) -> list[Row]:
-        table = self.read(shard)
-        return list(map(Row, *(table[name].to_pylist() for name in table.column_names)))
+        return rows_of(self.read(shard))
 
     def records(self, split: str) -> Iterator[Row]:
         """In the corpus's shuffled order, so any prefix is a random sample."""

@@ -13,20 +13,21 @@ import pyarrow.parquet as pq
 
 from textnets.corpus.framing import frame
 from textnets.errors import UserError
+from textnets.io.rows import Row
 from textnets.io.storage import PARTIAL, Location
 
 SPLITS = ("train", "validation", "test")
+# Every shard has these columns, which are the first fields of `Row`.
 SCHEMA = pa.schema(
     [
         ("text", pa.large_string()),
         ("label", pa.string()),
         ("rating", pa.float32()),
-        (
-            "text_labels",
-            pa.list_(pa.string()),
-        ),  # of a text with several, or in a multi-label corpus
+        ("text_labels", pa.list_(pa.string())),
     ]
 )
+# A corpus has these only if the user named them. The columns that the user keeps come last.
+GROUP, DATE = pa.field("group", pa.string()), pa.field("date", pa.timestamp("us"))
 SHARD_FILE = re.compile(
     rf"({'|'.join(SPLITS)})/\.?part-\d{{5,}}-[0-9a-f]{{16}}\.parquet(\.\w+{re.escape(PARTIAL)})?"
 )
@@ -58,6 +59,13 @@ def read_table(location: Location, remedy: str = "Run `textnets prepare` again")
         table = file.read(use_threads=False)
         table.validate(full=True)  # for shards from before they had checksums
         return table
+
+
+def rows_of(table: pa.Table) -> list[Row]:
+    columns = table.to_pydict()
+    known = [columns.pop(name, [None] * len(table)) for name in Row._fields[:-1]]
+    kept = (dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True))
+    return list(map(Row, *known, kept) if columns else map(Row, *known))
 
 
 def read_rows(location: Location, rows: np.ndarray, remedy: str) -> pa.Table:

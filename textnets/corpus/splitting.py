@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from textnets.corpus.shards import SCHEMA, SPLITS
+from textnets.corpus.text_keys import scrambled
 
 VALIDATION_SHARE, VALIDATION_ROWS = 0.1, 10_000
 TEST_SHARE, TEST_ROWS = 0.4, 100_000
@@ -21,13 +23,6 @@ def seeded_hash(key: int, seed: int) -> int:
     """Of a text's key, in 63 bits to fit a signed column."""
     digest = hashlib.blake2b(key.to_bytes(8), digest_size=8, key=str(seed).encode()).digest()
     return int.from_bytes(digest) >> 1
-
-
-def _scramble(keys: np.ndarray) -> np.ndarray:
-    """SplitMix64's finaliser, so that a row's place says nothing of its split."""
-    keys = (keys ^ keys >> 30) * np.uint64(0xBF58476D1CE4E5B9)
-    keys = (keys ^ keys >> 27) * np.uint64(0x94D049BB133111EB)
-    return ((keys ^ keys >> 31) >> 1).astype(np.int64)
 
 
 @dataclass(frozen=True)
@@ -56,21 +51,41 @@ class SplitRule:
         )
 
 
-def place_rows(table: pa.Table, rule: SplitRule, shard_counts: tuple[int, ...]) -> pa.Table:
+def _shared_labels(table: pa.Table, runs: Iterable[slice], split: np.ndarray) -> pa.Array:
+    """Returns `text_labels`, with what the identical texts in each run say about each other."""
+    labels, sets = table["label"].to_pylist(), table["text_labels"].to_pylist()
+    for run in runs:
+        rows = range(run.start, run.stop)
+        if len(distinct := sorted(set(filter(None, labels[run])))) > 1:
+            sets[run] = [None if label is None else distinct for label in labels[run]]
+        elif not distinct:
+            # Sets are joined within a split, so that a published test set keeps its own labels.
+            for part in np.unique(split[run]):
+                same = [row for row in rows if split[row] == part]
+                if given := [sets[row] for row in same if sets[row] is not None]:
+                    sets[same[0]] = sorted({label for own in given for label in own})
+    return pa.array(sets, SCHEMA.field("text_labels").type)
+
+
+def place_rows(
+    table: pa.Table,
+    rule: SplitRule,
+    shard_counts: tuple[int, ...],
+    move: Callable[[np.ndarray, np.ndarray], np.ndarray],
+) -> pa.Table:
     """Gives each row a split, a shard and an order. `table` holds every copy of each of its texts.
 
-    Texts with the same key share a split but not a place, because a common text would otherwise
-    fill whole batches. Only identical texts count as repeats.
+    A row's `owner` decides its split, unless `move` gives that owner another. Texts with the same
+    key do not share a place, because a common text would otherwise fill whole batches. Only
+    identical texts count as repeats.
     """
-    origin = [name for name in ("file", "line") if name in table.column_names]
+    decided = ("hash", "text", "given", "text_labels")
     # Held-out copies sort first, so that they are the ones --drop-repeats keeps.
     keys = [
         ("hash", "ascending"),
         ("text", "ascending"),
         ("given", "descending"),
-        ("label", "ascending"),
-        ("rating", "ascending"),
-        *((name, "ascending") for name in origin),
+        *((name, "ascending") for name in table.column_names if name not in decided),
     ]
     table = table.sort_by(keys)
     hashes, given = table["hash"].to_numpy(), table["given"].to_numpy()
@@ -79,28 +94,19 @@ def place_rows(table: pa.Table, rule: SplitRule, shard_counts: tuple[int, ...]) 
     first, text = np.flatnonzero(is_first), is_first.cumsum() - 1
     copies, copy = np.diff(first, append=len(table)), np.arange(len(table)) - first[text]
     variant = np.arange(len(table)) - hashes.searchsorted(hashes)
-    split = np.where(given == BY_HASH, rule.splits(hashes), given)
-    order = _scramble(
+    owners = table["owner"].to_numpy()
+    by_hash = rule.splits(owners)
+    split = np.where(given == BY_HASH, move(owners, by_hash), given)
+    order = scrambled(
         hashes.astype(np.uint64) + variant.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     )
-
-    labels, text_labels = table["label"].to_pylist(), table["text_labels"].to_pylist()
-    repeat_in_split = copy > 0
-    for start, count in zip(first[copies > 1], copies[copies > 1], strict=True):
-        rows = slice(start, start + count)
-        repeat_in_split[start + np.unique(split[rows], return_index=True)[1]] = False
-        if text_labels[start] is None:
-            distinct = sorted(set(filter(None, labels[rows])))
-            text_labels[rows] = [distinct if len(distinct) > 1 else None] * count
-        else:  # sets are joined within a split, so that a published test set keeps its own labels
-            for part in np.unique(split[rows]):
-                same = start + np.flatnonzero(split[rows] == part)
-                text_labels[same[~repeat_in_split[same]][0]] = sorted(
-                    {label for row in same for label in text_labels[row]}
-                )
+    runs = map(slice, first[copies > 1], (first + copies)[copies > 1])
+    repeat_in_split = np.ones(len(table), bool)
+    repeat_in_split[np.unique(text * len(SPLITS) + split, return_index=True)[1]] = False
     columns = {
-        **{name: table[name] for name in ("text", "label", "rating", *origin)},
-        "text_labels": pa.array(text_labels, SCHEMA.field("text_labels").type),
+        **{name: table[name] for name in table.column_names},
+        "text_labels": _shared_labels(table, runs, split),
+        "moved": (given == BY_HASH) & (split != by_hash),
         "shard": order % np.array(shard_counts)[split] * len(SPLITS) + split,
         "order": order,
         "repeat": copy > 0,

@@ -1,7 +1,10 @@
 """A linear SVM on word n-grams: the baseline that a neural classifier should be held against."""
 
 from dataclasses import dataclass
+from itertools import compress
 
+from textnets.corpus.copies import as_learned, find_learned, signatures_of
+from textnets.corpus.learned import LearnedTexts
 from textnets.corpus.manifest import Corpus
 
 
@@ -12,8 +15,9 @@ class PeerScores:
     training_rows: int
 
 
-def linear_peer(corpus: Corpus, most_bytes: int) -> PeerScores | None:
-    """On the test split, after training on up to `most_bytes`. None for sets of labels."""
+def linear_peer(corpus: Corpus, most_bytes: int, learned: LearnedTexts) -> PeerScores | None:
+    """Trains on up to `most_bytes`, and is scored on the same test rows as the model that has
+    `learned` those texts. Returns None for sets of labels."""
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.metrics import accuracy_score, f1_score
     from sklearn.pipeline import make_pipeline
@@ -25,6 +29,10 @@ def linear_peer(corpus: Corpus, most_bytes: int) -> PeerScores | None:
         if (most_bytes := most_bytes - len(row.text)) <= 0:
             break
     test = [row for row in corpus.records("test") if row.label is not None]
+    test = list(compress(test, ~find_learned(signatures_of(test), learned)))
+    # The SVM may read more than the model did, and must not gain from copies among that either.
+    is_tested = find_learned(signatures_of(training), as_learned(signatures_of(test)))
+    training = list(compress(training, ~is_tested))
     if not test or len({row.label for row in training}) < 2:
         return None
     words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, token_pattern=r"\w+|\S")

@@ -55,6 +55,7 @@ class Mistake:
 @dataclass(frozen=True, kw_only=True)
 class ClassifierScores:
     rows: int
+    families: int | None = optional()  # of copies or groups, each of which counts once
     micro_f1: float | None = optional()
     accuracy: float
     accuracy_interval: tuple[float, float]
@@ -96,7 +97,7 @@ class Evaluation:
     model: str
     corpus: str
     split: str
-    left_out: int  # rows whose text a model that is scored has learned from
+    left_out: int  # rows whose text, or a near copy, a scored model has learned from
     unknown_texts_of: tuple[str, ...]  # the models of which that cannot be told
     scores: LanguageModelScores | ClassifierScores = inline()
     second: "Evaluation | None" = optional()

@@ -7,8 +7,9 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
-from scipy.stats import binomtest, norm
+from scipy.stats import norm
 
+from textnets.corpus.copies import effective_count, families_of
 from textnets.evaluation.outcomes import Compressed, Labelled
 from textnets.evaluation.results import (
     Answer,
@@ -27,10 +28,16 @@ CALIBRATION_BINS, COVERAGE_POINTS = 10, 20
 WANTED_ACCURACIES = (0.95, 0.97, 0.99)
 
 
-def accuracy_interval(right: int, rows: int) -> tuple[float, float]:
-    """Wilson's, at 95%."""
-    interval = binomtest(right, rows).proportion_ci(method="wilson")
-    return float(interval.low), float(interval.high)
+def accuracy_interval(accuracy: float, effective_rows: float) -> tuple[float, float]:
+    """Returns Wilson's 95% interval. SciPy's takes only whole numbers of rows."""
+    pull = norm.ppf(0.975) ** 2 / effective_rows
+    margin = (pull * accuracy * (1 - accuracy) + pull**2 / 4) ** 0.5
+    low, high = np.clip((accuracy + pull / 2 + np.array([-margin, margin])) / (1 + pull), 0, 1)
+    return float(min(low, accuracy)), float(max(high, accuracy))
+
+
+def _families(rows: Sequence[Labelled | Compressed]) -> np.ndarray:
+    return families_of([row.signature for row in rows])
 
 
 def _shown(labels: tuple[str, ...], as_sets: bool) -> Answer:
@@ -113,7 +120,8 @@ def classifier_scores(
 ) -> ClassifierScores:
     """`known` are the model's labels. For sets of labels, accuracy asks for the exact set."""
     classes, right = _classes(rows), sum(row.is_right for row in rows)
-    interval = accuracy_interval(right, len(rows))
+    families = _families(rows)
+    interval = accuracy_interval(right / len(rows), effective_count(families))
     majority = max(Counter(row.true for row in rows).values()) / len(rows)
     accepted = [row.is_right or (not as_sets and row.said[0] in row.accepted) for row in rows]
     has_several = not as_sets and any(len(row.accepted) > 1 for row in rows)
@@ -122,6 +130,7 @@ def classifier_scores(
     calibration = _calibration(*by_score)
     return ClassifierScores(
         rows=len(rows),
+        families=len(np.unique(families)),
         micro_f1=_ratio(_f1_fractions(rows)) if as_sets else None,
         accuracy=right / len(rows),
         accuracy_interval=interval,
@@ -144,10 +153,10 @@ def classifier_scores(
 
 
 def _difference(name: str, rows: Sequence[Any], one: np.ndarray, other: np.ndarray) -> Comparison:
-    """The 95% interval is paired, by the delta method, and counts a text's copies as one draw."""
+    """The 95% interval is paired, by the delta method, and counts a family as one draw."""
     pulls = [(f[:, 0] - _ratio(f) * f[:, 1]) / max(f[:, 1].sum(), 1) for f in (one, other)]
-    texts = np.unique([row.key for row in rows], return_inverse=True)[1]
-    margin = float(norm.ppf(0.975) * np.linalg.norm(np.bincount(texts, pulls[1] - pulls[0])))
+    families = np.unique(_families(rows), return_inverse=True)[1]
+    margin = float(norm.ppf(0.975) * np.linalg.norm(np.bincount(families, pulls[1] - pulls[0])))
     gain = _ratio(other) - _ratio(one)
     return Comparison(name, gain, (gain - margin, gain + margin))
 

@@ -14,6 +14,7 @@ from textnets.features.featurizer import FeatureSettings, Featurizer
 from textnets.features.loading import load_featurizer
 from textnets.features.ragged import BLOCK_ROWS, FeatureColumns, Ragged, Shards, take_rows
 from textnets.io.cache_folders import cache_key
+from textnets.io.rows import Row
 from textnets.io.storage import Location
 from textnets.records import Json
 
@@ -32,13 +33,12 @@ def label_column(label_sets: Sequence[Sequence[str]], classes: Sequence[str]) ->
     return Ragged.of([np.array([number.get(x, -1) for x in own]) for own in label_sets], np.int32)
 
 
-def labelled_rows(corpus: Corpus, shard: Shard, rows: int) -> list[tuple[str, list[str]]]:
-    """Texts with their labels, among the shard's first `rows`."""
-    records = corpus.shard_records(shard)[:rows]
-    return [(row.text, row.labels) for row in records if row.labels is not None]
+def labelled_rows(corpus: Corpus, shard: Shard, rows: int) -> list[Row]:
+    """Returns those among the shard's first `rows`."""
+    return [row for row in corpus.shard_records(shard)[:rows] if row.labels is not None]
 
 
-def rows_in_feature_order(corpus: Corpus, split: str) -> list[tuple[str, list[str]]]:
+def rows_in_feature_order(corpus: Corpus, split: str) -> list[Row]:
     """A split's labelled rows, in the order in which its feature shards hold them."""
     shards = sorted(corpus.shards(split), key=lambda shard: shard.file.split("/")[1])
     return [row for shard in shards for row in labelled_rows(corpus, shard, shard.rows)]

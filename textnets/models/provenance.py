@@ -36,6 +36,7 @@ class ValidationFacts:
     left_out: int = 0  # rows whose text the model, its parent or its source learned from
     unknown_texts_of: tuple[str, ...] = ()
     majority_accuracy: float | None = optional()
+    effective_rows: float | None = optional()  # what the rows are worth, if a family counts once
 
 
 @dataclass(frozen=True)

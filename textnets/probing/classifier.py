@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from textnets.corpus.copies import as_learned, effective_count
+from textnets.corpus.learned import LearnedTexts
 from textnets.corpus.splitting import TRAIN, VALIDATION
 from textnets.errors import UserError
 from textnets.io.rows import Row
@@ -41,7 +43,7 @@ class Head(NamedTuple):
     validation: tuple[np.ndarray, np.ndarray]  # units and labels, to calibrate on
     log_odds: np.ndarray  # to add afterwards, since rare classes were sampled more densely
     provenance: Provenance
-    training_keys: np.ndarray
+    learned: LearnedTexts
     validation_rows: list[Row]
 
 
@@ -70,7 +72,12 @@ def fit_head(study: Study, data: str) -> Head:
         corpus=CorpusFacts(data, fingerprint, len(training)),
         metric="val_accuracy",
         metrics={"val_accuracy": float(accuracy), "val_majority_accuracy": majority},
-        validation=ValidationFacts(fingerprint, rows=len(held_out), majority_accuracy=majority),
+        validation=ValidationFacts(
+            fingerprint,
+            rows=len(held_out),
+            majority_accuracy=majority,
+            effective_rows=effective_count(target.rows.family[held_out]),
+        ),
     )
     return Head(
         chosen,
@@ -79,6 +86,6 @@ def fit_head(study: Study, data: str) -> Head:
         validation,
         log_odds - log_odds.mean(),
         provenance,
-        np.array([study.documents[at].key for at in training]),
-        [Row(study.documents[at].raw, labels[target.y[at]], None, None) for at in held_out],
+        as_learned([study.documents[at].signature for at in training]),
+        [Row(study.documents[at].raw, labels[target.y[at]]) for at in held_out],
     )

@@ -8,11 +8,18 @@ from functools import partial
 
 import numpy as np
 
+from textnets.corpus.copies import Signature, as_learned, families_of, find_learned
 from textnets.corpus.framing import clean, frame_cleaned
 from textnets.corpus.inputs import find_sources
-from textnets.corpus.learned import LearnedTexts, check_left_out, warn_of_unknown_texts
+from textnets.corpus.learned import (
+    SKETCH_BYTES,
+    LearnedTexts,
+    check_left_out,
+    warn_of_unknown_texts,
+)
 from textnets.corpus.manifest import Corpus
 from textnets.corpus.shards import SPLITS
+from textnets.corpus.sketches import sketches_of
 from textnets.corpus.splitting import TEST, TRAIN, VALIDATION, SplitRule, seeded_hash
 from textnets.corpus.text_keys import text_key
 from textnets.errors import UserError
@@ -45,6 +52,10 @@ class Document:
     split: int = TRAIN
     stands_for: float = 1  # texts of the data; fewer in a class that was sampled more densely
     multi_label: bool = False  # so it lacks every label that it does not have
+    group: str | None = None
+    # The sketch and the family are known once the document has been sampled.
+    sketch: bytes = bytes(SKETCH_BYTES)
+    family: int | None = None
 
     @classmethod
     def of(cls, row: Row, split: int = TRAIN) -> "Document":
@@ -56,7 +67,16 @@ class Document:
             () if row.rating is None else (row.rating,),
             split=split,
             multi_label=row.label is None and row.text_labels is not None,
+            group=row.group,
         )
+
+    @property
+    def signature(self) -> Signature:
+        return Signature.of(self.key, self.group, self.sketch)
+
+    @property
+    def family_key(self) -> int:
+        return self.key if self.family is None else self.family
 
     @property
     def framed(self) -> bytes:
@@ -69,6 +89,18 @@ class Document:
     def merged(self, copy: "Document") -> "Document":
         labels, ratings = {*self.labels, *copy.labels}, {*self.ratings, *copy.ratings}
         return replace(self, labels=tuple(sorted(labels)), ratings=tuple(sorted(ratings)))
+
+
+def with_families(documents: Sequence[Document]) -> list[Document]:
+    """Finds the families, and moves each to the earliest split that holds one of its members."""
+    families = families_of([document.signature for document in documents]).tolist()
+    splits: dict[int, int] = {}
+    for document, family in zip(documents, families, strict=True):
+        splits[family] = min(document.split, splits.get(family, TEST))
+    return [
+        replace(document, family=family, split=splits[family])
+        for document, family in zip(documents, families, strict=True)
+    ]
 
 
 @dataclass(frozen=True)
@@ -107,16 +139,20 @@ class Sampler:
         wanted = np.isin(keys, distinct[chosen])
         for key, document in itertools.compress(zip(keys.tolist(), read(), strict=True), wanted):
             kept[key] = kept.get(key, document).merged(document)
+        sample = [kept[key] for key in distinct[chosen].tolist()]
+        weights = (counts[0][classes[chosen]] / counts[1][classes[chosen]]).tolist()
+        sketches = sketches_of([document.raw for document in sample])
         return [
-            replace(kept[key], stands_for=float(counts[0][number] / counts[1][number]))
-            for key, number in zip(distinct[chosen].tolist(), classes[chosen], strict=True)
+            replace(document, stands_for=weight, sketch=sketch.tobytes())
+            for document, weight, sketch in zip(sample, weights, sketches, strict=True)
         ]
 
     def split(
         self, documents: Sequence[Document], test: float, validation: float
     ) -> list[Document]:
+        documents = with_families(documents)
         # With the seed alone, this would repeat the split of a corpus that has the same seed.
-        hashes = np.array([d.hash(self.seed + 2**32) for d in documents])
+        hashes = np.array([seeded_hash(d.family_key, self.seed + 2**32) for d in documents])
         splits = SplitRule(test, validation).splits(hashes)
         return [replace(d, split=int(split)) for d, split in zip(documents, splits, strict=True)]
 
@@ -138,7 +174,7 @@ def _from_split(
 
 def from_validation(corpus: Corpus, limit: int, sampler: Sampler) -> list[Document]:
     corpus.require("validation")
-    return _from_split(corpus, sampler, VALIDATION, VALIDATION, limit)
+    return with_families(_from_split(corpus, sampler, VALIDATION, VALIDATION, limit))
 
 
 def from_corpus(corpus: Corpus, limit: int, sampler: Sampler) -> list[Document]:
@@ -160,9 +196,15 @@ def from_corpus(corpus: Corpus, limit: int, sampler: Sampler) -> list[Document]:
     test = sample(held_out[0], TEST, limit * TEST_SHARE)
     if len(held_out) == 1:
         rest = sample(TRAIN, TRAIN, limit - len(test), test)
-        return sampler.split(rest, 0, VALIDATION_SHARE / (1 - TEST_SHARE)) + test
-    others = sample(VALIDATION, VALIDATION, limit * VALIDATION_SHARE, test) + test
-    return sample(TRAIN, TRAIN, limit - len(others), others) + others
+        documents = sampler.split(rest, 0, VALIDATION_SHARE / (1 - TEST_SHARE)) + test
+    else:
+        others = sample(VALIDATION, VALIDATION, limit * VALIDATION_SHARE, test) + test
+        documents = sample(TRAIN, TRAIN, limit - len(others), others) + others
+    # A corpus with a published split, or from an older release, may divide a family.
+    joined = with_families(documents)
+    if moved := sum(a.split != b.split for a, b in zip(documents, joined, strict=True)):
+        logger.info("Moved %s held-out texts to the part of their near copies.", f"{moved:,}")
+    return joined
 
 
 def tagged_document(pieces: Pieces) -> Document:
@@ -214,17 +256,26 @@ def from_files(
     return sampler.split(documents, TEST_SHARE, VALIDATION_SHARE)
 
 
+def are_learned(documents: Sequence[Document], learned: LearnedTexts) -> np.ndarray:
+    return find_learned([document.signature for document in documents], learned)
+
+
 def scoring_only_unseen(
     documents: Sequence[Document], learned: LearnedTexts, sampler: Sampler
 ) -> tuple[list[Document], int]:
-    """Moves what the model has learned from into the training part, and counts those texts."""
+    """Keeps what the model or the probe learns from out of the scores, and counts those texts."""
     warn_of_unknown_texts(learned)
     held_out = [document for document in documents if document.split != TRAIN]
-    unseen = [document for document in held_out if document.key not in learned]
-    if not (left_out := len(held_out) - len(unseen)):
+    trained_on = as_learned([d.signature for d in documents if d.split == TRAIN])
+    is_seen = are_learned(held_out, learned) | are_learned(held_out, trained_on)
+    if not (left_out := int(is_seen.sum())):
         return list(documents), 0
     check_left_out(left_out, len(held_out), "texts to score", "Give --data other texts")
     # The rest is shared out again, because a whole part may have been learned from.
     to_validate = VALIDATION_SHARE / (VALIDATION_SHARE + TEST_SHARE)
+    unseen = list(itertools.compress(held_out, ~is_seen))
     shared = {d.key: d for d in sampler.split(unseen, 1 - to_validate, to_validate)}
-    return [shared.get(d.key, replace(d, split=TRAIN)) for d in documents], left_out
+    # The others join the training part, unless that would divide a family.
+    scored = {d.family_key for d in unseen}
+    usable = (d for d in documents if d.key in shared or d.family_key not in scored)
+    return [shared.get(d.key, replace(d, split=TRAIN)) for d in usable], left_out

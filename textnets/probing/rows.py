@@ -15,6 +15,7 @@ class ProbeRows:
 
     document: np.ndarray
     split: np.ndarray
+    family: np.ndarray  # numbered in the order in which they first occur
     position: np.ndarray | None = None  # among the model's positions in the document
     character: np.ndarray | None = None  # the last one that the position reads
     byte: np.ndarray | None = None  # likewise, in the text as UTF-8
@@ -22,7 +23,9 @@ class ProbeRows:
 
     @classmethod
     def of_documents(cls, documents: Sequence[Document]) -> "ProbeRows":
-        return cls(np.arange(len(documents)), np.array([d.split for d in documents]))
+        numbers: dict[int, int] = {}
+        family = np.array([numbers.setdefault(d.family_key, len(numbers)) for d in documents], int)
+        return cls(np.arange(len(documents)), np.array([d.split for d in documents]), family)
 
     @classmethod
     def of_positions(
@@ -50,9 +53,10 @@ class ProbeRows:
             for d, at in zip(documents, chosen, strict=True)
             if len(at)
         ]
-        split = cls.of_documents(documents).split[document]
+        whole = cls.of_documents(documents)
+        split, family = whole.split[document], whole.family[document]
         position, character, byte = np.hstack([np.zeros((3, 0), int), *places])
-        return cls(document, split, position, character, byte, model.position_noun)
+        return cls(document, split, family, position, character, byte, model.position_noun)
 
     def positions_by_document(self, count: int) -> list[np.ndarray]:
         assert self.position is not None

@@ -1,4 +1,4 @@
-"""Scores on the test part, with intervals from a bootstrap over documents."""
+"""Scores on the test part, with intervals from a bootstrap over families of documents."""
 
 import numpy as np
 
@@ -45,9 +45,9 @@ def best_cut(scores: np.ndarray, y: np.ndarray) -> tuple[float, float]:
 
 
 class Scorer:
-    def __init__(self, y: np.ndarray, document: np.ndarray, seed: int) -> None:
+    def __init__(self, y: np.ndarray, family: np.ndarray, seed: int) -> None:
         self.y = y
-        distinct, owner = np.unique(document, return_inverse=True)
+        distinct, owner = np.unique(family, return_inverse=True)
         chances = np.full(len(distinct), 1 / len(distinct))
         drawn = np.random.default_rng(seed).multinomial(len(distinct), chances, RESAMPLES)
         # Row 0 is the test part itself.

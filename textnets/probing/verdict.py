@@ -52,7 +52,7 @@ def investigate(
     say: Callable[[str], None] = lambda _phase: None,
 ) -> Finding:
     random, test = np.random.default_rng(seed), part_of(target, TEST)
-    scorer = Scorer(target.y[test], target.rows.document[test], seed)
+    scorer = Scorer(target.y[test], target.rows.family[test], seed)
     say("searching the units")
     search = search_units(trained, target)
     say("searching the untrained model")
@@ -62,7 +62,7 @@ def investigate(
     best_unit = scorer.with_intervals(search.top(1).test_margins)
     curve = unit_curve(search, scorer, random)
     permuted = permuted_labels(trained, target, random)
-    texts = [len(set(target.rows.document[test][target.y[test] == side])) for side in (NO, YES)]
+    texts = [len(set(target.rows.family[test][target.y[test] == side])) for side in (NO, YES)]
     rejection = _rejection([all_units, best_unit], permuted.highest_auroc, min(texts))
     needed = None if rejection else _units_needed(search, scorer, all_units)
     gain = scorer.auroc_gain(search.all_units.test_margins, baseline.all_units.test_margins)

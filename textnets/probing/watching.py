@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 
 import numpy as np
 from sklearn.linear_model import Ridge
@@ -32,8 +33,10 @@ from textnets.probing.concepts import (
 from textnets.probing.documents import (
     Document,
     Sampler,
+    are_learned,
     from_files,
     from_validation,
+    with_families,
 )
 from textnets.probing.rows import ProbeRows
 from textnets.probing.scoring import mcc_of
@@ -54,12 +57,12 @@ def _above_usual_share(scores: np.ndarray, known: np.ndarray) -> np.ndarray:
     return scores > cuts
 
 
-def quick_scores(x: np.ndarray, y: np.ndarray, document: np.ndarray) -> tuple[float, float]:
+def quick_scores(x: np.ndarray, y: np.ndarray, family: np.ndarray) -> tuple[float, float]:
     """The MCC of the best unit and of all units, as means over the columns of `y`."""
     x = (x - x.mean(0)) / (x.std(0) + 1e-6)
     said = np.zeros((2, *y.shape), bool)
-    for fold in np.unique(document % FOLDS):
-        held = document % FOLDS == fold
+    for fold in np.unique(family % FOLDS):
+        held = family % FOLDS == fold
         gaps = mean_gaps(x[~held], y[~held].T)
         best = np.abs(gaps).argmax(1)
         alone = x[held][:, best] * np.sign(gaps[np.arange(len(best)), best])
@@ -111,7 +114,9 @@ class Watch:
     @classmethod
     def of_rows(cls, names: Iterable[str], rows: Sequence[Row]) -> "Watch":
         documents = list(map(Document.of, rows))
-        return cls._of(names, lambda sampler: sampler.sample(lambda: documents, MOST_TEXTS))
+        return cls._of(
+            names, lambda sampler: with_families(sampler.sample(lambda: documents, MOST_TEXTS))
+        )
 
     @property
     def facts(self) -> WatchFacts:
@@ -119,7 +124,8 @@ class Watch:
         return WatchFacts(names, cache_key([(d.key, d.labels, d.ratings) for d in self.documents]))
 
     def without(self, learned: LearnedTexts) -> "Watch":
-        unseen, count = [d for d in self.documents if d.key not in learned], len(self.documents)
+        unseen = list(compress(self.documents, ~are_learned(self.documents, learned)))
+        count = len(self.documents)
         check_left_out(
             count - len(unseen), count, "texts to watch", "Name others with --watch-data"
         )
@@ -166,6 +172,6 @@ class Watch:
             y = np.stack([target.y for target in targets], 1)
             known = (y != NEITHER).all(1)
             x = np.hstack([units[site][known] for site in sites])
-            best, every = quick_scores(x, y[known], targets[0].rows.document[known])
+            best, every = quick_scores(x, y[known], targets[0].rows.family[known])
             metrics |= {f"{name}/best_unit_mcc": best, f"{name}/all_units_mcc": every}
         return metrics

@@ -9,8 +9,8 @@ import numpy as np
 from mlflow.entities.model_registry import ModelVersion
 
 from textnets.bundle import Model, learned_texts, probeable_of, task_of
+from textnets.corpus.copies import Signature, find_learned, signatures_of
 from textnets.corpus.learned import FEWEST_UNSEEN_ROWS, LearnedTexts
-from textnets.corpus.text_keys import text_keys
 from textnets.errors import UserError
 from textnets.io.cache_folders import cache_key
 from textnets.io.rows import Row
@@ -55,15 +55,16 @@ def _why_incomparable(champion: Model, model: Model) -> str | None:
     return None
 
 
-def _may_score(learned: LearnedTexts, keys: np.ndarray, with_folds: bool) -> np.ndarray:
-    return ~learned.contains(keys) | (np.isin(keys, learned.fold_keys) & with_folds)
+def _may_score(learned: LearnedTexts, rows: Sequence[Signature], with_folds: bool) -> np.ndarray:
+    has_fold = np.isin([row.key for row in rows], learned.fold_keys)
+    return ~find_learned(rows, learned) | (has_fold & with_folds)
 
 
 def _rescored(champion: Model, name: str, model: Model, rows: Sequence[Row]) -> str | None:
     metric, concept = model._settings.metric, model._settings.watched_concept
     models, learned = (champion, model), (learned_texts(champion, name), learned_texts(model, "it"))
-    keys = text_keys(row.text for row in rows)
-    may_score = [_may_score(own, keys, with_folds=not concept) for own in learned]
+    signatures = signatures_of(rows)
+    may_score = [_may_score(own, signatures, with_folds=not concept) for own in learned]
     common = list(compress(rows, may_score[0] & may_score[1]))
     if len(common) < min(FEWEST_UNSEEN_ROWS, len(rows) / 2):
         return f"only {len(common)} validation rows are new to both, which is too few to compare"

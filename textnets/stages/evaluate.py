@@ -9,12 +9,11 @@ from functools import partial
 from itertools import compress
 from typing import Any
 
-import numpy as np
-
 from textnets.bundle import Model, as_trained, learned_texts
 from textnets.cluster.corpus_writing import make_corpus
 from textnets.cluster.inference import Inference
 from textnets.cluster.routing import SMALL_INPUT_BYTES
+from textnets.corpus.copies import find_learned
 from textnets.corpus.inputs import as_paths, input_files, listed_inputs, plan_reading
 from textnets.corpus.learned import LearnedTexts, check_left_out, warn_of_unknown_texts
 from textnets.corpus.manifest import Corpus
@@ -139,7 +138,7 @@ def _opened(references: Sequence[PathLike | Model]) -> list[NamedModel]:
 
 def _unseen(outcomes: list[list[Any]], learned: LearnedTexts) -> list[list[Any]]:
     """Each model's outcomes on the same rows: those that no model has learned from."""
-    is_learned = learned.contains(np.array([row.key for row in outcomes[0]], np.int64))
+    is_learned = find_learned([row.signature for row in outcomes[0]], learned)
     remedy = "Give --data other texts, or pass --split train to score what it has learned"
     check_left_out(int(is_learned.sum()), len(is_learned), "rows", remedy)
     warn_of_unknown_texts(learned)

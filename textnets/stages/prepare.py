@@ -3,6 +3,7 @@
 import itertools
 import logging
 from dataclasses import dataclass
+from datetime import date, datetime, time
 from typing import Any
 
 from textnets.cluster.corpus_writing import make_corpus
@@ -12,6 +13,7 @@ from textnets.corpus.preparing import Preparation
 from textnets.corpus.shards import SPLITS
 from textnets.corpus.splitting import BY_HASH, TEST, VALIDATION
 from textnets.errors import UserError, listing
+from textnets.io.dates import parse_date
 from textnets.io.readers.options import ReadOptions
 from textnets.io.readers.tally import Tally
 from textnets.io.storage import Location
@@ -29,6 +31,19 @@ class Splitting:
     validation: Inputs = None
     test: Inputs = None
     drop_repeats: bool = False
+    test_after: str | date | None = None
+
+
+def _last_moment_to_train_on(splitting: Splitting, options: ReadOptions) -> datetime | None:
+    if splitting.test_after is None:
+        return None
+    if options.date_column is None:
+        raise UserError("--test-after needs the date of each row. Add --date-column.")
+    if splitting.test_fraction or splitting.test is not None:
+        raise UserError("--test-after makes the whole test split. Drop --test-fraction and --test.")
+    moment = parse_date(str(splitting.test_after), "--test-after")
+    is_whole_day = moment.time() == time.min
+    return datetime.combine(moment, time.max) if is_whole_day else moment
 
 
 def _as_trained_on(corpus: Corpus) -> Corpus:
@@ -42,6 +57,8 @@ class CorpusSummary:
     rows: int
     skipped: dict[str, int]
     repeats: int
+    near_copies: int  # rows that went to another split, to lie with their near copies
+    without_label: int
     labels: dict[str, int]
     multi_label: bool
     splits: dict[str, int]
@@ -60,6 +77,8 @@ class CorpusSummary:
             manifest.rows,
             manifest.skipped,
             manifest.repeats,
+            manifest.near_copies,
+            sum(corpus.rows(split) - corpus.labelled_rows(split) for split in SPLITS),
             manifest.labels,
             corpus.multi_label,
             {split: corpus.rows(split) for split in SPLITS},
@@ -68,6 +87,8 @@ class CorpusSummary:
 
 
 def _warn(corpus: Corpus) -> None:
+    if moved := corpus.manifest.near_copies:
+        logger.info("Moved %s rows to the split of their near copies.", f"{moved:,}")
     if overlap := corpus.manifest.overlap:
         logger.warning(
             "%d rows repeat a text from another split. --drop-repeats removes them.", overlap
@@ -93,6 +114,7 @@ def prepare(
         raise UserError(
             f"--test-fraction cannot be {test_fraction}. Give a share from 0 to below 1."
         )
+    test_after = _last_moment_to_train_on(splitting, options)
     listed = listed_inputs(inputs)
     published = {
         split: listed_inputs(given, f"The {SPLITS[split]} table")
@@ -125,7 +147,7 @@ def prepare(
         readings, held_out = [parts[0]], [*held_out, (TEST, parts[1])]
 
     splits = dict(held_out)
-    fraction = 0 if TEST in splits else test_fraction
+    fraction = 0 if TEST in splits or test_after else test_fraction
     job = Preparation(
         folder,
         fraction,
@@ -135,6 +157,7 @@ def prepare(
         multi_label=options.multi_label,
         published_validation=VALIDATION in splits,
         exact_labels=options.exact_labels,
+        test_after=test_after,
     )
     corpus = make_corpus([(BY_HASH, reading) for reading in readings] + held_out, job)
     _warn(corpus)

@@ -214,7 +214,7 @@ def _register_classifier(
     network.reader.load_state_dict(reader._network.state_dict())
     network.fit_to(head.weights, head.validation, head.log_odds)
     classifier = Model(settings, network, None, head.labels, head.provenance)
-    remember_texts(classifier, LearnedTexts.of([learned.keys, head.training_keys], learned.unknown))
+    remember_texts(classifier, LearnedTexts.union([learned, head.learned]))
     return register_alone(Store.open(), name, classifier, "probe", lambda: head.validation_rows)
 
 

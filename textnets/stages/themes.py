@@ -10,15 +10,16 @@ from typing import cast
 
 import numpy as np
 
-from textnets.bundle import Model, learned_texts, probeable_of, task_of
+from textnets.bundle import Model, as_trained, learned_texts, probeable_of, task_of
 from textnets.cluster.inference import Inference
 from textnets.cluster.routing import SMALL_CORPUS_BYTES
 from textnets.config.spaces import Space
+from textnets.corpus.copies import as_learned, families_of, find_learned, signatures_of
 from textnets.corpus.inputs import input_files
 from textnets.corpus.learned import check_left_out, warn_of_unknown_texts
 from textnets.corpus.manifest import Corpus
 from textnets.corpus.shards import holds_shards
-from textnets.corpus.text_keys import text_key, text_keys
+from textnets.corpus.text_keys import text_key
 from textnets.errors import UserError
 from textnets.io.outputs import Outputs, Overwrite, csv_bytes
 from textnets.io.progress import progress_bar
@@ -95,11 +96,12 @@ def sampled_parts(corpus: Corpus, by: str, limit: int) -> tuple[list[Row], list[
     return training, test
 
 
-def _corpus(request: ThemesRequest) -> Corpus:
+def _corpus(request: ThemesRequest, model: Model) -> Corpus:
     if len(request.data) == 1 and holds_shards(Location.of(request.data[0])):
         return Corpus.open(request.data[0])
     overwrite = request.overwrite is True
-    return prepare(request.data, request.out / "corpus", request.options, Splitting(), overwrite)
+    options = as_trained(request.options, model)
+    return prepare(request.data, request.out / "corpus", options, Splitting(), overwrite)
 
 
 def _dictionary(opened: NamedModel, corpus: Corpus, name: str) -> NamedModel:
@@ -147,18 +149,21 @@ def themes(request: ThemesRequest) -> ThemesResult:
     outputs = Outputs.claim(out, FILES, request.overwrite, input_files(request.data))
     opened = open_model(request.model)
     probeable_of(opened.model)
-    corpus = _corpus(request)
+    corpus = _corpus(request, opened.model)
     training, test = sampled_parts(corpus, request.by, request.max_documents)
     opened = _dictionary(opened, corpus, request.name)
     learned = learned_texts(opened.model, opened.name)
-    keys = text_keys(row.text for row in test)
-    is_seen = learned.contains(keys) | np.isin(keys, text_keys(row.text for row in training))
+    signatures = signatures_of(training + test)
+    families = families_of(signatures)
+    chosen_on, held_out = as_learned(signatures[: len(training)]), signatures[len(training) :]
+    is_seen = find_learned(held_out, learned) | find_learned(held_out, chosen_on)
+    is_seen |= np.isin(families[len(training) :], families[: len(training)])
     check_left_out(int(is_seen.sum()), len(test), "texts to confirm on", "Give --data other texts")
     warn_of_unknown_texts(learned)
     rows, is_test = training + test, np.concatenate([np.zeros(len(training), bool), ~is_seen])
     directions = cast(DictionaryUnits, probeable_of(opened.model)).directions("units")
     search = ThemeSearch(
-        rows, is_test, read_sentences(opened.model, [r.text for r in rows]), directions
+        rows, is_test, read_sentences(opened.model, [r.text for r in rows]), directions, families
     )
     logger.info("Choosing and confirming themes.")
     found = search.themes(request.by)

@@ -28,7 +28,8 @@ class Effect:
 class Regression:
     """Of `y` on themes, after taking the columns of `controls` out of both."""
 
-    def __init__(self, y: np.ndarray, controls: np.ndarray) -> None:
+    def __init__(self, y: np.ndarray, controls: np.ndarray, families: np.ndarray) -> None:
+        self.families = np.unique(families, return_inverse=True)[1]
         basis, sizes, _ = np.linalg.svd(controls, full_matrices=False)
         self.basis = basis[:, sizes > 1e-9 * sizes[0]]
         self.y = self.residual(y)
@@ -36,15 +37,28 @@ class Regression:
     def residual(self, x: np.ndarray) -> np.ndarray:
         return x - self.basis @ (self.basis.T @ x.astype(float))
 
+    def _squared_family_sums(self, weights: np.ndarray) -> np.ndarray:
+        return np.array([(np.bincount(self.families, row) ** 2).sum() for row in weights])
+
     def together(self, has_theme: np.ndarray) -> list[Effect]:
-        """For each column. An error is the larger of the usual one and White's, because White's
-        alone is nearly zero for a rare theme whose few texts all have five stars."""
+        """Returns each column's effect, with an error in which a family counts once.
+
+        The error is the largest of three, because the one from each family's own residuals is
+        nearly zero for a rare theme whose few texts all have five stars.
+        """
         x = self.residual(has_theme)
         inverse = np.linalg.pinv(x, rcond=1e-9) if np.abs(x).max() > 1e-9 else np.zeros(x.T.shape)
         values = inverse @ self.y
         spare_rows = max(len(x) - x.shape[1] - self.basis.shape[1], 1)
-        squares = (self.y - x @ values) ** 2 * len(x) / spare_rows
-        variances = np.maximum(inverse**2 @ squares, (inverse**2).sum(1) * squares.mean())
+        residuals = (self.y - x @ values) * (len(x) / spare_rows) ** 0.5
+        variances = np.max(
+            [
+                self._squared_family_sums(inverse * residuals),
+                self._squared_family_sums(inverse) * np.mean(residuals**2),
+                (inverse**2).sum(1) * np.mean(residuals**2),
+            ],
+            axis=0,
+        )
         return list(map(Effect, values.tolist(), np.sqrt(variances).tolist()))
 
     def alone(self, has_theme: np.ndarray) -> Effect:

@@ -36,6 +36,7 @@ class ThemeSearch:
     is_test: np.ndarray
     sentences: Sentences
     directions: np.ndarray  # of the dictionary's units
+    families: np.ndarray  # of the texts
 
     @cached_property
     def _chooser(self) -> Chooser:
@@ -65,13 +66,18 @@ class ThemeSearch:
             targets = {None: (stars := np.array([row.rating for row in self.rows], float))}
             with_labels = np.column_stack([controls, *classes.values()])
             # A label that is itself the rating, or its sign, would leave nothing to explain.
-            if Regression(stars, with_labels).y.var() > 0.5 * stars.var():
+            if Regression(stars, with_labels, self.families).y.var() > 0.5 * stars.var():
                 controls = with_labels
         for label, y in targets.items():
-            training, test = (Regression(y[x], controls[x]) for x in (~self.is_test, self.is_test))
+            training, test = (
+                Regression(y[x], controls[x], self.families[x])
+                for x in (~self.is_test, self.is_test)
+            )
             tones = None
             if label is None:
-                tones = sentence_tones(self.sentences, np.flatnonzero(~self.is_test), training.y)
+                tones = sentence_tones(
+                    self.sentences, np.flatnonzero(~self.is_test), training.y, training.families
+                )
             yield Outcome(label, y, training, test, tones)
 
     def _reviews(self, candidate: Candidate, outcome: Outcome, name: list[str]) -> list[Review]:
@@ -118,7 +124,8 @@ class ThemeSearch:
             effect_beside_others=beside.value,
             interval_beside_others=beside.interval,
             confirmed=bool(
-                alone.value * candidate.z > 0 and has_theme[self.is_test].sum() >= LEAST_TEXTS
+                alone.value * candidate.z > 0
+                and len(set(self.families[has_theme & self.is_test])) >= LEAST_TEXTS
             ),
             restates_rating=outcome.label is None and restates_rating(parts),
             examples=[review.sentence for review in reviews[:EXAMPLES]],

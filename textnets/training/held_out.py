@@ -8,14 +8,17 @@ from functools import lru_cache, partial
 
 import numpy as np
 
+from textnets.corpus.copies import effective_count, families_of, find_learned, signatures_of
 from textnets.corpus.learned import (
     LEARNED_FILE,
+    MOST_SKETCHES,
     LearnedTexts,
     check_left_out,
     warn_of_unknown_texts,
 )
 from textnets.corpus.manifest import Corpus
 from textnets.corpus.shards import Shard
+from textnets.corpus.sketches import sketches_of
 from textnets.corpus.text_keys import text_key, text_keys
 from textnets.features.fitting.shards import Mapper, map_here
 from textnets.io.cache_folders import cache_key, finished_folder, new_cache_folder
@@ -27,37 +30,51 @@ from textnets.training.source_model import SourceModel
 
 logger = logging.getLogger(__name__)
 
-MOST_BYTES_HERE = 500_000_000  # These are hashed before workers would have started.
+MOST_BYTES_HERE = 300_000_000  # These are hashed before workers would have started.
+Hashes = tuple[np.ndarray, np.ndarray]  # some texts' keys and their sketches
 
 
-def _key_reader(corpus: Corpus, _device: str) -> Callable[[tuple[Shard, int]], np.ndarray]:
-    return lambda item: text_keys(corpus.read(item[0])["text"][: item[1]].to_pylist())
+def _hash_reader(
+    corpus: Corpus, labelled_only: bool, _device: str
+) -> Callable[[tuple[Shard, int, bool]], Hashes]:
+    def read(item: tuple[Shard, int, bool]) -> Hashes:
+        shard, count, needs_sketches = item
+        rows = corpus.shard_records(shard)[:count]
+        texts = [row.text for row in rows if not labelled_only or row.labels is not None]
+        return text_keys(texts), sketches_of(texts if needs_sketches else [])
+
+    return read
 
 
-def _training_keys(corpus: Corpus, fraction: float, mapper: Mapper) -> Iterator[np.ndarray]:
-    shards = corpus.training_shards(fraction)
+def _training_hashes(
+    corpus: Corpus, fraction: float, labelled_only: bool, mapper: Mapper
+) -> Iterator[Hashes]:
+    shards, start = corpus.training_shards(fraction), partial(_hash_reader, corpus, labelled_only)
+    rows_before = np.cumsum([0, *(rows for _, rows in shards)])
+    items = [(*own, rows_before[at] < MOST_SKETCHES) for at, own in enumerate(shards)]
     if sum(shard.bytes for shard, _ in shards) <= MOST_BYTES_HERE:
-        yield from map_here(partial(_key_reader, corpus), shards, 1)
+        yield from map_here(start, items, 1)
         return
-    with progress_bar("Noting the training texts", len(shards)) as update:
-        for done, keys in enumerate(mapper(partial(_key_reader, corpus), shards, len(shards)), 1):
+    with progress_bar("Noting the training texts", len(items)) as update:
+        for done, hashes in enumerate(mapper(start, items, len(items)), 1):
             update(done, f"{done} shards")
-            yield keys
+            yield hashes
 
 
 def ensure_learned_texts(
     storage: Location,
     corpus: Corpus,
     fraction: float,
+    labelled_only: bool,
     ancestors: Sequence[SourceModel],
     mapper: Mapper,
 ) -> Location:
-    """The folder with the keys of the training split and of the ancestors' texts."""
+    """Returns the folder with the hashes of the training texts and of the ancestors' texts."""
     origins = [(own.name, own.model._provenance.learned_texts) for own in ancestors]
-    cache = storage / "texts" / cache_key([corpus.fingerprint, fraction, origins])
+    cache = storage / "texts" / cache_key([corpus.fingerprint, fraction, labelled_only, origins])
     if cached := finished_folder(cache, LEARNED_FILE):
         return cached
-    own = LearnedTexts.of(_training_keys(corpus, fraction, mapper))
+    own = LearnedTexts.of(_training_hashes(corpus, fraction, labelled_only, mapper))
     learned = LearnedTexts.union([own, *(ancestor.learned for ancestor in ancestors)])
     folder = new_cache_folder(cache)
     (folder / LEARNED_FILE).write_bytes(learned.to_bytes())
@@ -82,8 +99,10 @@ class HeldOut:
         cls, corpus: Corpus, rows: Sequence[Row], learned: LearnedTexts, folds: int
     ) -> "HeldOut":
         """Refuses if too few of `rows` are new to the model."""
-        keys = text_keys(row.text for row in rows)
-        is_learned = learned.contains(keys)
+        signatures = signatures_of(rows)
+        keys = np.array([own.key for own in signatures], np.int64)
+        # Rows are left out by their key, which a text shares with its other spellings.
+        is_learned = np.isin(keys, keys[find_learned(signatures, learned)])
         left_out, count = sorted(set(keys[is_learned].tolist())), int(is_learned.sum())
         check_left_out(
             count,
@@ -103,6 +122,7 @@ class HeldOut:
             left_out=count,
             unknown_texts_of=learned.unknown,
             majority_accuracy=max(answers.values(), default=0) / max(answers.total(), 1),
+            effective_rows=effective_count(families_of(signatures)[~is_learned]),
         )
         return cls(facts, frozenset(left_out))
 

@@ -65,7 +65,8 @@ class Job:
         settings = task.check(settings, corpus, source)
         corpus = corpus.head("validation", settings.train.validation_rows)
         learning, fraction = task.training_corpus(settings, corpus), settings.train.data_fraction
-        texts = ensure_learned_texts(storage, learning, fraction, ancestors, mapper)
+        labelled_only = task.needs_labels
+        texts = ensure_learned_texts(storage, learning, fraction, labelled_only, ancestors, mapper)
         held_out = task.held_out(settings, corpus, read_learned_texts(texts), ancestors)
         saved = Parent.saved(parent, settings, storage) if parent else None
         inputs = RunInputs(settings, corpus, held_out, saved)

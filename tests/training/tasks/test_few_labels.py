@@ -7,6 +7,7 @@ from tests.support import SMALL_CLASSIFIER, features_of, run, same_weights, trai
 from textnets.bundle import from_files, to_files
 from textnets.corpus.manifest import Corpus
 from textnets.corpus.synthetic import synthetic_reviews
+from textnets.io.rows import Row
 from textnets.training.source_model import SourceModel
 from textnets.training.tasks.cross_validation import assign_folds
 
@@ -39,7 +40,7 @@ def test_labels_that_mean_nothing_get_neither_a_good_figure_nor_confidence(tmp_p
 
 
 def test_folds_share_out_each_class_and_keep_copies_together():
-    rows = [(f"text {at}", ["ab"[at < 6]]) for at in range(12)] * 2
+    rows = [Row(f"text {at}", "ab"[at < 6]) for at in range(12)] * 2
     folds = assign_folds(rows, 3)
     assert list(folds[:12]) == list(folds[12:])
     assert sorted(folds[:6]) == sorted(folds[6:12]) == [0, 0, 1, 1, 2, 2]

@@ -23,13 +23,12 @@ ENCODER_SAMPLE = 128  # texts that set the mean and spread of its units
 
 def training_sample(
     settings: FeatureSettings, corpus: Corpus, fraction: float
-) -> Iterator[tuple[str, list[str] | None]]:
+) -> Iterator[tuple[str, list[str]]]:
     """The start of the shuffled training split, so that memory does not grow with the corpus."""
     limit = settings.fit_bytes
     for shard, rows in corpus.training_shards(fraction):
         for row in corpus.shard_records(shard)[:rows]:
-            # A token that no labelled text has would keep its random embedding.
-            if row.labels is None and settings.kind == "tokens":
+            if row.labels is None:
                 continue
             yield row.text, row.labels
             if (limit := limit - len(row.text.encode())) <= 0:

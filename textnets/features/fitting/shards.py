@@ -66,8 +66,8 @@ def _start(
     def write(item: tuple[str, Shard, int]) -> Shard:
         split, shard, count = item
         rows, file = labelled_rows(corpus, shard, count), f"{split}/{shard.file.split('/')[1]}"
-        numbers = label_column([own for _, own in rows], labels)
-        features.write_shard(file, featurizer, [text for text, _ in rows], numbers)
+        numbers = label_column([row.labels or () for row in rows], labels)
+        features.write_shard(file, featurizer, [row.text for row in rows], numbers)
         return Shard(file, len(rows), shard.bytes * len(rows) // shard.rows)
 
     return write

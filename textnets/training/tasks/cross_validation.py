@@ -7,25 +7,32 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from textnets.corpus.copies import as_learned, families_of, find_learned, signatures_of
 from textnets.corpus.manifest import Corpus
-from textnets.corpus.text_keys import text_key
+from textnets.errors import UserError
 from textnets.features.cache import FeatureSet, label_column, rows_in_feature_order
 from textnets.features.featurizer import FeatureSettings, Featurizer
 from textnets.features.fitting.featurizers import Inherited, fit_featurizer
 from textnets.features.ragged import FeatureColumns, Shards, take_rows
+from textnets.io.rows import Row
 from textnets.training.tasks.label_objective import LabelObjective, label_targets
 
 # From a featurizer, training rows and held-out rows to an objective whose model is trained.
 Train = Callable[[Featurizer, Shards[FeatureColumns], FeatureColumns], LabelObjective]
 
 
-def assign_folds(rows: Sequence[tuple[str, list[str]]], folds: int) -> np.ndarray:
-    """Each class is dealt out in turn. Texts with the same key share a fold."""
-    keyed = [(text_key(text), labels) for text, labels in rows]
-    first_labels = dict(keyed[::-1])
+def assign_folds(rows: Sequence[Row], folds: int) -> np.ndarray:
+    """Each class is dealt out in turn. The rows of a family share a fold."""
+    families = families_of(signatures_of(rows)).tolist()
+    first_labels = dict(zip(families[::-1], (row.labels or [] for row in rows[::-1]), strict=True))
+    if len(first_labels) < 2:
+        raise UserError(
+            "All labelled rows are near copies of one text or lie in one group, so none can be "
+            "held out. Add other texts, or prepare the corpus without --group-column."
+        )
     in_order = sorted(first_labels, key=first_labels.__getitem__)
-    fold_of = {key: at % folds for at, key in enumerate(in_order)}
-    return np.array([fold_of[key] for key, _ in keyed])
+    fold_of = {family: at % folds for at, family in enumerate(in_order)}
+    return np.array([fold_of[family] for family in families])
 
 
 @dataclass(frozen=True)
@@ -36,14 +43,14 @@ class Folds:
     count: int
     inherited: Inherited | None = None
 
-    def _rows(self) -> tuple[list[tuple[str, list[str]]], FeatureColumns]:
+    def _rows(self) -> tuple[list[Row], FeatureColumns]:
         rows, stored = rows_in_feature_order(self.corpus, "train"), self.features.training_rows()
         return rows, take_rows([(stored.load(n), range(k)) for n, k in enumerate(stored.sizes)])
 
     def held_out_scores(self, train: Train) -> tuple[list[str], Tensor, Tensor]:
         """The texts, their scores and their targets. Features read labels, so they are refitted."""
         (rows, stored), whole = self._rows(), self.features.featurizer()
-        texts, classes = [text for text, _ in rows], self.features.labels
+        texts, classes = [row.text for row in rows], self.features.labels
         known = {}
         if whole.encoder_width:  # these are computed already
             known = {text: stored["encoded"][at] for at, text in enumerate(texts)}
@@ -52,9 +59,13 @@ class Folds:
             return np.stack([known[text] for text in wanted])
 
         scores, targets, fold_of = [], [], assign_folds(rows, self.count)
+        signatures = signatures_of(rows)
         for fold in np.unique(fold_of):
             kept, held_out = np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold)
-            seen = [rows[at] for at in kept]
+            # Copies in different groups can lie in different folds.
+            scored = as_learned([signatures[at] for at in held_out])
+            kept = kept[~find_learned([signatures[at] for at in kept], scored)]
+            seen = [(texts[at], rows[at].labels) for at in kept]
             if self.inherited:
                 featurizer = self.inherited.for_rows(seen, classes)
                 featurizer.embed = lambda wanted: (
@@ -62,7 +73,7 @@ class Folds:
                 )
             else:
                 featurizer = fit_featurizer(self.settings, seen, classes, embed if known else None)
-            labels = label_column([own for _, own in rows], classes)
+            labels = label_column([row.labels or () for row in rows], classes)
             columns = featurizer.encode(texts) | {"label": labels}
             training = Shards([len(kept)], [take_rows([(columns, kept)])].__getitem__)
             objective = train(featurizer, training, take_rows([(columns, held_out)]))

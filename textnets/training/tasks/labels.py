@@ -115,6 +115,8 @@ class _Trainer:
 
 
 class Labels(TrainingTask):
+    needs_labels = True
+
     def check(self, settings: Settings, corpus: Corpus, source: SourceModel | None) -> Settings:
         learned, features = self.training_corpus(settings, corpus), settings.features
         assert features
@@ -181,7 +183,7 @@ class Labels(TrainingTask):
             validation = features.validation_rows()
         if validation and inputs.held_out.left_out:
             rows = rows_in_feature_order(inputs.corpus, "validation")
-            unseen = np.flatnonzero([inputs.held_out.may_score(text) for text, _ in rows])
+            unseen = np.flatnonzero([inputs.held_out.may_score(row.text) for row in rows])
             validation = take_rows([(validation, unseen)])
         trainer = self._trainer(inputs, group)
         return trainer.objective(features.featurizer(), features.training_rows(), validation, plan)

@@ -63,6 +63,8 @@ class ModelParts:
 
 
 class TrainingTask(ABC):
+    needs_labels = False  # and so passes over the rows that have none
+
     def check(self, settings: Settings, corpus: Corpus, source: SourceModel | None) -> Settings:
         """Refuses what cannot be trained, and fills in the settings that follow from the source."""
         corpus.require("train")
