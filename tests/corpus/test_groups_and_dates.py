@@ -92,3 +92,10 @@ def test_an_unlabelled_copy_neither_takes_nor_hides_labels(multi_label, tmp_path
     same = sorted(row.labels or [] for row in found if row.text == "Same.")
     assert same == ([["a", "b"]] if multi_label else [[], ["a"], ["b"]])
     assert result["without_label"] == (1 if multi_label else 2)
+
+
+def test_a_published_split_is_rated_on_the_same_footing(tmp_path):
+    rows = [row | {"rating": f"{1 + at % 5}/5"} for at, row in enumerate(ROWS[:100])]
+    test = [row | {"rating": f"{2 + at % 5 * 2}/10"} for at, row in enumerate(ROWS[100:150])]
+    textnets.prepare(rows, tmp_path, test=test)
+    assert {row.rating for row in rows_by_split(tmp_path)[2]} == {1, 2, 3, 4, 5}

@@ -47,7 +47,20 @@ def test_a_dictionary_of_sentences_is_used_as_it_is(found, corpus, tmp_path):
 def test_what_can_have_no_themes_is_refused(language_model, tmp_path):
     file = write_jsonl(tmp_path / "a.jsonl", ({"text": r["text"]} for r in synthetic_reviews(200)))
     outcome = run("themes", "lm", "--data", file, "--out", tmp_path / "out")
-    assert outcome.status == 2 and "--rating-column" in outcome.err
+    assert outcome.status == 2 and "--rating-column" in outcome.err and "--by" not in outcome.err
+
+
+def test_a_remedy_works_and_a_model_remembers_its_columns(language_model, tmp_path):
+    rows = [
+        {"said": r["text"], "text": "A stock reply to all.", "mark": r["rating"], "n": at % 7}
+        for at, r in enumerate(synthetic_reviews(300))
+    ]
+    data = ["--data", write_jsonl(tmp_path / "a.jsonl", rows), "--name=marks", "--out"]
+    first = ["themes", "lm", *data, tmp_path / "first", "--text-column=said"]
+    assert "--rating-column" in run(*first).err
+    found = result_of(*first, "--rating-column=mark")
+    again = result_of("themes", found["model"], *data, tmp_path / "again")
+    assert again["themes"] == found["themes"] != []
 
 
 def test_sentences():

@@ -125,6 +125,7 @@ class Corpus:
                 names(file["text_column"]),
                 names(file.get("label_columns") or file["label_column"]),
                 file.get("label_separator"),
+                file.get("rating_column"),
             )
             for file in self.manifest.files
         )
@@ -180,7 +181,8 @@ class Corpus:
         if not labels:
             return (
                 f"A classifier needs labels, and the corpus {self.location} has none. "
-                "Prepare it with --label-column or --label-from-filename."
+                "Prepare it with --label-column"
+                + (" or --label-from-filename." if len(self.manifest.files) > 1 else ".")
             )
         if len(labels) == 1:
             return (
@@ -210,6 +212,11 @@ class Corpus:
 
     def labels(self, split: str) -> dict[str, int]:
         return self.manifest.splits[split].labels
+
+    def delete(self) -> None:
+        shards = (shard.file for split in SPLITS for shard in self.shards(split))
+        for name in (MANIFEST, SKIPPED, *shards):
+            (self.location / name).delete()
 
     def require(self, split: str) -> None:
         if not self.rows(split):

@@ -68,7 +68,7 @@ def polarity(documents: Sequence[Document]) -> tuple[tuple[str, str], np.ndarray
     values = sorted({number for numbers in said for number in numbers})
     if len(values) == 2 or values == [-1, 0, 1]:
         sides = {values[0]: NO, values[-1]: YES}
-    elif len(values) > 2 and values[0] >= 1 and values[-1] <= 5:
+    elif len(values) > 2 and values[0] > 0 and values[-1] <= 5:
         sides = {value: YES if value >= 4 else NO if value <= 2 else NEITHER for value in values}
     else:
         said = [list(d.labels) for d in documents]

@@ -218,6 +218,7 @@ def tagged_document(pieces: Pieces) -> Document:
 
 
 def _readings(sources: list[Source], options: ReadOptions, reads: Collection[str]) -> list[Reading]:
+    options = replace(options, uses_ratings="ratings" in reads)
     if reads:
         return readings_of(sources, options, text_only=not {"ratings", "labels"} & {*reads})
     try:  # an atlas shows labels where there are any, and does not need them

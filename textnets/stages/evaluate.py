@@ -164,7 +164,7 @@ def evaluate(
     as_sets, labelled = any(m.model.multi_label for m in models), bool(models[0].model.labels)
     exact = options.exact_labels
     options = as_trained(options, *(opened.model for opened in models))
-    options = replace(options, multi_label=as_sets or options.multi_label)
+    options = replace(options, multi_label=as_sets or options.multi_label, uses_ratings=False)
     with _as_corpus(data, options, labelled) as (corpus, name, is_prepared):
         splits = (split,) if is_prepared and split != "all" else SPLITS
         shards = [shard for part in splits for shard in corpus.shards(part)]

@@ -15,6 +15,7 @@ from textnets.corpus.splitting import BY_HASH, TEST, VALIDATION
 from textnets.errors import UserError, listing
 from textnets.io.dates import parse_date
 from textnets.io.readers.options import ReadOptions
+from textnets.io.readers.planning import read_alike
 from textnets.io.readers.tally import Tally
 from textnets.io.storage import Location
 
@@ -159,6 +160,8 @@ def prepare(
         exact_labels=options.exact_labels,
         test_after=test_after,
     )
-    corpus = make_corpus([(BY_HASH, reading) for reading in readings] + held_out, job)
+    given_splits = [BY_HASH] * len(readings) + [split for split, _ in held_out]
+    alike = read_alike([*readings, *(reading for _, reading in held_out)])
+    corpus = make_corpus(list(zip(given_splits, alike, strict=True)), job)
     _warn(corpus)
     return corpus

@@ -4,7 +4,7 @@ import itertools
 import json
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import cast
 
@@ -74,6 +74,10 @@ def _distinct(rows: Iterator[Row], by: str, limit: float) -> list[Row]:
     return list(found.values())
 
 
+def _varies(rows: Sequence[Row], by: str) -> bool:
+    return len({row.rating if by == "rating" else tuple(row.labels or ()) for row in rows}) > 1
+
+
 def sampled_parts(corpus: Corpus, by: str, limit: int) -> tuple[list[Row], list[Row]]:
     """To choose themes on, and to confirm them on. Refuses a corpus that cannot have themes."""
     if by not in ("rating", "label"):
@@ -81,12 +85,12 @@ def sampled_parts(corpus: Corpus, by: str, limit: int) -> tuple[list[Row], list[
     held_out = itertools.chain(corpus.records("test"), corpus.records("validation"))
     test = _distinct(held_out, by, limit / 2)
     training = _distinct(corpus.records("train"), by, limit - len(test))
-    values = {row.rating if by == "rating" else tuple(row.labels or ()) for row in training}
-    if len(values) < 2:
+    if not _varies(training, by):
         other = "label" if by == "rating" else "rating"
+        can_swap = _varies(_distinct(corpus.records("train"), other, limit), other)
         raise UserError(
             f"Themes by {by} need texts with different {by}s, and {corpus.location} has none. "
-            f"Name the column with --{by}-column, or pass --by {other}."
+            f"Name their column with --{by}-column{f', or pass --by {other}' * can_swap}."
         )
     if min(len(training), len(test)) < LEAST_DOCUMENTS:
         raise UserError(
@@ -99,9 +103,15 @@ def sampled_parts(corpus: Corpus, by: str, limit: int) -> tuple[list[Row], list[
 def _corpus(request: ThemesRequest, model: Model) -> Corpus:
     if len(request.data) == 1 and holds_shards(Location.of(request.data[0])):
         return Corpus.open(request.data[0])
-    overwrite = request.overwrite is True
-    options = as_trained(request.options, model)
-    return prepare(request.data, request.out / "corpus", options, Splitting(), overwrite)
+    options, overwrite = as_trained(request.options, model), request.overwrite is True
+    options = replace(options, uses_ratings=request.by == "rating")
+    corpus = prepare(request.data, request.out / "corpus", options, Splitting(), overwrite)
+    try:
+        sampled_parts(corpus, request.by, request.max_documents)
+    except UserError:
+        corpus.delete()  # It would stand in the way of the corrected command.
+        raise
+    return corpus
 
 
 def _dictionary(opened: NamedModel, corpus: Corpus, name: str) -> NamedModel:

@@ -110,6 +110,9 @@ def find_roles(
         labels = sample.present(columns.label for columns in known)
         if any(name in texts or (name.isdecimal() and not texts) for name in labels):
             labels = []
+    if not (rating or text_only):
+        remembered = sample.present([columns.rating] for columns in known if columns.rating)
+        rating = next((x for x in remembered if x not in (*texts, *labels) and texts), None)
     group = sample.chosen(options.group_column, "--group-column")
     date = sample.chosen(options.date_column, "--date-column")
     kept = dict.fromkeys(str(sample.chosen(c, "--keep-column")) for c in options.keep_columns)

@@ -54,6 +54,7 @@ class ColumnNames:
     text: tuple[str, ...]
     label: tuple[str, ...] = ()  # several hold 0 or 1 each
     label_separator: str | None = None
+    rating: str | None = None
 
 
 @dataclass(frozen=True)
