@@ -97,8 +97,8 @@ def _beats_majority(facts: Provenance) -> bool | None:
         return None
     from textnets.evaluation.scores import accuracy_interval
 
-    right = round(facts.metrics["val_accuracy"] * validation.rows)
-    return accuracy_interval(right, validation.rows)[0] > validation.majority_accuracy
+    rows = validation.effective_rows or validation.rows
+    return accuracy_interval(facts.metrics["val_accuracy"], rows)[0] > validation.majority_accuracy
 
 
 def register(
