@@ -2,6 +2,9 @@ import random
 
 import numpy as np
 import pytest
+import scipy.sparse.csgraph
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tests.support import edited_copies, made_up_text
 from textnets.corpus import learned as learned_module
@@ -10,6 +13,7 @@ from textnets.corpus.copies import (
     effective_count,
     families_of,
     find_learned,
+    joined_keys,
     signatures_of,
 )
 from textnets.corpus.learned import LearnedTexts
@@ -90,3 +94,13 @@ def test_short_titles_that_resemble_each_other_are_no_copies(real_data):
     lines = (real_data / "stackoverflow.csv").read_text().splitlines()[1:]
     signatures = signed(random.Random(0).sample(lines, len(lines)))
     assert find_learned(signatures[:8000], as_learned(signatures[8000:])).mean() < 0.02
+
+
+@given(st.lists(st.tuples(st.integers(0, 30), st.integers(0, 30)), min_size=1))
+def test_links_join_keys_as_in_a_graph(links):
+    first, second = np.array(links).T
+    graph = scipy.sparse.coo_array((np.ones(len(links)), (first, second)), shape=(31, 31))
+    components = scipy.sparse.csgraph.connected_components(graph, directed=False)[1].tolist()
+    assert joined_keys(np.arange(31), first, second).tolist() == list(
+        map(components.index, components)
+    )

@@ -110,14 +110,14 @@ def _least_agreement(with_background: np.ndarray) -> float:
 
 def joined_keys(keys: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Returns for each key the smallest one that the links from `first` to `second` join it to."""
-    from scipy.sparse import coo_array, csgraph
-
     nodes, numbers = np.unique(np.concatenate([first, second, keys]), return_inverse=True)
-    links = numbers[: 2 * len(first)].reshape(2, -1)
-    graph = coo_array((np.ones(len(first), bool), tuple(links)), shape=(len(nodes), len(nodes)))
-    components = csgraph.connected_components(graph, directed=False)[1]
-    smallest = nodes[np.unique(components, return_index=True)[1]]
-    return smallest[components[numbers[2 * len(first) :]]]
+    # Importing SciPy's connected_components would add a fifth to the time of a small `prepare`.
+    links, roots = numbers[: 2 * len(first)].reshape(2, -1), np.arange(len(nodes))
+    while ((ends := roots[links])[0] != ends[1]).any():
+        np.minimum.at(roots, ends.max(0), ends.min(0))
+        while (roots[roots] != roots).any():
+            roots = roots[roots]
+    return nodes[roots[numbers[2 * len(first) :]]]
 
 
 def signatures_of(rows: Sequence[Row]) -> list[Signature]:

@@ -55,9 +55,11 @@ def _find_rating(sample: Sample, free: list[str]) -> str | None:
     """Finds the rating by its column's name, or else by values such as "4 out of 5"."""
     ranked = []
     for name in free:
-        cells = [cell for cell in sample.values[name][:500] if not is_no_rating(cell)]
+        rank = rating_rank(sample.own_name(name))
+        judged = sample.values[name][: 500 if rank else 50]  # Most columns are plainly no ratings.
+        cells = [cell for cell in judged if not is_no_rating(cell)]
         read = [rating for rating in map(written_rating, cells) if rating]
-        if rank := rating_rank(sample.own_name(name)):
+        if rank:
             is_rating = bool(sample.values[name]) and len(read) >= len(cells) / 2
             # A column called "note" may hold short texts with a number in each.
             wordings = {re.sub(r"[\d.,]", "", str(cell)) for cell in cells}

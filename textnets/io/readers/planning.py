@@ -55,7 +55,7 @@ def _roles(layout: Layout, rows: list[Fields], options: ReadOptions, text_only: 
 
 def _is_settled(layout: Layout, rows: list[Fields], roles: Roles, text_only: bool) -> bool:
     """Not while a column with a usual name has been mostly empty, or a label may yet appear."""
-    usual = {name for row in rows for name in row if is_known_name(name)}
+    usual = filter(is_known_name, set(itertools.chain.from_iterable(rows)))
     is_sparse = (sum(value_at(r, n) in (None, "") for r in rows) > len(rows) / 2 for n in usual)
     has_label = text_only or roles.label or roles.fixed_label or roles.flags or layout.names
     return layout.format in _UNIFORM or (bool(has_label) and not any(is_sparse))
@@ -116,7 +116,10 @@ def _with_date_order(reading: Reading, order: str | None) -> Reading:
 def _with_rating_rule(reading: Reading, options: ReadOptions, chars: int) -> Reading:
     if not (column := reading.roles.rating):
         return reading
-    rows = _first_rows(reading.layout, max(chars, SAMPLE_CHARS // 8), None)
+    rows = _first_rows(reading.layout, SAMPLE_CHARS // 8, None)
+    # A file that stores its ratings as numbers cannot state a scale in them.
+    if not all(isinstance(value_at(row, column), int | float) for row in rows):
+        rows = _first_rows(reading.layout, max(chars, SAMPLE_CHARS // 8), None)
     rule = rating_rule(reading.name, column, [value_at(row, column) for row in rows], options)
     return replace(reading, roles=replace(reading.roles, rating_rule=rule))
 
