@@ -40,6 +40,7 @@ def pipeline(
     seed: int = 0,
     validation: PathLike | None = None,
     test: PathLike | None = None,
+    test_after: str | None = None,
     drop_repeats: bool = False,
     **read_options: Any,
 ) -> Json:
@@ -49,7 +50,7 @@ def pipeline(
     `overwrite` allows replacing files in `out` that this pipeline did not write. `workers` is for
     the final runs. The options for reading and splitting are those of `prepare`.
     """
-    splitting = Splitting(test_fraction, seed, validation, test, drop_repeats)
+    splitting = Splitting(test_fraction, seed, validation, test, drop_repeats, test_after)
     request = PipelineRequest(
         Inputs(as_paths(inputs), ReadOptions(**read_options), splitting),
         Location.of(out),

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer import Argument, Option
+from typer import Argument
 
 from textnets.cli import show
 from textnets.cli.options import (
@@ -14,6 +14,7 @@ from textnets.cli.options import (
     Overwrite,
     Result,
     Seed,
+    TestAfter,
     TestFile,
     TestFraction,
     ValidationFile,
@@ -35,14 +36,15 @@ def download(
     Example: textnets download amazon:Musical_Instruments --out data
     """
     from textnets.io.download import download
-    from textnets.io.storage import Location, claim_folder
+    from textnets.io.outputs import Outputs
+    from textnets.io.storage import Location
 
     folder = Location.of(out)
     if not folder.is_local:
         raise UserError(
             "A download can only be resumed on a local disk. Give --out a local folder."
         )
-    claim_folder(folder, [], overwrite=False)
+    Outputs.claim(folder, [".download"], overwrite=True)
     return {"out": str(folder), "files": list(map(str, download(name, Path(folder.path))))}
 
 
@@ -68,9 +70,7 @@ def prepare(
     seed: Seed = 0,
     validation: ValidationFile = None,
     test: TestFile = None,
-    test_after: Annotated[
-        str | None, Option(metavar="DATE", help="Later rows are the test split. See --date-column.")
-    ] = None,
+    test_after: TestAfter = None,
     drop_repeats: DropRepeats = False,
     overwrite: Overwrite = False,
     **read_options: Any,

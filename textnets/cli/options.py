@@ -26,7 +26,9 @@ OptionalInputs = Annotated[list[str] | None, Argument(help="Files, folders or gl
 Data = Annotated[str, Option(help="A corpus made by `prepare`.")]
 Name = Annotated[str, Option(help="The name to register the model under.")]
 OutFolder = Annotated[str, Option("--out", help="The folder to write.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace what textnets wrote there before.")]
+Overwrite = Annotated[
+    bool, Option("--overwrite", help="Replace existing files, but never an input.")
+]
 Resume = Annotated[bool, Option("--resume", help="Continue the latest run of this name.")]
 FromModel = Annotated[
     str | None, Option("--from", metavar="MODEL", help="Start from this model's weights.")
@@ -65,6 +67,9 @@ TestFraction = Annotated[
 ]
 ValidationFile = Annotated[str | None, Option(help="A published validation split.")]
 TestFile = Annotated[str | None, Option(help="A published test split.")]
+TestAfter = Annotated[
+    str | None, Option(metavar="DATE", help="Later rows are the test split. See --date-column.")
+]
 DropRepeats = Annotated[bool, Option("--drop-repeats", help="Keep one row of each text.")]
 Storage = Annotated[
     str | None,

@@ -22,6 +22,7 @@ from textnets.cli.options import (
     Seed,
     Set,
     Storage,
+    TestAfter,
     TestFile,
     TestFraction,
     Time,
@@ -175,6 +176,7 @@ def pipeline(
     seed: Seed = 0,
     validation: ValidationFile = None,
     test: TestFile = None,
+    test_after: TestAfter = None,
     drop_repeats: DropRepeats = False,
     **read_options: Any,
 ) -> Result:
@@ -203,6 +205,7 @@ def pipeline(
         seed=seed,
         validation=validation,
         test=test,
+        test_after=test_after,
         drop_repeats=drop_repeats,
         **read_options,
     )

@@ -4,7 +4,7 @@ import fnmatch
 import logging
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
 from pathlib import PurePosixPath
@@ -193,15 +193,6 @@ def input_files(inputs: Iterable[Input]) -> Iterator[Location]:
     for source in sources:
         parts = (source, source.labels, *(document for document, _ in source.documents))
         yield from (part.location for part in parts if part and not part.content)
-
-
-def require_apart(readings: Iterable[Reading], is_output: Callable[[Location], bool]) -> None:
-    for source in (reading.layout.source for reading in readings):
-        for part in (source, source.labels, *(document for document, _ in source.documents)):
-            if part and not part.content and is_output(part.location):
-                raise UserError(
-                    f"{part.location} is an input, and would be written over. Choose another --out."
-                )
 
 
 def require_modest(readings: Iterable[Reading]) -> None:

@@ -264,19 +264,3 @@ def storage_root(given: PathLike | None) -> Location:
     root = Location.of(given or os.environ.get("TEXTNETS_STORAGE") or home() / "storage")
     require_durable(root, "The storage folder (see --storage and TEXTNETS_HOME)")
     return root
-
-
-def claim_file(target: Location, overwrite: bool) -> None:
-    require_durable(target, "--out")
-    if target.is_folder():
-        raise UserError(f"{target} is a folder, and a file is to go there. Choose another --out.")
-    if target.is_file() and not overwrite:
-        raise UserError(f"{target} already exists. Choose another --out, or pass --overwrite.")
-
-
-def claim_folder(folder: Location, names: list[str], overwrite: bool) -> None:
-    """Checks that files of these names may be written in `folder`. Other files do not matter."""
-    if folder.is_file():
-        raise UserError(f"{folder} is a file, and a folder is to go there. Choose another --out.")
-    for name in names:
-        claim_file(folder / name, overwrite)

@@ -105,7 +105,9 @@ class Inputs:
             texts += [example.text for example in examples[: SAMPLE_TEXTS // len(chosen) + 1]]
         if not texts:
             raise UserError("The input has no usable rows. `textnets inspect` says why.")
-        fraction = 0 if self.splitting.test else self.splitting.test_fraction
+        fraction = (
+            0 if self.splitting.test or self.splitting.test_after else self.splitting.test_fraction
+        )
         rule = SplitRule.of(round(count), fraction, bool(self.splitting.validation))
         share = 1 - rule.test - rule.validation
         training = max(round(share * count), 1), max(round(share * text_bytes), 1)

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-from textnets.bundle import Model, probeable_of
+from textnets.bundle import Model, learned_texts, probeable_of
 from textnets.config.spaces import Space
 from textnets.corpus.manifest import Corpus
 from textnets.errors import UserError
@@ -34,6 +34,7 @@ from textnets.probing.documents import from_corpus
 from textnets.probing.rows import ProbeRows
 from textnets.probing.watching import Watch
 from textnets.records import Json, from_json
+from textnets.registry.opening import open_model
 from textnets.runs.folder import RunFolder
 from textnets.runs.record import RunKind, RunResult, TrialResult
 from textnets.runs.sweep_report import with_report
@@ -167,7 +168,8 @@ class Stages:
         if stored := self._stored(planner.TEST, model, SCORES, PAGE):
             return _stored_evaluation(stored)
         with self._reporting(planner.TEST, model):
-            journal.peer = linear_peer(corpus, journal.work.peer_bytes)
+            learned = learned_texts(open_model(model).model, model)
+            journal.peer = linear_peer(corpus, journal.work.peer_bytes, learned)
             return evaluate([model], corpus, "test", ReadOptions(), out, self.ledger)
 
     def _watched(self) -> list[str]:

@@ -9,6 +9,8 @@ import scipy.sparse
 
 from textnets.features.sentences import sentences_of
 
+SENTENCES_AT_ONCE = 8192  # Their units are dense until they are stored.
+
 
 @dataclass(frozen=True)
 class Sentences:
@@ -20,7 +22,9 @@ class Sentences:
     def read(cls, units_of: Callable[[list[str]], np.ndarray], texts: Sequence[str]) -> "Sentences":
         each = list(map(sentences_of, texts))
         sentences = [sentence for own in each for sentence in own]
-        units = scipy.sparse.csc_matrix(units_of(sentences))
+        starts = range(0, max(len(sentences), 1), SENTENCES_AT_ONCE)
+        parts = (units_of(sentences[at : at + SENTENCES_AT_ONCE]) for at in starts)
+        units = scipy.sparse.vstack(list(map(scipy.sparse.csr_matrix, parts)), "csc")
         return cls(sentences, np.array(list(map(len, each)), int), units)
 
     @classmethod

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import compress
 from typing import Any
 
 import torch
@@ -17,6 +18,7 @@ from textnets.cluster.placement import require_shared
 from textnets.cluster.remote_calls import side_by_side
 from textnets.config.recipes import keys_of
 from textnets.config.spaces import Space
+from textnets.corpus.copies import find_learned
 from textnets.corpus.manifest import Corpus
 from textnets.errors import RunError, UserError, suggest
 from textnets.evaluation.outcomes import outcomes_of
@@ -148,7 +150,7 @@ def _run_cell(cell: _Cell, run: Run, share: float, device: torch.device) -> tupl
         cell.corpus.record_batches("test", cell.test_rows),
     )
     rows = [row for batch in batches for row in outcomes_of(model, batch)]
-    unseen = [row for row in rows if row.key not in learned]
+    unseen = list(compress(rows, ~find_learned([row.signature for row in rows], learned)))
     if not unseen:
         return cell.key, replace(result, error="It has learned from the text of every test row.")
     scores = classifier_scores(unseen, model.labels)
