@@ -223,7 +223,7 @@ def same_tensors(first, second):
 
 
 def same_weights(first, second):
-    return same_tensors(first._network.state_dict(), second._network.state_dict())
+    return same_tensors(first.network.state_dict(), second.network.state_dict())
 
 
 def opened_run(kind, corpus, overrides, source=None, name="here", storage=None):

@@ -12,7 +12,7 @@ def with_finding(folder, site):
     settings = load_settings("char-lstm", {"model.num_units": 4, "model.num_layers": 2})
     finding = StoredFinding("sentiment", "single unit", [2], {"positive": 9.0}, site)
     model = Model(settings, settings.build(None, 0), provenance=Provenance(findings=(finding,)))
-    model._network.output.weight.data *= 10
+    model.network.output.weight.data *= 10
     export(model, folder, False)
     return textnets.load(folder)
 

@@ -29,7 +29,7 @@ def test_the_estimator_takes_any_random_state_that_scikit_learn_does(state):
 
 def test_equal_random_states_give_equal_models():
     states = 7, np.int32(7), *map(np.random.RandomState, (5, 5, 6))
-    seeds = [fitted(state).model_._settings.train.seed for state in states]
+    seeds = [fitted(state).model_.settings.train.seed for state in states]
     assert seeds[:2] == [7, 7] and seeds[2] == seeds[3] != seeds[4]
 
 

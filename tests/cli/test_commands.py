@@ -170,7 +170,7 @@ def test_probe_then_steer_classify_and_embed(language_model, corpus, reviews, tm
 
     moods = result_of("predict", "mood", reviews)["predictions"]
     right = np.mean([(row["prediction"] == "positive") == (row["rating"] > 3) for row in moods])
-    assert right > 0.75 and textnets.load("mood")._network.mix != 1  # so it was calibrated
+    assert right > 0.75 and textnets.load("mood").network.mix != 1  # so it was calibrated
     assert np.mean([row["score"] for row in moods]) == pytest.approx(right, abs=0.1)
 
     result_of("embed", "lm", reviews, "--out", tmp_path / "units.parquet")

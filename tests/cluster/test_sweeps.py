@@ -51,7 +51,7 @@ def test_four_trials_with_early_stopping(corpus, workers, monkeypatch):
     trials, client = result["trials"], Store.open().client
     assert len(trials) == 4 and {trial["status"] for trial in trials} == {"finished", "stopped"}
     assert result["metrics"]["val_bits_per_byte"] == min(trial["score"] for trial in trials)
-    assert textnets.load(f"sweep-{workers}")._settings.train.lr == trials[0]["settings"]["train.lr"]
+    assert textnets.load(f"sweep-{workers}").settings.train.lr == trials[0]["settings"]["train.lr"]
     for trial in trials:
         logged = client.get_run(trial["run_id"])
         assert (logged.info.status, logged.data.tags["mlflow.parentRunId"]) == (
@@ -79,7 +79,7 @@ def test_each_choice_is_tried_once_and_the_winner_can_be_trained(tmp_path, page)
     assert sorted(trials["model.alpha"]) == [1e-5, 1e-4, 1e-3, 1e-2]
     assert trials["model.alpha"].iloc[0] == load_settings("svm").model.alpha
     assert shown.splitlines()[-1] == f"  textnets train {out}/best.yaml --data {corpus} --name once"
-    assert load_settings(out / "best.yaml").model == textnets.load("once")._settings.model
+    assert load_settings(out / "best.yaml").model == textnets.load("once").settings.model
     page.goto(f"file://{out}/report.html")
     assert page.locator("#trials tbody tr").count() == 4 and fits_both_widths(page)
 

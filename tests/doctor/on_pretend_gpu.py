@@ -6,7 +6,7 @@ It needs a process of its own, because the pretence patches torch for good.
 import gc
 import json
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 
 import sklearn.svm  # noqa: F401  These two must be imported before the patches.
@@ -26,7 +26,6 @@ from textnets.kernels.precision import relative_error
 from textnets.models.dictionary.sparse_coder import SparseCoder
 from textnets.probing import directions, steering
 from textnets.training.job import Job
-from textnets.training.source_model import SourceModel
 from textnets.training.worker_group import WorkerGroup
 
 
@@ -80,7 +79,7 @@ def few_sets_with_an_encoder(scratch):
     )
     values = {"features.encoder": "lm", "train.multi_label": True, "train.max_steps": 2}
     settings = load_settings("token-densenet", values | {"train.folds": 2})
-    mapper, encoder = partial(map_here, device="cuda"), SourceModel("lm", untrained())
+    mapper, encoder = partial(map_here, device="cuda"), replace(untrained(), name="lm")
     return Job.of(settings, corpus, scratch, mapper, encoder)
 
 

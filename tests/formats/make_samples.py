@@ -9,6 +9,7 @@ import json
 import shutil
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import textnets
@@ -19,7 +20,6 @@ from textnets.io.storage import Location
 from textnets.models.classifiers.unit_classifier import UnitClassifierSettings
 from textnets.models.settings import Settings
 from textnets.runs.best_model import best_model
-from textnets.training.source_model import SourceModel
 
 TEXTS = ["The hose is great &amp; café 字.", ""]
 FEW = {"features.max_features": 16}
@@ -54,7 +54,7 @@ def answers(model):
 
 def trained(kind, settings, corpus, storage, source=None):
     """Returns the model and its run's folder."""
-    source = source and SourceModel("source", source)
+    source = source and replace(source, name="source")
     run = opened_run(kind, corpus, settings | {"train.max_steps": 2}, source, kind, storage)
     train_until(run)
     return best_model(run.folder), run.folder.location.path
@@ -92,7 +92,7 @@ def main(out, scratch):
         if kind == "char-mlstm":
             shutil.copytree(folder, out / "run", ignore=shutil.ignore_patterns("*.lock"))
     reader = models["char-lstm"]
-    probed = Settings(UnitClassifierSettings(vars(reader._settings.model), "last_cell"))
+    probed = Settings(UnitClassifierSettings(vars(reader.settings.model), "last_cell"))
     models["probed"] = bundle.Model(probed, probed.build(None, 2), None, "ab")
     models["dictionary"] = dictionary_of(reader, corpus, storage)
     models["hf-dictionary"] = dictionary_of(tiny_transformer(scratch / "tiny"), corpus, storage)

@@ -64,7 +64,7 @@ def test_a_run_resumes_as_it_began(sample, tmp_path):
     )
     assert result["resumed_from_step"] == 2 and folder.checkpoints.history()[:2] == before
     assert result["metrics"]["val_bits_per_byte"] < before[-1].metrics["val_bits_per_byte"]
-    assert textnets.load(result["model"])._settings.flat() == began | {"train.max_steps": 4}
+    assert textnets.load(result["model"]).settings.flat() == began | {"train.max_steps": 4}
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.integration
 CLASSIFIER = """
 settings = {"train.max_steps": 200, "model.width": 32, "model.num_layers": 1}
 assert textnets.train("mlp", corpus, "toy", settings=settings)["metrics"]["val_accuracy"] > 0.9
-assert textnets.load("toy/1")._settings.model.num_layers == 1
+assert textnets.load("toy/1").settings.model.num_layers == 1
 open("space.yaml", "w").write("{recipe: mlp, num_samples: 2, model.width: [16, 32]}")
 swept = textnets.tune("space.yaml", corpus, "toy", settings={"train.max_steps": 200})
 assert swept["model"] == "models:/toy/2" and len(swept["trials"]) == 2

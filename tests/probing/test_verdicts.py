@@ -51,7 +51,7 @@ def noise_and_coins(rows, seed=0):
 def study_planted(flip=False, concepts=("sentiment",)):
     """Unit 11 remembers whether it has read "+" or "-", and makes the model write the same."""
     model, unit, units = untrained(), 11, 16
-    network = model._network
+    network = model.network
     with torch.no_grad():
         network.embedding[:, 0] = 0
         network.embedding[ord("+"), 0], network.embedding[ord("-"), 0] = 1, -1

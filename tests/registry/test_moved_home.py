@@ -30,7 +30,7 @@ def test_a_home_works_in_its_new_place_and_leaves_the_old(relocate, trained, tmp
     monkeypatch.setenv("TEXTNETS_HOME", str(new))
     (row,) = textnets.predict("kettle", texts="The kettle leaks.")["predictions"]
     assert row["prediction"] == "unhappy"
-    assert not learned_texts(textnets.load("kettle"), "kettle").unknown
+    assert not learned_texts(textnets.load("kettle")).unknown
     textnets.evaluate("kettle", tmp_path / "corpus", out=tmp_path / "scores")
     logged = Store.open().client.list_artifacts(first["run_id"])
     assert any(not file.path.startswith("model-") for file in logged)

@@ -28,7 +28,7 @@ def test_a_larger_budget_keeps_the_batch_that_the_first_one_chose(corpus):
     for steps in (4, 200):
         settings = {"model.num_units": 8, "train.seq_length": 2, "train.max_steps": steps}
         result = textnets.train("char-lstm", corpus, "stretched", settings=settings, resume=True)
-    assert textnets.load(result["model"])._settings.train.batch_size == 16
+    assert textnets.load(result["model"]).settings.train.batch_size == 16
 
 
 def test_a_second_command_on_one_run_is_refused(corpus):

@@ -44,7 +44,7 @@ def test_new_copies_of_learned_texts_are_left_out_for_the_svm_too(trained, tmp_p
     result = textnets.evaluate("copies", later)
     assert result["left_out"] == Corpus.open(trained[0]).rows("train") and result["accuracy"] < 0.5
     textnets.prepare(COPIES[::2], tmp_path, test=later[1::2])
-    learned = learned_texts(textnets.load("copies"), "copies")
+    learned = learned_texts(textnets.load("copies"))
     assert linear_peer(Corpus.open(tmp_path), 10**6, learned).accuracy < 0.5
 
 

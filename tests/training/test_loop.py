@@ -1,4 +1,5 @@
 import itertools
+from dataclasses import replace
 
 import pytest
 import torch
@@ -17,7 +18,6 @@ from textnets.training.learner import GradientLearner
 from textnets.training.loop import Report, best_report, fit, is_finished
 from textnets.training.objectives import validate
 from textnets.training.plan import Plan
-from textnets.training.source_model import SourceModel
 from textnets.training.tasks import next_byte
 from textnets.training.tasks.next_byte import NextByteObjective
 from textnets.training.worker_group import WorkerGroup
@@ -120,7 +120,7 @@ def test_a_classifier_whose_loss_explodes_has_diverged(kind, corpus):
     ],
 )
 def test_running_out_of_memory_names_the_setting(recipe, settings, message, corpus):
-    source = SourceModel("lm", untrained()) if recipe == "dictionary" else None
+    source = replace(untrained(), name="lm") if recipe == "dictionary" else None
     with pytest.raises(RunError, match=message):
         trained_here(recipe, corpus, settings, source=source)
 

@@ -44,5 +44,5 @@ def test_resuming_is_exact(corpus, kind, layers, two_threads):
     settings = SMALL_LM | {"train.max_steps": 8, "train.checkpoint_every": 4}
     settings["model.num_layers"] = layers
     whole, resumed = (trained_here(kind, corpus, settings, at)[0] for at in (None, 5))
-    assert whole._settings.train.optimizer == "muon"
+    assert whole.settings.train.optimizer == "muon"
     assert whole.info["step"] == 8 and same_weights(whole, resumed)

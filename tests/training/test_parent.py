@@ -35,16 +35,16 @@ def test_a_classifier_keeps_its_features_and_its_head_if_it_can(classifier, tmp_
     result = textnets.train("token-densenet", data, "heir", settings=STILL, from_model="topics/1")
     parent, child = textnets.load("topics/1"), textnets.load(result["model"])
     assert child.labels == (parent.labels if same_labels else ["False", "True"])
-    assert child._featurizer.vocabulary == parent._featurizer.vocabulary
+    assert child.featurizer.vocabulary == parent.featurizer.vocabulary
     assert child.embed(TEXTS) == pytest.approx(parent.embed(TEXTS), abs=1e-4)
     assert result["metrics"]["val_accuracy"] > 0.8
     if same_labels:
-        assert child._network.ngram_weight.sub(parent._network.ngram_weight).abs().max() < 0.2
+        assert child.network.ngram_weight.sub(parent.network.ngram_weight).abs().max() < 0.2
 
 
 def test_a_dictionary_keeps_its_source(dictionary, corpus):
     textnets.train("dictionary", corpus, "more-units", settings=STILL, from_model="units/1")
-    before, after = (textnets.load(name)._network.coder for name in ("units/1", "more-units"))
+    before, after = (textnets.load(name).network.coder for name in ("units/1", "more-units"))
     assert after.decoder.sub(before.decoder).abs().max() < 1e-6
 
 

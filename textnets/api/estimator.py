@@ -120,11 +120,11 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             model = model_trained_here(space, corpus, scratch, open_source)
         self._columns = list(map(int, model.labels))  # a class may have had no training row
         model.labels = [names[number] for number in self._columns]
-        assert model._provenance.corpus
+        assert model.provenance.corpus
         name = self.text_column or (text_column_of(columns_of(X)) if is_table(X) else None)
         columns = (ColumnNames((name,)),) if name else ()
-        origin = replace(model._provenance.corpus, location="texts in memory", columns=columns)
-        model._provenance = replace(model._provenance, corpus=origin)
+        origin = replace(model.provenance.corpus, location="texts in memory", columns=columns)
+        model.provenance = replace(model.provenance, corpus=origin)
         self.model_ = model
         return self
 
@@ -162,4 +162,4 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         super().__setstate__(state)
         if "model_" in state:
             self.model_ = bundle.from_files(state["model_"].__getitem__, "The estimator's model")
-            self.model_._read_learned = partial(bytes, state["model_"].get(LEARNED_FILE, b""))
+            self.model_.read_learned = partial(bytes, state["model_"].get(LEARNED_FILE, b""))

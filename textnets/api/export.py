@@ -16,7 +16,7 @@ _FILE_NAME = re.compile(
 
 
 def _for_saelens(model: bundle.Model) -> dict[str, bytes]:
-    dictionary, source = bundle.dictionary_of(model), model._provenance.source
+    dictionary, source = bundle.dictionary_of(model), model.provenance.source
     name = source.model.removeprefix(HUGGING_FACE) if source else ""
     return saelens_files(dictionary.coder, name, dictionary.site)
 
@@ -33,9 +33,9 @@ def export(
         )
     opened = open_model(model)
     if format == "saelens":
-        files = _for_saelens(opened.model)
+        files = _for_saelens(opened)
     else:
-        files = bundle.learned_file(opened.model) | bundle.to_files(opened.model)
+        files = bundle.learned_file(opened) | bundle.to_files(opened)
     is_stored = not (opened.registered or isinstance(model, bundle.Model))
     inputs = files_at(str(model).removeprefix(HUGGING_FACE) if is_stored else None)
     Outputs.claim(folder, files, overwrite, inputs).write(files)

@@ -6,14 +6,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from textnets.bundle import probeable_of, require_length, steering_of
+from textnets.bundle import (
+    Model,
+    probeable_of,
+    require_length,
+    steering_of,
+)
 from textnets.errors import UserError
 from textnets.io.readers.options import ReadOptions
 from textnets.io.storage import PathLike
 from textnets.models.provenance import StoredFinding
 from textnets.probing.directions import write_along
 from textnets.records import Json
-from textnets.registry.opening import NamedModel, open_model
+from textnets.registry.opening import open_model
 from textnets.stages.steering import direction_for
 
 logger = logging.getLogger(__name__)
@@ -25,11 +30,11 @@ class Clamp(NamedTuple):
     site: str | None = None  # where a probe found the unit
 
 
-def _site_of(opened: NamedModel, finding: StoredFinding) -> str | None:
+def _site_of(opened: Model, finding: StoredFinding) -> str | None:
     """An older finding did not record its site, which matters only if the model has layers."""
     if finding.site:
         return finding.site
-    units = probeable_of(opened.model)
+    units = probeable_of(opened)
     first, *others = map(units.steering, units.sites)
     if any(other != first for other in others):
         raise UserError(
@@ -39,9 +44,9 @@ def _site_of(opened: NamedModel, finding: StoredFinding) -> str | None:
     return None
 
 
-def _common_site(opened: NamedModel, clamps: Sequence[Clamp], given: str | None) -> str | None:
+def _common_site(opened: Model, clamps: Sequence[Clamp], given: str | None) -> str | None:
     sites = list(dict.fromkeys(filter(None, [given, *(clamp.site for clamp in clamps)])))
-    layers = [steering_of(opened.model, site)[0] for site in sites]
+    layers = [steering_of(opened, site)[0] for site in sites]
     if any(layer != layers[0] for layer in layers):
         raise UserError(
             f"The units to hold lie in different layers ({', '.join(sites)}), and a sample holds "
@@ -50,7 +55,7 @@ def _common_site(opened: NamedModel, clamps: Sequence[Clamp], given: str | None)
     return sites[0] if sites else None
 
 
-def _clamp(opened: NamedModel, assignment: str) -> Clamp:
+def _clamp(opened: Model, assignment: str) -> Clamp:
     """UNIT=NUMBER, or CONCEPT=CLASS for a concept that a probe has studied."""
     name, _, value = assignment.rpartition("=")
     if name.isdecimal():
@@ -62,7 +67,7 @@ def _clamp(opened: NamedModel, assignment: str) -> Clamp:
         raise UserError(f"--clamp {assignment}: a unit is held at a number, as in {name}=1.5.")
     choices = {
         f"{finding.concept.removesuffix(f':{side}')}={side}": (finding, held)
-        for finding in opened.model._provenance.findings
+        for finding in opened.provenance.findings
         for side, held in finding.clamps.items()
     }
     if assignment not in choices:
@@ -95,7 +100,7 @@ def generate(
     **read_options: Any,
 ) -> Json:
     opened = open_model(model)
-    steering_of(opened.model, site)
+    steering_of(opened, site)
     require_length(length)
     if steer and (clamps or site):
         raise UserError("--steer chooses its own site, and holds no unit. Drop --clamp and --site.")
@@ -106,7 +111,7 @@ def generate(
     if steer:
         direction, sign = direction_for(opened, steer, data, ReadOptions(**read_options))
         direction = direction if strength is None else replace(direction, strength=strength)
-        units, signs = probeable_of(opened.model), [sign] * samples
+        units, signs = probeable_of(opened), [sign] * samples
         written = write_along(units, direction, signs, prompt, length, temperature, seed)
         texts = [prompt + text for text in written]
         facts = {
@@ -118,6 +123,6 @@ def generate(
     else:
         held = [_clamp(opened, assignment) for assignment in clamps]
         site, clamp = _common_site(opened, held, site), {unit: value for unit, value, _ in held}
-        texts = opened.model._sample(prompt, length, temperature, seed, clamp, site, samples)
+        texts = opened.sample(prompt, length, temperature, seed, clamp, site, samples)
         facts = {"clamp": clamp, "site": site}
     return {"model": opened.name, "text": texts[0], "texts": texts} | facts

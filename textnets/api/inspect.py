@@ -25,13 +25,13 @@ def _inspect_model(reference: PathLike) -> Json:
     from textnets.registry.opening import open_model
 
     opened = open_model(reference)
-    model, kind = opened.model, opened.model._settings.kind
+    model, kind = opened, opened.settings.kind
     return {
         "model": opened.name,
         "kind": model.kind,
-        "parameters": sum(parameter.numel() for parameter in model._network.parameters()),
+        "parameters": sum(parameter.numel() for parameter in model.network.parameters()),
         "classes": model.labels,
-        "settings": model._settings.flat() if kind.trainable else {},
+        "settings": model.settings.flat() if kind.trainable else {},
         "sites": [
             {
                 "site": name,

@@ -1,5 +1,7 @@
 """Loading a model in Python."""
 
+from dataclasses import replace
+
 from textnets.bundle import Model
 from textnets.io.storage import PathLike
 from textnets.registry.opening import open_model
@@ -9,4 +11,4 @@ def load(model: PathLike) -> Model:
     """Opens NAME (its champion), NAME@alias, NAME/3, a models:/ URI, an exported folder, or a
     Hugging Face model as hf:ORG/NAME or hf:FOLDER. A folder needs neither Ray nor MLflow.
     """
-    return open_model(model).model
+    return replace(open_model(model), registered=None)

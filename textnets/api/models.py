@@ -45,7 +45,7 @@ def register(folder: PathLike, name: str | None) -> Json:
             raise UserError(f"{location} is not a model's folder. A run keeps its own --name.")
         return to_json(register_run(folder))
     check_name(name := name or location.name)
-    return to_json(register_folder(Store.open(), name, open_model(location).model))
+    return to_json(register_folder(Store.open(), name, open_model(location)))
 
 
 def import_openai(folder: PathLike, name: str) -> Json:

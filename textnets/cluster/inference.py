@@ -39,7 +39,7 @@ class Inference:
 
     @property
     def _gpus(self) -> float | None:
-        pays = self.model._settings.kind.predicts_on_gpu or self.model._source
+        pays = self.model.settings.kind.predicts_on_gpu or self.model.source
         return wanted_gpus() if pays else 0
 
     @property
@@ -71,7 +71,7 @@ class Inference:
         return self._on_ray(dataset, 1 if self.is_small else MOST_ACTORS, files)
 
     def _here(self, items: Iterator[Any]) -> Iterator[Any]:
-        self.model._to(local_device(self._gpus))
+        self.model.to(local_device(self._gpus))
         yield from map(self.work(self.model), items)
 
     def _on_ray(

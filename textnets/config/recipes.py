@@ -18,8 +18,9 @@ from textnets.io.storage import Location, PathLike
 from textnets.models.kinds import Kind, recipes
 from textnets.models.settings import BUDGET_KEYS, WATCHED_METRICS, Settings, TrainSettings, Values
 from textnets.models.tasks import LABEL, NEXT_BYTE
+from textnets.training.loss_terms import all_loss_terms
 
-SECTIONS = ("model", "train", "features")
+SECTIONS = ("model", "train", "features", "loss")
 MULTI_LABEL = "train.multi_label"
 _NOT_YAML = (yaml.YAMLError, ValueError, RecursionError)
 
@@ -113,6 +114,8 @@ def keys_of(kind: Kind) -> set[str]:
         unused = "optimizer lr schedule warmup weight_decay clip_norm micro_batch_size parent"
         unused += " precision"
         keys -= {f"train.{name}" for name in unused.split()}
+    else:
+        keys |= {f"loss.{name}" for name, x in all_loss_terms().items() if kind.task in x.tasks}
     return keys - {*LABEL.train_keys, *NEXT_BYTE.train_keys} | set(kind.task.train_keys)
 
 
@@ -137,7 +140,7 @@ def build_settings(values: Values) -> Settings:
     if key := min(values.keys() - known, default=None):
         raise UserError(f"{kind.name} has no setting {key}. {suggest(key, known)}")
     sections = {}
-    for name, type_ in _section_types(kind).items():
+    for name, type_ in (_section_types(kind) | {"loss": dict[str, float]}).items():
         own = {
             k.split(".", 1)[1]: as_number(v) for k, v in values.items() if k.startswith(f"{name}.")
         }

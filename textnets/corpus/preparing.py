@@ -192,8 +192,8 @@ def _shuffle_and_write(parsed: ParsedRows, survey: _Survey, job: Preparation) ->
     with progress_bar("Finding near copies", 1) as update:
         moves = family_moves(parsed.map, rule, survey.rows[BY_HASH])
         update(1, "")
-    shard_counts = rule.shard_counts(survey.sizes)
-    place = partial(place_rows, rule=rule, shard_counts=shard_counts, move=moves.apply)
+    sizes = rule.shard_counts(survey.sizes)
+    place = partial(place_rows, rule=rule, shard_counts=sizes, move=moves.apply)
     spellings = {} if job.exact_labels else commonest_spellings(survey.tally.labels)
     place = partial(_respelled_and_placed, spellings=spellings, place=place)
     shards: dict[str, list[Shard]] = {name: [] for name in SPLITS}

@@ -4,12 +4,17 @@ import json
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from functools import partial
 
 import torch
 from torch import Tensor
 
-from textnets.bundle import Model, probeable_of, remember_texts
+from textnets.bundle import (
+    Model,
+    probeable_of,
+    remember_texts,
+)
 from textnets.config.recipes import load_settings, recipe_names
 from textnets.corpus.inputs import plan_reading
 from textnets.corpus.learned import LearnedTexts
@@ -38,7 +43,6 @@ from textnets.training.implementation_choice import (
 from textnets.training.job import Job
 from textnets.training.learner import section
 from textnets.training.loop import Report
-from textnets.training.source_model import SourceModel
 from textnets.training.worker_group import WorkerGroup
 
 REVIEWS, STEPS = 600, 4
@@ -59,7 +63,7 @@ def _job(recipe: str, values: Values, corpus: Corpus, scratch: Location, device:
         reader = load_settings("char-lstm", {"model.num_units": 32})
         model = Model(reader, build_model(reader.model, None, 0, seed=1))
         remember_texts(model, LearnedTexts())
-        source = SourceModel("untrained", model)
+        source = replace(model, name="untrained")
     return Job.of(settings, corpus, scratch, partial(map_here, device=device), source)
 
 
@@ -135,8 +139,9 @@ def check_training(
     # A GPU adds in no fixed order, and may choose another implementation the second time.
     ok = error == 0 or (group.device.type != "cpu" and error < TOLERANCE)
     found.note(f"{name}: resuming", f"from step {saved.step}, the loss is off by {error:.1e}", ok)
-    parts = job.task.reopen(job.settings, job.inputs.cache)
-    return parts.model_with(job.settings, section("model", whole.best(job.plan.metric)[1]))
+    model = job.task.reopen(job.settings, job.inputs.cache)
+    model.network.load_state_dict(section("model", whole.best(job.plan.metric)[1]))
+    return model
 
 
 def _outputs(model: Model) -> dict[str, Tensor]:
@@ -144,7 +149,7 @@ def _outputs(model: Model) -> dict[str, Tensor]:
     texts, outputs = [review["text"] for review in synthetic_reviews(8, seed=1)], {}
     if model.labels:
         outputs["predict"] = model.probabilities(texts)
-    if model._settings.kind.probeable:
+    if model.settings.kind.probeable:
         outputs["embed"] = model.embed(texts)
         if probeable_of(model).generator:
             outputs["evaluate"] = model.bits_per_byte(texts)
@@ -155,7 +160,7 @@ def _outputs(model: Model) -> dict[str, Tensor]:
 def check_inference(name: str, model: Model, device: str, found: Checklist) -> None:
     expected = _outputs(model)
     with _without_tf32():
-        for command, output in _outputs(model._to(device)).items():
+        for command, output in _outputs(model.to(device)).items():
             error = relative_error(output, expected[command])
             found.note(f"{name}: {command}", f"off by {error:.1e} from a CPU's", error < TOLERANCE)
 

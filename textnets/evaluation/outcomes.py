@@ -11,7 +11,7 @@ from textnets.bundle import Model, classifier_of, generator_of
 from textnets.corpus.copies import Signature, signatures_of
 from textnets.corpus.framing import clean
 from textnets.io.rows import Row
-from textnets.models.classifiers.answers import answers
+from textnets.models.answers import answers
 from textnets.models.network import INFERENCE_ROWS
 
 MISTAKE_CHARS = 300

@@ -31,7 +31,7 @@ class LanguageModel(Network):
 
     def forward(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
         hiddens, state = self.hidden_states(tokens, state)
-        return self.output(hiddens), state
+        return self.output(self.record("hidden", hiddens)), state
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return F.cross_entropy(outputs.flatten(0, 1), targets.flatten(), reduction="sum")

@@ -1,6 +1,7 @@
 """What the training loop needs of every network."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 import safetensors.torch
 import torch
@@ -16,6 +17,22 @@ class Network(nn.Module):
     )
 
     requires: tuple[str, ...] = ()  # the packages that it needs beyond those of its kind
+
+    _sites: dict[str, Tensor] | None = None
+
+    @contextmanager
+    def recording_sites(self) -> Iterator[dict[str, Tensor]]:
+        """Collects what the forward pass gives to `record`, for the terms of the loss."""
+        self._sites = {}
+        try:
+            yield self._sites
+        finally:
+            self._sites = None
+
+    def record(self, site: str, units: Tensor) -> Tensor:
+        if self._sites is not None:
+            self._sites[site] = units
+        return units
 
     def files(self) -> dict[str, bytes]:
         weights = {name: x.cpu().contiguous() for name, x in self.state_dict().items()}

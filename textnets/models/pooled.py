@@ -11,6 +11,8 @@ from textnets.features.featurizer import Featurizer
 from textnets.models.classifier import Classifier
 from textnets.models.probeable import Activations, Probeable, Site
 
+POOLED = "pooled_channels"
+
 
 class PooledClassifier(Classifier):
     output: nn.Linear
@@ -29,7 +31,7 @@ class PooledUnits(Probeable):
     @property
     def sites(self) -> Mapping[str, Site]:
         width = self.network.output.in_features
-        return {"pooled_channels": Site("the pooled channels before the last layer", width)}
+        return {POOLED: Site("the pooled channels before the last layer", width)}
 
     @torch.no_grad()
     def read(
@@ -41,7 +43,7 @@ class PooledUnits(Probeable):
         batches = self.network.input_batches(self.featurizer, texts)
         parts = [self.network.units(*inputs).cpu() for inputs in batches]
         units = torch.cat([torch.zeros(0, self.network.output.in_features), *parts])
-        return Activations({"pooled_channels": units.numpy()}, {})
+        return Activations({POOLED: units.numpy()}, {})
 
     def untrained(self) -> "PooledUnits":
         return replace(self, network=self.build_untrained().to(self.network.device).eval())

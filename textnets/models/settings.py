@@ -50,6 +50,7 @@ class Settings:
     model: ModelSettings
     train: TrainSettings = TrainSettings()
     features: FeatureSettings | None = None
+    loss: dict[str, float] = field(default_factory=dict)  # the weights of further terms, by name
 
     @classmethod
     def from_flat(cls, values: Values) -> "Settings":
@@ -63,6 +64,7 @@ class Settings:
             kind_named(values["model.kind"]).settings(**section("model")),
             TrainSettings(**section("train")),
             FeatureSettings(**section("features")) if "features.kind" in values else None,
+            section("loss"),
         )
 
     @property

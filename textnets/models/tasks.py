@@ -10,6 +10,7 @@ from typing import Any
 import torch.nn.functional as F
 from torch import Tensor
 
+from textnets.models.answers import classify
 from textnets.records import Json
 
 
@@ -28,9 +29,21 @@ class Task:
     name: str  # completes "The model is a …"
     unit: str  # what a rate of training counts
     metrics: Mapping[Metric, Callable[..., float | None]]  # of the outputs; the default is first
-    answers: Callable[..., list[Json]]  # from a model, texts and `params` to what a server returns
-    limit: str
+    limit: str  # completes "It …" in a registered version's description
+    # From a model, texts, `top_k`, `min_score` and `explain` to the columns that `predict` adds.
+    predict: Callable[..., list[Json]] | None = None
+    measure: Callable[..., list[Json]] | None = None  # what a server returns if it cannot predict
     train_keys: tuple[str, ...] = ()  # the settings that only this task has
+
+    def answers(self, model: Any, texts: list[str], **options: Any) -> list[Json]:
+        """Returns a row for each text. A blank text gets an error and no prediction, since the
+        model would give one with confidence."""
+        if self.measure:
+            return self.measure(model, texts)
+        return [
+            row if text.strip() else dict.fromkeys(row) | {"error": "blank text"}
+            for row, text in zip(model.predict(texts, **options), texts, strict=True)
+        ]
 
     def metrics_of(self, *outputs: Any) -> dict[str, float]:
         """Leaves out those that do not apply to this model, and so are None."""
@@ -66,14 +79,6 @@ def _set_loss(logits: Tensor, targets: Tensor, _chosen: Tensor) -> float:
     return float(F.binary_cross_entropy_with_logits(logits, targets.double()))
 
 
-def predictions(model: Any, texts: list[str], **options: Any) -> list[Json]:
-    """A blank text gets an error and no label, since the model would give one with confidence."""
-    return [
-        row if text.strip() else dict.fromkeys(row) | {"error": "blank text"}
-        for row, text in zip(model.predict(texts, **options), texts, strict=True)
-    ]
-
-
 ACCURACY = Metric("val_accuracy", higher_is_better=True)
 MACRO_F1 = Metric("val_macro_f1", higher_is_better=True)
 MICRO_F1 = Metric("val_micro_f1", higher_is_better=True)
@@ -83,7 +88,7 @@ NEXT_BYTE = Task(
     name="language model",
     unit="bytes",
     metrics={Metric("val_bits_per_byte", higher_is_better=False): lambda bits, size: bits / size},
-    answers=lambda model, texts: [{"bits_per_byte": float(x)} for x in model.bits_per_byte(texts)],
+    measure=lambda model, texts: [{"bits_per_byte": float(x)} for x in model.bits_per_byte(texts)],
     limit="may repeat its training text",
     train_keys=("train.seq_length",),
 )
@@ -91,7 +96,7 @@ LABEL = Task(
     name="classifier",
     unit="rows",
     metrics={ACCURACY: _accuracy, LOSS: _cross_entropy, MACRO_F1: macro_f1},
-    answers=predictions,
+    predict=classify,
     limit="always answers with one of its labels",
     train_keys=("train.folds", "train.multi_label"),
 )
@@ -104,6 +109,6 @@ LABEL_SET = Task(
         ACCURACY: lambda _, targets, chosen: float((targets == chosen).all(1).double().mean()),
         LOSS: _set_loss,
     },
-    answers=LABEL.answers,
+    predict=classify,
     limit="knows no labels but its own",
 )

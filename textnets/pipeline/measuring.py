@@ -7,6 +7,7 @@ from functools import partial
 
 import torch
 
+from textnets.bundle import Model
 from textnets.cluster.capacity import choose_workers, current_capacity
 from textnets.cluster.launch import Here, Outcome, trains_here
 from textnets.cluster.remote_calls import side_by_side
@@ -17,7 +18,6 @@ from textnets.pipeline.recipes import Recipes
 from textnets.registry.opening import open_source
 from textnets.runs.forecast import STARTING_HERE_SECONDS, STARTING_SECONDS
 from textnets.runs.workers import WorkerRequest
-from textnets.training.source_model import SourceModel
 from textnets.training.speed import measure_speed, reading_speed
 
 logger = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ def final_workers(request: WorkerRequest) -> WorkerRequest:
 def _speeds(
     lms: dict[int, Settings],
     classifier: Settings,
-    encoder: SourceModel | None,
+    encoder: Model | None,
     texts: Sequence[str],
     classes: int,
     device: torch.device,
@@ -82,6 +82,6 @@ def measure(
     timed = partial(_speeds, lms, classifier, encoder, texts, size.classes)
     speeds = on_one_worker(timed)
     if themes_encoder:
-        reading = partial(reading_speed, open_source(themes_encoder).model, texts)
+        reading = partial(reading_speed, open_source(themes_encoder), texts)
         speeds = replace(speeds, encoder=on_one_worker(reading))
     return machines, speeds

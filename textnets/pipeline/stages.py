@@ -168,7 +168,7 @@ class Stages:
         if stored := self._stored(planner.TEST, model, SCORES, PAGE):
             return _stored_evaluation(stored)
         with self._reporting(planner.TEST, model):
-            learned = learned_texts(open_model(model).model, model)
+            learned = learned_texts(open_model(model))
             journal.peer = linear_peer(corpus, journal.work.peer_bytes, learned)
             return evaluate([model], corpus, "test", ReadOptions(), out, self.ledger)
 

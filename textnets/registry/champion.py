@@ -17,11 +17,11 @@ Compare = Callable[[ModelVersion], str | None]  # from the champion to the reaso
 
 
 def score_tags(model: Model) -> dict[str, str]:
-    metric = model._settings.metric
+    metric = model.settings.metric
     return {
         "metric": metric.name,
         "higher_is_better": str(metric.higher_is_better),
-        "score": repr(model._provenance.metrics[metric.name]),
+        "score": repr(model.provenance.metrics[metric.name]),
         "scored_on": scored_on(model) or "",
     }
 
@@ -38,7 +38,10 @@ def _reason_from_tags(holder: ModelVersion, challenger: ModelVersion) -> str | N
 
 
 def _settled_before_open_bids(versions: list[ModelVersion]) -> set[int]:
-    """Those whose bid ended before any open one began. No open bid can have undone their move."""
+    """Returns the versions whose promotion finished before any unfinished one started.
+
+    No unfinished promotion can have undone their move of the alias.
+    """
     still_open = [int(v.version) for v in versions if "score" in v.tags and SETTLED not in v.tags]
     oldest = min(still_open, default=math.inf)
     return {int(v.version) for v in versions if SETTLED in v.tags and int(v.tags[SETTLED]) < oldest}

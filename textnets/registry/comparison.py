@@ -17,7 +17,6 @@ from textnets.io.rows import Row
 from textnets.models.tasks import Metric
 from textnets.registry.store import Store
 from textnets.registry.versions import load_version
-from textnets.training.source_model import SourceModel
 from textnets.training.tasks import training_task
 
 logger = logging.getLogger(__name__)
@@ -27,11 +26,11 @@ ValidationRows = Callable[[], Sequence[Row]]  # gives none if they are no longer
 
 def scored_on(model: Model) -> str | None:
     """A key that two models share only if their own scores can be compared."""
-    facts = model._provenance
+    facts = model.provenance
     if not facts.validation:
         return None
     units = facts.source and (facts.source.fingerprint, facts.source.site)
-    watched = facts.watched and model._settings.watched_concept and asdict(facts.watched)
+    watched = facts.watched and model.settings.watched_concept and asdict(facts.watched)
     rows = facts.validation.fingerprint, facts.validation.folds
     return cache_key([facts.metric, rows, units, watched or None])
 
@@ -43,13 +42,13 @@ def reason_from_scores(metric: Metric, held: float, new: float) -> str | None:
 
 
 def _why_incomparable(champion: Model, model: Model) -> str | None:
-    if model._provenance.metric is None:
+    if model.provenance.metric is None:
         return "this version has no score to compare"
     if task_of(champion) is not task_of(model):
         return f"it is a {task_of(champion).name}, and this is a {task_of(model).name}"
-    old, new = champion._provenance.source, model._provenance.source
-    if old and new and champion._source and model._source:
-        is_same = SourceModel(new.model, model._source).has_weights_of(champion._source)
+    old, new = champion.provenance.source, model.provenance.source
+    if old and new and champion.source and model.source:
+        is_same = model.source.has_weights_of(champion.source)
         if not is_same or old.site != new.site:
             return "it was scored on another source's units"
     return None
@@ -60,22 +59,22 @@ def _may_score(learned: LearnedTexts, rows: Sequence[Signature], with_folds: boo
     return ~find_learned(rows, learned) | (has_fold & with_folds)
 
 
-def _rescored(champion: Model, name: str, model: Model, rows: Sequence[Row]) -> str | None:
-    metric, concept = model._settings.metric, model._settings.watched_concept
-    models, learned = (champion, model), (learned_texts(champion, name), learned_texts(model, "it"))
+def _rescored(champion: Model, model: Model, rows: Sequence[Row]) -> str | None:
+    metric, concept = model.settings.metric, model.settings.watched_concept
+    models, learned = (champion, model), (learned_texts(champion), learned_texts(model))
     signatures = signatures_of(rows)
     may_score = [_may_score(own, signatures, with_folds=not concept) for own in learned]
     common = list(compress(rows, may_score[0] & may_score[1]))
     if len(common) < min(FEWEST_UNSEEN_ROWS, len(rows) / 2):
         return f"only {len(common)} validation rows are new to both, which is too few to compare"
     logger.info("Scoring both this model and the champion on %s rows.", f"{len(common):,}")
-    if concept and (watched := model._provenance.watched):
+    if concept and (watched := model.provenance.watched):
         from textnets.probing.watching import Watch
 
         watch = Watch.of_rows(watched.concepts.values(), common)
         scores = [watch.metrics(probeable_of(own)) for own in models]
     else:
-        task = training_task(model._settings)
+        task = training_task(model.settings)
         scores = [task.score(own, common, x) for own, x in zip(models, learned, strict=True)]
     held, new = (own[metric.name] for own in scores)
     if not (reason := reason_from_scores(metric, held, new)):
@@ -89,14 +88,14 @@ def _rescored(champion: Model, name: str, model: Model, rows: Sequence[Row]) -> 
 def compare(store: Store, model: Model, rows: ValidationRows, holder: ModelVersion) -> str | None:
     """Returns the reason why `holder` stays the champion, or None if `model` is better."""
     try:
-        champion, metric = load_version(store, holder), model._settings.metric
+        champion, metric = load_version(store, holder), model.settings.metric
         if reason := _why_incomparable(champion, model):
             return reason
         if (key := scored_on(model)) and key == scored_on(champion):
-            held, new = (own._provenance.metrics[metric.name] for own in (champion, model))
+            held, new = (own.provenance.metrics[metric.name] for own in (champion, model))
             return reason_from_scores(metric, held, new)
         if not (listed := rows()):
             return "it was scored on other rows, and this version's own are not at hand"
-        return _rescored(champion, f"models:/{holder.name}/{holder.version}", model, listed)
+        return _rescored(champion, model, listed)
     except UserError as error:
         return f"it could not be scored on this version's rows ({str(error).rstrip('.')})"

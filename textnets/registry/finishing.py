@@ -45,7 +45,7 @@ def _draw_watched(tracker: Tracker) -> str | None:
 
 
 def _rows_of(model: Model, corpus: Corpus | None) -> ValidationRows:
-    settings = model._settings
+    settings = model.settings
     scored = corpus and corpus.head("validation", settings.train.validation_rows)
     return partial(training_task(settings).scored_rows, settings, scored) if scored else list
 
@@ -166,5 +166,5 @@ def register_run(location: PathLike) -> RunResult:
 
 
 def register_folder(store: Store, name: str, model: Model) -> RunResult:
-    corpus = _corpus_if_unchanged(model._provenance.corpus)
+    corpus = _corpus_if_unchanged(model.provenance.corpus)
     return register_alone(store, name, model, "register", _rows_of(model, corpus))

@@ -17,6 +17,7 @@ from textnets.models.provenance import Provenance
 from textnets.registry.champion import promote_if_better, score_tags
 from textnets.registry.client_settings import our_settings
 from textnets.registry.comparison import ValidationRows, compare
+from textnets.registry.shipping import shipped_package
 from textnets.registry.store import Store, tolerating
 from textnets.registry.tracking import log_results
 from textnets.registry.versions import (
@@ -25,7 +26,6 @@ from textnets.registry.versions import (
 )
 from textnets.runs.record import RunResult
 
-PACKAGE = Path(bundle.__file__).parent
 EXAMPLE = ["Arrived on time and works well.", "It broke after a week."]
 PARAMS = ParamSchema([ParamSpec("top_k", "long", 1), ParamSpec("min_score", "double", 0.0)])
 
@@ -33,14 +33,16 @@ PARAMS = ParamSchema([ParamSpec("top_k", "long", 1), ParamSpec("min_score", "dou
 def _signature(model: bundle.Model) -> ModelSignature:
     """It names no inputs, since the model finds the texts in a list or in any table."""
     outputs = Schema([ColSpec(Map(AnyType()))])
-    return ModelSignature(outputs=outputs, params=PARAMS if model.labels else ParamSchema([]))
+    return ModelSignature(
+        outputs=outputs, params=PARAMS if bundle.task_of(model).predict else ParamSchema([])
+    )
 
 
 def describe(model: bundle.Model) -> str:
-    corpus, scores = model._provenance.corpus, model._provenance.metrics
+    corpus, scores = model.provenance.corpus, model.provenance.metrics
     task = bundle.task_of(model)
     classes = f" of {len(model.labels)} labels" if model.labels else ""
-    settings = {k: v for k, v in model._settings.flat().items() if v is not None}
+    settings = {k: v for k, v in model.settings.flat().items() if v is not None}
     lines = [f"A {model.kind} {task.name}{classes}, made with textnets."]
     if corpus:
         lines.append(
@@ -66,9 +68,9 @@ def _save_pyfunc(model: bundle.Model, scratch: Path) -> Path:
         warnings.simplefilter("ignore")
         mlflow.pyfunc.save_model(
             scratch / "pyfunc",
-            python_model=str(PACKAGE / "registry" / "served.py"),
+            python_model=str(shipped_package() / "registry" / "served.py"),
             artifacts={"model": str(folder)},
-            code_paths=[str(PACKAGE)],
+            code_paths=[str(shipped_package())],
             input_example=EXAMPLE,
             signature=_signature(model),
             pip_requirements=pins,
@@ -77,8 +79,8 @@ def _save_pyfunc(model: bundle.Model, scratch: Path) -> Path:
 
 
 def _tags(model: bundle.Model) -> dict[str, str]:
-    facts = model._provenance
-    tags = {"kind": model.kind, "settings": json.dumps(model._settings.flat())}
+    facts = model.provenance
+    tags = {"kind": model.kind, "settings": json.dumps(model.settings.flat())}
     if facts.corpus and facts.metric:
         tags |= {"corpus": facts.corpus.fingerprint} | score_tags(model)
     if source := facts.source:
@@ -105,7 +107,7 @@ def register(
     store: Store, name: str, model: bundle.Model, run_id: str, rows: ValidationRows = list
 ) -> RunResult:
     """`rows` are those that gave the model its score, in case the champion must be scored too."""
-    client, path, facts = store.client, f"model-{uuid.uuid4().hex[:8]}", model._provenance
+    client, path, facts = store.client, f"model-{uuid.uuid4().hex[:8]}", model.provenance
     with temporary_folder() as scratch:
         client.log_artifacts(run_id, str(_save_pyfunc(model, scratch)), path)
     if learned := bundle.learned_file(model):

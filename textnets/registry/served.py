@@ -1,4 +1,4 @@
-"""What MLflow runs to load a registered model. Each model carries this file, and textnets."""
+"""What MLflow runs to load a registered model. Each version carries this file and its imports."""
 
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,6 @@ from mlflow.pyfunc import PythonModel, PythonModelContext
 
 from textnets.bundle import from_folder, task_of
 from textnets.errors import UserError
-from textnets.io.tables import texts_of
 
 
 class Served(PythonModel):
@@ -21,10 +20,10 @@ class Served(PythonModel):
     def predict(  # type: ignore[override]
         self, model_input: np.ndarray, params: dict[str, Any] | None = None
     ) -> list[dict[str, Any]]:
-        model = self.model
+        task = task_of(self.model)
         try:
-            texts = texts_of(model_input, known=model._columns, allow_missing=bool(model.labels))
-            return task_of(model).answers(model, texts, **(params or {}) if model.labels else {})
+            texts = self.model.texts(model_input, allow_missing=bool(task.predict))
+            return task.answers(self.model, texts, **params or {})
         except UserError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from None
 

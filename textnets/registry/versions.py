@@ -121,8 +121,8 @@ def load_version(store: Store, version: ModelVersion) -> "Model":
             ) from None
         files = {file.name: file.read_bytes() for file in folder.iterdir()}
     model = from_files(files.__getitem__, f"models:/{version.name}/{version.version}")
-    model._provenance = replace(model._provenance, findings=findings_of(version))
-    model._read_learned = partial(_fetch_learned, store.uri, str(version.source))
+    model.provenance = replace(model.provenance, findings=findings_of(version))
+    model.read_learned = partial(_fetch_learned, store.uri, str(version.source))
     return model
 
 

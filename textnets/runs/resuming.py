@@ -50,7 +50,9 @@ def recorded_version(record: RunRecord | None, key: str, name: str) -> str:
 
 def other_work(record: RunRecord, values: Values, metric: str, fingerprint: str) -> str | None:
     """Says what differs. Budgets are left to the functions below, which know the work's state."""
-    before = record.values | {"train.metric": record.metric.name}
+    unweighted = {key: 0 for key in (*record.values, *values) if key.startswith("loss.")}
+    before = unweighted | record.values | {"train.metric": record.metric.name}
+    values = unweighted | values
     differences = [
         f"{key} was {before[key]}, and is now {value}"
         for key, value in (storable(values) | {"train.metric": metric}).items()

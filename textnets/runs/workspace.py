@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+from textnets.bundle import Model, reopen_source
 from textnets.config.recipes import MULTI_LABEL
 from textnets.config.spaces import Space
 from textnets.corpus.inputs import Paths
@@ -33,7 +34,6 @@ from textnets.training.job import Job, Watcher
 from textnets.training.loop import current_plan, is_finished
 from textnets.training.pacing import Clock
 from textnets.training.parent import inherited_settings, warn_of_dropped_classes
-from textnets.training.source_model import SourceModel
 from textnets.training.tasks import training_task
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 REGISTERING_SECONDS = 8
-OpenModel = Callable[[str], SourceModel]
+OpenModel = Callable[[str], Model]
 
 
 @dataclass(frozen=True)
@@ -78,9 +78,9 @@ class Workspace:
     owned: ExitStack
     space: Space
     earlier: RunFolder | None = None  # what is being resumed
-    parent: SourceModel | None = None
+    parent: Model | None = None
     watch: "Watch | None" = None
-    _sources: dict[str, SourceModel] = field(default_factory=dict)
+    _sources: dict[str, Model] = field(default_factory=dict)
     _watcher: Watcher | None = None
 
     @property
@@ -114,7 +114,7 @@ class Workspace:
             f"Cannot resume {request.name}: {reason}. {repeat}To start afresh, {remedy}."
         )
 
-    def source_of(self, settings: Settings, record: RunRecord | None = None) -> SourceModel | None:
+    def source_of(self, settings: Settings, record: RunRecord | None = None) -> Model | None:
         if not (key := settings.source_key):
             return None
         if not (name := settings.flat()[key]):
@@ -132,19 +132,17 @@ class Workspace:
         fixed = inherited_settings(parent, self.space.settings(), self.space.overridden)
         self.space = self.space.with_values(fixed)
         warn_of_dropped_classes(parent, self.request.corpus.manifest.labels)
-        if (key := self.space.settings().source_key) and parent.model._source:
+        if (key := self.space.settings().source_key) and parent.source:
             # The parent's own copy, since the name may mean another model by now.
-            self._sources[fixed[key]] = SourceModel(
-                fixed[key], parent.model._source, is_in_parent=True
-            )
+            self._sources[fixed[key]] = replace(parent.source, name=fixed[key])
 
-    def _earlier_cache(self, folder: RunFolder, source: SourceModel | None) -> Location | None:
+    def _earlier_cache(self, folder: RunFolder, source: Model | None) -> Location | None:
         """A run that has begun keeps its features, since fitting them again may give others."""
         if not (record := folder.record()).features:
             return None
         if not ((cache := self.request.storage / record.features) / INDEX).is_file():
             raise self.refusal(folder, "its features have been removed since", can_repeat=False)
-        if source and not source.has_weights_of(SourceModel.reopen(cache)):
+        if source and not source.has_weights_of(reopen_source(cache)):
             reason = f"{source.name} has been replaced by another model since"
             raise self.refusal(folder, reason, can_repeat=False)
         return cache

@@ -9,7 +9,14 @@ from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
-from textnets.bundle import Model, as_trained, classifier_of, embedded_site, probeable_of
+from textnets.bundle import (
+    Model,
+    as_trained,
+    embedded_site,
+    predictor_of,
+    probeable_of,
+    task_of,
+)
 from textnets.cluster.inference import Inference
 from textnets.cluster.routing import SMALL_INPUT_BYTES
 from textnets.corpus.framing import clean
@@ -26,8 +33,7 @@ from textnets.io.readers.tally import Tally
 from textnets.io.storage import Location, PathLike
 from textnets.io.tables import Texts
 from textnets.io.writers import ColumnTypes, OutputRows
-from textnets.models.classifiers.answers import require_answerable
-from textnets.models.tasks import predictions
+from textnets.models.answers import require_answerable
 from textnets.records import optional
 from textnets.registry.opening import open_model
 
@@ -42,7 +48,7 @@ Chunk = tuple[None, Reading, list[Raw]]
 
 
 def _predictions(options: "Answering", model: Model, texts: list[str]) -> OutputRows:
-    return predictions(model, texts, **asdict(options))
+    return task_of(model).answers(model, texts, **asdict(options))
 
 
 def _embeddings(site: str | None, model: Model, texts: list[str]) -> OutputRows:
@@ -183,15 +189,15 @@ def predict(
     options: ReadOptions,
 ) -> Annotated:
     opened = open_model(model)
-    texts = opened.model._texts(texts, None)
-    classifier_of(opened.model)
-    readings = _readings(inputs, as_trained(options, opened.model))
+    texts = opened.texts(texts)
+    predictor_of(opened)
+    readings = _readings(inputs, as_trained(options, opened))
     target = _claim(out, overwrite, readings) if out else None
     if not readings and not texts:
         raise UserError('There is nothing to predict. Give a file, or --text "one text".')
     compute = partial(_predictions, answering)
-    typed = [{"text": t} | row for t, row in zip(texts, compute(opened.model, texts), strict=True)]
-    with closing(_annotated(opened.model, compute, readings, options.max_malformed)) as read:
+    typed = [{"text": t} | row for t, row in zip(texts, compute(opened, texts), strict=True)]
+    with closing(_annotated(opened, compute, readings, options.max_malformed)) as read:
         count, rows = _gather(target, itertools.chain(read, [typed]), readings)
     return Annotated(
         opened.name, rows=count, out=str(target.file) if target else None, predictions=rows
@@ -208,12 +214,12 @@ def embed(
     options: ReadOptions,
 ) -> Annotated:
     opened = open_model(model)
-    units, texts = probeable_of(opened.model), opened.model._texts(texts, None)
+    units, texts = probeable_of(opened), opened.texts(texts)
     pooling = None
     if site or not units.own_vectors:
         site = embedded_site(units, site)
         pooling = units.sites[site].description if units.sites[site].pools else None
-    readings, too_long = _readings(inputs, as_trained(options, opened.model)), 0
+    readings, too_long = _readings(inputs, as_trained(options, opened)), 0
     if texts:
         readings += _readings({"text": texts}, ReadOptions())
     target = _claim(out, overwrite, readings) if out else None
@@ -226,7 +232,7 @@ def embed(
         return rows
 
     compute = partial(_embeddings, site)
-    with closing(_annotated(opened.model, compute, readings, options.max_malformed)) as read:
+    with closing(_annotated(opened, compute, readings, options.max_malformed)) as read:
         count, rows = _gather(target, map(counting, read), readings)
     return Annotated(
         opened.name,

@@ -9,7 +9,11 @@ from functools import partial
 from itertools import compress
 from typing import Any
 
-from textnets.bundle import Model, as_trained, learned_texts
+from textnets.bundle import (
+    Model,
+    as_trained,
+    learned_texts,
+)
 from textnets.cluster.corpus_writing import make_corpus
 from textnets.cluster.inference import Inference
 from textnets.cluster.routing import SMALL_INPUT_BYTES
@@ -39,7 +43,7 @@ from textnets.io.readers.in_memory import is_table
 from textnets.io.readers.options import ReadOptions
 from textnets.io.storage import Location, PathLike, storage_root
 from textnets.records import to_json
-from textnets.registry.opening import NamedModel, open_model
+from textnets.registry.opening import open_model
 
 logger = logging.getLogger(__name__)
 
@@ -80,9 +84,9 @@ def _scorer(
     return outcomes
 
 
-def _spellings(opened: NamedModel, corpus: Corpus, exact: bool) -> dict[str, str]:
+def _spellings(opened: Model, corpus: Corpus, exact: bool) -> dict[str, str]:
     """The model's spelling of each label of the data that it knows."""
-    known, given = opened.model.labels, corpus.manifest.labels
+    known, given = opened.labels, corpus.manifest.labels
     spellings = known_spellings(given.keys() & known if exact else given, known)
     if known and not spellings:
         raise UserError(
@@ -95,12 +99,12 @@ def _spellings(opened: NamedModel, corpus: Corpus, exact: bool) -> dict[str, str
 
 
 def _outcomes(
-    opened: NamedModel, corpus: Corpus, shards: list[Shard], as_sets: bool, exact_labels: bool
+    opened: Model, corpus: Corpus, shards: list[Shard], as_sets: bool, exact_labels: bool
 ) -> list[Any]:
     scorer = partial(_scorer, corpus, _spellings(opened, corpus, exact_labels), as_sets)
     items = [(shard, part) for shard in shards for part in range(min(PARTS, shard.rows))]
     small = sum(shard.bytes for shard in shards) <= SMALL_INPUT_BYTES
-    inference, rows = Inference(opened.model, scorer, small), []
+    inference, rows = Inference(opened, scorer, small), []
     with progress_bar(f"Evaluating {opened.name}", len(items)) as update:
         for done, part in enumerate(inference.over_items(items, [corpus.location]), 1):
             rows += part
@@ -114,11 +118,11 @@ def _files(result: Evaluation) -> dict[str, bytes]:
     return files | {PAGE: evaluation_page(shown), SCORES: json.dumps(shown, indent=1).encode()}
 
 
-def _log(opened: NamedModel, corpus: Corpus, result: Evaluation, files: dict[str, bytes]) -> None:
+def _log(opened: Model, corpus: Corpus, result: Evaluation, files: dict[str, bytes]) -> None:
     from textnets.registry.tracking import log_results
 
     assert opened.registered
-    (store, version), trained_on = opened.registered, opened.model._provenance.corpus
+    (store, version), trained_on = opened.registered, opened.provenance.corpus
     is_own = trained_on and trained_on.fingerprint == corpus.fingerprint
     prefix = result.split if is_own else f"{result.split}_{corpus.fingerprint}"
     metrics = {f"{prefix}_{k}": x for k, x in vars(result.scores).items() if isinstance(x, float)}
@@ -127,11 +131,11 @@ def _log(opened: NamedModel, corpus: Corpus, result: Evaluation, files: dict[str
         log_results(store, str(version.run_id), folder, files, metrics)
 
 
-def _opened(references: Sequence[PathLike | Model]) -> list[NamedModel]:
+def _opened(references: Sequence[PathLike | Model]) -> list[Model]:
     models = list(map(open_model, references))
     if len(models) not in (1, 2):
         raise UserError(f"evaluate takes one model, or two to compare, and not {len(models)}.")
-    if len({bool(opened.model.labels) for opened in models}) > 1:
+    if len({bool(opened.labels) for opened in models}) > 1:
         raise UserError("Only one of these is a classifier. Compare two, or two language models.")
     return models
 
@@ -161,9 +165,9 @@ def evaluate(
         data = paths = as_paths(data)
     outputs = Outputs.claim(out, FILES, overwrite, input_files(paths)) if out else None
     models = _opened(references)
-    as_sets, labelled = any(m.model.multi_label for m in models), bool(models[0].model.labels)
+    as_sets, labelled = any(m.multi_label for m in models), bool(models[0].labels)
     exact = options.exact_labels
-    options = as_trained(options, *(opened.model for opened in models))
+    options = as_trained(options, *(opened for opened in models))
     options = replace(options, multi_label=as_sets or options.multi_label, uses_ratings=False)
     with _as_corpus(data, options, labelled) as (corpus, name, is_prepared):
         splits = (split,) if is_prepared and split != "all" else SPLITS
@@ -176,7 +180,7 @@ def evaluate(
         outcomes = [_outcomes(opened, corpus, shards, as_sets, exact) for opened in models]
     learned = LearnedTexts()
     if split != "train":
-        learned = LearnedTexts.union(learned_texts(own.model, own.name) for own in models)
+        learned = LearnedTexts.union(learned_texts(own) for own in models)
     read, outcomes = len(outcomes[0]), _unseen(outcomes, learned)
     each = [
         Evaluation(
@@ -185,7 +189,7 @@ def evaluate(
             split=split,
             left_out=read - len(rows),
             unknown_texts_of=learned.unknown,
-            scores=classifier_scores(rows, opened.model.labels, as_sets)
+            scores=classifier_scores(rows, opened.labels, as_sets)
             if labelled
             else language_model_scores(rows),
         )

@@ -51,7 +51,7 @@ from textnets.probing.report import atlas_page, report_page
 from textnets.probing.results import Finding, ProbeProvenance
 from textnets.probing.study import Exhibit, Study
 from textnets.records import optional, to_json
-from textnets.registry.opening import NamedModel, open_model
+from textnets.registry.opening import open_model
 from textnets.runs.record import RunResult
 
 logger = logging.getLogger(__name__)
@@ -90,16 +90,16 @@ class ProbeResult:
 
 
 def _provenance(
-    opened: NamedModel, request: ProbeRequest, site: str, documents: Sequence[Document]
+    opened: Model, request: ProbeRequest, site: str, documents: Sequence[Document]
 ) -> ProbeProvenance:
-    facts, model = opened.model._provenance, probeable_of(opened.model)
+    facts, model = opened.provenance, probeable_of(opened)
     if too_long := model.texts_past_context(texts_for(model, documents)):
         logger.info("%d texts are past the model's context, and are read in windows.", too_long)
     corpus = facts.corpus
     return ProbeProvenance(
         model=opened.name,
         revision=facts.revision,
-        kind=opened.model.kind,
+        kind=opened.kind,
         source=facts.source.model if facts.source else None,
         units=model.sites[site].width,
         bytes_seen=facts.bytes_seen,
@@ -173,14 +173,14 @@ def _search(model: Model, study: Study) -> list[tuple[Finding, Exhibit]]:
 
 
 def _map(
-    opened: NamedModel, request: ProbeRequest, documents: list[Document]
+    opened: Model, request: ProbeRequest, documents: list[Document]
 ) -> tuple[ProbeResult, Files]:
-    model = probeable_of(opened.model)
+    model = probeable_of(opened)
     site = choose_site(model, request.site)
     documents = documents[: max(MOST_VALUES // model.sites[site].width, 2)]
     batches = [documents[at : at + ATLAS_BATCH] for at in range(0, len(documents), ATLAS_BATCH)]
     with _ray_unless_small(documents) as small:
-        peaks = Peaks.join(_read(opened.model, partial(_peak_reader, site), batches, small))
+        peaks = Peaks.join(_read(opened, partial(_peak_reader, site), batches, small))
     provenance = _provenance(opened, request, site, documents)
     atlas = AtlasBuilder(model, site, documents, peaks).build()
     whole = to_json(atlas) | {"provenance": to_json(provenance)}
@@ -207,11 +207,11 @@ def _register_classifier(
     from textnets.registry.publishing import register_alone
     from textnets.registry.store import Store
 
-    head, read = fit_head(study, data), reader._settings
+    head, read = fit_head(study, data), reader.settings
     own = UnitClassifierSettings(dict(vars(read.model)), head.site)
     settings = Settings(own, replace(read.train, metric=None))
     network = cast(UnitClassifier, settings.build(None, len(head.labels)))
-    network.reader.load_state_dict(reader._network.state_dict())
+    network.reader.load_state_dict(reader.network.state_dict())
     network.fit_to(head.weights, head.validation, head.log_odds)
     classifier = Model(settings, network, None, head.labels, head.provenance)
     remember_texts(classifier, LearnedTexts.union([learned, head.learned]))
@@ -232,7 +232,7 @@ def _holds_atlas(folder: Location) -> bool:
 
 
 def _publish(
-    opened: NamedModel,
+    opened: Model,
     result: ProbeResult,
     files: Files,
     outputs: Outputs,
@@ -270,18 +270,18 @@ def probe(request: ProbeRequest) -> ProbeResult:
     outputs = Outputs.claim(request.out, names, request.overwrite, input_files(request.data))
     sampler, report = sampler_for(request.concepts, request.seed), str(request.out / REPORT)
     opened = open_model(request.model)
-    options = as_trained(request.options, opened.model)
+    options = as_trained(request.options, opened)
     documents = sample_documents(request.data, options, request.max_documents, sampler)
-    model, learned, left_out = probeable_of(opened.model), LearnedTexts(), 0
+    model, learned, left_out = probeable_of(opened), LearnedTexts(), 0
     if request.concepts:
-        learned = learned_texts(opened.model, opened.name)
+        learned = learned_texts(opened)
         documents, left_out = scoring_only_unseen(documents, learned, sampler)
     study = Study(model, documents, request.concepts, request.seed, request.site)
     if request.register:
-        _check_registrable(opened.model, study, request.register)
+        _check_registrable(opened, study, request.register)
     found: list[tuple[Finding, Exhibit]] = []
     if request.concepts:
-        found = _search(opened.model, study)
+        found = _search(opened, study)
         provenance = _provenance(opened, request, found[0][0].feature, documents)
         provenance = replace(provenance, left_out=left_out, unknown_texts_of=learned.unknown)
         result = ProbeResult(concepts=[finding for finding, _ in found], provenance=provenance)
@@ -290,6 +290,6 @@ def probe(request: ProbeRequest) -> ProbeResult:
         result, files = _map(opened, request, documents)
     _publish(opened, result, files, outputs, itertools.starmap(_stored, found))
     if name := request.register:
-        registered = _register_classifier(opened.model, learned, study, request.data_name, name)
+        registered = _register_classifier(opened, learned, study, request.data_name, name)
         result = replace(result, registered=registered)
     return replace(result, report=report)

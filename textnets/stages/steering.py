@@ -5,7 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from textnets.bundle import as_trained, probeable_of
+from textnets.bundle import (
+    Model,
+    as_trained,
+    probeable_of,
+)
 from textnets.errors import UserError, listing
 from textnets.io.progress import progress_bar
 from textnets.io.readers.options import ReadOptions
@@ -15,7 +19,6 @@ from textnets.probing.activations import texts_for
 from textnets.probing.concepts import concept_named, sampler_for, targets_of
 from textnets.probing.directions import find_direction, steerable_sites
 from textnets.probing.rows import ProbeRows
-from textnets.registry.opening import NamedModel
 from textnets.stages.probe import sample_documents
 
 logger = logging.getLogger(__name__)
@@ -31,12 +34,12 @@ def _choices(name: str, classes: tuple[str, str]) -> dict[str, int]:
 
 
 def _from_data(
-    opened: NamedModel, wanted: str, data: Sequence[PathLike], options: ReadOptions
+    opened: Model, wanted: str, data: Sequence[PathLike], options: ReadOptions
 ) -> tuple[Direction, int]:
-    model, concept = probeable_of(opened.model), concept_named(wanted.partition("=")[0])
+    model, concept = probeable_of(opened), concept_named(wanted.partition("=")[0])
     if concept.per_position:
         raise UserError("--steer takes a concept of whole texts: sentiment or label.")
-    options, sampler = as_trained(options, opened.model), sampler_for([concept], 0)
+    options, sampler = as_trained(options, opened), sampler_for([concept], 0)
     documents = sample_documents(data, options, DOCUMENTS, sampler)
     targets = targets_of(concept, documents, ProbeRows.of_documents(documents))
     known = {x: (t, sign) for t in targets for x, sign in _choices(t.name, t.classes).items()}
@@ -60,16 +63,16 @@ def _from_data(
 
 
 def direction_for(
-    opened: NamedModel, wanted: str, data: Sequence[PathLike], options: ReadOptions
+    opened: Model, wanted: str, data: Sequence[PathLike], options: ReadOptions
 ) -> tuple[Direction, int]:
     """`wanted` is CONCEPT=CLASS. Also returns the sign that leads towards that class."""
-    if not steerable_sites(probeable_of(opened.model)):
+    if not steerable_sites(probeable_of(opened)):
         raise UserError(f"{opened.name} cannot be steered. Name a language model, or use --clamp.")
     if data:
         return _from_data(opened, wanted, data, options)
     stored = {
         choice: (finding.direction, sign)
-        for finding in opened.model._provenance.findings
+        for finding in opened.provenance.findings
         if finding.direction
         for choice, sign in _choices(finding.concept, finding.direction.classes).items()
     }

@@ -10,7 +10,13 @@ from typing import cast
 
 import numpy as np
 
-from textnets.bundle import Model, as_trained, learned_texts, probeable_of, task_of
+from textnets.bundle import (
+    Model,
+    as_trained,
+    learned_texts,
+    probeable_of,
+    task_of,
+)
 from textnets.cluster.inference import Inference
 from textnets.cluster.routing import SMALL_CORPUS_BYTES
 from textnets.config.spaces import Space
@@ -29,7 +35,7 @@ from textnets.io.storage import Location, PathLike, storage_root
 from textnets.models.dictionary.network import RECONSTRUCTION
 from textnets.models.dictionary.units import DictionaryUnits
 from textnets.records import to_json
-from textnets.registry.opening import NamedModel, open_model
+from textnets.registry.opening import open_model
 from textnets.runs.workers import WorkerRequest
 from textnets.runs.workspace import RunRequest
 from textnets.stages.prepare import Splitting, prepare
@@ -114,8 +120,8 @@ def _corpus(request: ThemesRequest, model: Model) -> Corpus:
     return corpus
 
 
-def _dictionary(opened: NamedModel, corpus: Corpus, name: str) -> NamedModel:
-    if task_of(opened.model) is RECONSTRUCTION:
+def _dictionary(opened: Model, corpus: Corpus, name: str) -> Model:
+    if task_of(opened) is RECONSTRUCTION:
         return opened
     logger.info("First training a dictionary of sentences, as %s.", name)
     request = RunRequest(
@@ -158,11 +164,11 @@ def themes(request: ThemesRequest) -> ThemesResult:
     out = request.out
     outputs = Outputs.claim(out, FILES, request.overwrite, input_files(request.data))
     opened = open_model(request.model)
-    probeable_of(opened.model)
-    corpus = _corpus(request, opened.model)
+    probeable_of(opened)
+    corpus = _corpus(request, opened)
     training, test = sampled_parts(corpus, request.by, request.max_documents)
     opened = _dictionary(opened, corpus, request.name)
-    learned = learned_texts(opened.model, opened.name)
+    learned = learned_texts(opened)
     signatures = signatures_of(training + test)
     families = families_of(signatures)
     chosen_on, held_out = as_learned(signatures[: len(training)]), signatures[len(training) :]
@@ -171,9 +177,9 @@ def themes(request: ThemesRequest) -> ThemesResult:
     check_left_out(int(is_seen.sum()), len(test), "texts to confirm on", "Give --data other texts")
     warn_of_unknown_texts(learned)
     rows, is_test = training + test, np.concatenate([np.zeros(len(training), bool), ~is_seen])
-    directions = cast(DictionaryUnits, probeable_of(opened.model)).directions("units")
+    directions = cast(DictionaryUnits, probeable_of(opened)).directions("units")
     search = ThemeSearch(
-        rows, is_test, read_sentences(opened.model, [r.text for r in rows]), directions, families
+        rows, is_test, read_sentences(opened, [r.text for r in rows]), directions, families
     )
     logger.info("Choosing and confirming themes.")
     found = search.themes(request.by)

@@ -144,9 +144,9 @@ def _run_cell(cell: _Cell, run: Run, share: float, device: torch.device) -> tupl
         history = [r for r in job.run(run.folder.checkpoints, WorkerGroup(device)) if r.metrics]
     except (RunError, UserError) as error:
         return cell.key, replace(result, error=str(error))
-    model = best_model(run.folder)._to(str(device))
+    model = best_model(run.folder).to(str(device))
     learned, batches = (
-        learned_texts(model, "it"),
+        learned_texts(model),
         cell.corpus.record_batches("test", cell.test_rows),
     )
     rows = [row for batch in batches for row in outcomes_of(model, batch)]

@@ -8,6 +8,7 @@ from functools import lru_cache, partial
 
 import numpy as np
 
+from textnets.bundle import Model, learned_texts
 from textnets.corpus.copies import effective_count, families_of, find_learned, signatures_of
 from textnets.corpus.learned import (
     LEARNED_FILE,
@@ -26,7 +27,6 @@ from textnets.io.progress import progress_bar
 from textnets.io.rows import Row
 from textnets.io.storage import Location
 from textnets.models.provenance import ValidationFacts
-from textnets.training.source_model import SourceModel
 
 logger = logging.getLogger(__name__)
 
@@ -66,16 +66,16 @@ def ensure_learned_texts(
     corpus: Corpus,
     fraction: float,
     labelled_only: bool,
-    ancestors: Sequence[SourceModel],
+    ancestors: Sequence[Model],
     mapper: Mapper,
 ) -> Location:
     """Returns the folder with the hashes of the training texts and of the ancestors' texts."""
-    origins = [(own.name, own.model._provenance.learned_texts) for own in ancestors]
+    origins = [(own.name, own.provenance.learned_texts) for own in ancestors]
     cache = storage / "texts" / cache_key([corpus.fingerprint, fraction, labelled_only, origins])
     if cached := finished_folder(cache, LEARNED_FILE):
         return cached
     own = LearnedTexts.of(_training_hashes(corpus, fraction, labelled_only, mapper))
-    learned = LearnedTexts.union([own, *(ancestor.learned for ancestor in ancestors)])
+    learned = LearnedTexts.union([own, *(learned_texts(ancestor) for ancestor in ancestors)])
     folder = new_cache_folder(cache)
     (folder / LEARNED_FILE).write_bytes(learned.to_bytes())
     return folder

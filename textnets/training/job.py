@@ -24,7 +24,6 @@ from textnets.training.objectives import Objective, Validator
 from textnets.training.pacing import Clock
 from textnets.training.parent import Parent
 from textnets.training.plan import Plan
-from textnets.training.source_model import SourceModel
 from textnets.training.tasks import training_task
 from textnets.training.tasks.task import RunInputs, TrainingTask
 from textnets.training.worker_group import WorkerGroup
@@ -56,12 +55,13 @@ class Job:
         corpus: Corpus,
         storage: Location,
         mapper: Mapper = map_here,
-        source: SourceModel | None = None,
-        parent: SourceModel | None = None,
+        source: Model | None = None,
+        parent: Model | None = None,
         cache: Location | None = None,
     ) -> "Job":
         """`cache` has the features or activations of a run that has begun already."""
-        task, ancestors = training_task(settings), [own for own in (parent, source) if own]
+        # A run with a parent reads through the parent's own source, whose texts it includes.
+        task, ancestors = training_task(settings), list(filter(None, [parent or source]))
         settings = task.check(settings, corpus, source)
         corpus = corpus.head("validation", settings.train.validation_rows)
         learning, fraction = task.training_corpus(settings, corpus), settings.train.data_fraction
@@ -102,9 +102,8 @@ class Job:
             )
 
     def _watching(self, watcher: Watcher, network: Network, group: WorkerGroup) -> Validator:
-        parts = self.task.reopen(self.settings, self.inputs.cache, str(group.device))
-        model = Model(self.settings, network, parts.featurizer, parts.labels, source=parts.source)
-        watcher.check(units := probeable_of(model))
+        model = self.task.reopen(self.settings, self.inputs.cache, str(group.device))
+        watcher.check(units := probeable_of(replace(model, network=network)))
         network.train()
 
         def metrics(network: Network) -> dict[str, float]:

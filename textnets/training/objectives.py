@@ -9,8 +9,11 @@ from torch import Tensor, nn
 
 from textnets.models.network import Network
 from textnets.training.batches import Prefetcher
+from textnets.training.loss_terms import Batch, all_loss_terms
+from textnets.training.plan import Plan
 
 Validator = Callable[[Any], dict[str, float]]  # from the network to named metrics, on every worker
+Forward = tuple[list[Tensor], Tensor, Tensor]  # a batch's inputs, targets and outputs
 BatchBuilder = Callable[[int, slice], list[Tensor]]
 
 
@@ -19,17 +22,27 @@ class Objective(ABC):
     guessing_loss: float  # of a model that gives every answer the same score
 
     model: Network
+    plan: Plan
 
     @abstractmethod
+    def forward(self, network: nn.Module, number: int, rows: slice) -> Forward:
+        """Runs `network`, which may wrap the model for DDP, on `rows` of batch `number`."""
+
     def loss(self, network: nn.Module, number: int, rows: slice) -> Tensor:
-        """What `rows` of batch `number` add to that batch's mean loss."""
+        """Returns what `rows` of batch `number` add to that batch's mean loss."""
+        with self.model.recording_sites() as sites:
+            batch = Batch(*self.forward(network, number, rows), sites)
+        total = self.model.loss(batch.outputs, batch.targets)
+        for name, weight in self.plan.loss_weights.items():
+            total = total + weight * all_loss_terms()[name].compute(self.model, batch)
+        return total / self.plan.units_per_step
 
     def state(self) -> dict[str, Tensor]:
-        """What a checkpoint holds of it, in a form that any number of workers can restore."""
+        """Returns the state for a checkpoint, in a form that any number of workers can restore."""
         return {}
 
     def snapshot(self) -> dict[str, Tensor]:
-        """The same for this worker alone, which needs no word with the others."""
+        """Returns this worker's state without communicating with other workers."""
         return {}
 
     def restore(self, state: Mapping[str, Tensor]) -> None:

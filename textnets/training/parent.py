@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from textnets import bundle
+from textnets.bundle import Model, reopen_source, save_source
 from textnets.errors import UserError, listing
 from textnets.features.fitting.featurizers import Inherited
 from textnets.io.cache_folders import marked
@@ -12,16 +13,15 @@ from textnets.io.labels import known_spellings
 from textnets.io.storage import Location
 from textnets.models.network import Network
 from textnets.models.settings import Settings, Values
-from textnets.training.source_model import SourceModel
 
 logger = logging.getLogger(__name__)
 
 PARENTS = "parents"
 
 
-def inherited_settings(parent: SourceModel, wanted: Settings, given: Collection[str]) -> Values:
+def inherited_settings(parent: Model, wanted: Settings, given: Collection[str]) -> Values:
     """The settings that the parent's weights fix. `given` are those that the user set."""
-    own = parent.model._settings
+    own = parent.settings
     if own.kind.estimator or not own.kind.trainable:
         raise UserError(
             f"{parent.name} is no network of ours, so training cannot go on from it. Drop --from; "
@@ -35,7 +35,7 @@ def inherited_settings(parent: SourceModel, wanted: Settings, given: Collection[
     fixed = {
         key: value
         for key, value in own.flat().items()
-        if not key.startswith("train.") and key not in own.kind.keys_beside_weights
+        if not key.startswith(("train.", "loss.")) and key not in own.kind.keys_beside_weights
     }
     for key in fixed.keys() & set(given):
         if wanted.flat()[key] != fixed[key]:
@@ -46,9 +46,9 @@ def inherited_settings(parent: SourceModel, wanted: Settings, given: Collection[
     return fixed | {"train.parent": parent.name}
 
 
-def warn_of_dropped_classes(parent: SourceModel, labels: Collection[str]) -> None:
-    kept = known_spellings(parent.model.labels, labels)
-    if dropped := [label for label in parent.model.labels if label not in kept]:
+def warn_of_dropped_classes(parent: Model, labels: Collection[str]) -> None:
+    kept = known_spellings(parent.labels, labels)
+    if dropped := [label for label in parent.labels if label not in kept]:
         logger.warning(
             "The corpus has no text of %s, so the new model will not predict what %s did. "
             "To keep a class, add texts of it.",
@@ -64,25 +64,23 @@ class Parent:
     labels: list[str] | None  # None if its head is for another task
 
     @classmethod
-    def saved(cls, parent: SourceModel, settings: Settings, storage: Location) -> "Parent":
-        folder, model = storage / PARENTS / parent.fingerprint, parent.model
+    def saved(cls, parent: Model, settings: Settings, storage: Location) -> "Parent":
+        folder = storage / PARENTS / parent.fingerprint
         if not (folder / "source" / bundle.DESCRIPTION).is_file():
-            parent.save(marked(folder))
+            save_source(parent, marked(folder))
         return cls(
-            folder, model.labels if model.multi_label == settings.train.multi_label else None
+            folder, parent.labels if parent.multi_label == settings.train.multi_label else None
         )
 
     def has_head_for(self, labels: list[str]) -> bool:
         return labels == self.labels
 
     def features(self) -> Inherited:
-        model = SourceModel.reopen(self.folder)
-        assert model._featurizer and model._settings.features
-        has_vectors = bool(model._settings.features.vectors)
-        return Inherited(model._featurizer, model.labels, self.folder.name, has_vectors)
+        model = reopen_source(self.folder)
+        assert model.featurizer and model.settings.features
+        has_vectors = bool(model.settings.features.vectors)
+        return Inherited(model.featurizer, model.labels, self.folder.name, has_vectors)
 
     def start(self, network: Network, labels: Sequence[str] = ()) -> None:
         """Gives `network` all the weights that still apply."""
-        network.start_from(
-            SourceModel.reopen(self.folder)._network, self.has_head_for(list(labels))
-        )
+        network.start_from(reopen_source(self.folder).network, self.has_head_for(list(labels)))

@@ -1,7 +1,8 @@
 """The steps of a run, which follow from its settings and the size of its corpus."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from textnets.models.settings import Settings, TrainSettings
 from textnets.models.tasks import Metric, Task
@@ -32,6 +33,7 @@ class Plan:
     lr: float
     bytes_per_step: float
     rung_shares: tuple[float, ...] = ()  # of the schedule, at which a sweep compares its trials
+    loss_weights: Mapping[str, float] = field(default_factory=dict)
     # A budget in time sets the rest. The schedule then runs on from `bend_share` at `bend_step`.
     validations: int | None = None
     bend_step: int = 0
@@ -66,6 +68,7 @@ class Plan:
             lr,
             bytes_per_step,
             rung_shares,
+            settings.loss,
         )
 
     @property

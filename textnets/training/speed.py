@@ -19,7 +19,6 @@ from textnets.io.storage import Location
 from textnets.io.temporary import temporary_folder
 from textnets.models.settings import Settings
 from textnets.training.job import Job
-from textnets.training.source_model import SourceModel
 from textnets.training.worker_group import WorkerGroup
 
 SECONDS = 1.0
@@ -46,7 +45,7 @@ def _small(settings: Settings, device: torch.device) -> Settings:
 
 def reading_speed(model: Model, texts: Sequence[str], device: torch.device) -> float:
     timed = [text[:SAMPLE_CHARS] for text in texts[:PREPARED_TEXTS]]
-    model._to(device.type).embed(timed[:1])
+    model.to(device.type).embed(timed[:1])
     began = time.perf_counter()
     model.embed(timed)
     return sum(map(len, timed)) / (time.perf_counter() - began)
@@ -56,7 +55,7 @@ def measure_speed(
     settings: Settings,
     texts: Sequence[str],
     classes: int,
-    source: SourceModel | None,
+    source: Model | None,
     device: torch.device,
 ) -> Speed:
     """On a corpus made of the texts, whose labels are made up because only their number matters."""
@@ -75,7 +74,7 @@ def measure_speed(
         if featurizer and not source:
             featurizer.encode(timed)
         preparing = sum(map(len, timed)) / (time.perf_counter() - began + 1e-9)
-        preparing = reading_speed(source.model, timed, device) if source else preparing
+        preparing = reading_speed(source, timed, device) if source else preparing
         group = WorkerGroup(device).in_precision(job.settings.train.precision, job.settings.kind)
         learner = job.task.learner(job.inputs, job.plan, group, resuming=True)
         float(learner.step(0, 0))

@@ -44,7 +44,7 @@ def test_an_encoders_vector_is_the_one_that_its_makers_use(encoder):
     np.testing.assert_allclose(
         encoder.embed(texts), SentenceTransformer(ENCODER).encode(texts), atol=1e-5
     )
-    network, texts = encoder._network, ["A café serves tea.", "", "Short."]
+    network, texts = encoder.network, ["A café serves tea.", "", "Short."]
     given = network.tokenizer(texts, padding=True, return_tensors="pt")
     mask = given["attention_mask"][..., None]
     expected = (network.transformer(**given).last_hidden_state * mask).sum(1) / mask.sum(1)
@@ -53,7 +53,7 @@ def test_an_encoders_vector_is_the_one_that_its_makers_use(encoder):
 
 @torch.no_grad()
 def test_a_language_models_sites_and_bits(causal):
-    network, text = causal._network, "The strings keep their tune."
+    network, text = causal.network, "The strings keep their tune."
     ids = torch.tensor([[network.tokenizer.bos_token_id, *network.tokenizer.encode(text)]])
     neurons = []
     with network.layers[2].mlp.act.register_forward_hook(lambda *call: neurons.append(call[2])):
@@ -73,7 +73,7 @@ def test_a_language_models_sites_and_bits(causal):
 @pytest.mark.parametrize("name", ["encoder", "causal"])
 def test_tokens_map_to_characters_and_long_texts_are_read_in_windows(name, request, monkeypatch):
     model = request.getfixturevalue(name)
-    units, network = probeable_of(model), model._network
+    units, network = probeable_of(model), model.network
     spans = units.spans(TEXTS[0])
     assert {TEXTS[0][a:b].strip() for a, b in spans} >= {"café", "serves", "字", "<", "["}
 
@@ -92,7 +92,7 @@ def test_tokens_map_to_characters_and_long_texts_are_read_in_windows(name, reque
 
 
 def test_generating_is_the_librarys_and_a_clamp_changes_it(causal, monkeypatch):
-    network, prompt = causal._network, "This guitar"
+    network, prompt = causal.network, "This guitar"
     ids = torch.tensor([[network.tokenizer.bos_token_id, *network.tokenizer.encode(prompt)]])
     expected = network.tokenizer.decode(network.transformer.generate(ids, max_new_tokens=8)[0, 1:])
     options = {"length": 20, "temperature": 0}
@@ -134,9 +134,9 @@ def test_the_commands(encoder, reviews, tmp_path):
 def test_a_dictionary_of_a_folder_outlives_it(causal, corpus, tmp_path):
     import mlflow.pyfunc
 
-    config = causal._network.transformer.config.to_dict() | {"n_layer": 2, "n_embd": 24}
-    small = type(causal._network.transformer)(type(causal._network.transformer.config)(**config))
-    for part in (small, causal._network.tokenizer):
+    config = causal.network.transformer.config.to_dict() | {"n_layer": 2, "n_embd": 24}
+    small = type(causal.network.transformer)(type(causal.network.transformer.config)(**config))
+    for part in (small, causal.network.tokenizer):
         part.save_pretrained(tmp_path / "small")
     settings = {
         "model.source": f"hf:{tmp_path}/small",
@@ -173,7 +173,7 @@ def test_each_failure_is_one_message(encoder, tmp_path, monkeypatch):
         '{"model_type": "own", "auto_map": {"AutoConfig": "a.B"}}'
     )
     assert "custom code" in refusal(tmp_path)
-    for name, content in encoder._network.files().items():
+    for name, content in encoder.network.files().items():
         (tmp_path / name.removeprefix("hf.")).write_bytes(content)
     (tmp_path / "model.safetensors").rename(tmp_path / "pytorch_model.bin")
     assert "safetensors" in refusal(tmp_path)

@@ -92,7 +92,7 @@ def test_an_encoder_that_was_stored_without_its_head_keeps_its_vector():
     described = json.loads(files["model.json"])
     described["network_files"] = [x for x in described["network_files"] if x.startswith("hf.")]
     stored = bundle.from_files((files | {"model.json": json.dumps(described)}).__getitem__, "old")
-    last = f"layer.{len(model._network.layers) - 1}.mean"
+    last = f"layer.{len(model.network.layers) - 1}.mean"
     assert (stored._encode(TEXTS) == model.embed(TEXTS, site=last)).all()
 
 

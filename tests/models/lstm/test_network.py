@@ -25,7 +25,7 @@ def test_framing():
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_state_carries_across_windows(kind):
-    model, tokens = untrained(kind)._network, torch.randint(256, (20, 3))
+    model, tokens = untrained(kind).network, torch.randint(256, (20, 3))
     whole, _ = model(tokens, model.initial_state(3))
     _, state = model(tokens[:7], model.initial_state(3))
     torch.testing.assert_close(model(tokens[7:], state)[0], whole[7:])
@@ -41,7 +41,7 @@ def test_features_equal_a_plain_loop_in_any_batch(kind):
     )
     start = 0
     for at, document in enumerate(documents):
-        tokens, network = torch.tensor(list(document.framed))[:, None], model._network
+        tokens, network = torch.tensor(list(document.framed))[:, None], model.network
         with torch.no_grad():
             states = reference.recur(
                 tokens, *network.initial_state(1), tabulate(network.embedding, *network.matrices())
@@ -67,7 +67,7 @@ def test_generation_is_seeded_valid_and_steerable():
         != model.generate("café", length=50, seed=4)
     )
 
-    network = model._network
+    network = model.network
     with torch.no_grad():
         network.output.weight.zero_()
         network.output.weight[ord("y"), 5], network.output.weight[ord("n"), 5] = 1000, -1000

@@ -82,9 +82,7 @@ def test_linear_models_are_scikit_learns(kind, corpus):
     else:
         rows = job.inputs.corpus.rows("train")
         expected = MultinomialNB().fit(x[:rows], y[:rows]).feature_log_prob_
-    np.testing.assert_allclose(
-        model._network.output.weight.detach(), expected, rtol=1e-4, atol=1e-5
-    )
+    np.testing.assert_allclose(model.network.output.weight.detach(), expected, rtol=1e-4, atol=1e-5)
 
 
 def test_a_run_without_the_solver_resumes_without_it(corpus):
@@ -103,18 +101,18 @@ def test_resuming_past_a_damaged_first_checkpoint_runs_the_solver(corpus):
     damaged.write_bytes(damaged.read_bytes()[:-9])
     train_until(run)
     model = best_model(run.folder)
-    assert model._network.ngram_weight.any()
+    assert model.network.ngram_weight.any()
     assert same_weights(model, train_here("token-densenet", corpus)[0])
 
 
 def test_the_solver_gives_each_linear_path_its_svm(corpus):
     model, job, _ = train_here("token-densenet", corpus)
-    rows, words = features_of(job).training_rows().load(0), model._featurizer.word_columns
+    rows, words = features_of(job).training_rows().load(0), model.featurizer.word_columns
     x = csr_matrix((rows["weight"].values, rows["column"].values, rows["column"].offsets))
     for at, span in enumerate([slice(0, words), slice(words, x.shape[1])]):
-        svm = LinearSVC(C=model._settings.model.svm_cost).fit(x[:, span], rows["label"].values)
-        found = x[:, span] @ model._network.ngram_weight[span].detach().numpy()
-        found += model._network.ngram_bias[:, at].detach().numpy()
+        svm = LinearSVC(C=model.settings.model.svm_cost).fit(x[:, span], rows["label"].values)
+        found = x[:, span] @ model.network.ngram_weight[span].detach().numpy()
+        found += model.network.ngram_bias[:, at].detach().numpy()
         np.testing.assert_allclose(found, svm.decision_function(x[:, span]), atol=0.15)
 
 
@@ -147,7 +145,7 @@ def test_unlabelled_rows_leave_the_tokens_alone(tmp_path):
     ]
     textnets.prepare(write_jsonl(tmp_path / "a.jsonl", rows), tmp_path / "c")
     model, _, _ = train_here("token-densenet", tmp_path / "c")
-    assert {"cat", "dog", "unsaid"} & set(model._featurizer.vocabulary) == {"cat", "dog"}
+    assert {"cat", "dog", "unsaid"} & set(model.featurizer.vocabulary) == {"cat", "dog"}
     assert [row["prediction"] for row in model.predict(["cat", "dog"])] == ["cat", "dog"]
 
 
@@ -159,7 +157,7 @@ def test_a_single_class_is_refused(tmp_path):
 
 
 def test_calibration_recovers_the_true_temperature(classifier):
-    network, scores = textnets.load("topics")._network, torch.randn(5000, 4, 5)
+    network, scores = textnets.load("topics").network, torch.randn(5000, 4, 5)
     mix = [2.0, 0.5, 1.0, 0.25, 1.5]
     labels = torch.distributions.Categorical(logits=scores @ torch.tensor(mix)).sample()
     network.calibrate(scores, labels)

@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -17,7 +18,6 @@ from tests.support import (
 from textnets.bundle import probeable_of
 from textnets.io.storage import home
 from textnets.registry.store import Store
-from textnets.training.source_model import SourceModel
 from textnets.training.tasks import activations
 
 TEXTS = ["The battery is great.", "", "It broke after a week, sadly."]
@@ -34,7 +34,7 @@ def test_it_learns_and_records_its_source(dictionary, language_model):
 
 def test_few_units_die_unless_there_are_more_than_the_text_needs(dictionary, corpus):
     """The made-up reviews have so few words that 128 units explain them with some to spare."""
-    source, smaller = SourceModel("lm", textnets.load("lm")), SMALL_DICTIONARY | {"model.size": 32}
+    source, smaller = replace(textnets.load("lm"), name="lm"), SMALL_DICTIONARY | {"model.size": 32}
     dead = trained_here("dictionary", corpus, smaller, source=source)[0].info["metrics"]
     assert dead["val_dead_units"] < 0.2 < dictionary["metrics"]["val_dead_units"]
 
@@ -48,7 +48,7 @@ def test_it_works_on_its_own(dictionary, tmp_path, monkeypatch):
     assert expected.shape == (3, 128) and 0 < np.count_nonzero(expected[0]) < 64
     assert not expected[1].any()
     assert model.generate("The", clamp={int(expected[0].argmax()): 5}) != model.generate("The")
-    assert model.generate("The") == model._source.generate("The")
+    assert model.generate("The") == model.source.generate("The")
 
 
 def test_its_control_is_a_trained_dictionary_of_the_untrained_source(dictionary, corpus):
@@ -63,7 +63,7 @@ def test_its_control_is_a_trained_dictionary_of_the_untrained_source(dictionary,
 
 
 def test_resuming_is_exact_and_activations_are_shared(corpus, dictionary):
-    source = SourceModel("models:/lm/1", textnets.load("lm/1"))
+    source = replace(textnets.load("lm/1"), name="models:/lm/1")
     settings = SMALL_DICTIONARY | {
         "train.max_steps": 80,
         "train.checkpoint_every": 40,
@@ -80,7 +80,7 @@ def test_resuming_is_exact_and_activations_are_shared(corpus, dictionary):
 def test_activations_in_many_shards_are_learned_as_well(corpus, dictionary, monkeypatch):
     monkeypatch.setattr(activations, "SHARD_TEXTS", 30)
     source, settings = (
-        SourceModel("lm", textnets.load("lm/1")),
+        replace(textnets.load("lm/1"), name="lm"),
         SMALL_DICTIONARY | {"model.max_rows": 3900},
     )
     model, job, _ = trained_here("dictionary", corpus, settings, source=source)

@@ -1,14 +1,17 @@
 import random
+from dataclasses import replace
 
 import pytest
 
 import textnets
 from tests.support import SMALL_CLASSIFIER, features_of, run, same_weights, trained_here, untrained
-from textnets.bundle import from_files, to_files
+from textnets.bundle import (
+    from_files,
+    to_files,
+)
 from textnets.corpus.manifest import Corpus
 from textnets.corpus.synthetic import synthetic_reviews
 from textnets.io.rows import Row
-from textnets.training.source_model import SourceModel
 from textnets.training.tasks.cross_validation import assign_folds
 
 SETTINGS = SMALL_CLASSIFIER | {"train.folds": 3, "train.epochs": 3}
@@ -57,23 +60,23 @@ def test_folds_share_out_each_class_and_keep_copies_together():
     ],
 )
 def test_a_model_carries_its_encoder(kind, settings, few):
-    settings, encoder = settings | {"features.encoder": "lm"}, SourceModel("lm", untrained())
+    settings, encoder = settings | {"features.encoder": "lm"}, replace(untrained(), name="lm")
     model, job, _ = trained_here(kind, few, settings, source=encoder)
     texts = ["The hose is great.", ""]
     reopened = from_files(to_files(model).__getitem__, "it")
     assert reopened.predict(texts) == model.predict(texts)
-    assert same_weights(reopened._source, encoder.model)
-    model._source._network.embedding.data.mul_(3)
+    assert same_weights(reopened.source, encoder.model)
+    model.source.network.embedding.data.mul_(3)
     assert (reopened.probabilities(texts) != model.probabilities(texts)).any()
     assert trained_here(kind, few, settings, source=encoder)[1].inputs.cache == job.inputs.cache
-    other = SourceModel("lm", untrained(units=8))
+    other = replace(untrained(units=8), name="lm")
     assert trained_here(kind, few, settings, source=other)[1].inputs.cache != job.inputs.cache
 
 
 def test_a_registered_encoder_is_named_by_its_version(few, language_model):
     settings = {"features.encoder": "lm", "train.folds": 2}
     textnets.train("svm", few, "encoded", settings=settings)
-    assert textnets.load("encoded")._settings.features.encoder == language_model["model"]
+    assert textnets.load("encoded").settings.features.encoder == language_model["model"]
     assert textnets.train("svm", few, "encoded", settings=settings, resume=True)[
         "resumed_from_step"
     ]

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
 from textnets.corpus.manifest import Corpus
 from textnets.corpus.shards import Shard
@@ -37,19 +37,12 @@ def map_here(
     return map(start(device), items)
 
 
-class Encoder(Protocol):
-    """A frozen model that gives each text a vector."""
+class Encoder(NamedTuple):
+    """A frozen model that gives each text a vector, and the way in which it reaches workers."""
 
-    @property
-    def fingerprint(self) -> str: ...
-
-    @property
-    def model(self) -> Any: ...
-
-    def save(self, folder: Location) -> None: ...
-
-    @staticmethod
-    def reopen(folder: Location, device: str) -> Any: ...
+    model: Any
+    save: Callable[[Location], None]
+    reopen: Callable[[Location, str], Any]
 
 
 def _start(
@@ -61,7 +54,7 @@ def _start(
 ) -> Callable[[tuple[str, Shard, int]], Shard]:
     featurizer = features.featurizer()
     if reopen_encoder:
-        featurizer.embed = reopen_encoder(features.folder, device)._encode
+        featurizer.embed = reopen_encoder(features.folder, device).encode
 
     def write(item: tuple[str, Shard, int]) -> Shard:
         split, shard, count = item
@@ -85,14 +78,14 @@ def ensure_features(
     labels = class_labels(corpus)
     if inherited:  # which holds the vectors, so their file may be gone
         settings = replace(settings, vectors=None)
-    origin = inherited or encoder
+    origin = inherited or (encoder and encoder.model)
     cache = cache_folder(storage, corpus, settings, fraction, origin.fingerprint if origin else "")
     if cached := finished_folder(cache, INDEX):
         return FeatureSet(cached)
 
     logger.info("Fitting %s features on the training split.", settings.kind)
     sample = list(training_sample(settings, corpus, fraction))
-    embed = encoder.model._encode if encoder else None
+    embed = encoder.model.encode if encoder else None
     featurizer = (
         inherited.for_rows(sample, labels)
         if inherited

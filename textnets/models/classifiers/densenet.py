@@ -18,7 +18,7 @@ from textnets.kernels.cuda_graphs import graphed_module
 from textnets.kernels.dense_block import Layer, dense_block
 from textnets.kernels.wide_conv import wide_conv
 from textnets.models.kinds import Kind
-from textnets.models.pooled import PooledClassifier, PooledUnits
+from textnets.models.pooled import POOLED, PooledClassifier, PooledUnits
 from textnets.models.tasks import LABEL
 
 STEM_CHANNELS = 12
@@ -144,7 +144,7 @@ class DenseNet(PooledClassifier):
         return self._graphs[x.shape](x).mean(0)
 
     def forward(self, vectors: Tensor) -> Tensor:
-        return self.output(self.units(vectors))[..., None]
+        return self.output(self.record(POOLED, self.units(vectors)))[..., None]
 
 
 KINDS = [

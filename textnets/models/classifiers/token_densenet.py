@@ -20,7 +20,7 @@ from textnets.features.text import batches_by_size
 from textnets.features.tokens import FIRST_WORD, GAP, UNKNOWN, Tokens
 from textnets.models.classifier import LinearComponent, label_loss
 from textnets.models.kinds import Kind, epochs_for_size
-from textnets.models.pooled import PooledClassifier, PooledUnits
+from textnets.models.pooled import POOLED, PooledClassifier, PooledUnits
 from textnets.models.tasks import LABEL
 
 EMBEDDING_SCALE = 0.1
@@ -175,7 +175,8 @@ class TokenDenseNet(PooledClassifier):
         weights: Tensor,
         encoded: Tensor | None = None,
     ) -> Tensor:
-        pooled = F.dropout(self.units(tokens, offsets), self.settings.dropout, self.training)
+        pooled = self.record(POOLED, self.units(tokens, offsets))
+        pooled = F.dropout(pooled, self.settings.dropout, self.training)
         dense = self.output(pooled).float()[..., None]
         if self.training and not self.ngram_weight.requires_grad:
             return dense

@@ -75,6 +75,9 @@ class Dictionary(Network):
             control = self.control(rows[:, 1])
             return self.coder(rows[:, 0]) + (control - control.detach())
 
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return outputs
+
 
 @dataclass(frozen=True)
 class Quality:
@@ -111,7 +114,7 @@ RECONSTRUCTION = Task(
         Metric("val_dead_units", higher_is_better=False): lambda q: q.dead,
         BITS_LOST: lambda q: q.bits_lost,
     },
-    answers=_active_units,
+    measure=_active_units,
     limit="finds partly other units with another seed",
 )
 KINDS = [

@@ -157,7 +157,7 @@ KINDS = [
         "hf",
         PretrainedSettings,
         build=lambda settings, _inputs, _classes: Pretrained.load(settings.name)[0],
-        task=Task("pretrained model", "tokens", {}, lambda model, texts: [], "is its makers' work"),
+        task=Task("pretrained model", "tokens", {}, "is its makers' work", measure=lambda *_: []),
         reads=(),
         trainable=False,
         probeable=lambda network, _inputs, _build_untrained: TransformerUnits(network),

@@ -128,4 +128,4 @@ class CharLM(LanguageModel, Layer):
     def forward(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
         hiddens, state = self.hidden_states(tokens, state)
         linear = compiled_linear if self.implementation == COMPILED else F.linear
-        return linear(hiddens, self.output.weight, self.output.bias), state
+        return linear(self.record("hidden", hiddens), self.output.weight, self.output.bias), state

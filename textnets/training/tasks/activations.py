@@ -10,6 +10,7 @@ import numpy as np
 import safetensors.numpy
 
 from textnets import bundle
+from textnets.bundle import Model, probeable_of, reopen_source, save_source
 from textnets.corpus.framing import clean
 from textnets.corpus.manifest import Corpus
 from textnets.corpus.shards import Shard
@@ -24,7 +25,6 @@ from textnets.io.storage import Location
 from textnets.models.probeable import Probeable, has_positions, read_pieces
 from textnets.models.provenance import SourceFacts
 from textnets.training.held_out import HeldOut
-from textnets.training.source_model import SourceModel
 
 SHARD_VALUES, SHARD_TEXTS = 2**24, 2048
 MOST_VALIDATION_ROWS, MOST_VALIDATION_SENTENCES = 8192, 512
@@ -44,7 +44,7 @@ class ActivationSet(FeatureSet):
     """A row is the trained source's units and then the untrained one's. It keeps the source."""
 
     def source(self, device: str = "cpu") -> bundle.Model:
-        return SourceModel.reopen(self.folder, device)
+        return reopen_source(self.folder, device)
 
     @property
     def source_facts(self) -> SourceFacts:
@@ -152,7 +152,7 @@ def ensure_activations(
     storage: Location,
     corpus: Corpus,
     held_out: HeldOut,
-    source: SourceModel,
+    source: Model,
     rows_of: RowSource,
     most_rows: int,
     fraction: float,
@@ -172,14 +172,19 @@ def ensure_activations(
         return ActivationSet(cached)
 
     activations = ActivationSet(new_cache_folder(cache))
-    source.save(activations.folder)
+    save_source(source, activations.folder)
     validation = [(shard, shard.rows) for shard in corpus.shards("validation")]
     parts = [
         *_parts(
-            source.units, rows_of, "train", corpus, corpus.training_shards(fraction), most_rows
+            probeable_of(source),
+            rows_of,
+            "train",
+            corpus,
+            corpus.training_shards(fraction),
+            most_rows,
         ),
         *_parts(
-            source.units,
+            probeable_of(source),
             rows_of,
             "validation",
             corpus,
@@ -198,7 +203,7 @@ def ensure_activations(
             update(len(shards), f"{sum(s.rows for s in shards):,} rows")
     if len({shard.file.split("-")[0] for shard in shards if shard.rows}) < 2:
         raise UserError(f"{source.name} finds nothing to read in {corpus.location}. Add more text.")
-    revision = source.model._provenance.revision
+    revision = source.provenance.revision
     origin = asdict(SourceFacts(source.name, revision, source.fingerprint, site, too_long))
     listed = [asdict(shard) for shard in shards if shard.rows]
     (activations.folder / INDEX).write_json({"source": origin, "shards": listed})

@@ -9,7 +9,7 @@ from textnets.features.ragged import FeatureColumns, Ragged, Shards, take_rows
 from textnets.models.classifier import Classifier
 from textnets.models.network import INFERENCE_ROWS
 from textnets.training.batches import RowBatches
-from textnets.training.objectives import Objective, Validator, ahead_of_gpu
+from textnets.training.objectives import Forward, Objective, Validator, ahead_of_gpu
 from textnets.training.plan import Plan
 from textnets.training.worker_group import WorkerGroup
 
@@ -55,9 +55,9 @@ class LabelObjective(Objective):
         columns = self.batches.batch(number, rows)
         return [*self.featurizer.tensors(columns), self._targets(columns)]
 
-    def loss(self, network: nn.Module, number: int, rows: slice) -> Tensor:
+    def forward(self, network: nn.Module, number: int, rows: slice) -> Forward:
         *inputs, labels = map(self.group.send, self.batch(number, rows))
-        return self.model.loss(network(*inputs).float(), labels) / self.plan.batch_size
+        return inputs, labels, network(*inputs).float()
 
     def held_out_scores(self) -> Tensor:
         assert self.validation

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -10,7 +11,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from textnets.bundle import Model, classifier_of
+from textnets.bundle import (
+    Model,
+    classifier_of,
+    learned_texts,
+    probeable_of,
+    reopen_source,
+    save_source,
+    untrained_model,
+)
 from textnets.corpus.learned import LearnedTexts
 from textnets.corpus.manifest import Corpus
 from textnets.corpus.text_keys import text_keys
@@ -22,7 +31,7 @@ from textnets.features.cache import (
     vectors_file,
 )
 from textnets.features.featurizer import Featurizer
-from textnets.features.fitting.shards import Mapper, ensure_features
+from textnets.features.fitting.shards import Encoder, Mapper, ensure_features
 from textnets.features.ragged import FeatureColumns, Shards, take_rows
 from textnets.io.labels import known_spellings
 from textnets.io.rows import Row
@@ -35,17 +44,21 @@ from textnets.training.learner import GradientLearner, Learner
 from textnets.training.loop import FOLDS
 from textnets.training.memory import building_model
 from textnets.training.plan import Plan
-from textnets.training.source_model import SourceModel
 from textnets.training.tasks.cross_validation import Folds
 from textnets.training.tasks.estimator_learner import EstimatorLearner
 from textnets.training.tasks.label_objective import LabelObjective, label_targets
 from textnets.training.tasks.linear_solver import solve
-from textnets.training.tasks.task import ModelParts, RunInputs, TrainingSize, TrainingTask
+from textnets.training.tasks.task import RunInputs, TrainingSize, TrainingTask
 from textnets.training.worker_group import WorkerGroup
 
 logger = logging.getLogger(__name__)
 
 LEAST_PROBABILITY = 1e-6  # of a label that a model does not know, so that its loss is finite
+
+
+def _knows_labels(model: Model | None) -> bool:
+    """Returns whether the model, or one that it reads through, is a classifier."""
+    return model is not None and (bool(model.labels) or _knows_labels(model.source))
 
 
 def _features(cache: Location | None) -> FeatureSet:
@@ -117,7 +130,7 @@ class _Trainer:
 class Labels(TrainingTask):
     needs_labels = True
 
-    def check(self, settings: Settings, corpus: Corpus, source: SourceModel | None) -> Settings:
+    def check(self, settings: Settings, corpus: Corpus, source: Model | None) -> Settings:
         learned, features = self.training_corpus(settings, corpus), settings.features
         assert features
         learned.require("train")
@@ -128,7 +141,7 @@ class Labels(TrainingTask):
             vectors_file(features.vectors)
         if source is None:
             return settings
-        choose_site(source.units, None, per_position=False)
+        choose_site(probeable_of(source), None, per_position=False)
         return replace(settings, features=replace(features, encoder=source.name))
 
     def training_corpus(self, settings: Settings, corpus: Corpus) -> Corpus:
@@ -146,17 +159,17 @@ class Labels(TrainingTask):
         settings: Settings,
         corpus: Corpus,
         learned: LearnedTexts,
-        ancestors: Sequence[SourceModel],
+        ancestors: Sequence[Model],
     ) -> HeldOut:
         rows = self.scored_rows(settings, corpus)
         if not self.training_corpus(settings, corpus).is_pooled:
             return HeldOut.of(corpus, rows, learned, folds=0)
-        inherited = LearnedTexts.union(ancestor.learned for ancestor in ancestors)
+        inherited = LearnedTexts.union(map(learned_texts, ancestors))
         held_out = HeldOut.of(corpus, rows, inherited, settings.train.folds)
-        return replace(held_out, labels_were_seen=any(own.knows_labels for own in ancestors))
+        return replace(held_out, labels_were_seen=any(map(_knows_labels, ancestors)))
 
     def compute_cache(
-        self, inputs: RunInputs, source: SourceModel | None, storage: Location, mapper: Mapper
+        self, inputs: RunInputs, source: Model | None, storage: Location, mapper: Mapper
     ) -> Location:
         settings = inputs.settings
         assert settings.features
@@ -166,7 +179,7 @@ class Labels(TrainingTask):
             settings.features,
             settings.train.data_fraction,
             mapper,
-            source,
+            Encoder(source, partial(save_source, source), reopen_source) if source else None,
             inputs.parent.features() if inputs.parent else None,
         ).folder
 
@@ -199,15 +212,14 @@ class Labels(TrainingTask):
             trainer.cross_validate(objective, folds)
         return trainer.learner(objective, resuming)
 
-    def reopen(self, settings: Settings, cache: Location | None, device: str = "cpu") -> ModelParts:
+    def reopen(self, settings: Settings, cache: Location | None, device: str = "cpu") -> Model:
         features = _features(cache)
         featurizer = features.featurizer()
-        return ModelParts(
-            featurizer,
-            features.labels,
-            SourceModel.reopen(features.folder, device) if settings.source_key else None,
-            metrics={} if featurizer.coverage is None else {"vector_coverage": featurizer.coverage},
-        )
+        encoder = reopen_source(features.folder, device) if settings.source_key else None
+        model = untrained_model(settings, featurizer, features.labels, encoder)
+        if featurizer.coverage is not None:
+            model.provenance.metrics["vector_coverage"] = featurizer.coverage
+        return model
 
     def with_fold_answers(self, learned: LearnedTexts, state: Mapping[str, Tensor]) -> LearnedTexts:
         if not state:
@@ -231,7 +243,7 @@ class Labels(TrainingTask):
         targets = label_targets(label_column(label_sets, classes), len(classes), model.multi_label)
         probabilities = torch.from_numpy(shares)
         padded = F.pad(probabilities, padding).clamp(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
-        task = model._settings.task
+        task = model.settings.task
         if not model.multi_label:
             return task.metrics_of(padded.log(), targets)
         chosen = F.pad(classifier_of(model).chosen(probabilities), padding)

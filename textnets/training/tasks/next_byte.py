@@ -19,9 +19,8 @@ from textnets.models.settings import Settings
 from textnets.models.tasks import NEXT_BYTE
 from textnets.training.batches import ByteBatches
 from textnets.training.memory import building_model
-from textnets.training.objectives import Objective, Validator, ahead_of_gpu
+from textnets.training.objectives import Forward, Objective, Validator, ahead_of_gpu
 from textnets.training.plan import Plan
-from textnets.training.source_model import SourceModel
 from textnets.training.tasks.task import RunInputs, TrainingSize, TrainingTask
 from textnets.training.worker_group import WorkerGroup
 
@@ -53,14 +52,14 @@ class NextByteObjective(Objective):
     def _window(self, number: int, rows: slice) -> list[Tensor]:
         return [torch.from_numpy(np.ascontiguousarray(self.batches.batch(number)[rows].T))]
 
-    def loss(self, network: nn.Module, number: int, rows: slice) -> Tensor:
+    def forward(self, network: nn.Module, number: int, rows: slice) -> Forward:
         window = self.group.send(*self.batch(number, rows)).long()
         # These are copies, because the backward pass needs the state that is overwritten below.
         state = tuple(part[rows].clone() for part in self.carried.values())
         logits, state = network(window[:-1], state)
         for carried, part in zip(self.carried.values(), state, strict=True):
             carried[rows] = part.detach()
-        return self.model.loss(logits, window[1:]) / self.plan.bytes_per_step
+        return [window[:-1]], window[1:], logits
 
     def _task_metrics(self, model: LanguageModel) -> dict[str, float]:
         count = len(self.validation)
@@ -85,7 +84,7 @@ class NextByteObjective(Objective):
 
 
 class NextByte(TrainingTask):
-    def settled(self, inputs: RunInputs, source: SourceModel | None) -> Settings:
+    def settled(self, inputs: RunInputs, source: Model | None) -> Settings:
         """The batch follows the budget, and a resumed run may be given a larger one."""
         settings = inputs.settings
         batch_size = Plan.of(settings, *self.size(inputs)).batch_size
@@ -107,5 +106,5 @@ class NextByte(TrainingTask):
 
     def score(self, model: Model, rows: Sequence[Row], learned: LearnedTexts) -> dict[str, float]:
         documents = validation_bytes(row.text for row in rows)
-        bits = cast(LanguageModel, model._network).document_bits(documents).sum()
+        bits = cast(LanguageModel, model.network).document_bits(documents).sum()
         return _metrics(float(bits), documents)

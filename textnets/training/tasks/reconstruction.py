@@ -9,7 +9,11 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from textnets.bundle import Model, probeable_of
+from textnets.bundle import (
+    Model,
+    probeable_of,
+    untrained_model,
+)
 from textnets.corpus.framing import clean
 from textnets.corpus.learned import LearnedTexts
 from textnets.corpus.manifest import Corpus
@@ -27,19 +31,19 @@ from textnets.models.dictionary.network import (
 )
 from textnets.models.dictionary.sparse_coder import ROWS_AT_ONCE, SparseCoder
 from textnets.models.probeable import Edit, Probeable
+from textnets.models.provenance import Provenance
 from textnets.models.settings import Settings
 from textnets.training.batches import RowBatches
 from textnets.training.memory import building_model
-from textnets.training.objectives import Objective, Validator, ahead_of_gpu
+from textnets.training.objectives import Forward, Objective, Validator, ahead_of_gpu
 from textnets.training.plan import Plan
-from textnets.training.source_model import SourceModel
 from textnets.training.tasks.activations import (
     ActivationSet,
     RowSource,
     ensure_activations,
 )
 from textnets.training.tasks.dictionary_size import MOST_ROWS, LabelledUnits, best_size
-from textnets.training.tasks.task import ModelParts, RunInputs, TrainingSize, TrainingTask
+from textnets.training.tasks.task import RunInputs, TrainingSize, TrainingTask
 from textnets.training.worker_group import WorkerGroup
 
 SAMPLE_ROWS = 16_384  # of training, for the scale, the threshold and the count of dead units
@@ -112,8 +116,9 @@ class ReconstructionObjective(Objective):
         model.control.fit_scale(self.sample[:, 1])
         self.validators: list[Validator] = [self._task_metrics]
 
-    def loss(self, network: nn.Module, number: int, rows: slice) -> Tensor:
-        return network(self.group.send(*self.batch(number, rows)).float()) / self.plan.batch_size
+    def forward(self, network: nn.Module, number: int, rows: slice) -> Forward:
+        units = self.group.send(*self.batch(number, rows)).float()
+        return [units], units, network(units)
 
     def _task_metrics(self, model: Dictionary) -> dict[str, float]:
         """Also sets the thresholds."""
@@ -154,11 +159,13 @@ def _choose_size(activations: ActivationSet, inputs: RunInputs, width: int) -> N
 
 
 class Reconstruction(TrainingTask):
-    def check(self, settings: Settings, corpus: Corpus, source: SourceModel | None) -> Settings:
+    def check(self, settings: Settings, corpus: Corpus, source: Model | None) -> Settings:
         super().check(settings, corpus, source)
         assert source
-        own = replace(_own_settings(settings).at_site(source.units), source=source.name)
-        if settings.metric == BITS_LOST and not (source.units.generator and own.per == "position"):
+        own = replace(_own_settings(settings).at_site(probeable_of(source)), source=source.name)
+        if settings.metric == BITS_LOST and not (
+            probeable_of(source).generator and own.per == "position"
+        ):
             raise UserError(
                 "train.metric=bits_lost needs a language model's units for each position. "
                 "Choose another, such as bits_saved."
@@ -166,11 +173,11 @@ class Reconstruction(TrainingTask):
         return replace(settings, model=own)
 
     def compute_cache(
-        self, inputs: RunInputs, source: SourceModel | None, storage: Location, mapper: Mapper
+        self, inputs: RunInputs, source: Model | None, storage: Location, mapper: Mapper
     ) -> Location:
         own, fraction = _own_settings(inputs.settings), inputs.settings.train.data_fraction
         assert source and own.site
-        width = source.units.sites[own.site].width
+        width = probeable_of(source).sites[own.site].width
         activations = ensure_activations(
             storage,
             inputs.corpus,
@@ -185,10 +192,10 @@ class Reconstruction(TrainingTask):
             _choose_size(activations, inputs, width)
         return activations.folder
 
-    def settled(self, inputs: RunInputs, source: SourceModel | None) -> Settings:
+    def settled(self, inputs: RunInputs, source: Model | None) -> Settings:
         own = _own_settings(inputs.settings)
         assert source and own.site
-        width = source.units.sites[own.site].width
+        width = probeable_of(source).sites[own.site].width
         if own.size is None and (file := _size_file(_activations(inputs.cache), own)).is_file():
             own = replace(own, size=file.read_json())
         sized = own.sized(width, self.size(inputs).rows)
@@ -210,13 +217,14 @@ class Reconstruction(TrainingTask):
         texts = inputs.held_out.validation_texts(inputs.corpus)
         return ReconstructionObjective(model, source, activations, texts, plan, group)
 
-    def reopen(self, settings: Settings, cache: Location | None, device: str = "cpu") -> ModelParts:
+    def reopen(self, settings: Settings, cache: Location | None, device: str = "cpu") -> Model:
         activations = _activations(cache)
-        return ModelParts(source=activations.source(device), source_facts=activations.source_facts)
+        model = untrained_model(settings, source=activations.source(device))
+        return replace(model, provenance=Provenance(source=activations.source_facts))
 
     def score(self, model: Model, rows: Sequence[Row], learned: LearnedTexts) -> dict[str, float]:
-        assert model._source
-        network, source = cast(Dictionary, model._network), probeable_of(model._source)
+        assert model.source
+        network, source = cast(Dictionary, model.network), probeable_of(model.source)
         rows_of, texts, count = RowSource(network.site, network.by_sentence), [], 0
         for row in rows:
             if count < rows_of.most_validation_rows:

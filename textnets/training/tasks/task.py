@@ -2,26 +2,26 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from torch import Tensor
 
-from textnets.bundle import Model, inputs_of
+from textnets.bundle import (
+    Model,
+    untrained_model,
+)
 from textnets.corpus.learned import LearnedTexts
 from textnets.corpus.manifest import Corpus
-from textnets.features.featurizer import Featurizer
 from textnets.features.fitting.shards import Mapper
 from textnets.io.rows import Row
 from textnets.io.storage import Location
-from textnets.models.provenance import Provenance, SourceFacts
 from textnets.models.settings import Settings
 from textnets.training.held_out import HeldOut
 from textnets.training.learner import GradientLearner, Learner
 from textnets.training.objectives import Objective
 from textnets.training.parent import Parent
 from textnets.training.plan import Plan
-from textnets.training.source_model import SourceModel
 from textnets.training.worker_group import WorkerGroup
 
 
@@ -41,31 +41,10 @@ class TrainingSize(NamedTuple):
     bytes: int
 
 
-@dataclass(frozen=True)
-class ModelParts:
-    """What makes a network a whole model."""
-
-    featurizer: Featurizer | None = None
-    labels: Sequence[str] = ()
-    source: Model | None = None
-    source_facts: SourceFacts | None = None
-    metrics: dict[str, float] = field(default_factory=dict)  # that do not depend on the network
-
-    def model_with(
-        self,
-        settings: Settings,
-        weights: Mapping[str, Tensor],
-        provenance: Provenance | None = None,
-    ) -> Model:
-        network = settings.build(inputs_of(self.featurizer, self.source), len(self.labels))
-        network.load_state_dict(weights)
-        return Model(settings, network, self.featurizer, self.labels, provenance, self.source)
-
-
 class TrainingTask(ABC):
     needs_labels = False  # and so passes over the rows that have none
 
-    def check(self, settings: Settings, corpus: Corpus, source: SourceModel | None) -> Settings:
+    def check(self, settings: Settings, corpus: Corpus, source: Model | None) -> Settings:
         """Refuses what cannot be trained, and fills in the settings that follow from the source."""
         corpus.require("train")
         corpus.require("validation")
@@ -83,18 +62,18 @@ class TrainingTask(ABC):
         settings: Settings,
         corpus: Corpus,
         learned: LearnedTexts,
-        ancestors: Sequence[SourceModel],
+        ancestors: Sequence[Model],
     ) -> HeldOut:
         held_out = HeldOut.of(corpus, self.scored_rows(settings, corpus), learned, folds=0)
         return replace(held_out, facts=replace(held_out.facts, majority_accuracy=None))
 
     def compute_cache(
-        self, inputs: RunInputs, source: SourceModel | None, storage: Location, mapper: Mapper
+        self, inputs: RunInputs, source: Model | None, storage: Location, mapper: Mapper
     ) -> Location | None:
         """Computes what the network reads, unless `storage` has it."""
         return None
 
-    def settled(self, inputs: RunInputs, source: SourceModel | None) -> Settings:
+    def settled(self, inputs: RunInputs, source: Model | None) -> Settings:
         """With the settings filled in that follow from the data, and must then never change."""
         return inputs.settings
 
@@ -107,8 +86,9 @@ class TrainingTask(ABC):
     def learner(self, inputs: RunInputs, plan: Plan, group: WorkerGroup, resuming: bool) -> Learner:
         return GradientLearner(self.objective(inputs, plan, group), plan, group)
 
-    def reopen(self, settings: Settings, cache: Location | None, device: str = "cpu") -> ModelParts:
-        return ModelParts()
+    def reopen(self, settings: Settings, cache: Location | None, device: str = "cpu") -> Model:
+        """Returns the run's model with all that it reads through, and with untrained weights."""
+        return untrained_model(settings)
 
     def with_fold_answers(self, learned: LearnedTexts, state: Mapping[str, Tensor]) -> LearnedTexts:
         """`state` is the objective's, from the checkpoint that is registered."""

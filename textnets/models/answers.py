@@ -3,15 +3,17 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral, Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from torch import Tensor
 
 from textnets.errors import UserError
 from textnets.features.text import cased_tokens, composed
-from textnets.models.classifier import Classifier
 from textnets.records import Json
+
+if TYPE_CHECKING:
+    from textnets.models.classifier import Classifier
 
 WORDS_TRIED, WORDS_SHOWN = 200, 5
 EXPLAINED_CHARS = 10_000
@@ -25,7 +27,11 @@ def require_answerable(top_k: int, min_score: float) -> None:
 
 
 def answers(
-    network: Classifier, probabilities: Tensor, labels: Sequence[str], top_k: int, min_score: float
+    network: "Classifier",
+    probabilities: Tensor,
+    labels: Sequence[str],
+    top_k: int,
+    min_score: float,
 ) -> list[Json]:
     ranked, rows = probabilities.argsort(dim=1, descending=True, stable=True).numpy(), []
     chosen = network.chosen(probabilities).numpy() if network.multi_label else None
@@ -73,3 +79,15 @@ def explanation(
         for at in np.argsort(-effects, kind="stable")[:WORDS_SHOWN]
         if effects[at] >= 0.001
     ]
+
+
+def classify(
+    model: Any, texts: list[str], top_k: int, min_score: float, explain: bool
+) -> list[Json]:
+    require_answerable(top_k, min_score)
+    rows = []
+    for probabilities in model.probability_batches(texts):
+        rows += answers(model.network, probabilities, model.labels, top_k, min_score)
+    for row, text in zip(rows, texts, strict=True) if explain else ():
+        row["explanation"] = explanation(text, row, model.labels, model.probabilities)
+    return rows
