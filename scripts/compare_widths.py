@@ -13,10 +13,10 @@ from textnets.config.recipes import load_settings
 from textnets.corpus.manifest import Corpus
 from textnets.io.storage import Location
 from textnets.io.temporary import temporary_folder
+from textnets.planning.speed import measure_speed
 from textnets.training.checkpoints import Checkpoints
 from textnets.training.job import Job
 from textnets.training.pacing import Clock
-from textnets.training.speed import measure_speed
 from textnets.training.worker_group import WorkerGroup
 
 corpus, seconds, cpu = Corpus.open(sys.argv[1]), float(sys.argv[2]), torch.device("cpu")

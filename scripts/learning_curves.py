@@ -19,6 +19,7 @@ from textnets.io.rows import Row
 from textnets.io.storage import Location
 from textnets.registry.opening import open_source
 from textnets.runs.best_model import best_model
+from textnets.runs.life import running
 from textnets.runs.workspace import RunRequest, Workspace, resolve_request
 from textnets.training.job import Job
 from textnets.training.worker_group import WorkerGroup
@@ -34,11 +35,12 @@ SMALL_DENSENET = {
 def densenet(job: Job, tests: list[Row], workspace: Workspace) -> float:
     """One run, extended to twice its steps until that stops gaining. Validation says little
     before the rate falls."""
-    folder = workspace.open_run(job).folder
+    folder = (run := workspace.run_of(job)).folder
     steps, scores = max(job.plan.steps, 500), [0.0]
     while len(scores) < 2 or scores[-1] - scores[-2] >= LEAST_GAIN:
         group = WorkerGroup(torch.device("cpu"))
-        reports = list(job.with_steps(steps).run(folder.checkpoints, group))
+        with running(folder, run.record):
+            reports = list(job.with_steps(steps).run(folder.checkpoints, group))
         scores.append(reports[-1].metrics["val_accuracy"])
         print(f"  {steps:,} steps: {scores[-1]:.3f} on validation")
         steps *= 2

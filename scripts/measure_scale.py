@@ -66,9 +66,9 @@ def measured(stage, size):
 def run_stages(inputs, scratch, size):
     os.environ["TEXTNETS_HOME"] = str(scratch / "home")
     import textnets
-    from textnets.api.predict import predict
     from textnets.cluster.connection import connect
     from textnets.cluster.mapping import map_on_ray
+    from textnets.commands.using import predict
     from textnets.config.recipes import load_settings
     from textnets.corpus.manifest import Corpus
     from textnets.io.storage import storage_root

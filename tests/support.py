@@ -34,6 +34,8 @@ from textnets.kernels.compiled.library import uses_compiled
 from textnets.models.kinds import build_model
 from textnets.models.provenance import Provenance
 from textnets.runs.best_model import best_model
+from textnets.runs.life import running
+from textnets.runs.record import Status
 from textnets.runs.workspace import RunRequest, resolve_request
 from textnets.training.worker_group import WorkerGroup
 
@@ -232,11 +234,13 @@ def opened_run(kind, corpus, overrides, source=None, name="here", storage=None):
     space, storage = Space.of_recipe(kind, values), storage_root(storage)
     request = RunRequest("train", name, space, Corpus.open(corpus), storage)
     with resolve_request(request, lambda _name: source) as workspace:
-        return workspace.open_run(workspace.job(workspace.space.settings(), map_here))
+        return workspace.run_of(workspace.job(workspace.space.settings(), map_here))
 
 
 def train_until(run, step=None):
-    with contextlib.closing(run.job.run(run.folder.checkpoints, ONE_CPU)) as reports:
+    reports = run.job.run(run.folder.checkpoints, ONE_CPU)
+    with running(run.folder, run.record) as ending, contextlib.closing(reports):
+        ending.status = Status.INTERRUPTED if step else Status.FINISHED
         next((report for report in reports if report.step == step), None)
 
 

@@ -11,7 +11,7 @@ from textnets.records import Json
 
 CORPUS_FORMAT, MODEL_FORMAT, RUN_FORMAT, CHECKPOINT_FORMAT = 3, 4, 2, 1
 
-PIPELINE_FORMAT = 1
+PIPELINE_FORMAT = 2
 
 SettingsOf = Callable[[str], Collection[str]]  # from a kind of model to its `model.*` names
 
@@ -58,8 +58,37 @@ def upgrade_checkpoint(stored: Json, name: str) -> Json:
 
 
 def upgrade_journal(stored: Json, name: str) -> Json:
-    _version(f"The pipeline {name}", stored, PIPELINE_FORMAT)
-    return stored
+    """Format 1 had a field for each size of each stage."""
+    if _version(f"The pipeline {name}", stored, PIPELINE_FORMAT) >= 2:
+        return stored
+    old = stored["work"]
+    sizes = {
+        "language model sweep": {"units": old["units"]},
+        "features": {},
+        "classifier sweep": {
+            "rows": old["classifier_rows"],
+            "fit_bytes": old["fit_bytes"],
+            "validation_rows": old["validation_rows"],
+            "final_passes": old["stages"].get("classifier", {}).get("share_of_corpus"),
+        },
+        "classifier": {},
+        "test": {"rows": old["test_rows"], "peer_bytes": old["peer_bytes"]},
+        "language model": {
+            "units": old["units"],
+            "speed": old["lm_speed"],
+            "passes": old["passes"],
+        },
+        "probe": {"documents": old["probe_documents"]},
+        "dictionary": {"rows": old["dictionary_rows"]},
+        "atlas": {"documents": old["atlas_documents"]},
+        "themes": {
+            "documents": old["themes_documents"],
+            "dictionary_rows": max(2 * old["themes_documents"], 3000),
+        },
+    }
+    for sweep, trial_bytes in old["trial_bytes"].items():
+        sizes[sweep]["trial_bytes"] = trial_bytes
+    return stored | {"work": old | {"sizes": sizes}}
 
 
 def upgrade_featurizer(stored: Json) -> Json:

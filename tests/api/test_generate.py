@@ -2,8 +2,8 @@ import pytest
 
 import textnets
 from tests.support import result_of, run
-from textnets.api.export import export
 from textnets.bundle import Model
+from textnets.commands.managing import export
 from textnets.config.recipes import load_settings
 from textnets.models.provenance import Provenance, StoredFinding
 

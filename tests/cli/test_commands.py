@@ -11,7 +11,9 @@ from sklearn import metrics
 
 import textnets
 from tests.support import result_of, run, write_jsonl
+from textnets.bundle import learned_texts
 from textnets.cli import app
+from textnets.corpus.copies import find_learned, signatures_of
 from textnets.corpus.manifest import Corpus
 from textnets.corpus.synthetic import synthetic_reviews
 from textnets.registry.store import Store
@@ -87,6 +89,9 @@ def test_evaluate_on_another_corpus(classifier, tmp_path):
         "evaluate", "topics", "--data", tmp_path / "other", "--out", tmp_path / "scores"
     )
     test = list(Corpus.open(tmp_path / "other").records("test"))
+    is_copy = find_learned(signatures_of(test), learned_texts(textnets.load("topics")))
+    test = [row for row, is_left_out in zip(test, is_copy, strict=True) if not is_left_out]
+    assert result["left_out"] == is_copy.sum() <= 1
     true = [record.label for record in test]
     said = [row["prediction"] for row in textnets.load("topics").predict(r.text for r in test)]
     assert (result["rows"], result["unseen_labels"]) == (len(test), ["Yard"])

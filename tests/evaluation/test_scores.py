@@ -6,7 +6,7 @@ from sklearn.metrics import confusion_matrix
 
 import textnets
 from tests.support import HOSTILE, result_of, run, trained_here, write_jsonl
-from textnets.api.export import export
+from textnets.commands.managing import export
 from textnets.corpus.copies import Signature
 from textnets.corpus.learned import SKETCH_BYTES
 from textnets.corpus.synthetic import synthetic_reviews

@@ -9,7 +9,7 @@ import pytest
 import textnets
 from tests.formats.make_samples import answers
 from tests.support import tagged_texts
-from textnets.api.inspect import inspect
+from textnets.commands.data import inspect
 from textnets.corpus.manifest import Corpus
 from textnets.corpus.shards import SPLITS
 from textnets.corpus.synthetic import synthetic_reviews

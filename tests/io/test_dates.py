@@ -3,7 +3,7 @@ from datetime import datetime
 import pyarrow as pa
 import pytest
 
-from textnets.api.inspect import inspect
+from textnets.commands.data import inspect
 from textnets.corpus.inputs import listed_inputs, plan_reading
 from textnets.errors import UserError
 from textnets.io.dates import parse_date, read_date

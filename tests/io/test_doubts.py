@@ -9,7 +9,7 @@ import pytest
 import textnets
 from tests.io.test_readers import read, table
 from tests.support import write_jsonl
-from textnets.api.inspect import inspect
+from textnets.commands.data import inspect
 
 FAULTS = Path(__file__).parent / "faults"
 TEAMS = ["billing", "login", "shipping"]

@@ -4,6 +4,7 @@ import threading
 import pytest
 
 from textnets.io.download import download
+from textnets.io.storage import Location
 
 
 @pytest.mark.parametrize("honours_ranges", [True, False])
@@ -22,8 +23,8 @@ def test_a_broken_download_is_continued(honours_ranges, tmp_path, monkeypatch):
     with http.server.HTTPServer(("127.0.0.1", 0), Flaky) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         monkeypatch.setenv("TEXTNETS_MIRROR", f"http://127.0.0.1:{server.server_port}")
-        download("reuters", tmp_path)
-        download("reuters", tmp_path)
+        download("reuters", Location.of(tmp_path))
+        download("reuters", Location.of(tmp_path))
         server.shutdown()
     assert ranges == [None, "bytes=131072-"]
     assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [

@@ -2,7 +2,7 @@ import logging
 
 import pytest
 
-from textnets.api.inspect import inspect
+from textnets.commands.data import inspect
 from textnets.corpus.inputs import plan_reading
 from textnets.errors import UserError
 from textnets.io.readers.options import ReadOptions

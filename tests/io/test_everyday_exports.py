@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 import textnets
 from tests.io.test_readers import read, table
 from tests.support import run, write_jsonl
-from textnets.api.inspect import inspect
+from textnets.commands.data import inspect
 
 FAULTS = Path(__file__).parent / "faults"
 DEPARTMENTS = {"books": 10, "kitchen": 10, "music": 10}

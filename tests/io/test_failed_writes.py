@@ -73,14 +73,15 @@ def test_the_checkpoint_before_is_used(sample, cut_short):
 def test_the_old_export_stays_whole(sample, cut_short):
     before = textnets.load(sample / "models/char-mlstm")
     cut_short(
-        "from textnets.api.export import export",
+        "from textnets.commands.managing import export",
         "export('models/char-lstm', 'models/char-mlstm', overwrite=True)",
     )
     assert same_weights(textnets.load(sample / "models/char-mlstm"), before)
 
 
 def test_a_store_that_could_not_be_made_is_not_left_half_made(tmp_path):
-    setup = "import textnets.api.models; from textnets.cli import main"
+    setup = "import textnets.stages.transfer, textnets.registry.finishing"
+    setup += "; from textnets.cli import main"
     script = SCRIPT.format(setup=setup, action="SIG_IGN", write="main(['models', 'list'])")
     environment = os.environ | {"TEXTNETS_HOME": str(tmp_path)}
     done = subprocess.run(

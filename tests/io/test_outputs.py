@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import textnets
-from textnets.api.export import export
+from textnets.commands.managing import export
 from textnets.errors import UserError
 from textnets.io.outputs import Ledger, Outputs, OutputTable
 from textnets.io.storage import Location

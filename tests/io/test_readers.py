@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from textnets.api.inspect import inspect
+from textnets.commands.data import inspect
 from textnets.corpus.inputs import plan_reading
 from textnets.errors import UserError
 from textnets.io.readers.options import MAX_RECORD_CHARS, ReadOptions

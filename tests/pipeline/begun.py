@@ -1,22 +1,22 @@
 """A pipeline's folder and storage, as a submission that was interrupted leaves them."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
-from textnets.io.readers.options import ReadOptions
+from textnets.io.readers.options import ReadOptions, Splitting
 from textnets.io.storage import Location
 from textnets.models.provenance import CorpusFacts
 from textnets.models.tasks import NEXT_BYTE
 from textnets.pipeline.inputs import Inputs
 from textnets.pipeline.journal import Journal, run_key
-from textnets.pipeline.planner import CorpusSize, Machines, Speeds, Wishes, forecast_of, plan_work
-from textnets.pipeline.progress import progress_of
+from textnets.pipeline.planner import CorpusSize, Planner, Speeds, UserConstraints, forecast_of
 from textnets.pipeline.recipes import Recipes
-from textnets.pipeline.request import ModelNames, PipelineRequest
+from textnets.pipeline.replanning import progress_of
+from textnets.pipeline.request import PipelineRequest
+from textnets.pipeline.stages import all_stages
+from textnets.planning.costs import Machines
 from textnets.runs.folder import RunFolder
 from textnets.runs.record import RunRecord, RunResult, Status
 from textnets.runs.workers import WorkerRequest
-from textnets.stages.prepare import Splitting
 
 SIZE = CorpusSize(62_000, 40 * 10**6, 46_000, 24, 0)
 SPEEDS = Speeds({128: 150_000, 256: 60_000, 512: 18_000}, 60_000)
@@ -24,11 +24,9 @@ MACHINES = Machines(1, 0, 2, 2, 0.6, starting_seconds=3)
 
 
 def planner_with(units=None):
-    return partial(plan_work, SIZE, SPEEDS, MACHINES, Wishes(units=units))
-
-
-def names(name):
-    return ModelNames(*(f"{name}-{model}" for model in ModelNames._fields))
+    return lambda seconds: Planner(
+        all_stages(), SIZE, SPEEDS, MACHINES, UserConstraints(units=units), seconds
+    ).plan()
 
 
 @dataclass
@@ -41,7 +39,7 @@ class Begun:
         request = PipelineRequest(
             Inputs([data], ReadOptions(), Splitting()),
             Location.of(folder / "out"),
-            names("first"),
+            "first",
             Recipes.of("char_lstm", "densenet", {}),
             WorkerRequest.of(None, None),
             Location.of(folder / "storage"),
@@ -52,7 +50,7 @@ class Begun:
 
     @property
     def progress(self):
-        return progress_of(self.journal, self.request)
+        return progress_of(self.journal, self.request, all_stages())
 
     def run(self, stage, name, spent, after="", is_finished=True, fingerprint="f"):
         """Records the stage's run, and returns the name that its model has or will have."""
@@ -82,14 +80,12 @@ class Begun:
 
     def run_sweeps(self, **options):
         """Returns the model of the language model's sweep."""
-        own = self.request.names
-        best = self.run("classifier sweep", own.classifier, 200)
-        self.report("test", self.run("classifier", own.classifier, 200, best))
-        return self.run("language model sweep", own.lm, 200, **options)
+        best = self.run("classifier sweep", "first-classifier", 200)
+        self.report("test", self.run("classifier", "first-classifier", 200, best))
+        return self.run("language model sweep", "first-lm", 200, **options)
 
     def run_all(self, **options):
-        own = self.request.names
-        lm = self.run("language model", own.lm, 1200, self.run_sweeps(**options))
+        lm = self.run("language model", "first-lm", 1200, self.run_sweeps(**options))
         self.report("probe", lm)
-        self.report("atlas", self.run("dictionary", own.dictionary, 30, lm))
-        self.report("themes", self.run("themes", own.themes, 30, lm))
+        self.report("atlas", self.run("dictionary", "first-dictionary", 30, lm))
+        self.report("themes", self.run("themes", "first-themes", 30, lm))

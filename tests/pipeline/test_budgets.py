@@ -11,10 +11,13 @@ from textnets.corpus.manifest import Corpus
 from textnets.errors import UserError
 from textnets.io.outputs import Ledger
 from textnets.pipeline import submission
-from textnets.pipeline.planner import CLASSIFIER_SWEEP, LANGUAGE_MODEL, LM_SWEEP, THEMES
+from textnets.pipeline.planner import LANGUAGE_MODEL
 from textnets.pipeline.replanning import cut, remaining, shorten_trials
-from textnets.pipeline.stages import MOST_OVERRUN, Stages
+from textnets.pipeline.runner import MOST_OVERRUN, Runner, StageRun
+from textnets.pipeline.stages import all_stages, classifier, language_model
 from textnets.runs.folder import RunFolder
+
+LM_SWEEP, CLASSIFIER_SWEEP, THEMES = "language model sweep", "classifier sweep", "themes"
 
 
 @pytest.fixture
@@ -23,8 +26,12 @@ def begun(corpus, tmp_path):
 
 
 def cut_to(begun, seconds):
-    units = begun.journal.work.units if LANGUAGE_MODEL in begun.progress.runs else None
-    cut(begun.journal, begun.progress, seconds, planner_with(units))
+    units = (
+        begun.journal.work.sizes[LANGUAGE_MODEL]["units"]
+        if LANGUAGE_MODEL in begun.progress.runs
+        else None
+    )
+    cut(begun.journal, begun.progress, all_stages(), seconds, planner_with(units))
     return remaining(begun.journal, begun.progress)
 
 
@@ -36,8 +43,11 @@ def test_a_smaller_budget_shrinks_every_stage_and_the_begun_sweep_can_resume(beg
     assert cut_to(begun, seconds).seconds == pytest.approx(seconds - 80, rel=0.02)
     assert begun.journal.forecast.seconds <= begun.journal.forecast.budget_seconds == seconds
     assert all(work.allowed[stage] < before.allowed[stage] for stage in list(work.stages)[1:])
-    assert work.units < before.units and work.probe_documents < before.probe_documents
-    assert recipes.lm_sweep(work) == recipes.lm_sweep(before)
+    assert (
+        work.sizes[LANGUAGE_MODEL]["units"] < before.sizes[LANGUAGE_MODEL]["units"]
+        and work.sizes["probe"]["documents"] < before.sizes["probe"]["documents"]
+    )
+    assert language_model.sweep_space(recipes, work) == language_model.sweep_space(recipes, before)
 
     shorten_trials(sweep := begun.progress.runs[LM_SWEEP], work.allowed[LM_SWEEP])
     assert sweep.record().trial_seconds < work.allowed[LM_SWEEP] - 60
@@ -49,7 +59,9 @@ def test_a_begun_classifier_sweep_keeps_its_settings(begun, corpus):
     begun.run(CLASSIFIER_SWEEP, "first-classifier", 100, is_finished=False)
     before = copy.deepcopy(work)
     cut_to(begun, 500)
-    assert recipes.classifier_sweep(work, data) == recipes.classifier_sweep(before, data)
+    assert classifier.sweep_space(recipes, work, data) == classifier.sweep_space(
+        recipes, before, data
+    )
     assert work.stages["features"].seconds + work.allowed[CLASSIFIER_SWEEP] < 150
     assert work.allowed[LM_SWEEP] == before.allowed[LM_SWEEP]  # or else it would resume
 
@@ -65,7 +77,7 @@ def test_a_budget_that_is_spent_leaves_only_the_smallest_stages(
     before = copy.deepcopy(work)
     assert cut_to(begun, 180).seconds < (180 if first else MOST_OVERRUN * 180)  # It is wider.
     assert 280 < begun.journal.settle_language_model() < 340
-    assert (work.units, work.passes) == (before.units, before.passes)
+    assert work.sizes[LANGUAGE_MODEL] == before.sizes[LANGUAGE_MODEL]
     assert work.stages[LANGUAGE_MODEL] == before.stages[LANGUAGE_MODEL]  # It sets the batch size.
 
 
@@ -75,8 +87,8 @@ def test_the_themes_dictionary_keeps_its_size_while_their_search_shrinks(begun):
     del begun.journal.reports[THEMES]
     before = copy.deepcopy(work)
     cut_to(begun, 180)
-    assert work.themes_documents < before.themes_documents
-    assert work.themes_dictionary_rows == before.themes_dictionary_rows
+    assert work.sizes[THEMES]["documents"] < before.sizes[THEMES]["documents"]
+    assert work.sizes[THEMES]["dictionary_rows"] == before.sizes[THEMES]["dictionary_rows"]
     assert work.allowed == before.allowed
 
 
@@ -84,13 +96,20 @@ def test_a_stage_that_cannot_fit_is_not_begun_and_the_advised_time_is_enough(beg
     request, journal = begun.request, begun.journal
     begun.run(LANGUAGE_MODEL, "first-lm", 300, begun.run_sweeps())
     cut_to(begun, 10)
-    stages = Stages(
-        request, journal, Corpus.open(corpus), Ledger(request.out, ""), time.monotonic()
+    runner = Runner(
+        all_stages(),
+        request,
+        journal,
+        Corpus.open(corpus),
+        Ledger(request.out, ""),
+        time.monotonic(),
     )
     with pytest.raises(UserError, match=r"are kept.*--time \d+m") as refusal:
-        stages.probe("probe", "models:/first-lm/2", 100)
+        language_model.READERS[0].run(
+            StageRun(runner, language_model.READERS[0], "models:/first-lm/2")
+        )
     journal.extend(60 * int(str(refusal.value).split("--time ")[1].removesuffix("m.")))
-    stages._require_time_for("probe")
+    runner.require_time_for("probe")
     assert LANGUAGE_MODEL in begun.progress.finished
 
 

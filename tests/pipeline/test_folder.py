@@ -9,13 +9,13 @@ from pathlib import Path
 import pytest
 
 from tests.cluster.local_cluster import s3_server, s3_uri
-from tests.pipeline.begun import Begun, names
-from textnets.api.pipeline import demo, pipeline
+from tests.pipeline.begun import Begun
+from textnets.commands.training import demo, pipeline
 from textnets.corpus.manifest import Corpus
 from textnets.errors import UserError
 from textnets.io.outputs import Outputs
 from textnets.io.storage import Location
-from textnets.pipeline.folder import FILES, claim_folder, owning_folder, require_outside
+from textnets.pipeline.folder import claim_folder, owning_folder, pipeline_files, require_outside
 from textnets.pipeline.journal import Journal
 from textnets.runs import ownership
 
@@ -36,13 +36,13 @@ def finished(corpus, tmp_path, out):
     """A finished pipeline, as a release that kept no ledger and no name in its journal left it."""
     begun = Begun.of(corpus, tmp_path)
     begun.run_all(fingerprint=Corpus.open(corpus).fingerprint)
-    for name in FILES:
+    for name in pipeline_files():
         put(out / name, "<title>The sweep for models:/first-lm/1</title>")
     begun.journal.write(begun.request.out)
     return begun
 
 
-@pytest.mark.parametrize("name", [*FILES, "inputs.sha256", "corpus/skipped.jsonl"])
+@pytest.mark.parametrize("name", [*pipeline_files(), "inputs.sha256", "corpus/skipped.jsonl"])
 def test_a_users_file_stops_the_pipeline_before_it_does_anything(reviews, out, name):
     mine = put(out / name)
     with pytest.raises(UserError, match="--overwrite"):
@@ -54,7 +54,7 @@ def test_a_users_file_stops_the_pipeline_before_it_does_anything(reviews, out, n
 def test_a_file_that_is_edited_or_appears_between_submissions_is_kept(corpus, tmp_path, out):
     begun = Begun.of(corpus, tmp_path)
     _, ledger = claim_folder(request := begun.request)
-    replace(begun.journal, name=request.names.lm).write(request.out)
+    replace(begun.journal, name="first-lm").write(request.out)
     Outputs(request.out / "probe", ledger).write({"report.html": b"ours"})
     claim_folder(request)
     for name in ("probe/report.html", "themes/themes.csv"):
@@ -69,7 +69,7 @@ def test_a_file_that_is_edited_or_appears_between_submissions_is_kept(corpus, tm
 def test_an_older_releases_folder_resumes_unless_a_file_was_edited_since(finished, out):
     journal, ledger = claim_folder(finished.request)
     assert journal == finished.journal
-    assert all(ledger.has_written(finished.request.out / name) for name in FILES)
+    assert all(ledger.has_written(finished.request.out / name) for name in pipeline_files())
     os.utime(out / "themes/themes.csv", (tomorrow := time.time() + 86_400, tomorrow))
     with pytest.raises(UserError, match=r"themes\.csv already exists"):
         claim_folder(finished.request)
@@ -89,7 +89,7 @@ def test_another_name_or_corpus_does_not_inherit_the_journal(finished, corpus, t
         facts = {"name": "first-lm", "corpus": Corpus.open(corpus).fingerprint}
         Journal(finished.journal.work, finished.journal.forecast, **facts).write(request.out)
     other = replace(request.inputs, paths=[Path(__file__).parents[1] / "formats/v3/corpus"])
-    for changes in ({"names": names("second")}, {"inputs": other}):
+    for changes in ({"name": "second"}, {"inputs": other}):
         with pytest.raises(UserError, match="Choose another --out"):
             claim_folder(replace(request, **changes))
         assert claim_folder(replace(request, **changes, out=request.out.parent / "new"))[0] is None
@@ -146,7 +146,7 @@ def test_the_same_holds_on_object_storage(reviews, tmp_path, monkeypatch):
         begun, out = Begun.of(reviews, tmp_path), Location.of(s3_uri(port, "data/out"))
         request, table = replace(begun.request, out=out), out / "themes/themes.csv"
         _, ledger = claim_folder(request)
-        replace(begun.journal, name=request.names.lm).write(out)
+        replace(begun.journal, name="first-lm").write(out)
         Outputs(table.parent, ledger).write({table.name: b"ours"})
         claim_folder(request)
         with pytest.raises(UserError, match="is an input"):

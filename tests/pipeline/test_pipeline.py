@@ -7,12 +7,11 @@ from tests.support import write_jsonl
 from textnets.corpus.synthetic import synthetic_reviews
 from textnets.errors import UserError
 from textnets.io.outputs import LEDGER, Ledger
-from textnets.io.readers.options import ReadOptions
+from textnets.io.readers.options import ReadOptions, Splitting
 from textnets.io.storage import Location
 from textnets.pipeline import inputs
 from textnets.pipeline.inputs import Inputs
 from textnets.pipeline.recipes import Recipes
-from textnets.stages.prepare import Splitting
 
 
 def test_the_corpus_is_reused_only_while_its_inputs_hold_the_same_rows(tmp_path):

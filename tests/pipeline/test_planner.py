@@ -4,18 +4,17 @@ import pytest
 
 from textnets.pipeline.journal import Journal
 from textnets.pipeline.planner import (
-    CLASSIFIER,
-    CLASSIFIER_SWEEP,
     LANGUAGE_MODEL,
-    LM_SWEEP,
     CorpusSize,
-    Machines,
+    Planner,
     Speeds,
-    Wishes,
+    UserConstraints,
     forecast_of,
-    plan_work,
 )
+from textnets.pipeline.stages import all_stages
+from textnets.planning.costs import Machines
 
+CLASSIFIER, CLASSIFIER_SWEEP, LM_SWEEP = "classifier", "classifier sweep", "language model sweep"
 AMAZON = CorpusSize(82_000_000, 38 * 10**9, 100_000, 24, 38 * 10**9)
 SAMPLE = CorpusSize(62_000, 40 * 10**6, 46_000, 24, 75 * 10**6)
 # cuDNN's LSTM, and a DenseNet at 15,200 reviews a second, on one H100.
@@ -25,13 +24,13 @@ HOUR = 3600
 
 
 def planned(size, hardware, seconds):
-    work = plan_work(size, *hardware, Wishes(), seconds)
+    work = Planner(all_stages(), size, *hardware, UserConstraints(), seconds).plan()
     return work, forecast_of(work, hardware[1], seconds)
 
 
 def test_twelve_hours_on_eight_cards_train_a_full_size_model():
     work, forecast = planned(AMAZON, H100, 12 * HOUR)
-    assert work.units == 4096 and work.stages[LANGUAGE_MODEL].bytes > 10e9
+    assert work.sizes[LANGUAGE_MODEL]["units"] == 4096 and work.stages[LANGUAGE_MODEL].bytes > 10e9
     assert forecast.seconds == pytest.approx(12 * HOUR) and not forecast.warnings
 
 
@@ -42,7 +41,10 @@ def test_the_final_runs_take_most_of_a_budget(minutes):
     assert seconds[LM_SWEEP] + seconds[CLASSIFIER_SWEEP] < 0.27
     assert seconds[LANGUAGE_MODEL] + seconds[CLASSIFIER] > 0.5
     assert forecast.seconds <= budget + 1 and "far too little" in forecast.warnings[0]
-    assert work.classifier_rows * SAMPLE.row_bytes <= work.stages[CLASSIFIER].bytes * 1.01
+    assert (
+        work.sizes[CLASSIFIER_SWEEP]["rows"] * SAMPLE.row_bytes
+        <= work.stages[CLASSIFIER].bytes * 1.01
+    )
 
 
 def test_a_budget_that_is_too_small_is_named_only_to_those_who_can_raise_it():
@@ -54,12 +56,17 @@ def test_a_budget_that_is_too_small_is_named_only_to_those_who_can_raise_it():
 def test_what_starting_in_process_saves_goes_to_training():
     here = LAPTOP[0], replace(LAPTOP[1], starting_seconds=3)
     (slow, _), (quick, forecast) = (planned(SAMPLE, hardware, 600) for hardware in (LAPTOP, here))
-    assert quick.lm_speed == slow.lm_speed and forecast.seconds == pytest.approx(600)
+    assert quick.sizes[LANGUAGE_MODEL]["speed"] == slow.sizes[LANGUAGE_MODEL][
+        "speed"
+    ] and forecast.seconds == pytest.approx(600)
     assert quick.stages[LANGUAGE_MODEL].bytes > 1.1 * slow.stages[LANGUAGE_MODEL].bytes
 
 
 def test_the_width_grows_with_the_budget():
-    widths = [planned(SAMPLE, LAPTOP, seconds)[0].units for seconds in (300, HOUR, 24 * HOUR)]
+    widths = [
+        planned(SAMPLE, LAPTOP, seconds)[0].sizes[LANGUAGE_MODEL]["units"]
+        for seconds in (300, HOUR, 24 * HOUR)
+    ]
     assert widths == sorted(set(widths))
 
 
@@ -80,9 +87,12 @@ def test_a_budget_that_cannot_be_kept_is_named():
 def test_more_time_goes_to_a_finished_pipelines_language_model(first):
     journal = Journal(*planned(SAMPLE, LAPTOP, first))
     journal.spent = dict.fromkeys(journal.work.stages, 80)
-    passes, added = journal.work.passes, 2 * HOUR - (first or sum(journal.spent.values()))
+    passes, added = (
+        journal.work.sizes[LANGUAGE_MODEL]["passes"],
+        2 * HOUR - (first or sum(journal.spent.values())),
+    )
     journal.extend(2 * HOUR)
     assert added / 2 < (allowed := journal.settle_language_model()) < 2 * HOUR
-    assert journal.work.passes > passes
+    assert journal.work.sizes[LANGUAGE_MODEL]["passes"] > passes
     journal.extend(2 * HOUR)
     assert journal.settle_language_model() == allowed

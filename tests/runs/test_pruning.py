@@ -147,7 +147,7 @@ def test_a_cell_of_the_thesis_can_be_freed_once_it_has_trained(corpus, tmp_path)
     request = RunRequest("cell", "cells", space, Corpus.open(corpus), storage)
     with resolve_request(request, None) as workspace:
         job = workspace.job(workspace.space.settings(), map_here)
-        run = workspace.open_run(job, RunFolder(storage / "runs/cells/key"))
+        run = workspace.run_of(job, RunFolder(storage / "runs/cells/key"))
     train_until(run, 4)
     assert kept()
     train_until(run)

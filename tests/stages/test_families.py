@@ -79,8 +79,9 @@ def test_authors_are_scored_at_chance_only_if_grouped(authors, texts, tmp_path):
         runs += [textnets.train("token-densenet", corpus["corpus"], f"by-{at}", settings=MEMORISER)]
         results += [textnets.evaluate(runs[-1]["model"], corpus["corpus"])]
     assert [own["beats_majority"] for own in runs + results] == [True, False, True, False]
-    low, high = results[1]["accuracy_interval"]
-    assert low < 1 / 3 < high and results[1]["families"] == results[1]["rows"] / texts
+    authors_tested = results[1]["families"]
+    assert authors_tested == results[1]["rows"] / texts
+    assert abs(results[1]["accuracy"] - 1 / 3) < 3 * (2 / 9 / authors_tested) ** 0.5
 
 
 def test_a_classifier_passes_over_unlabelled_rows_and_a_language_model_reads_them(tmp_path):

@@ -2,7 +2,7 @@ import pytest
 
 import textnets
 from tests.support import SMALL_LM, run
-from textnets.api.models import list_models
+from textnets.commands.managing import list_models
 from textnets.corpus.synthetic import synthetic_reviews
 
 STILL = {"train.max_steps": 1, "train.lr": 1e-9}

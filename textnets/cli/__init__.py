@@ -1,7 +1,4 @@
-"""The command line: parse, call one function, print.
-
-Commands import what they call only when they run, which keeps `--help` quick.
-"""
+"""The command line: it offers each command, and names the function that prints its result."""
 
 import errno
 import io
@@ -13,13 +10,9 @@ from typing import Annotated
 import typer
 
 from textnets import __version__
-from textnets.cli import (
-    data_commands,
-    model_commands,
-    registry_commands,
-    storage_commands,
-    train_commands,
-)
+from textnets.cli import show, show_findings
+from textnets.cli.adapting import add_command
+from textnets.commands import data, managing, training, using
 from textnets.errors import RunError, UserError, redact
 from textnets.kernels.allocator import keep_freed_memory
 
@@ -30,10 +23,37 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (data_commands, train_commands, model_commands):
-    app.add_typer(group.app)
-app.add_typer(registry_commands.app, name="models")
-app.add_typer(storage_commands.app, name="storage")
+models = typer.Typer(
+    help="List, promote, export, import and register models.", no_args_is_help=True
+)
+storage = typer.Typer(help="See and free the disk space of runs and caches.", no_args_is_help=True)
+app.add_typer(models, name="models")
+app.add_typer(storage, name="storage")
+
+add_command(app, data.download, show.downloaded)
+add_command(app, data.inspect, show.inspected)
+add_command(app, data.prepare, show.prepared)
+add_command(app, training.demo, show_findings.staged)
+add_command(app, training.train, show.trained)
+add_command(app, training.tune, show.trained)
+add_command(app, training.pipeline, show_findings.staged)
+add_command(app, training.reproduce, show.reproduced)
+add_command(app, managing.bench, show.benchmarked)
+add_command(app, managing.doctor, show.examined)
+add_command(app, using.evaluate, show.evaluated)
+add_command(app, using.predict, show.predicted)
+add_command(app, using.probe, show_findings.probed)
+add_command(app, using.themes, show_findings.themed)
+add_command(app, using.generate, show.generated)
+add_command(app, using.embed, show.written)
+add_command(app, managing.ui, show.served)
+add_command(models, managing.list_models, show.listed, "list")
+add_command(models, managing.promote, show.promoted)
+add_command(models, managing.export, show.written)
+add_command(models, managing.import_openai, show.trained)
+add_command(models, managing.register, show.trained)
+add_command(storage, managing.usage, show.measured)
+add_command(storage, managing.prune, show.pruned)
 
 
 def _show_version(asked: bool) -> None:

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from textnets.cli.options import Result
 from textnets.cli.printing import (
     MOST_ROWS,
     cell_text,
@@ -15,7 +14,7 @@ from textnets.cli.printing import (
     print_table,
     shortened,
 )
-from textnets.records import from_json
+from textnets.records import Json, from_json
 
 EVALUATION_DETAILS = (
     "classes",
@@ -41,17 +40,17 @@ NEXT_COMMANDS: dict[str, tuple[str, ...]] = {  # by task
 REJECTED = ("not found", "too little data")
 
 
-def _labels(result: Result) -> None:
+def _labels(result: Json) -> None:
     if result["labels"]:
         print_table(["label", "rows"], Counter(result["labels"]).most_common())
 
 
-def downloaded(result: Result) -> None:
+def downloaded(result: Json) -> None:
     print_table(["file"], ([file] for file in result["files"]))
     print_next(f"prepare {shlex.quote(result['out'])} --out corpus")
 
 
-def inspected(result: Result) -> None:
+def inspected(result: Json) -> None:
     if "splits" in result:
         return prepared(result)
     if "kind" in result:
@@ -91,7 +90,7 @@ def inspected(result: Result) -> None:
     return print_next("prepare INPUT... --out corpus   (with the same options)")
 
 
-def prepared(result: Result) -> None:
+def prepared(result: Json) -> None:
     hidden = (
         {"labels", "suits"} if result.get("multi_label") else {"labels", "suits", "multi_label"}
     )
@@ -103,7 +102,7 @@ def prepared(result: Result) -> None:
     return print_next(*(f"train {r} --data {data} --name {names[r]}" for r in result["suits"]))
 
 
-def _leaderboard(result: Result) -> None:
+def _leaderboard(result: Json) -> None:
     keys, metric = list(result["trials"][0]["settings"]), next(iter(result["metrics"]))
     rows = (
         [t["trial"], t["status"], t["score"], t["steps"], *t["settings"].values()]
@@ -112,13 +111,13 @@ def _leaderboard(result: Result) -> None:
     print_table(["trial", "status", metric, "steps", *keys], rows)
 
 
-def planned(result: Result) -> None:
-    from textnets.runs.forecast import Forecast
+def planned(result: Json) -> None:
+    from textnets.planning.forecast import Forecast
 
     print(*from_json(Forecast, result).lines(), sep="\n")
 
 
-def trained(result: Result) -> None:
+def trained(result: Json) -> None:
     if "stages" in result:
         return planned(result)
     if "trials" in result:
@@ -146,18 +145,18 @@ def trained(result: Result) -> None:
     return print_next(*following)
 
 
-def majority_note(result: Result) -> None:
+def majority_note(result: Json) -> None:
     if result.get("beats_majority") is False:
         print("This is not clearly more accurate than always giving the commonest answer.\n")
 
 
-def _scores(result: Result) -> None:
+def _scores(result: Json) -> None:
     shown = {key: value for key, value in result.items() if key not in EVALUATION_DETAILS}
     print_facts(shown | {"rows_left_out_as_learned": result["left_out"] or None})
     majority_note(result)
 
 
-def _comparison(result: Result) -> None:
+def _comparison(result: Json) -> None:
     _scores(result["second"])
     comparison = result["comparison"]
     print_facts({key: value for key, value in comparison.items() if key != "disagreements"})
@@ -166,7 +165,7 @@ def _comparison(result: Result) -> None:
         print_table(["where they disagree", "label", "first", "second"], shown, 5)
 
 
-def evaluated(result: Result) -> None:
+def evaluated(result: Json) -> None:
     _scores(result)
     if "comparison" in result:
         _comparison(result)
@@ -184,11 +183,11 @@ def evaluated(result: Result) -> None:
     print(f"The page is {cell_text(page)}" if page else "For all this as a page, add --out FOLDER.")
 
 
-def written(result: Result) -> None:
+def written(result: Json) -> None:
     print_facts(result)
 
 
-def predicted(result: Result) -> None:
+def predicted(result: Json) -> None:
     if "out" in result:
         return written(result)
     rows = [
@@ -209,11 +208,11 @@ def predicted(result: Result) -> None:
     return print("To keep every row, add --out predictions.csv.") if len(rows) > MOST_ROWS else None
 
 
-def generated(result: Result) -> None:
+def generated(result: Json) -> None:
     print(*map(cell_text, result["texts"]), sep="\n\n")
 
 
-def reproduced(result: Result) -> None:
+def reproduced(result: Json) -> None:
     keys = ["corpus", "classifier", "features", "accuracy", "macro_f1", "share_of_recipe"]
     print_table(
         keys,
@@ -223,7 +222,7 @@ def reproduced(result: Result) -> None:
     print(f"The table, beside the thesis's figures, is {cell_text(result['out'])}/table3.md")
 
 
-def benchmarked(result: Result) -> None:
+def benchmarked(result: Json) -> None:
     ours, unit = result["ours"], result["unit"]
     print_facts(
         {
@@ -243,7 +242,7 @@ def benchmarked(result: Result) -> None:
     )
 
 
-def examined(result: Result) -> None:
+def examined(result: Json) -> None:
     print_table(
         ["check", "", "detail"],
         ([c["check"], "ok" if c["ok"] else "FAILED", c["detail"]] for c in result["checks"]),
@@ -251,7 +250,7 @@ def examined(result: Result) -> None:
     )
 
 
-def listed(result: Result) -> None:
+def listed(result: Json) -> None:
     if not result["models"]:
         return print("No models are registered yet. Try: textnets demo")
 
@@ -267,12 +266,12 @@ def listed(result: Result) -> None:
     return print_table(["model", "aliases", "kind", "metric", "score", "best units"], rows, None)
 
 
-def promoted(result: Result) -> None:
+def promoted(result: Json) -> None:
     before = f" It was version {result['previous']}." if result["previous"] else ""
     print(f"{result['alias']} is now {result['model']}.{before}")
 
 
-def served(result: Result) -> None:
+def served(result: Json) -> None:
     print(f"The tracking server has its own UI: {result['address']}")
 
 
@@ -282,14 +281,14 @@ def _size(count: int) -> str:
     return decimal(count)
 
 
-def measured(result: Result) -> None:
+def measured(result: Json) -> None:
     print_facts({"storage": result["storage"]} | {k: _size(v) for k, v in result["bytes"].items()})
     rows = ([x["folder"], _size(x["bytes"]), x["kept_because"]] for x in result["items"])
     print_table(["folder", "size", "kept because"], rows)
     print_next("storage prune")
 
 
-def pruned(result: Result) -> None:
+def pruned(result: Json) -> None:
     if not result["items"]:
         return print("Everything is still needed. `textnets storage usage` says why.")
     print_table(

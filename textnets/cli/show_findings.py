@@ -2,12 +2,12 @@
 
 import shlex
 
-from textnets.cli.options import Result
 from textnets.cli.printing import cell_text, print_facts, print_next, print_table, shortened
 from textnets.cli.show import REJECTED, majority_note, planned
+from textnets.records import Json
 
 
-def _findings(result: Result) -> None:
+def _findings(result: Json) -> None:
     if "concepts" in result:
         header = [
             "concept",
@@ -46,7 +46,7 @@ def _findings(result: Result) -> None:
     print(f"The {'atlas' if 'atlas' in result else 'report'} is {cell_text(result['report'])}\n")
 
 
-def _steering_command(result: Result) -> list[str]:
+def _steering_command(result: Json) -> list[str]:
     """Only for a unit that carries its concept, or that the model was seen to use."""
     for concept in (c for c in result.get("concepts", ()) if c["verdict"] not in REJECTED):
         model, steering = result["provenance"]["model"], concept["controls"].get("steering")
@@ -64,7 +64,7 @@ def _steering_command(result: Result) -> list[str]:
     return []
 
 
-def probed(result: Result) -> None:
+def probed(result: Json) -> None:
     _findings(result)
     classifier = (
         [f'predict {result["registered"]["model"]} --text "..."'] if "registered" in result else []
@@ -72,7 +72,7 @@ def probed(result: Result) -> None:
     print_next(*_steering_command(result), *classifier, "models list")
 
 
-def _confirmed_themes(result: Result) -> None:
+def _confirmed_themes(result: Json) -> None:
     rows = [
         [
             t.get("label"),
@@ -93,14 +93,14 @@ def _confirmed_themes(result: Result) -> None:
     print(f"Their page is {cell_text(result['report'])}\n")
 
 
-def themed(result: Result) -> None:
+def themed(result: Json) -> None:
     _confirmed_themes(result)
     print(
         f"For other texts of this kind, give {result['model']} as the model, which saves training."
     )
 
 
-def staged(result: Result) -> None:
+def staged(result: Json) -> None:
     if "stages" in result:
         return planned(result)
     facts = {"corpus": f"{result['corpus']['rows']:,} rows in {result['corpus']['corpus']}"}

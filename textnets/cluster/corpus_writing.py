@@ -1,6 +1,6 @@
 """Writing a corpus in this process if its input is small, and on Ray Data otherwise."""
 
-from textnets.cluster.routing import SMALL_CORPUS_BYTES, cluster_is_named
+from textnets.cluster.routing import PREPARING, runs_here
 from textnets.corpus.inputs import in_memory, require_modest, size_up_to
 from textnets.corpus.manifest import Corpus
 from textnets.corpus.preparing import Preparation, corpus_here, write_corpus
@@ -11,9 +11,7 @@ def make_corpus(readings: list[tuple[int, Reading]], job: Preparation) -> Corpus
     """`readings` pairs each file with its published split."""
     files = [reading for _, reading in readings]
     require_modest(files)
-    if in_memory(files) or (
-        not cluster_is_named() and size_up_to(files, SMALL_CORPUS_BYTES) <= SMALL_CORPUS_BYTES
-    ):
+    if runs_here(PREPARING, size_up_to(files, PREPARING.small_bytes), in_memory=in_memory(files)):
         return corpus_here(readings, job)
 
     from textnets.cluster.connection import connect

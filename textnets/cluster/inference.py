@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from textnets import bundle
-from textnets.cluster.routing import cluster_is_named
+from textnets.cluster.routing import ANSWERING, Workload, runs_here
 from textnets.corpus.inputs import in_memory
+from textnets.io.progress import progress_bar
 from textnets.io.readers.examples import Reading
 from textnets.io.storage import Location
 from textnets.kernels.allocator import keep_freed_memory
@@ -35,26 +36,26 @@ class Inference:
 
     model: bundle.Model
     work: Work
-    is_small: bool
+    text_bytes: float
+    workload: Workload = ANSWERING
 
     @property
     def _gpus(self) -> float | None:
         pays = self.model.settings.kind.predicts_on_gpu or self.model.source
         return wanted_gpus() if pays else 0
 
-    @property
-    def _needs_ray(self) -> bool:
-        """Little work goes to a cluster too, if it is for the cluster's GPUs."""
-        if not self.is_small or self._gpus == 0 or not cluster_is_named():
-            return not self.is_small
-        from textnets.cluster.capacity import current_capacity
-        from textnets.cluster.connection import connect
+    def over_items(
+        self, title: str, items: Sequence[Any], reads: Sequence[Location] = ()
+    ) -> list[Any]:
+        results = []
+        with progress_bar(title, len(items)) as update:
+            for result in self._each_result(items, reads):
+                results.append(result)
+                update(len(results), f"{len(results)} of {len(items)} batches")
+        return results
 
-        with connect():
-            return bool(self._gpus or current_capacity().gpus)
-
-    def over_items(self, items: Sequence[Any], reads: Sequence[Location] = ()) -> Iterator[Any]:
-        if not self._needs_ray:
+    def _each_result(self, items: Sequence[Any], reads: Sequence[Location]) -> Iterator[Any]:
+        if runs_here(self.workload, self.text_bytes, gpus=self._gpus):
             return self._here(iter(items))
         from textnets.cluster.mapping import dataset_of
 
@@ -62,13 +63,15 @@ class Inference:
 
     def over_chunks(self, readings: Sequence[Reading]) -> Iterator[Any]:
         """The items are (None, reading, raw records)."""
-        if in_memory(readings) or not self._needs_ray:
+        is_table = in_memory(readings)
+        if runs_here(self.workload, self.text_bytes, in_memory=is_table, gpus=self._gpus):
             return self._here((None, r, chunk) for r in readings for chunk in r.chunks())
         from textnets.cluster.mapping import chunks_of
 
         dataset = partial(chunks_of, [(None, reading) for reading in readings])
         files = [reading.layout.source.location for reading in readings]
-        return self._on_ray(dataset, 1 if self.is_small else MOST_ACTORS, files)
+        is_small = self.text_bytes <= self.workload.small_bytes
+        return self._on_ray(dataset, 1 if is_small else MOST_ACTORS, files)
 
     def _here(self, items: Iterator[Any]) -> Iterator[Any]:
         self.model.to(local_device(self._gpus))

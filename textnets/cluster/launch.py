@@ -8,12 +8,12 @@ from typing import Protocol, TypeVar
 
 import torch
 
-from textnets.cluster.routing import is_small_job
+from textnets.cluster.routing import TRAINING, runs_here
 from textnets.features.fitting.shards import Mapper, map_here
 from textnets.models.settings import Settings
 from textnets.registry.store import Store
 from textnets.runs.this_process import as_worker, local_worker, train_here
-from textnets.runs.workers import WorkerRequest, WorkerSpec
+from textnets.runs.workers import WorkerSpec
 from textnets.runs.workspace import Run, RunRequest
 from textnets.training.loop import Report
 
@@ -92,26 +92,19 @@ def _require_shared(request: RunRequest, store: Store) -> None:
 
 
 @contextmanager
-def on_ray(
-    request: RunRequest, workers: WorkerRequest, store: Store, runs: int = 1
-) -> Iterator[OnRay]:
-    """Connects, and makes sure that the cluster may do the work. `runs` may go side by side."""
+def on_ray(request: RunRequest, store: Store) -> Iterator[OnRay]:
+    """Connects, and makes sure that the cluster may do the work."""
     from textnets.cluster.capacity import choose_workers
     from textnets.cluster.connection import connect
 
-    is_small = is_small_job(request.corpus.size)
+    is_small, workers = runs_here(TRAINING, request.corpus.size), request.own_workers
+    runs = request.space.num_samples if request.kind == "sweep" else 1
     with connect():
         _require_shared(request, store)
         yield OnRay(choose_workers(workers.counts, workers.gpus, runs), request, store, is_small)
 
 
-def trains_here(text_bytes: float, workers: WorkerRequest) -> bool:
-    return is_small_job(text_bytes) and workers.is_one_local_worker(torch.cuda.device_count())
-
-
-def launch(
-    request: RunRequest, workers: WorkerRequest, store: Store
-) -> AbstractContextManager[Launcher]:
-    if trains_here(request.corpus.size, workers):
-        return nullcontext(Here(local_worker(workers.gpus)))
-    return on_ray(request, workers, store)
+def launch(request: RunRequest, store: Store) -> AbstractContextManager[Launcher]:
+    if runs_here(TRAINING, request.corpus.size, workers=request.own_workers):
+        return nullcontext(Here(local_worker(request.own_workers.gpus)))
+    return on_ray(request, store)

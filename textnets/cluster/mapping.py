@@ -1,5 +1,6 @@
 """Ray Data over plain Python objects: shards, chunks of a file, or batches of texts."""
 
+import math
 import pickle
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,6 +11,7 @@ import ray.data
 
 from textnets.cluster.capacity import current_capacity, wait_for_workers
 from textnets.cluster.connection import hide_chatter, own_error
+from textnets.cluster.routing import is_quick
 from textnets.io.readers.examples import Reading
 from textnets.runs.workers import WorkerSpec
 
@@ -122,6 +124,10 @@ def map_on_ray(
     start: Callable[[str], Callable[[Any], Any]],
     items: Sequence[Any],
     most_actors: int,
+    *,
+    core_seconds: float = math.inf,
     gpus: float = 0,
 ) -> Iterator[Any]:
+    if is_quick(core_seconds):
+        return map(start("cpu"), items)
     return map_on_actors(dataset_of(items), start, most_actors, gpus)

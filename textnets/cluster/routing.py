@@ -1,13 +1,26 @@
-"""Which jobs need Ray. A small one would be done before Ray had started."""
+"""The one place that decides whether work is done in this process or on Ray."""
 
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import TYPE_CHECKING, NamedTuple
 
-SMALL_CORPUS_BYTES = 16_000_000  # for prepare, train and probe
-SMALL_INPUT_BYTES = 4_000_000  # for predict, embed and evaluate
+if TYPE_CHECKING:
+    from textnets.runs.workers import WorkerRequest
+
+
+class Workload(NamedTuple):
+    small_bytes: float  # This much text is done before Ray would have started.
+    goes_to_cluster: bool  # however small it is, if the user has named one
+
+
+PREPARING = TRAINING = PROBING = Workload(16e6, True)
+READING_SENTENCES = Workload(16e6, False)
+ANSWERING = Workload(4e6, False)
+CHECKING = Workload(0, True)
+QUICK_SECONDS = 10  # on one core, which is about how long Ray's actors take to start
 _was_connected = ContextVar[bool]("was_connected")
 
 
@@ -20,13 +33,39 @@ def _is_connected() -> bool:
     return _was_connected.get("ray" in sys.modules and sys.modules["ray"].is_initialized())
 
 
-def cluster_is_named() -> bool:
-    """By RAY_ADDRESS, which `ray job submit` sets, or by a connection that is already open."""
-    return bool(named_address()) or _is_connected()
+def _cluster_has_gpus() -> bool:
+    from textnets.cluster.capacity import current_capacity
+    from textnets.cluster.connection import connect
+
+    with connect():
+        return bool(current_capacity().gpus)
 
 
-def is_small_job(text_bytes: float) -> bool:
-    return text_bytes <= SMALL_CORPUS_BYTES and not cluster_is_named()
+def runs_here(
+    workload: Workload,
+    text_bytes: float = 0,
+    *,
+    in_memory: bool = False,
+    workers: "WorkerRequest | None" = None,
+    gpus: float | None = 0,
+) -> bool:
+    """`workers` are those of a run. `gpus` are for a model's answers, where None means any."""
+    if in_memory or text_bytes > workload.small_bytes:
+        return in_memory
+    # `ray job submit` sets RAY_ADDRESS, and a program may have connected by itself.
+    if named_address() or _is_connected():
+        is_for_gpus = gpus != 0 and not workload.goes_to_cluster and (gpus or _cluster_has_gpus())
+        return not (workload.goes_to_cluster or is_for_gpus)
+    if not workers:
+        return True
+    import torch
+
+    return workers.is_one_local_worker(torch.cuda.device_count())
+
+
+def is_quick(core_seconds: float) -> bool:
+    """Returns whether a step stays in the driver, although the rest of its command uses Ray."""
+    return core_seconds <= QUICK_SECONDS
 
 
 @contextmanager

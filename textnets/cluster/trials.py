@@ -1,13 +1,16 @@
 """The driver's side of each trial of a sweep: its folder and its nested MLflow run."""
 
 import logging
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 
 from textnets.cluster.launch import Launcher
 from textnets.cluster.sweep import RUNG_SHARES
+from textnets.errors import RunError, UserError
 from textnets.io.progress import Update
 from textnets.models.settings import Values
 from textnets.registry.tracking import Tracker
+from textnets.runs.life import Ending, running
 from textnets.runs.record import Status
 from textnets.runs.workspace import Run, Workspace
 from textnets.training.loop import Report
@@ -25,6 +28,7 @@ class TrialKeeper:
     budget: Clock | None = None  # of the whole sweep
     trial_budget: Clock | None = None
     trackers: dict[int, Tracker] = field(default_factory=dict)
+    open_trials: dict[int, tuple[ExitStack, Ending]] = field(default_factory=dict)
     done: int = 0
 
     def has_time_for(self, number: int) -> bool:
@@ -43,9 +47,14 @@ class TrialKeeper:
         settings = workspace.space.settings(drawn)
         job = workspace.job(settings, self.launcher.mapper(settings), folder)
         job = replace(job, rung_shares=RUNG_SHARES, budget=self.trial_budget)
-        trial = workspace.open_run(job, folder, (number, drawn))
+        trial = workspace.run_of(job, folder, (number, drawn))
         if not trial.is_finished:
-            self.trackers[number] = Tracker(self.sweep.store, folder, self.sweep).start()
+            tracker = self.trackers[number] = Tracker(self.sweep.store, folder, self.sweep)
+            life = ExitStack()
+            self.open_trials[number] = (
+                life,
+                life.enter_context(running(folder, trial.record, tracker)),
+            )
         return trial
 
     def reported(self, number: int, reports: list[Report]) -> None:
@@ -53,6 +62,8 @@ class TrialKeeper:
             self.trackers[number].log(reports)
             for report in reports:
                 if report.hardware:
+                    for tracker in (self.trackers[number], self.sweep):
+                        tracker.folder.update(hardware=report.hardware)
                     report.hardware.announce(f"Trial {number}")
                     self.sweep.log([report])
             if any(report.validated for report in reports):
@@ -63,7 +74,17 @@ class TrialKeeper:
     def ended(self, number: int, status: Status, error: str | None = None) -> None:
         self.done += 1
         self.update(self.done, f"{self.done} of {self.workspace.space.num_samples} trials")
-        if tracker := self.trackers.get(number):
-            tracker.folder.update(status=status, error=error)
-            tracker.end(status)
+        if number in self.open_trials:
+            self._close(number, status, error)
             logger.info("Trial %d %s%s", number, status, f": {error}" if error else ".")
+
+    def _close(self, number: int, status: Status, error: str | None = None) -> None:
+        life, ending = self.open_trials.pop(number)
+        ending.status, ending.error = status, error
+        life.close()
+
+    def close(self) -> None:
+        """Ends the trials that were still running when their sweep ended."""
+        for number in list(self.open_trials):
+            with suppress(RunError, UserError):  # A failing storage may be what ended the sweep.
+                self._close(number, Status.INTERRUPTED)

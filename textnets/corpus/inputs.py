@@ -135,6 +135,13 @@ def as_paths(inputs: Paths) -> list[PathLike]:
     return paths
 
 
+def corpus_among(inputs: Sequence[Input]) -> Corpus | None:
+    """Returns the prepared corpus, if that is what the inputs are."""
+    if len(inputs) != 1 or isinstance(inputs[0], Source):
+        return None
+    return Corpus.open(inputs[0]) if holds_shards(Location.of(inputs[0])) else None
+
+
 def find_sources(inputs: Iterable[Input]) -> list[Source]:
     """In the order given. A file that is named twice is read once."""
     sources = []
@@ -176,7 +183,7 @@ def in_memory(readings: Iterable[Reading]) -> bool:
     return any(reading.layout.source.content for reading in readings)
 
 
-def size_up_to(readings: Iterable[Reading], limit: int) -> int:
+def size_up_to(readings: Iterable[Reading], limit: float) -> int:
     """Roughly how much the files hold, read no further than needed to pass `limit`."""
     size = 0
     for reading in readings:

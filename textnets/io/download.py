@@ -8,7 +8,9 @@ import requests
 import urllib3
 
 from textnets.errors import RunError, UserError, redact, suggest
+from textnets.io.outputs import Outputs
 from textnets.io.progress import progress_bar
+from textnets.io.storage import Location
 
 logger = logging.getLogger(__name__)
 
@@ -86,12 +88,15 @@ def _fetch(url: str, target: Path) -> None:
             return
 
 
-def download(name: str, out: Path) -> list[Path]:
+def download(name: str, folder: Location) -> list[Path]:
+    if not folder.is_local:
+        raise UserError(
+            "A download can only be resumed on a local disk. Give --out a local folder."
+        )
     if name not in ADDRESSES:
         raise UserError(f"There is no corpus called {name}. {suggest(name, ADDRESSES)}")
-    if out.is_file():
-        raise UserError(f"{out} is a file, and a folder is to go there. Choose another --out.")
-    out.mkdir(parents=True, exist_ok=True)
+    Outputs.claim(folder, [url.rpartition("/")[2] for url in ADDRESSES[name]], overwrite=True)
+    (out := Path(folder.path)).mkdir(parents=True, exist_ok=True)
     targets = []
     for url in ADDRESSES[name]:
         target = out / url.rpartition("/")[2]

@@ -7,24 +7,22 @@ from collections.abc import Sequence
 from textnets.corpus.inputs import input_files
 from textnets.corpus.manifest import claim
 from textnets.io.outputs import Outputs
-from textnets.io.readers.options import ReadOptions
+from textnets.io.readers.options import ReadOptions, Splitting
 from textnets.io.storage import Location, PathLike, storage_root
 from textnets.pipeline.demo_reviews import demo_reviews
-from textnets.pipeline.folder import FILES, owning_folder
+from textnets.pipeline.folder import owning_folder, pipeline_files
 from textnets.pipeline.inputs import CORPUS, Inputs
-from textnets.pipeline.journal import JOURNAL
+from textnets.pipeline.journal import INDEX, JOURNAL
 from textnets.pipeline.recipes import Recipes
-from textnets.pipeline.request import ModelNames, PipelineRequest
-from textnets.pipeline.results import PipelineResult
+from textnets.pipeline.request import PipelineRequest
 from textnets.pipeline.submission import submit
-from textnets.pipeline.summary import INDEX
+from textnets.records import Json
 from textnets.runs.workers import WorkerRequest
-from textnets.stages.prepare import Splitting, prepare
+from textnets.stages.prepare import prepare
 
 logger = logging.getLogger(__name__)
 
 SECONDS, REVIEWS, SYNTHETIC = 120, 6000, "synthetic.jsonl"
-NAMES = ModelNames("demo-lstm", "demo-classifier", "demo-dictionary", "demo-themes")
 SMALL = {
     "features.max_tokens": 64,
     "model.growth_rate": [8, 16],
@@ -34,10 +32,10 @@ SMALL = {
 
 def demo(
     paths: Sequence[PathLike], folder: Location, overwrite: bool, options: ReadOptions
-) -> PipelineResult:
+) -> Json:
     """Each demo starts afresh, so it replaces even an earlier demo only if told to."""
     is_synthetic = not paths
-    names = [*FILES, JOURNAL, *([SYNTHETIC] if is_synthetic else [])]
+    names = [*pipeline_files(), JOURNAL, *([SYNTHETIC] if is_synthetic else [])]
     outputs = Outputs.claim(folder, names, overwrite, input_files(paths))
     claim(folder / CORPUS, overwrite, input_files(paths))
     with owning_folder(folder):
@@ -53,7 +51,7 @@ def demo(
         request = PipelineRequest(
             Inputs([corpus.location], ReadOptions(), Splitting()),
             folder,
-            NAMES,
+            "demo",
             Recipes.of("char_lstm", "token_densenet", SMALL),
             WorkerRequest.of(None, None),
             storage_root(None),
@@ -61,5 +59,6 @@ def demo(
             overwrite=overwrite,
             can_raise_time=False,
             is_synthetic=is_synthetic,
+            lm_ending="lstm",
         )
         return submit(request)

@@ -12,32 +12,23 @@ from textnets.corpus.shards import holds_shards
 from textnets.errors import UserError
 from textnets.io.outputs import Ledger, Outputs, files_at
 from textnets.io.storage import Location, PathLike
-from textnets.pipeline import planner
 from textnets.pipeline.inputs import CORPUS, STAMP
-from textnets.pipeline.journal import JOURNAL, Journal
-from textnets.pipeline.progress import Progress, progress_of
+from textnets.pipeline.journal import INDEX, JOURNAL, Journal
+from textnets.pipeline.planner import Stage
+from textnets.pipeline.replanning import Progress, progress_of
 from textnets.pipeline.request import PipelineRequest
-from textnets.pipeline.summary import INDEX
+from textnets.pipeline.stages import all_stages
+from textnets.pipeline.stages.language_model import SWEEP as FIRST_SWEEP
 from textnets.runs import sweep_report
 from textnets.runs.ownership import owning
-from textnets.stages import evaluate, probe, themes
-
-# For each stage that writes a report, its folder and its files.
-REPORTS = {
-    planner.LM_SWEEP: ("language-model-sweep", sweep_report.FILES),
-    planner.CLASSIFIER_SWEEP: ("classifier-sweep", sweep_report.FILES),
-    planner.TEST: ("evaluation", evaluate.FILES),
-    planner.PROBE: ("probe", probe.FILES),
-    planner.ATLAS: ("atlas", probe.FILES),
-    planner.THEMES: ("themes", themes.FILES),
-}
 
 
-def _report_files(stages: Iterable[str]) -> list[str]:
-    return [f"{REPORTS[stage][0]}/{name}" for stage in stages for name in REPORTS[stage][1]]
+def _report_files(stages: Iterable[Stage]) -> list[str]:
+    return [f"{stage.folder}/{name}" for stage in stages for name in stage.files]
 
 
-FILES = (*_report_files(REPORTS), INDEX)
+def pipeline_files() -> list[str]:
+    return [*_report_files(all_stages()), INDEX]
 
 
 def owning_folder(out: Location) -> AbstractContextManager[None]:
@@ -53,7 +44,7 @@ def _resolved(location: Location) -> str:
 
 def require_outside(out: Location, inputs: Iterable[PathLike]) -> None:
     """Refuses inputs that would include the pipeline's own files when it is run again."""
-    names = (*FILES, JOURNAL, f"{CORPUS}/{SKIPPED}", f"{CORPUS}/train/part-0.parquet")
+    names = (*pipeline_files(), JOURNAL, f"{CORPUS}/{SKIPPED}", f"{CORPUS}/train/part-0.parquet")
     written = [_resolved(out / name) for name in names]
     for given in map(Location.of, inputs):
         pattern = _resolved(given)
@@ -76,14 +67,14 @@ def require_outside(out: Location, inputs: Iterable[PathLike]) -> None:
 
 def _name_in_report(out: Location) -> str | None:
     """Older journals lack the language model's name, but its sweep's page has it."""
-    page = out / REPORTS[planner.LM_SWEEP][0] / sweep_report.REPORT
+    page = out / FIRST_SWEEP.folder / sweep_report.REPORT
     found = page.is_file() and re.search(rb"sweep for models:/([^/]+)/", page.read_bytes())
     return found[1].decode() if found else None
 
 
 def _require_same_name(journal: Journal, request: PipelineRequest) -> None:
     name = journal.name or _name_in_report(request.out)
-    if name and name != request.names.lm:
+    if name and name != request.model_name("lm"):
         raise UserError(
             f"{request.out} holds another pipeline, whose language model is {name}. "
             "Choose another --out, or give the --name of that pipeline to go on with it."
@@ -93,7 +84,7 @@ def _require_same_name(journal: Journal, request: PipelineRequest) -> None:
 def require_same_corpus(
     journal: Journal, progress: Progress, corpus: Corpus, out: Location
 ) -> None:
-    sweep = progress.runs.get(planner.LM_SWEEP)
+    sweep = progress.runs.get(FIRST_SWEEP.name)
     fingerprint = journal.corpus or (sweep and sweep.record().corpus.fingerprint)
     if fingerprint and fingerprint != corpus.fingerprint:
         raise UserError(
@@ -104,13 +95,13 @@ def require_same_corpus(
 
 def _ledger(request: PipelineRequest, journal: Journal | None, progress: Progress) -> Ledger:
     out = request.out
-    ledger = Ledger(out, f"pipeline {request.names.lm}", request.overwrite)
+    ledger = Ledger(out, f"pipeline {request.model_name('lm')}", request.overwrite)
     if not journal or journal.name:
         return ledger
     # The journal is of a release without ledgers, and says which stages wrote their reports.
-    sweeps = progress.finished & {planner.LM_SWEEP, planner.CLASSIFIER_SWEEP}
-    names = [STAMP, *_report_files(sweeps | journal.reports.keys())]
-    names += [INDEX] if planner.ATLAS in journal.reports else []
+    sweeps = [stage for stage in all_stages() if stage.is_sweep and stage.name in progress.finished]
+    reported = [stage for stage in all_stages() if stage.name in journal.reports]
+    names = [STAMP, *_report_files(sweeps + reported), *([INDEX] * ("atlas" in journal.reports))]
     return ledger.adopt([out / name for name in names], written_last=out / JOURNAL)
 
 
@@ -119,7 +110,7 @@ def claim_folder(request: PipelineRequest) -> tuple[Journal | None, Ledger]:
     out, inputs = request.out, request.inputs
     require_outside(out, inputs.all_paths)
     journal = Journal.read(out)
-    progress = progress_of(journal, request) if journal else Progress()
+    progress = progress_of(journal, request, all_stages()) if journal else Progress()
     given = inputs.given_corpus()
     if journal:
         _require_same_name(journal, request)
@@ -129,7 +120,7 @@ def claim_folder(request: PipelineRequest) -> tuple[Journal | None, Ledger]:
     spaces = files_at(request.recipes.lm.space, request.recipes.classifier.space)
     Outputs.claim(
         out,
-        FILES if given else (*FILES, STAMP),
+        [*pipeline_files(), *([] if given else [STAMP])],
         ledger if journal else request.overwrite,
         itertools.chain(spaces, inputs.files()),
     )

@@ -9,21 +9,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
-from textnets.corpus.inputs import as_paths, find_sources, input_files, plan_reading
+from textnets.corpus.inputs import as_paths, corpus_among, find_sources, input_files, plan_reading
 from textnets.corpus.manifest import Corpus, claim, is_corpus
-from textnets.corpus.shards import SPLITS, holds_shards
+from textnets.corpus.shards import SPLITS
 from textnets.corpus.splitting import SplitRule
 from textnets.errors import UserError
 from textnets.io.outputs import Ledger, Outputs
 from textnets.io.readers.examples import Reading, record_size
-from textnets.io.readers.options import ReadOptions
+from textnets.io.readers.options import ReadOptions, Splitting
 from textnets.io.readers.records import raw_records
 from textnets.io.readers.sources import COMPRESSION_SUFFIXES
 from textnets.io.rows import Row
 from textnets.io.storage import Location, PathLike
 from textnets.pipeline.planner import CorpusSize
-from textnets.stages.prepare import Splitting, prepare
-from textnets.training.speed import SAMPLE_TEXTS
+from textnets.planning.speed import SAMPLE_TEXTS
+from textnets.stages.prepare import prepare
 
 logger = logging.getLogger(__name__)
 
@@ -76,14 +76,14 @@ class Inputs:
         return input_files(self.all_paths)
 
     def given_corpus(self) -> Corpus | None:
-        if len(self.paths) != 1 or not holds_shards(Location.of(self.paths[0])):
+        if not (corpus := corpus_among(self.paths)):
             return None
         if self.splitting != Splitting() or self.options != ReadOptions():
             raise UserError(
                 f"{self.paths[0]} is a prepared corpus, which keeps its columns and its split. "
                 "Drop the options for those, or give the original files."
             )
-        return Corpus.open(self.paths[0])
+        return corpus
 
     def survey(self) -> tuple[CorpusSize, list[str]]:
         """The size of the corpus, estimated if it is not prepared yet, and some of its texts."""

@@ -10,11 +10,12 @@ from textnets.errors import RunError, UserError
 from textnets.evaluation.linear_peer import PeerScores
 from textnets.formats import PIPELINE_FORMAT, upgrade_journal
 from textnets.io.storage import Location
-from textnets.pipeline.planner import ATLAS, LANGUAGE_MODEL, LONGEST_UNASKED, Work, plan_warnings
+from textnets.pipeline.planner import LANGUAGE_MODEL, LONGEST_UNASKED, Work, plan_warnings
+from textnets.planning.costs import MOST_PASSES, STARTING_SECONDS
+from textnets.planning.forecast import Forecast, StageForecast
 from textnets.records import from_json
-from textnets.runs.forecast import MOST_PASSES, STARTING_SECONDS, Forecast, StageForecast
 
-JOURNAL = "pipeline.json"
+JOURNAL, INDEX = "pipeline.json", "index.html"
 SECONDS_BETWEEN_SAVES = 10
 
 
@@ -79,10 +80,16 @@ class Journal:
         return work.allowed[LANGUAGE_MODEL]
 
     @property
+    def _has_passed_language_model(self) -> bool:
+        return any(stage in self.spent for stage in self._stages_after_language_model())
+
+    @property
     def _has_no_budget_to_keep(self) -> bool:
         """Whether the pipeline has come to its last stages without ever being given a budget."""
         work = self.work
-        return work.budget == LONGEST_UNASKED and not work.is_timed and ATLAS in self.spent
+        return (
+            work.budget == LONGEST_UNASKED and not work.is_timed and self._has_passed_language_model
+        )
 
     @property
     def budget(self) -> float:
@@ -97,11 +104,12 @@ class Journal:
         if work.is_cut:  # The smallest stages may have needed more than the budget.
             before = max(before, self.total_spent, self.forecast.seconds)
         if (extra := seconds - before) > 0:
-            again = self._seconds_after_language_model() if ATLAS in self.spent else 0
+            again = self._seconds_after_language_model() if self._has_passed_language_model else 0
             used = self.spent if self._has_no_budget_to_keep else work.allowed
             added = max(extra - again, extra / 2)
             work.allowed[LANGUAGE_MODEL] = used[LANGUAGE_MODEL] + added
-            work.passes = max(work.passes * seconds / before, MOST_PASSES)
+            sizes = work.sizes[LANGUAGE_MODEL]
+            sizes["passes"] = max(sizes["passes"] * seconds / before, MOST_PASSES)
         work.budget = seconds
         self.follow(self._extended_plan() if extra > 0 else self.forecast.stages)
 
@@ -111,12 +119,12 @@ class Journal:
         for name in self._stages_after_language_model():
             seconds = self.spent.get(name, 0) + work.stages[name].seconds
             stages[name] = stages[name].lasting(seconds)
-        lm = stages[LANGUAGE_MODEL]
+        lm, sizes = stages[LANGUAGE_MODEL], work.sizes[LANGUAGE_MODEL]
         left = work.budget - sum(stage.seconds for stage in stages.values() if stage is not lm)
-        most_bytes = work.passes * lm.bytes / (lm.share_of_corpus or 1)
-        seconds = max(min(left, most_bytes / work.lm_speed + STARTING_SECONDS), lm.seconds)
+        most_bytes = sizes["passes"] * lm.bytes / (lm.share_of_corpus or 1)
+        seconds = max(min(left, most_bytes / sizes["speed"] + STARTING_SECONDS), lm.seconds)
         longer = lm.lasting(seconds)
-        read = round(min(seconds * work.lm_speed, most_bytes))
+        read = round(min(seconds * sizes["speed"], most_bytes))
         share = lm.share_of_corpus * read / (lm.bytes or 1)
         stages[LANGUAGE_MODEL] = replace(longer, bytes=read, share_of_corpus=share)
         return list(stages.values())

@@ -9,16 +9,17 @@ import torch
 
 from textnets.bundle import Model
 from textnets.cluster.capacity import choose_workers, current_capacity
-from textnets.cluster.launch import Here, Outcome, trains_here
+from textnets.cluster.launch import Here, Outcome
 from textnets.cluster.remote_calls import side_by_side
+from textnets.cluster.routing import TRAINING, runs_here
 from textnets.cluster.sweep import trials_at_once
 from textnets.models.settings import Settings
-from textnets.pipeline.planner import CorpusSize, Machines, Speeds
+from textnets.pipeline.planner import CorpusSize, Speeds
 from textnets.pipeline.recipes import Recipes
+from textnets.planning.costs import STARTING_HERE_SECONDS, STARTING_SECONDS, Machines
+from textnets.planning.speed import measure_speed, reading_speed
 from textnets.registry.opening import open_source
-from textnets.runs.forecast import STARTING_HERE_SECONDS, STARTING_SECONDS
 from textnets.runs.workers import WorkerRequest
-from textnets.training.speed import measure_speed, reading_speed
 
 logger = logging.getLogger(__name__)
 
@@ -60,7 +61,9 @@ def measure(
 ) -> tuple[Machines, Speeds]:
     final = choose_workers(final_workers(workers).counts, workers.gpus)
     trial = current_capacity().spec((1, 1), final.gpus, recipes.lm.sweep({}).num_samples)
-    is_here = trains_here(size.training_bytes + size.test_rows * size.row_bytes, workers)
+    is_here = runs_here(
+        TRAINING, size.training_bytes + size.test_rows * size.row_bytes, workers=workers
+    )
     machines = Machines(
         final.most,
         final.gpus,

@@ -1,30 +1,21 @@
-"""Each training stage's settings: the user's, over the plan's, over the space's or the winner's."""
+"""A stage's settings: the user's come before the plan's, and those before the space's."""
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from textnets.config.recipes import flatten, keys_of, layered, load_settings
 from textnets.config.spaces import Space, load_space
-from textnets.corpus.manifest import Corpus
 from textnets.errors import UserError
 from textnets.io.storage import PathLike
 from textnets.models.kinds import kind_named
 from textnets.models.settings import BUDGET_KEYS, Settings, Values
 from textnets.models.tasks import LABEL, NEXT_BYTE
-from textnets.pipeline.planner import (
-    CLASSIFIER,
-    CLASSIFIER_SWEEP,
-    LANGUAGE_MODEL,
-    LM_SWEEP,
-    CorpusSize,
-    Wishes,
-    Work,
-)
-from textnets.runs.forecast import SPARE_STEPS, trains_vectors
+from textnets.pipeline.planner import CorpusSize, UserConstraints, Work
+from textnets.planning.costs import SPARE_STEPS, trains_vectors
 from textnets.runs.record import TrialResult
 from textnets.runs.sweep_report import best_values
-from textnets.training.plan import Plan, batch_for_rows
+from textnets.training.plan import Plan
 
 UNITS = "model.num_units"
 PREFIXES = (
@@ -112,21 +103,21 @@ class Recipes:
         return space.settings(space.defaults() | ({UNITS: units} if has_width else {}))
 
     def usual_classifier(self) -> Settings:
-        space = self.classifier.sweep(self._features())
+        space = self.classifier.sweep(self.classifier_features())
         return space.settings(space.defaults())
 
-    def _features(self) -> Values:
+    def classifier_features(self) -> Values:
         """Glaser 2018 found word vectors better than TF-IDF for the networks."""
         settings = self.classifier.sweep({}).settings()
         is_open = "word2vec" in settings.kind.reads and not settings.source_key
         return {"features.kind": "word2vec"} if is_open and not settings.kind.estimator else {}
 
-    def wishes(self, size: CorpusSize) -> Wishes:
-        spaces = {LM_SWEEP: self.lm.sweep({}), CLASSIFIER_SWEEP: self.classifier.sweep({})}
+    def constraints(self, size: CorpusSize) -> UserConstraints:
+        spaces = {"lm": self.lm.sweep({}), "classifier": self.classifier.sweep({})}
         usual = self.usual_classifier()
         plan = Plan.of(load_settings(usual.kind.name), size.training_rows, size.training_bytes)
         assert usual.features
-        return Wishes(
+        return UserConstraints(
             {stage: space.num_samples for stage, space in spaces.items()},
             tuple(stage for stage, space in spaces.items() if "num_samples" in space.written),
             self.lm.for_final.get(UNITS),
@@ -135,60 +126,7 @@ class Recipes:
             trains_vectors(usual),
         )
 
-    def lm_sweep(self, work: Work) -> Space:
-        planned = _trials(work, LM_SWEEP)
-        if (widths := self.lm.sweep({}).searched.get(UNITS)) and widths.kind == "choice":
-            # A trial that is much wider than the final model would hardly get started.
-            narrowest = sorted(widths.values)[:2]
-            widest = 2 * (work.swept_units or work.units)
-            planned[UNITS] = [w for w in widths.values if w <= widest or w in narrowest]
-        return self.lm.sweep(planned)
 
-    def lm_final(self, work: Work, best: TrialResult, corpus: Corpus) -> Space:
-        swept, size = self.lm_sweep(work), sum(shard.bytes for shard in corpus.shards("train"))
-        won = swept.settings(best.settings)
-        # Time usually ends the run first, so the batch follows the forecast and not this limit.
-        planned: Values = {"train.max_bytes": math.ceil(work.passes * size)}
-        if not self.lm.for_final.keys() & set(BUDGET_KEYS):
-            forecast = replace(
-                won.train, max_steps=None, max_bytes=work.stages[LANGUAGE_MODEL].bytes
-            )
-            planned["train.batch_size"] = Plan.of(replace(won, train=forecast), 1, size).batch_size
-        if UNITS not in keys_of(won.kind):
-            return self.lm.final(swept, best, planned)
-        # The best rate falls with the width, so it carries over as a multiple of the usual one.
-        wide = swept.settings(best.settings | {UNITS: work.units})
-        usual = [own.kind.default_lr(own.model, own.train.optimizer) for own in (won, wide)]
-        rate = {"train.lr": won.train.lr * usual[1] / usual[0]} if won.train.lr else {}
-        return self.lm.final(swept, best, planned | rate | {UNITS: work.units})
-
-    def classifier_sweep(self, work: Work, corpus: Corpus) -> Space:
-        planned = _trials(work, CLASSIFIER_SWEEP) | self._features()
-        planned |= {
-            "train.validation_rows": work.validation_rows,
-            "features.fit_bytes": work.fit_bytes,
-        }
-        if work.classifier_rows < 0.8 * corpus.rows("train"):
-            planned["train.data_fraction"] = work.classifier_rows / corpus.rows("train")
-        usual = self.usual_classifier()
-        if (
-            usual.train.batch_size and not usual.kind.estimator
-        ):  # The thesis's is for far more steps.
-            rows = work.stages[CLASSIFIER].share_of_corpus * corpus.rows("train")
-            planned["train.batch_size"] = min(batch_for_rows(rows / 4), usual.train.batch_size)
-        return self.classifier.sweep(planned)
-
-    def classifier_final(self, work: Work, corpus: Corpus, best: TrialResult) -> Space:
-        planned = {} if work.is_timed else {"train.epochs": 1}
-        return self.classifier.final(self.classifier_sweep(work, corpus), best, planned)
-
-    def dictionary(self, work: Work, source: str) -> Space:
-        planned = {"model.max_rows": work.dictionary_rows}
-        return Space.of_recipe(
-            "dictionary", planned | self.for_dictionary | {"model.source": source}
-        )
-
-
-def _trials(work: Work, stage: str) -> Values:
-    most = math.ceil(work.trial_bytes[stage] * (SPARE_STEPS if work.is_timed else 1))
-    return {"num_samples": work.stages[stage].trials, "train.max_bytes": most}
+def trial_budget(work: Work, sweep: str) -> Values:
+    most = math.ceil(work.sizes[sweep]["trial_bytes"] * (SPARE_STEPS if work.is_timed else 1))
+    return {"num_samples": work.stages[sweep].trials, "train.max_bytes": most}

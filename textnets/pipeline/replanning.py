@@ -1,29 +1,65 @@
-"""What is left of a pipeline's plan, and fitting that into a smaller budget."""
+"""How far a pipeline has come, what is left of its plan, and fitting that into less time."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
+from textnets.corpus.manifest import is_corpus
 from textnets.io.durations import spoken
-from textnets.pipeline import planner
-from textnets.pipeline.journal import Journal
-from textnets.pipeline.planner import Work
-from textnets.pipeline.progress import Progress
+from textnets.pipeline.inputs import CORPUS
+from textnets.pipeline.journal import INDEX, Journal, run_key
+from textnets.pipeline.planner import LANGUAGE_MODEL, PREPARE, Stage, Work, helper_of
+from textnets.pipeline.request import PipelineRequest
+from textnets.planning.costs import STARTING_HERE_SECONDS, STARTING_SECONDS
+from textnets.planning.forecast import Forecast, StageForecast
 from textnets.runs.folder import RunFolder
-from textnets.runs.forecast import STARTING_HERE_SECONDS, STARTING_SECONDS, Forecast, StageForecast
 from textnets.runs.ownership import owning
 
 LEAST_BUDGET = 120  # A whole pipeline with fewer seconds would hardly train its models.
 LEAST_TRIAL_SECONDS, BISECTIONS = 5, 20
-# For each stage, the fields of `Work` that say how much it does.
-SIZES = {
-    planner.CLASSIFIER_SWEEP: ("classifier_rows", "fit_bytes", "validation_rows"),
-    planner.TEST: ("test_rows", "peer_bytes"),
-    planner.LANGUAGE_MODEL: ("units", "lm_speed", "passes"),
-    planner.PROBE: ("probe_documents",),
-    planner.DICTIONARY: ("dictionary_rows",),
-    planner.ATLAS: ("atlas_documents",),
-    planner.THEMES: ("themes_documents",),
-}
+
+
+@dataclass
+class Progress:
+    runs: dict[str, RunFolder] = field(default_factory=dict)  # by stage, for those that have begun
+    finished: set[str] = field(default_factory=set)
+
+
+def progress_of(journal: Journal, request: PipelineRequest, stages: Sequence[Stage]) -> Progress:
+    progress, models = Progress(), {stage.name: "" for stage in stages if not stage.run}
+
+    def trained(stage: Stage, source: str) -> str | None:
+        """Returns the model that the stage has made from `source`, if it has finished."""
+        before, run = (
+            journal.runs_before.get(run_key(stage.name, source)),
+            request.latest_run(stage),
+        )
+        if before is None or not run or run.location.name == before:
+            return None
+        progress.runs[stage.name], record = run, run.record()
+        if stage.needs and models.get(stage.needs) == "":  # The run has done that stage's work.
+            progress.finished.add(stage.needs)
+        has_more_time = journal.work.allowed[stage.name] > (record.seconds or 0)
+        if not record.result or (stage.name == LANGUAGE_MODEL and has_more_time):
+            return None
+        return record.result.model
+
+    for stage in (stage for stage in stages if stage.run):
+        model = request.source_of(stage, models)
+        if stage.trains and model is not None and (model := trained(stage, model)):
+            models[stage.name] = model
+        has_report = stage.is_sweep or not stage.files or journal.reports.get(stage.name) == model
+        if model is not None and has_report:
+            progress.finished.add(stage.name)
+
+    if journal.runs_before or is_corpus(request.out / CORPUS):
+        progress.finished.add(PREPARE)
+    # A stage that the pipeline has passed over is not left to do.
+    names = [stage.name for stage in stages]
+    if LANGUAGE_MODEL in progress.runs:
+        progress.finished.update(names[: names.index(LANGUAGE_MODEL)])
+    if (request.out / INDEX).is_file():
+        progress.finished.update(name for name in names if name not in journal.spent)
+    return progress
 
 
 def remaining(journal: Journal, progress: Progress) -> Forecast:
@@ -68,34 +104,22 @@ def _seconds_counted(run: RunFolder) -> float:
     return record.spent_seconds if record.kind == "sweep" else run.seconds_spent()
 
 
-def _resize(work: Work, smaller: Work, stage: str, progress: Progress) -> None:
-    """Gives a stage that has no run yet the size and the time that it has in `smaller`."""
-    for name in SIZES.get(stage, ()):
-        setattr(work, name, getattr(smaller, name))
-    if stage in smaller.trial_bytes:
-        work.trial_bytes[stage] = smaller.trial_bytes[stage]
-    work.allowed[stage] = smaller.allowed[stage]
-    # The batch size of the classifier's sweep follows from this stage's forecast.
-    if stage != planner.CLASSIFIER or planner.CLASSIFIER_SWEEP not in progress.runs:
-        work.stages[stage] = smaller.stages[stage]
-
-
-def _shorten(work: Work, smaller: Work, stage: str, run: RunFolder) -> None:
+def _shorten(work: Work, smaller: Work, stage: Stage, run: RunFolder, helper: str | None) -> None:
     """Gives a run that has begun less time. Its settings stay, or else it could not resume."""
-    if stage == planner.THEMES:
-        work.themes_rows = work.themes_dictionary_rows
-        work.themes_documents = smaller.themes_documents
-        if run.record().result:  # With another budget, the finished dictionary would train on.
-            return
-    if stage == planner.CLASSIFIER_SWEEP:  # The sweep's time included that of its features.
-        work.allowed[stage] += work.stages[planner.FEATURES].seconds
-        work.stages[planner.FEATURES] = replace(work.stages[planner.FEATURES], seconds=0)
-    work.allowed[stage] = min(work.allowed[stage], _seconds_counted(run) + smaller.allowed[stage])
+    name = stage.name
+    work.sizes[name] |= {key: smaller.sizes[name][key] for key in stage.free_sizes}
+    if stage.free_sizes and run.record().result:  # With another budget, it would train on.
+        return
+    if helper:  # The run's time included that stage's.
+        work.allowed[name] += work.stages[helper].seconds
+        work.stages[helper] = replace(work.stages[helper], seconds=0)
+    work.allowed[name] = min(work.allowed[name], _seconds_counted(run) + smaller.allowed[name])
 
 
 def cut(
     journal: Journal,
     progress: Progress,
+    stages: Sequence[Stage],
     seconds: float,
     plan_for: Callable[[float], Work],
     planning_seconds: float = 0,
@@ -109,9 +133,7 @@ def cut(
     budgets = min(seconds, LEAST_BUDGET), work.budget
     left = seconds - journal.total_spent - planning_seconds
     smaller = _largest_plan(plan_for, unfinished, left, budgets)
-    if planner.LM_SWEEP in progress.runs:
-        work.swept_units = work.swept_units or work.units
-    planned = []
+    planned, by_name = [], {stage.name: stage for stage in stages}
     for before in journal.forecast.stages:
         stage, spent = before.name, journal.spent.get(before.name, 0)
         if stage not in unfinished or stage not in smaller.stages:
@@ -119,10 +141,11 @@ def cut(
             continue
         after = smaller.stages[stage]
         if run := progress.runs.get(stage):
-            _shorten(work, smaller, stage, run)
+            _shorten(work, smaller, by_name[stage], run, helper_of(by_name[stage], stages))
             planned.append(before.lasting(min(spent + after.seconds, max(before.seconds, spent))))
         else:
-            _resize(work, smaller, stage, progress)
+            work.stages[stage], work.allowed[stage] = after, smaller.allowed[stage]
+            work.sizes[stage] = smaller.sizes.get(stage, {})
             planned.append(replace(after, seconds=spent + after.seconds))
     work.budget, work.is_cut = seconds, True
     journal.follow(planned)

@@ -10,23 +10,22 @@ from textnets.cluster.connection import connect
 from textnets.cluster.routing import routing_as_before
 from textnets.corpus.manifest import is_corpus
 from textnets.io.outputs import Outputs
-from textnets.io.readers.options import ReadOptions
-from textnets.pipeline import planner
+from textnets.io.readers.options import ReadOptions, Splitting
 from textnets.pipeline.folder import claim_folder, owning_folder, require_same_corpus
 from textnets.pipeline.inputs import CORPUS, Inputs
-from textnets.pipeline.journal import Journal
+from textnets.pipeline.journal import INDEX, Journal
 from textnets.pipeline.measuring import measure
-from textnets.pipeline.planner import Machines, Work
-from textnets.pipeline.progress import progress_of
-from textnets.pipeline.replanning import cut, remaining
+from textnets.pipeline.planner import LANGUAGE_MODEL, PREPARE, Planner, Work, forecast_of
+from textnets.pipeline.replanning import cut, progress_of, remaining
 from textnets.pipeline.request import PipelineRequest
-from textnets.pipeline.results import PipelineResult
-from textnets.pipeline.stages import Stages
-from textnets.pipeline.summary import INDEX, summary_page
+from textnets.pipeline.runner import Runner
+from textnets.pipeline.stages import all_stages
+from textnets.pipeline.summary import summary_page
+from textnets.planning.costs import Machines
+from textnets.planning.forecast import Forecast
+from textnets.records import Json
 from textnets.registry.store import Store, check_name
-from textnets.runs.folder import RunFolder
-from textnets.runs.forecast import Forecast
-from textnets.stages.prepare import Splitting
+from textnets.stages.prepare import CorpusSummary
 
 logger = logging.getLogger(__name__)
 
@@ -40,9 +39,10 @@ def _planner_for(
         machines, speeds = measure(
             request.recipes, size, texts, request.workers, request.themes_encoder
         )
-    wishes = request.recipes.wishes(size)
-    wishes = replace(wishes, units=units or wishes.units)
-    return partial(planner.plan_work, size, speeds, machines, wishes), machines
+    constraints = request.recipes.constraints(size)
+    constraints = replace(constraints, units=units or constraints.units)
+    planner = partial(Planner, all_stages(), size, speeds, machines, constraints)
+    return lambda seconds: planner(seconds).plan(), machines
 
 
 def _planned(request: PipelineRequest, earlier: Journal | None) -> Journal:
@@ -50,19 +50,26 @@ def _planned(request: PipelineRequest, earlier: Journal | None) -> Journal:
     seconds = request.seconds or (earlier.forecast.budget_seconds if earlier else None)
     plan_for, machines = _planner_for(request, request.inputs)
     work = plan_for(seconds)
-    plan = planner.forecast_of(work, machines, seconds, request.can_raise_time)
+    plan = forecast_of(work, machines, seconds, request.can_raise_time)
     return Journal(work, plan, spent=earlier.spent if earlier else {})
 
 
 def _cut(request: PipelineRequest, journal: Journal, seconds: float, began: float) -> None:
-    progress, inputs = progress_of(journal, request), request.inputs
+    progress, inputs = progress_of(journal, request, all_stages()), request.inputs
     if progress.finished >= journal.work.stages.keys():
         return
     if not inputs.given_corpus() and is_corpus(request.out / CORPUS):
         inputs = Inputs([request.out / CORPUS], ReadOptions(), Splitting())
-    units = journal.work.units if planner.LANGUAGE_MODEL in progress.runs else None
+    units = journal.work.sizes[LANGUAGE_MODEL]["units"] if LANGUAGE_MODEL in progress.runs else None
     plan_for, _ = _planner_for(request, inputs, units)
-    cut(journal, progress, seconds, plan_for, planning_seconds=time.monotonic() - began)
+    cut(
+        journal,
+        progress,
+        all_stages(),
+        seconds,
+        plan_for,
+        planning_seconds=time.monotonic() - began,
+    )
 
 
 def _settled(
@@ -76,7 +83,7 @@ def _settled(
         _cut(request, journal, request.seconds, began)
     elif request.seconds:
         journal.extend(request.seconds)
-    return journal, remaining(journal, progress_of(journal, request))
+    return journal, remaining(journal, progress_of(journal, request, all_stages()))
 
 
 def forecast(request: PipelineRequest) -> Forecast:
@@ -86,35 +93,43 @@ def forecast(request: PipelineRequest) -> Forecast:
         return _settled(request, journal, time.monotonic())[1]
 
 
-def submit(request: PipelineRequest) -> PipelineResult:
+def submit(request: PipelineRequest) -> Json:
     """Runs the pipeline in a folder that the caller owns."""
     began, out = time.monotonic(), request.out
     earlier, ledger = claim_folder(request)
     with routing_as_before(), connect():
-        Store.open().require_usable_for(request.names.lm)
+        Store.open().require_usable_for(request.model_name("lm"))
         journal, left = _settled(request, earlier, began)
         for line in left.lines():
             logger.info("%s", line)
         ledger.record({})  # This stores what the ledger has adopted from an older release.
-        journal.name = request.names.lm
-        journal.spent[planner.PREPARE] = (
-            journal.spent.get(planner.PREPARE, 0) + time.monotonic() - began
-        )
-        with journal.counting(planner.PREPARE, out):
+        journal.name = request.model_name("lm")
+        journal.spent[PREPARE] = journal.spent.get(PREPARE, 0) + time.monotonic() - began
+        with journal.counting(PREPARE, out):
             corpus = request.inputs.corpus(ledger)
-            require_same_corpus(journal, progress_of(journal, request), corpus, out)
+            require_same_corpus(journal, progress_of(journal, request, all_stages()), corpus, out)
             journal.corpus = corpus.fingerprint
-        result = Stages(request, journal, corpus, ledger, began).run()
-    result = replace(result, synthetic=request.is_synthetic)
-    final_runs = (RunFolder.latest(request.storage, name, "train") for name in request.names)
-    histories = [folder.checkpoints.history() if folder else [] for folder in final_runs]
-    Outputs(out, ledger).write({INDEX: summary_page(result, histories[0], histories[1])})
+        results = Runner(all_stages(), request, journal, corpus, ledger, began).run()
+    result: Json = {} if request.is_synthetic is None else {"synthetic": request.is_synthetic}
+    result |= {
+        "corpus": CorpusSummary.of(corpus),
+        "plan": journal.forecast,
+        "budget_seconds": journal.work.budget,
+        "spent_seconds": journal.spent,
+        **{key: value for own in results.values() for key, value in own.items()},
+        "page": str(out / INDEX),
+    }
+    done = [stage for stage in all_stages() if results.get(stage.name)]
+    finals = (request.latest_run(x) for x in done if x.trains and not x.is_sweep)
+    reports = [report for run in finals if run for report in run.checkpoints.history()]
+    Outputs(out, ledger).write({INDEX: summary_page(result, done, reports)})
     return result
 
 
-def pipeline(request: PipelineRequest) -> PipelineResult:
-    for name in request.names:
-        check_name(name)
+def pipeline(request: PipelineRequest) -> Json:
+    for stage in all_stages():
+        if stage.trains:
+            check_name(request.model_name(stage.trains[1]))
     claim_folder(request)  # A refusal now leaves not even a lock behind.
     with owning_folder(request.out):
         return submit(request)

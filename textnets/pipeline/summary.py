@@ -6,11 +6,12 @@ from pathlib import Path
 from textnets.io.durations import spoken
 from textnets.pages.drawing import draw_lines, new_panels, render_figure
 from textnets.pages.render import render_page
-from textnets.pipeline.planner import CLASSIFIER_SWEEP, FEATURES
-from textnets.pipeline.results import PipelineResult
+from textnets.pipeline.journal import INDEX
+from textnets.pipeline.planner import LANGUAGE_MODEL, Stage, helper_of
+from textnets.pipeline.stages import all_stages
+from textnets.records import Json
 from textnets.training.loop import Report
 
-INDEX = "index.html"
 CURVES = {
     "bits per byte": {"language model": "val_bits_per_byte"},
     "MCC for sentiment": {
@@ -34,16 +35,19 @@ def _curves(reports: Sequence[Report]) -> bytes:
     return render_figure(figure)
 
 
-def summary_page(
-    result: PipelineResult, lm: Sequence[Report], classifier: Sequence[Report]
-) -> bytes:
-    planned = {stage.name: stage.seconds for stage in result.plan.stages}
-    if FEATURES in planned:  # The sweep computes them.
-        planned[CLASSIFIER_SWEEP] += planned.pop(FEATURES)
+def summary_page(result: Json, stages: Sequence[Stage], reports: Sequence[Report]) -> bytes:
+    """`stages` are those that gave a result, and `reports` come from the final runs."""
+    planned = {stage.name: stage.seconds for stage in result["plan"].stages}
+    for stage in stages:
+        if helper := helper_of(stage, all_stages()):
+            planned[stage.name] += planned.pop(helper)
+    # What was found in the language model comes before the models themselves.
+    first = 1 + [stage.name for stage in stages].index(LANGUAGE_MODEL)
     return render_page(
         Path(__file__).with_name(INDEX),
+        [stage.summary for stage in (*stages[first:], *stages[:first])],
         result=result,
         planned=planned,
-        curves=_curves([*lm, *(classifier if result.classifier else ())]),
+        curves=_curves(reports),
         spoken=spoken,
     )

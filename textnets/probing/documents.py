@@ -10,7 +10,7 @@ import numpy as np
 
 from textnets.corpus.copies import Signature, as_learned, families_of, find_learned
 from textnets.corpus.framing import clean, frame_cleaned
-from textnets.corpus.inputs import find_sources
+from textnets.corpus.inputs import corpus_among, find_sources
 from textnets.corpus.learned import (
     SKETCH_BYTES,
     LearnedTexts,
@@ -150,7 +150,8 @@ class Sampler:
     def split(
         self, documents: Sequence[Document], test: float, validation: float
     ) -> list[Document]:
-        documents = with_families(documents)
+        if any(document.family is None for document in documents):
+            documents = with_families(documents)
         # With the seed alone, this would repeat the split of a corpus that has the same seed.
         hashes = np.array([seeded_hash(d.family_key, self.seed + 2**32) for d in documents])
         splits = SplitRule(test, validation).splits(hashes)
@@ -255,6 +256,18 @@ def from_files(
             for d in documents
         ]
     return sampler.split(documents, TEST_SHARE, VALIDATION_SHARE)
+
+
+def sample_documents(
+    data: Sequence[PathLike], options: ReadOptions, limit: int, sampler: Sampler
+) -> list[Document]:
+    if corpus := corpus_among(data):
+        documents = from_corpus(corpus, limit, sampler)
+    else:
+        documents = from_files(data, options, limit, sampler)
+    if len(documents) < 2:
+        raise UserError("The data has fewer than two distinct texts. Give --data more.")
+    return documents
 
 
 def are_learned(documents: Sequence[Document], learned: LearnedTexts) -> np.ndarray:

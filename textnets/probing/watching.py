@@ -9,15 +9,14 @@ from itertools import compress
 import numpy as np
 from sklearn.linear_model import Ridge
 
-from textnets.corpus.inputs import Paths, as_paths
+from textnets.corpus.inputs import corpus_among
 from textnets.corpus.learned import LearnedTexts, check_left_out
 from textnets.corpus.manifest import Corpus
-from textnets.corpus.shards import holds_shards
 from textnets.errors import UserError
 from textnets.io.cache_folders import cache_key
 from textnets.io.readers.options import ReadOptions
 from textnets.io.rows import Row
-from textnets.io.storage import Location
+from textnets.io.storage import PathLike
 from textnets.models.probeable import Probeable
 from textnets.models.provenance import WatchFacts
 from textnets.probing.activations import texts_for
@@ -104,12 +103,11 @@ class Watch:
         return cls(_by_metric_name(concepts), cut)
 
     @classmethod
-    def of(cls, names: Sequence[str], corpus: Corpus, data: Paths | None) -> "Watch":
+    def of(cls, names: Sequence[str], corpus: Corpus, data: Sequence[PathLike]) -> "Watch":
         """On the validation split, unless `data` names files or another corpus."""
-        paths = as_paths(data) if data else [corpus.location]
-        if len(paths) == 1 and holds_shards(Location.of(paths[0])):
-            return cls._of(names, partial(from_validation, Corpus.open(paths[0]), MOST_TEXTS))
-        return cls._of(names, partial(from_files, paths, ReadOptions(), MOST_TEXTS))
+        if watched := corpus_among(data) if data else corpus:
+            return cls._of(names, partial(from_validation, watched, MOST_TEXTS))
+        return cls._of(names, partial(from_files, data, ReadOptions(), MOST_TEXTS))
 
     @classmethod
     def of_rows(cls, names: Iterable[str], rows: Sequence[Row]) -> "Watch":

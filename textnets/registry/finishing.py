@@ -11,7 +11,7 @@ from functools import partial
 
 from textnets.bundle import Model
 from textnets.corpus.manifest import Corpus
-from textnets.errors import RunError, UserError
+from textnets.errors import UserError
 from textnets.io.storage import Location, PathLike
 from textnets.models.provenance import CorpusFacts
 from textnets.registry.comparison import ValidationRows
@@ -22,14 +22,9 @@ from textnets.runs.best_model import best_model
 from textnets.runs.folder import RunFolder
 from textnets.runs.ownership import owning
 from textnets.runs.record import RunRecord, RunResult, Status, TrialResult
+from textnets.runs.resuming import require_a_success
 from textnets.training.loop import Report, best_report
 from textnets.training.tasks import training_task
-
-
-def _sync(tracker: Tracker, status: Status) -> None:
-    tracker.log(tracker.folder.checkpoints.history())
-    tracker.end(status)
-    tracker.sync()
 
 
 def _draw_watched(tracker: Tracker) -> str | None:
@@ -69,7 +64,7 @@ def _history_by_share(history: list[Report], steps: int) -> dict[str, list[Repor
 def _trial_result(tracker: Tracker) -> TrialResult:
     record, history = tracker.folder.record(), tracker.folder.checkpoints.history()
     status = Status.INTERRUPTED if record.status == Status.RUNNING else record.status
-    _sync(tracker, status)
+    tracker.catch_up()
     is_scored = bool(history) and status in (Status.FINISHED, Status.STOPPED)
     assert record.number is not None and record.steps
     rungs = _history_by_share(history, record.steps) if is_scored else {}
@@ -103,11 +98,8 @@ def _finish_sweep(sweep: Tracker, known: Mapping[int, Tracker], corpus: Corpus |
     scores = {trial.trial: trial.score for trial in trials if trial.score is not None}
     scored = [trial for trial in trials if trial.trial in scores]
     scored.sort(key=lambda trial: (-metric.signed(scores[trial.trial]), -trial.steps))
-    if not scored:
-        _sync(sweep, Status.FAILED)
-        first_error = trials[0].error if trials else None
-        raise RunError(f"No trial succeeded. The first ended with: {first_error}")
-    _sync(sweep, Status.FINISHED)
+    sweep.catch_up()
+    require_a_success(sweep.folder)
     best = scored[0]
     pictures = {"scores.png": sweep_picture(scored, metric.name)} if best.settings else {}
     log_results(
@@ -144,7 +136,7 @@ def finish(
         if record.kind == "sweep":
             result = _finish_sweep(tracker, trials or {}, corpus)
         else:
-            _sync(tracker, Status.FINISHED)
+            tracker.catch_up()
             result = _register_best(tracker, corpus)
     result = replace(result, run_id=tracker.run_id)
     tracker.folder.update(result=result, store=str(tracker.store))

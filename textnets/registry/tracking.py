@@ -3,12 +3,10 @@
 import logging
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
 
 from mlflow.entities import Metric, Param, RunTag
 
-from textnets.errors import RunError, UserError
 from textnets.io.temporary import temporary_folder
 from textnets.registry.store import STORE_ERRORS, Store
 from textnets.runs.folder import RunFolder
@@ -25,11 +23,12 @@ _STATUSES = {
     Status.STOPPED: "KILLED",
     Status.INTERRUPTED: "KILLED",
     Status.FAILED: "FAILED",
+    Status.UNKNOWN: "FINISHED",
 }
 
 
 class Tracker:
-    """Holds what MLflow should show, and sends whatever it lacks. Sending twice does no harm."""
+    """Observes a run, and sends whatever MLflow lacks of it. Sending twice does no harm."""
 
     def __init__(self, store: Store, folder: RunFolder, parent: "Tracker | None" = None) -> None:
         self.store, self.folder, self.parent = store, folder, parent
@@ -42,43 +41,33 @@ class Tracker:
         self._sent_tags: dict[str, str] = {}
         self._syncing, self._ended = threading.Lock(), threading.Event()
 
-    def start(self) -> "Tracker":
+    def started(self) -> None:
+        if not self.parent:  # The sweep has tried the store already.
+            self._try_sync()
         threading.Thread(target=self._keep_syncing, daemon=True).start()
-        return self
 
     def log(self, reports: Sequence[Report]) -> None:
         for report in reports:
             if report.hardware:
-                self.folder.update(hardware=report.hardware)  # for a store that is down till later
                 self._tags = report.hardware.tags
         now = int(time.time() * 1000)
         self._unsent.extend(
             [Metric(key, value, now, r.step) for r in reports for key, value in r.metrics.items()]
         )
 
-    def end(self, status: Status) -> None:
+    def ended(self, status: Status) -> None:
         self._status = status
         self._ended.set()
+        if status in (Status.FAILED, Status.INTERRUPTED):  # The command may end at once.
+            self._try_sync()
 
-    def abandon(self, error: BaseException) -> None:
-        """Ends the run after `error`, which a store that is down must not hide."""
-        if not self._ended.is_set():
-            self.end(Status.INTERRUPTED if isinstance(error, KeyboardInterrupt) else Status.FAILED)
-        self._try_sync()
-
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        """Syncs in the background, and records how the run ended, in its folder too."""
-        self._try_sync()
-        self.start()
-        try:
-            yield
-        except BaseException as error:
-            self.abandon(error)
-            with suppress(RunError, UserError):  # A failing storage may be the error itself.
-                self.folder.update(status=self._status)
-            raise
-        self.folder.update(status=Status.FINISHED)
+    def catch_up(self) -> None:
+        """Sends all that the run's folder holds, and fails if the store is down."""
+        self.log(self.folder.checkpoints.history())
+        status = self.folder.record().status
+        # The caller owns the folder, so a run that seems to be running has been killed.
+        self._status = Status.INTERRUPTED if status == Status.RUNNING else status
+        self.sync()
 
     def _keep_syncing(self) -> None:
         working, last = True, False

@@ -17,7 +17,7 @@ from textnets.corpus.learned import LEARNED_FILE
 from textnets.errors import UserError, redact, suggest
 from textnets.io.temporary import temporary_folder
 from textnets.models.provenance import StoredFinding
-from textnets.records import from_json
+from textnets.records import Json, from_json
 from textnets.registry.client_settings import our_settings
 from textnets.registry.store import Store
 
@@ -201,3 +201,22 @@ def previous_holder(store: Store, name: str, alias: str) -> str:
             f"Name a version: textnets models promote {name}/1"
         )
     return previous
+
+
+def promote(model: str, alias: str, rollback: bool) -> Json:
+    store = Store.open()
+    names_version = re.search(r"[@/]", model.removeprefix("models:/"))
+    if rollback == bool(names_version):
+        raise UserError(
+            "Give either a version, as in `promote NAME/3`, or `promote NAME --rollback`."
+        )
+    with store.explaining_failure():
+        if rollback:
+            model = f"{model}/{previous_holder(store, model.removeprefix('models:/'), alias)}"
+        version = resolve(store, model)
+        before = move_alias(store, version.name, alias, str(version.version))
+    return {
+        "model": f"models:/{version.name}/{version.version}",
+        "alias": alias,
+        "previous": before and int(before),
+    }

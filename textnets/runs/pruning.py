@@ -6,19 +6,18 @@ also hold nothing but files with the names that textnets writes there.
 
 import re
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from textnets.errors import UserError
 from textnets.features.cache import INDEX
 from textnets.io.cache_folders import MARKER
-from textnets.io.storage import Location
-from textnets.models.settings import Settings
+from textnets.io.storage import Location, PathLike, home, storage_root
+from textnets.records import Json, to_json
 from textnets.runs.folder import RUNS, RunFolder
 from textnets.runs.record import RunRecord, Status
-from textnets.training.loop import is_finished
 from textnets.training.parent import PARENTS
-from textnets.training.plan import Plan
 
 IN_USE_SECONDS = 24 * 3600  # A command that is still filling a cache leaves no other sign.
 NOT_OURS = "textnets cannot tell that it wrote this"
@@ -56,9 +55,9 @@ def _item(kind: str, folder: Location, kept_because: str | None) -> Item:
 
 
 def _has_trained(record: RunRecord, run: RunFolder) -> bool:
-    assert record.steps
-    plan = Plan.of(Settings.from_flat(record.values), rows=1, size=1)
-    return is_finished(run.checkpoints.history(), replace(plan, steps=record.steps))
+    """Older releases never recorded the end of a cell, so its last checkpoint must tell."""
+    last_step = max((report.step for report in run.checkpoints.history()), default=0)
+    return record.status == Status.FINISHED or last_step == record.steps
 
 
 def _why_keep(record: RunRecord, run: RunFolder, is_latest: bool, finished: bool) -> str | None:
@@ -130,3 +129,26 @@ def delete(items: Iterable[Item]) -> None:
     for item in items:
         (item.folder / INDEX).delete()  # Half a cache must not pass for a whole one.
         item.folder.delete_folder()
+
+
+def usage(storage: PathLike | None) -> Json:
+    root, sizes = storage_root(storage), Counter(runs=0, features=0, activations=0)
+    items = sorted(survey(root, finished=False), key=lambda item: -item.bytes)
+    for item in items:
+        sizes[item.kind] += item.bytes
+    sizes["registry"] = sum(Location.of(home() / x).usage()[0] for x in ("artifacts", "mlflow.db"))
+    rows = [StorageRow.of(item, root) for item in items]
+    return {"storage": str(root), "bytes": dict(sizes), "items": to_json(rows)}
+
+
+def prune(storage: PathLike | None, finished: bool, confirmed: bool) -> Json:
+    root = storage_root(storage)
+    unneeded = [item for item in survey(root, finished) if not item.kept_because]
+    if confirmed:
+        delete(unneeded)
+    return {
+        "storage": str(root),
+        "deleted": confirmed,
+        "bytes": sum(item.bytes for item in unneeded),
+        "items": to_json([StorageRow.of(item, root) for item in unneeded]),
+    }

@@ -14,12 +14,17 @@ RunKind = Literal["train", "sweep", "trial", "cell"]
 
 
 class Status(StrEnum):
-    RUNNING = "running"  # or killed before it could say otherwise
+    RUNNING = "running"  # The next command of its name marks a killed run as interrupted.
     FINISHED = "finished"
     STOPPED = "stopped"  # early, by a sweep
     INTERRUPTED = "interrupted"
     FAILED = "failed"
     UNKNOWN = "unknown"  # from a release that kept no status
+
+    @property
+    def can_go_on(self) -> bool:
+        """Returns whether a trial with this status is trained further when its sweep resumes."""
+        return self in (Status.RUNNING, Status.INTERRUPTED)
 
 
 @dataclass(frozen=True)

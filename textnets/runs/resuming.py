@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Collection
 
+from textnets.errors import RunError, UserError
 from textnets.models.settings import BUDGET_KEYS, Values
 from textnets.runs.folder import RunFolder, storable
 from textnets.runs.record import RunRecord, Status
@@ -26,6 +27,15 @@ def lack_of_time(sweep: RunFolder) -> str | None:
     if any(trial.status != Status.FAILED for trial in trials):
         return None
     return next((x.error for x in trials if x.error and x.error.startswith(TOO_LITTLE_TIME)), None)
+
+
+def require_a_success(sweep: RunFolder) -> None:
+    if refusal := lack_of_time(sweep):
+        raise UserError(refusal)
+    trials = [trial.record() for trial in sweep.trials()]
+    if not any(trial.status in (Status.FINISHED, Status.STOPPED) for trial in trials):
+        first_error = trials[0].error if trials else None
+        raise RunError(f"No trial succeeded. The first ended with: {first_error}")
 
 
 def recorded_defaults(record: RunRecord, values: Values, given: Collection[str]) -> Values:
@@ -91,4 +101,4 @@ def sweep_has_work_left(folder: RunFolder, samples: int, seconds: float | None =
     record = folder.record()
     if record.seconds and record.status == Status.FINISHED and (seconds or 0) <= record.seconds:
         return False
-    return sum(trial.record().status != Status.RUNNING for trial in folder.trials()) < samples
+    return sum(not trial.record().status.can_go_on for trial in folder.trials()) < samples

@@ -1,7 +1,7 @@
 """What a sweep leaves in `--out`: its page, its trials as a table, and the best one as a recipe."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,7 @@ import yaml
 from textnets.config.recipes import MULTI_LABEL
 from textnets.config.spaces import Dimension, Space
 from textnets.io.outputs import Ledger, Outputs, csv_bytes
-from textnets.io.storage import Location, write_together
-from textnets.io.temporary import temporary_folder
+from textnets.io.storage import Location
 from textnets.models.settings import BUDGET_KEYS, Values
 from textnets.pages.render import render_page
 from textnets.runs.folder import RunFolder, storable
@@ -82,8 +81,7 @@ def _trials_table(trials: Sequence[TrialResult]) -> bytes:
     return csv_bytes(rows, last="error".__eq__)
 
 
-def write_sweep_report(space: Space, result: RunResult, folder: Location) -> RunResult:
-    """Writes the report in a folder that only textnets uses. See `with_report`."""
+def write_sweep_report(space: Space, result: RunResult, outputs: Outputs) -> RunResult:
     assert result.trials
     trials, metric = result.trials, space.settings().metric.name
     recipe = yaml.safe_dump(storable(best_values(space, trials[0])), sort_keys=False)
@@ -96,23 +94,8 @@ def write_sweep_report(space: Space, result: RunResult, folder: Location) -> Run
         importances=importances(space, trials),
         recipe=recipe,
     )
-    write_together(folder, {TRIALS: _trials_table(trials), BEST: recipe.encode(), REPORT: page})
-    return result
-
-
-def with_report(
-    sweep: Callable[[Location], RunResult], outputs: Callable[[], Outputs]
-) -> RunResult:
-    """Runs a sweep that reports to a temporary folder, and writes that report as its outputs.
-
-    The outputs are asked for afterwards, because a new sweep has no identity until it has run.
-    """
-    with temporary_folder() as scratch:
-        result = sweep(Location.of(scratch))
-        files = {name: (scratch / name).read_bytes() for name in (TRIALS, BEST, REPORT)}
-    claimed = outputs()
-    claimed.write(files)
-    folder = claimed.folder
+    outputs.write({TRIALS: _trials_table(trials), BEST: recipe.encode(), REPORT: page})
+    folder = outputs.folder
     return replace(result, report=str(folder / REPORT), best_recipe=str(folder / BEST))
 
 

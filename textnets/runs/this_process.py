@@ -15,6 +15,7 @@ from textnets.features.fitting.shards import map_here
 from textnets.io.storage import Location
 from textnets.kernels.devices import local_device
 from textnets.runs.best_model import best_model
+from textnets.runs.life import running
 from textnets.runs.workers import WorkerSpec, wanted_gpus
 from textnets.runs.workspace import OpenModel, RunRequest, resolve_request
 from textnets.training.checkpoints import Checkpoints
@@ -55,7 +56,8 @@ def model_trained_here(
         RunRequest("train", "here", space, corpus, storage), open_model
     ) as workspace:
         settings = workspace.space.settings()
-        run = workspace.open_run(workspace.job(settings, partial(map_here, device=spec.device)))
+        run = workspace.run_of(workspace.job(settings, partial(map_here, device=spec.device)))
         spec = local_worker(0) if settings.kind.estimator else spec
-        deque(train_here(run.job, run.folder.checkpoints, spec), maxlen=0)
+        with running(run.folder, run.record):
+            deque(train_here(run.job, run.folder.checkpoints, spec), maxlen=0)
     return best_model(run.folder)

@@ -5,17 +5,17 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from textnets.bundle import Model, reopen_source
 from textnets.config.recipes import MULTI_LABEL
 from textnets.config.spaces import Space
-from textnets.corpus.inputs import Paths
 from textnets.corpus.manifest import Corpus
 from textnets.errors import UserError
 from textnets.features.cache import INDEX
 from textnets.features.fitting.shards import Mapper
-from textnets.io.storage import Location
+from textnets.io.storage import Location, PathLike
 from textnets.models.provenance import CorpusFacts
 from textnets.models.settings import Settings, Values
 from textnets.runs.folder import RunFolder, storable
@@ -29,6 +29,7 @@ from textnets.runs.resuming import (
     recorded_defaults,
     recorded_version,
 )
+from textnets.runs.workers import WorkerRequest
 from textnets.training.held_out import read_learned_texts
 from textnets.training.job import Job, Watcher
 from textnets.training.loop import current_plan, is_finished
@@ -52,19 +53,27 @@ class RunRequest:
     space: Space
     corpus: Corpus
     storage: Location
+    workers: WorkerRequest = field(default_factory=lambda: WorkerRequest.of(None, None))
     resume: bool = False
     parent: str | None = None
     watch: Sequence[str] = ()
-    watch_data: Paths | None = None
+    watch_data: Sequence[PathLike] = ()
     seconds: float | None = None  # the budget in wall-clock time
     began: float = field(default_factory=time.time)
     in_pipeline: bool = False  # whose user chooses neither `resume` nor this run's share of time
+
+    @cached_property
+    def own_workers(self) -> WorkerRequest:
+        """Returns the workers for this kind of model. By default, a trial has one."""
+        counts = self.workers.counts or ((1, 1) if self.kind == "sweep" else None)
+        return replace(self.workers, counts=counts).for_kind(self.space.settings().kind)
 
 
 @dataclass(frozen=True)
 class Run:
     job: Job
     folder: RunFolder
+    record: RunRecord  # which `running` writes
     start_step: int  # of its latest whole checkpoint
     is_finished: bool
 
@@ -171,33 +180,33 @@ class Workspace:
         name, stored = self.request.name, storable(values)
         return RunRecord(kind, name, Status.RUNNING, stored, metric, facts, seconds=self.seconds)
 
-    def _own_folder(self) -> RunFolder:
+    @cached_property
+    def own_folder(self) -> RunFolder:
         if self.earlier:
             return self.earlier
         folder = RunFolder.new(self.request.storage, self.request.name)
         self.owned.enter_context(owning(folder.location, is_new=True))
         return folder
 
-    def open_sweep(self) -> RunFolder:
-        folder = self._own_folder()
+    def sweep(self) -> tuple[RunFolder, RunRecord]:
+        folder = self.own_folder
         record = self._record("sweep", self.space.flat())
         if self.earlier:
             before = self.earlier.record()
             record = replace(
                 record, trial_seconds=before.trial_seconds, spent_seconds=before.spent_seconds
             )
-        folder.write(record)
-        return folder
+        return folder, record
 
-    def open_run(
+    def run_of(
         self, job: Job, folder: RunFolder | None = None, trial: tuple[int, Values] | None = None
     ) -> Run:
-        """Records a new run, or reopens one. A trial or a cell brings its own folder."""
+        """Returns a new run or an earlier one, not yet running. A trial brings its own folder."""
 
         def relative(read: Location | None) -> str | None:
             return read.relative_to(self.request.storage) if read else None
 
-        folder, inputs = folder or self._own_folder(), job.inputs
+        folder, inputs = folder or self.own_folder, job.inputs
         record = replace(
             self._record("trial" if trial else self.request.kind, job.settings.flat()),
             steps=job.plan.steps,
@@ -210,16 +219,14 @@ class Workspace:
         if trial:
             record = replace(record, number=trial[0], drawn=storable(trial[1]))
         if not folder.exists:
-            folder.write(record)
-            return Run(job, folder, 0, False)
+            return Run(job, folder, record, 0, False)
         before, history = folder.record(), folder.checkpoints.latest()[0]
         if difference := other_shape(before, record, bool(history)):
             raise self.refusal(folder, difference)
         plan = current_plan(job.plan, history, job.budget)
-        has_ended = before.status != Status.RUNNING if trial else is_finished(history, plan)
-        if not has_ended:
-            folder.write(replace(record, hardware=before.hardware))
-        return Run(job, folder, history[-1].step if history else 0, has_ended)
+        has_ended = not before.status.can_go_on if trial else is_finished(history, plan)
+        record = before if has_ended else replace(record, hardware=before.hardware)
+        return Run(job, folder, record, history[-1].step if history else 0, has_ended)
 
 
 def _watch_of(request: RunRequest, settings: Settings) -> "Watch | None":

@@ -5,7 +5,6 @@ import logging
 import re
 from collections.abc import Callable, Container, Generator, Iterable, Sequence
 from contextlib import closing
-from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
@@ -18,7 +17,7 @@ from textnets.bundle import (
     task_of,
 )
 from textnets.cluster.inference import Inference
-from textnets.cluster.routing import SMALL_INPUT_BYTES
+from textnets.cluster.routing import ANSWERING
 from textnets.corpus.framing import clean
 from textnets.corpus.inputs import input_files, listed_inputs, plan_reading, size_up_to
 from textnets.errors import UserError
@@ -34,7 +33,7 @@ from textnets.io.storage import Location, PathLike
 from textnets.io.tables import Texts
 from textnets.io.writers import ColumnTypes, OutputRows
 from textnets.models.answers import require_answerable
-from textnets.records import optional
+from textnets.records import Json
 from textnets.registry.opening import open_model
 
 logger = logging.getLogger(__name__)
@@ -47,8 +46,8 @@ OWN_VECTOR = "sentence vector"
 Chunk = tuple[None, Reading, list[Raw]]
 
 
-def _predictions(options: "Answering", model: Model, texts: list[str]) -> OutputRows:
-    return task_of(model).answers(model, texts, **asdict(options))
+def _predictions(options: Json, model: Model, texts: list[str]) -> OutputRows:
+    return task_of(model).answers(model, texts, **options)
 
 
 def _embeddings(site: str | None, model: Model, texts: list[str]) -> OutputRows:
@@ -103,8 +102,8 @@ def _annotated(
 ) -> Generator[OutputRows, None, None]:
     if not readings:
         return
-    small, tally = size_up_to(readings, SMALL_INPUT_BYTES) <= SMALL_INPUT_BYTES, Tally()
-    parts = Inference(model, partial(_annotator, compute), small).over_chunks(readings)
+    size, tally = size_up_to(readings, ANSWERING.small_bytes), Tally()
+    parts = Inference(model, partial(_annotator, compute), size).over_chunks(readings)
     with progress_count("Reading") as update:
         for rows, file, flagged in parts:
             tally.keep(file, None, count=len(rows) - len(flagged))
@@ -142,41 +141,18 @@ def _readings(inputs: Any, options: ReadOptions) -> list[Reading]:
     return plan_reading(listed_inputs(inputs), options, text_only=True)
 
 
-@dataclass(frozen=True)
-class Answering:
-    top_k: int
-    min_score: float
-    explain: bool
-
-    def __post_init__(self) -> None:
-        require_answerable(self.top_k, self.min_score)
-
-
-@dataclass(frozen=True)
-class Annotated:
-    """The rows are in the file `out`, or else in `predictions` or `embeddings`."""
-
-    model: str
-    site: str | None = optional()
-    rows: int = 0
-    out: str | None = optional()
-    predictions: OutputRows | None = optional()
-    embeddings: OutputRows | None = optional()
-    texts_past_context: int | None = optional()
-    pooling: str | None = optional()  # how `site` sums up the positions of a text
-
-
 def _gather(
-    target: OutputTable | None, batches: Iterable[OutputRows], readings: Sequence[Reading]
-) -> tuple[int, OutputRows | None]:
-    """Returns the number of rows, and the rows themselves unless they went to `target`."""
+    key: str, target: OutputTable | None, batches: Iterable[OutputRows], readings: Sequence[Reading]
+) -> Json:
+    """Writes the rows to `target`, or else returns them under `key` with the user's own values."""
     if target:
-        return target.write(batches, _ADDED.fullmatch, _input_types(readings)), None
+        count = target.write(batches, _ADDED.fullmatch, _input_types(readings))
+        return {"rows": count, "out": str(target.file)}
     rows = [
         {name: x.for_python() if isinstance(x, Times) else x for name, x in row.items()}
         for row in itertools.chain.from_iterable(batches)
     ]
-    return len(rows), rows
+    return {"rows": len(rows), key: rows}
 
 
 def predict(
@@ -185,9 +161,10 @@ def predict(
     texts: Texts,
     out: PathLike | None,
     overwrite: bool,
-    answering: Answering,
     options: ReadOptions,
-) -> Annotated:
+    answering: Json,
+) -> Json:
+    require_answerable(answering["top_k"], answering["min_score"])
     opened = open_model(model)
     texts = opened.texts(texts)
     predictor_of(opened)
@@ -198,10 +175,8 @@ def predict(
     compute = partial(_predictions, answering)
     typed = [{"text": t} | row for t, row in zip(texts, compute(opened, texts), strict=True)]
     with closing(_annotated(opened, compute, readings, options.max_malformed)) as read:
-        count, rows = _gather(target, itertools.chain(read, [typed]), readings)
-    return Annotated(
-        opened.name, rows=count, out=str(target.file) if target else None, predictions=rows
-    )
+        rows = _gather("predictions", target, itertools.chain(read, [typed]), readings)
+    return {"model": opened.name} | rows
 
 
 def embed(
@@ -210,9 +185,9 @@ def embed(
     texts: Texts,
     out: PathLike | None,
     overwrite: bool,
-    site: str | None,
     options: ReadOptions,
-) -> Annotated:
+    site: str | None,
+) -> Json:
     opened = open_model(model)
     units, texts = probeable_of(opened), opened.texts(texts)
     pooling = None
@@ -233,13 +208,7 @@ def embed(
 
     compute = partial(_embeddings, site)
     with closing(_annotated(opened, compute, readings, options.max_malformed)) as read:
-        count, rows = _gather(target, map(counting, read), readings)
-    return Annotated(
-        opened.name,
-        site or OWN_VECTOR,
-        count,
-        out=str(target.file) if target else None,
-        embeddings=rows,
-        texts_past_context=too_long if units.has_context_limit else None,
-        pooling=pooling,
-    )
+        rows = _gather("embeddings", target, map(counting, read), readings)
+    result = {"model": opened.name, "site": site or OWN_VECTOR} | rows
+    result |= {"texts_past_context": too_long} if units.has_context_limit else {}
+    return result | ({"pooling": pooling} if pooling else {})

@@ -16,13 +16,12 @@ from textnets.bundle import (
 )
 from textnets.cluster.corpus_writing import make_corpus
 from textnets.cluster.inference import Inference
-from textnets.cluster.routing import SMALL_INPUT_BYTES
 from textnets.corpus.copies import find_learned
-from textnets.corpus.inputs import as_paths, input_files, listed_inputs, plan_reading
+from textnets.corpus.inputs import as_paths, corpus_among, input_files, listed_inputs, plan_reading
 from textnets.corpus.learned import LearnedTexts, check_left_out, warn_of_unknown_texts
 from textnets.corpus.manifest import Corpus
 from textnets.corpus.preparing import Preparation
-from textnets.corpus.shards import SPLITS, Shard, holds_shards
+from textnets.corpus.shards import SPLITS, Shard
 from textnets.corpus.splitting import TEST
 from textnets.errors import UserError, listing, suggest
 from textnets.evaluation.outcomes import outcomes_of
@@ -38,9 +37,9 @@ from textnets.evaluation.scores import (
 from textnets.io.cache_folders import new_cache_folder
 from textnets.io.labels import known_spellings, respellings
 from textnets.io.outputs import Outputs, Overwrite, has_key
-from textnets.io.progress import progress_bar
 from textnets.io.readers.in_memory import is_table
 from textnets.io.readers.options import ReadOptions
+from textnets.io.readers.sources import Source
 from textnets.io.storage import Location, PathLike, storage_root
 from textnets.records import to_json
 from textnets.registry.opening import open_model
@@ -56,14 +55,11 @@ def _as_corpus(
     data: Any, options: ReadOptions, labelled: bool
 ) -> Iterator[tuple[Corpus, str, bool]]:
     """Also its name, and whether it was one already. Files become one for the time being."""
-    if isinstance(data, Corpus):
-        yield data, str(data.location), True
+    if corpus := data if isinstance(data, Corpus) else corpus_among(inputs := listed_inputs(data)):
+        yield corpus, str(corpus.location), True
         return
-    paths = [] if is_table(data) else list(map(Location.of, as_paths(data)))
-    if len(paths) == 1 and holds_shards(paths[0]):
-        yield Corpus.open(paths[0]), str(paths[0]), True
-        return
-    readings = plan_reading(listed_inputs(data), options, text_only=not labelled)
+    paths = [Location.of(path) for path in inputs if not isinstance(path, Source)]
+    readings = plan_reading(inputs, options, text_only=not labelled)
     scratch = new_cache_folder(storage_root(None) / "scratch")
     job = Preparation(scratch, 0, 0, False, options.max_malformed, options.multi_label)
     job = replace(job, exact_labels=options.exact_labels)
@@ -103,13 +99,9 @@ def _outcomes(
 ) -> list[Any]:
     scorer = partial(_scorer, corpus, _spellings(opened, corpus, exact_labels), as_sets)
     items = [(shard, part) for shard in shards for part in range(min(PARTS, shard.rows))]
-    small = sum(shard.bytes for shard in shards) <= SMALL_INPUT_BYTES
-    inference, rows = Inference(opened, scorer, small), []
-    with progress_bar(f"Evaluating {opened.name}", len(items)) as update:
-        for done, part in enumerate(inference.over_items(items, [corpus.location]), 1):
-            rows += part
-            update(done, f"{len(rows):,} rows")
-    return rows
+    inference = Inference(opened, scorer, sum(shard.bytes for shard in shards))
+    parts = inference.over_items(f"Evaluating {opened.name}", items, [corpus.location])
+    return [row for part in parts for row in part]
 
 
 def _files(result: Evaluation) -> dict[str, bytes]:

@@ -3,7 +3,7 @@
 import itertools
 import logging
 from dataclasses import dataclass
-from datetime import date, datetime, time
+from datetime import datetime, time
 from typing import Any
 
 from textnets.cluster.corpus_writing import make_corpus
@@ -14,7 +14,7 @@ from textnets.corpus.shards import SPLITS
 from textnets.corpus.splitting import BY_HASH, TEST, VALIDATION
 from textnets.errors import UserError, listing
 from textnets.io.dates import parse_date
-from textnets.io.readers.options import ReadOptions
+from textnets.io.readers.options import ReadOptions, Splitting
 from textnets.io.readers.planning import read_alike
 from textnets.io.readers.tally import Tally
 from textnets.io.storage import Location
@@ -23,16 +23,6 @@ logger = logging.getLogger(__name__)
 
 MOST_NAMED = 20
 Inputs = Any  # a path, several, or a table in memory
-
-
-@dataclass(frozen=True)
-class Splitting:
-    test_fraction: float | None = None
-    seed: int = 0
-    validation: Inputs = None
-    test: Inputs = None
-    drop_repeats: bool = False
-    test_after: str | date | None = None
 
 
 def _last_moment_to_train_on(splitting: Splitting, options: ReadOptions) -> datetime | None:

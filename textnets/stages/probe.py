@@ -3,8 +3,8 @@
 import itertools
 import json
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, cast
@@ -20,12 +20,9 @@ from textnets.bundle import (
     wrong_kind,
 )
 from textnets.cluster.inference import Inference, Work
-from textnets.cluster.routing import is_small_job
+from textnets.cluster.routing import PROBING, is_quick, runs_here
 from textnets.corpus.inputs import input_files
 from textnets.corpus.learned import LearnedTexts
-from textnets.corpus.manifest import Corpus
-from textnets.corpus.shards import holds_shards
-from textnets.errors import UserError
 from textnets.io.outputs import Outputs, Overwrite, has_key
 from textnets.io.progress import progress_bar
 from textnets.io.readers.options import ReadOptions
@@ -41,9 +38,7 @@ from textnets.probing.classifier import classifiable, fit_head
 from textnets.probing.concepts import Concept, sampler_for
 from textnets.probing.documents import (
     Document,
-    Sampler,
-    from_corpus,
-    from_files,
+    sample_documents,
     scoring_only_unseen,
 )
 from textnets.probing.peaks import Peaks, read_peaks
@@ -57,7 +52,7 @@ from textnets.runs.record import RunResult
 logger = logging.getLogger(__name__)
 
 FINDINGS, REPORT, ATLAS = FILES = ("probe.json", "report.html", "atlas.json")
-FEW_TARGETS = 3  # are searched before actors would have started
+SECONDS_FOR_A_TARGET = 3
 ATLAS_BATCH = 512
 Files = dict[str, bytes]
 
@@ -116,24 +111,12 @@ def _provenance(
     )
 
 
-@contextmanager
-def _ray_unless_small(documents: Sequence[Document]) -> Iterator[bool]:
-    if is_small_job(sum(len(d.text) for d in documents)):
-        yield True
-        return
-    from textnets.cluster.connection import connect
-
-    with connect():
-        yield False
+def _size(documents: Sequence[Document]) -> int:
+    return sum(len(document.text) for document in documents)
 
 
-def _read(model: Model, work: Work, batches: Sequence[Any], small: bool) -> list[Any]:
-    parts = []
-    with progress_bar("Reading activations", len(batches)) as update:
-        for part in Inference(model, work, small).over_items(batches):
-            parts.append(part)
-            update(len(parts), f"{len(parts)} of {len(batches)} batches")
-    return parts
+def _read(model: Model, work: Work, batches: Sequence[Any], size: int) -> list[Any]:
+    return Inference(model, work, size, PROBING).over_items("Reading activations", batches)
 
 
 def _extractor(sites: list[str], model: Model) -> Extractor:
@@ -148,27 +131,25 @@ def _searcher(study: Study, _device: str) -> Callable[[int], Any]:
     return lambda number: study.finding(study.targets[number])
 
 
-def _findings(
-    study: Study, small: bool, say: Callable[[str], None]
-) -> Iterator[tuple[Finding, Exhibit]]:
-    count = len(study.targets)
-    if small or count <= FEW_TARGETS:
-        return (study.finding(target, say) for target in study.targets)
-    from textnets.cluster.mapping import map_on_ray
-
-    return map_on_ray(partial(_searcher, study), range(count), count // 2)
-
-
 def _search(model: Model, study: Study) -> list[tuple[Finding, Exhibit]]:
     found: list[tuple[Finding, Exhibit]] = []
-    with _ray_unless_small(study.documents) as small:
-        study.receive(_read(model, partial(_extractor, study.sites), study.batches(), small))
-        with progress_bar("Searching for units", len(study.targets)) as update:
-            for finding, exhibit in _findings(
-                study, small, lambda phase: update(len(found), phase)
-            ):
-                found.append((finding, exhibit))
-                update(len(found), finding.name)
+    size, count = _size(study.documents), len(study.targets)
+    with ExitStack() as stack:
+        if not (is_here := runs_here(PROBING, size)):
+            from textnets.cluster.connection import connect
+            from textnets.cluster.mapping import map_on_ray
+
+            stack.enter_context(connect())  # Both steps share one Ray.
+        study.receive(_read(model, partial(_extractor, study.sites), study.batches(), size))
+        update = stack.enter_context(progress_bar("Searching for units", count))
+        findings: Iterable[tuple[Finding, Exhibit]] = (
+            (study.finding(x, lambda phase: update(len(found), phase)) for x in study.targets)
+            if is_here or is_quick(count * SECONDS_FOR_A_TARGET)
+            else map_on_ray(partial(_searcher, study), range(count), count // 2)
+        )
+        for finding, exhibit in findings:
+            found.append((finding, exhibit))
+            update(len(found), finding.name)
     return found
 
 
@@ -179,8 +160,7 @@ def _map(
     site = choose_site(model, request.site)
     documents = documents[: max(MOST_VALUES // model.sites[site].width, 2)]
     batches = [documents[at : at + ATLAS_BATCH] for at in range(0, len(documents), ATLAS_BATCH)]
-    with _ray_unless_small(documents) as small:
-        peaks = Peaks.join(_read(opened, partial(_peak_reader, site), batches, small))
+    peaks = Peaks.join(_read(opened, partial(_peak_reader, site), batches, _size(documents)))
     provenance = _provenance(opened, request, site, documents)
     atlas = AtlasBuilder(model, site, documents, peaks).build()
     whole = to_json(atlas) | {"provenance": to_json(provenance)}
@@ -251,18 +231,6 @@ def _publish(
         path = f"probe/version-{version.version}/{outputs.folder.name}"
         log_results(store, str(version.run_id), path, files, {})
         tag_findings(store, version, stored)
-
-
-def sample_documents(
-    data: Sequence[PathLike], options: ReadOptions, limit: int, sampler: Sampler
-) -> list[Document]:
-    if len(data) == 1 and holds_shards(Location.of(data[0])):
-        documents = from_corpus(Corpus.open(data[0]), limit, sampler)
-    else:
-        documents = from_files(data, options, limit, sampler)
-    if len(documents) < 2:
-        raise UserError("The data has fewer than two distinct texts. Give --data more.")
-    return documents
 
 
 def probe(request: ProbeRequest) -> ProbeResult:

@@ -18,27 +18,24 @@ from textnets.bundle import (
     task_of,
 )
 from textnets.cluster.inference import Inference
-from textnets.cluster.routing import SMALL_CORPUS_BYTES
+from textnets.cluster.routing import READING_SENTENCES
 from textnets.config.spaces import Space
 from textnets.corpus.copies import as_learned, families_of, find_learned, signatures_of
-from textnets.corpus.inputs import input_files
+from textnets.corpus.inputs import corpus_among, input_files
 from textnets.corpus.learned import check_left_out, warn_of_unknown_texts
 from textnets.corpus.manifest import Corpus
-from textnets.corpus.shards import holds_shards
 from textnets.corpus.text_keys import text_key
 from textnets.errors import UserError
 from textnets.io.outputs import Outputs, Overwrite, csv_bytes
-from textnets.io.progress import progress_bar
-from textnets.io.readers.options import ReadOptions
+from textnets.io.readers.options import ReadOptions, Splitting
 from textnets.io.rows import Row
 from textnets.io.storage import Location, PathLike, storage_root
 from textnets.models.dictionary.network import RECONSTRUCTION
 from textnets.models.dictionary.units import DictionaryUnits
 from textnets.records import to_json
 from textnets.registry.opening import open_model
-from textnets.runs.workers import WorkerRequest
 from textnets.runs.workspace import RunRequest
-from textnets.stages.prepare import Splitting, prepare
+from textnets.stages.prepare import prepare
 from textnets.stages.training import train
 from textnets.theming.page import themes_page
 from textnets.theming.results import Theme, ThemesResult
@@ -107,8 +104,8 @@ def sampled_parts(corpus: Corpus, by: str, limit: int) -> tuple[list[Row], list[
 
 
 def _corpus(request: ThemesRequest, model: Model) -> Corpus:
-    if len(request.data) == 1 and holds_shards(Location.of(request.data[0])):
-        return Corpus.open(request.data[0])
+    if corpus := corpus_among(request.data):
+        return corpus
     options, overwrite = as_trained(request.options, model), request.overwrite is True
     options = replace(options, uses_ratings=request.by == "rating")
     corpus = prepare(request.data, request.out / "corpus", options, Splitting(), overwrite)
@@ -127,7 +124,7 @@ def _dictionary(opened: Model, corpus: Corpus, name: str) -> Model:
     request = RunRequest(
         "train", name, sentence_dictionary(opened.name), corpus, storage_root(None)
     )
-    return open_model(train(request, WorkerRequest.of(None, None)).model)
+    return open_model(train(request).model)
 
 
 def _sentence_reader(model: Model) -> Callable[[Sequence[str]], Sentences]:
@@ -136,13 +133,8 @@ def _sentence_reader(model: Model) -> Callable[[Sequence[str]], Sentences]:
 
 def read_sentences(model: Model, texts: Sequence[str]) -> Sentences:
     batches = [texts[at : at + BATCH_DOCUMENTS] for at in range(0, len(texts), BATCH_DOCUMENTS)]
-    inference = Inference(model, _sentence_reader, sum(map(len, texts)) <= SMALL_CORPUS_BYTES)
-    parts = []
-    with progress_bar("Reading sentences", len(batches)) as update:
-        for part in inference.over_items(batches):
-            parts.append(part)
-            update(len(parts), f"{sum(len(own.texts) for own in parts):,} sentences")
-    return Sentences.join(parts)
+    inference = Inference(model, _sentence_reader, sum(map(len, texts)), READING_SENTENCES)
+    return Sentences.join(inference.over_items("Reading sentences", batches))
 
 
 def _table(search: ThemeSearch, found: list[tuple[Theme, np.ndarray]]) -> bytes:

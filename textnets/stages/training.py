@@ -1,30 +1,33 @@
 """Training one model or sweeping a space, and registering the best checkpoint."""
 
+import itertools
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
 
 from textnets.cluster.launch import launch, on_ray
-from textnets.config.spaces import Space
-from textnets.errors import UserError
+from textnets.corpus.inputs import input_files
 from textnets.io.durations import spoken
+from textnets.io.outputs import Outputs, Overwrite, files_at
 from textnets.io.progress import progress_bar
-from textnets.io.storage import Location
+from textnets.io.storage import Location, PathLike
 from textnets.models.settings import WATCHED_METRICS
+from textnets.planning.costs import trial_seconds
+from textnets.planning.forecast import Forecast
+from textnets.planning.single_run import fill_the_time, forecast
 from textnets.registry.finishing import finish
 from textnets.registry.opening import open_source
 from textnets.registry.store import Store, check_name
 from textnets.registry.tracking import Tracker
 from textnets.registry.versions import model_names
 from textnets.runs.folder import RunFolder
-from textnets.runs.forecast import Forecast, trial_seconds
-from textnets.runs.record import RunResult
-from textnets.runs.resuming import lack_of_time, sweep_has_work_left
-from textnets.runs.sweep_report import write_sweep_report
-from textnets.runs.workers import WorkerRequest
+from textnets.runs.life import end_killed, running
+from textnets.runs.record import RunResult, Status
+from textnets.runs.resuming import require_a_success, sweep_has_work_left
+from textnets.runs.sweep_report import FILES as REPORT_FILES
+from textnets.runs.sweep_report import ledger_of, write_sweep_report
 from textnets.runs.workspace import Run, RunRequest, Workspace, resolve_request
-from textnets.stages.budgets import fill_the_time, forecast
 from textnets.training.loop import Report
 from textnets.training.pacing import GRANTED_SHARE, LEAST_TRAINING_SHARE, Clock
 from textnets.training.plan import Plan
@@ -37,9 +40,16 @@ TUNE_STARTING_SECONDS = 8
 @contextmanager
 def _resolved(request: RunRequest) -> Iterator[tuple[Workspace, Store]]:
     check_name(name := request.name)
+    latest = RunFolder.latest(request.storage, name, request.kind)
+    killed = end_killed(latest) if latest else []
     with resolve_request(request, open_source) as workspace:
         store = Store.open()
         store.require_usable_for(name)
+        if not request.resume:  # A resumed run is brought up to date anyway.
+            trackers = [Tracker(store, folder) for folder in killed]
+            for tracker in trackers:
+                tracker.parent = None if tracker is trackers[0] else trackers[0]
+                tracker.ended(Status.INTERRUPTED)
         if request.resume and not workspace.earlier:
             logger.info("There is nothing to resume for %s, so it starts from the beginning.", name)
             if name in model_names(store):
@@ -61,6 +71,7 @@ def _follow(run: Run, reports: Iterator[Report], tracker: Tracker, name: str) ->
             tracker.log([report])
             latest |= report.metrics
             if report.hardware:
+                run.folder.update(hardware=report.hardware)
                 report.hardware.announce(name)
             if report.step > run.start_step:
                 note = _progress_note(plan, latest) if latest else ""
@@ -70,17 +81,20 @@ def _follow(run: Run, reports: Iterator[Report], tracker: Tracker, name: str) ->
                 )
 
 
-def train(request: RunRequest, workers: WorkerRequest) -> RunResult:
+def train(request: RunRequest) -> RunResult:
     with _resolved(request) as (workspace, store):
-        with launch(request, workers.for_kind(workspace.space.settings().kind), store) as launcher:
+        with launch(request, store) as launcher:
             fill_the_time(workspace, launcher)
             settings, spec, earlier = workspace.space.settings(), launcher.spec, workspace.earlier
             job = workspace.job(settings, launcher.mapper(settings), earlier)
             job = replace(job, budget=workspace.clock(earlier.seconds_spent() if earlier else 0))
             job.check_workers(spec.most)
-            run = workspace.open_run(job)
+            run = workspace.run_of(job)
             tracker = Tracker(store, run.folder)
-            if not run.is_finished:
+            if run.is_finished:  # It may have been killed after its last step.
+                with running(run.folder, run.record):
+                    logger.info("The run has trained to its end already.")
+            else:
                 logger.info(
                     "Training from step %d %s on %d %s worker(s). Checkpoints: %s",
                     run.start_step,
@@ -90,13 +104,12 @@ def train(request: RunRequest, workers: WorkerRequest) -> RunResult:
                     *(spec.most, "GPU" if spec.gpus else "CPU"),
                     run.folder.location,
                 )
-                with tracker.running(), closing(launcher.train(run)) as reports:
+                with (
+                    running(run.folder, run.record, tracker),
+                    closing(launcher.train(run)) as reports,
+                ):
                     _follow(run, reports, tracker, request.name)
         return replace(finish(tracker, request.corpus), resumed_from_step=run.start_step)
-
-
-def _for_trials(workers: WorkerRequest, space: Space) -> WorkerRequest:
-    return replace(workers, counts=workers.counts or (1, 1)).for_kind(space.settings().kind)
 
 
 def _trial_clock(
@@ -119,49 +132,60 @@ def _trial_clock(
     return replace(budget, seconds=seconds, overhead=overhead, stretch=1 / share)
 
 
-def _sweep(workspace: Workspace, store: Store, workers: WorkerRequest) -> RunResult:
+def _sweep(workspace: Workspace, store: Store) -> RunResult:
     from textnets.cluster.sweep import run_sweep, trials_at_once
     from textnets.cluster.trials import TrialKeeper
 
     request, space, earlier = workspace.request, workspace.space, workspace.earlier
     if earlier and not sweep_has_work_left(earlier, space.num_samples, request.seconds):
         return finish(Tracker(store, earlier), request.corpus)
-    with on_ray(request, _for_trials(workers, space), store, space.num_samples) as launcher:
+    with on_ray(request, store) as launcher:
         for variant in space.feature_variants():  # Now, while no trial holds the CPUs.
             workspace.job(variant, launcher.mapper(variant)).check_workers(launcher.spec.most)
         launcher.wait()
-        sweep = Tracker(store, workspace.open_sweep())
-        budget, each = workspace.clock(sweep.folder.record().spent_seconds), None
-        if budget:
-            each = _trial_clock(workspace, sweep.folder, budget, trials_at_once(launcher.spec))
-        with sweep.running(), progress_bar(f"Tuning {request.name}", space.num_samples) as bar:
-            trials = TrialKeeper(workspace, launcher, sweep, bar, budget, each)
-            try:
-                run_sweep(space, sweep.folder, launcher.spec, trials)
-            except BaseException as error:
-                for tracker in trials.trackers.values():
-                    tracker.abandon(error)
-                raise
-            if refusal := lack_of_time(sweep.folder):
-                raise UserError(refusal)
+        folder, record = workspace.sweep()
+        sweep, budget = Tracker(store, folder), workspace.clock(record.spent_seconds)
+        with (
+            running(folder, record, sweep),
+            progress_bar(f"Tuning {request.name}", space.num_samples) as bar,
+        ):
+            each = budget and _trial_clock(workspace, folder, budget, trials_at_once(launcher.spec))
+            with closing(TrialKeeper(workspace, launcher, sweep, bar, budget, each)) as trials:
+                run_sweep(space, folder, launcher.spec, trials)
+            require_a_success(folder)
     return finish(sweep, request.corpus, trials.trackers)
 
 
-def tune(request: RunRequest, workers: WorkerRequest, out: Location | None = None) -> RunResult:
+def claim_report(
+    request: RunRequest, space_file: PathLike, out: PathLike, overwrite: bool
+) -> Callable[[RunFolder], Outputs]:
+    """Returns a function from the sweep to its outputs, since a new sweep has no folder yet."""
+    folder = Location.of(out)
+    earlier = request.resume and RunFolder.latest(request.storage, request.name, "sweep")
+    allowed: Overwrite = ledger_of(earlier, folder, overwrite) if earlier else overwrite
+    inputs = itertools.chain(files_at(space_file), input_files(request.watch_data))
+    claimed = Outputs.claim(folder, REPORT_FILES, allowed, inputs)
+    return lambda sweep: (
+        claimed if earlier else Outputs(folder, ledger_of(sweep, folder, overwrite))
+    )
+
+
+def tune(request: RunRequest, outputs: Callable[[RunFolder], Outputs] | None = None) -> RunResult:
     with _resolved(request) as (workspace, store):
-        result = _sweep(workspace, store, workers)
-        return write_sweep_report(workspace.space, result, out) if out else result
+        result = _sweep(workspace, store)
+        if outputs:
+            return write_sweep_report(workspace.space, result, outputs(workspace.own_folder))
+        return result
 
 
-def dry_run(request: RunRequest, workers: WorkerRequest) -> Forecast:
+def dry_run(request: RunRequest) -> Forecast:
     """Measures one real worker for some seconds, and leaves nothing behind."""
     with _resolved(request) as (workspace, store):
-        space = workspace.space
         if request.kind == "train":
-            with launch(request, workers.for_kind(space.settings().kind), store) as launcher:
+            with launch(request, store) as launcher:
                 fill_the_time(workspace, launcher)
                 return forecast(workspace, launcher)
         from textnets.cluster.sweep import trials_at_once
 
-        with on_ray(request, _for_trials(workers, space), store, space.num_samples) as launcher:
+        with on_ray(request, store) as launcher:
             return forecast(workspace, launcher, trials_at_once(launcher.spec))

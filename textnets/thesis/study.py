@@ -33,6 +33,7 @@ from textnets.records import Json, optional, to_json
 from textnets.registry.opening import open_source
 from textnets.runs.best_model import best_model
 from textnets.runs.folder import RUNS, RunFolder, storable
+from textnets.runs.life import running
 from textnets.runs.workers import wanted_gpus
 from textnets.runs.workspace import Run, RunRequest, resolve_request
 from textnets.thesis.table3 import CELLS, CURVE_CELLS, DEPARTURES, FRACTIONS, OUTPUTS, write_up
@@ -92,7 +93,7 @@ class _Cell:
             if self.budget:
                 steps = math.ceil(self.budget / whole.plan.batch_size)
                 job = whole.with_steps(min(whole.plan.steps, steps))
-            return workspace.open_run(job, folder), job.plan.steps / whole.plan.steps
+            return workspace.run_of(job, folder), job.plan.steps / whole.plan.steps
 
 
 def _cells(
@@ -141,7 +142,8 @@ def _run_cell(cell: _Cell, run: Run, share: float, device: torch.device) -> tupl
     )
     device = torch.device("cpu") if settings.kind.estimator else device
     try:
-        history = [r for r in job.run(run.folder.checkpoints, WorkerGroup(device)) if r.metrics]
+        with running(run.folder, run.record):
+            history = [r for r in job.run(run.folder.checkpoints, WorkerGroup(device)) if r.metrics]
     except (RunError, UserError) as error:
         return cell.key, replace(result, error=str(error))
     model = best_model(run.folder).to(str(device))

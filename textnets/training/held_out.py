@@ -21,7 +21,7 @@ from textnets.corpus.manifest import Corpus
 from textnets.corpus.shards import Shard
 from textnets.corpus.sketches import sketches_of
 from textnets.corpus.text_keys import text_key, text_keys
-from textnets.features.fitting.shards import Mapper, map_here
+from textnets.features.fitting.shards import Mapper
 from textnets.io.cache_folders import cache_key, finished_folder, new_cache_folder
 from textnets.io.progress import progress_bar
 from textnets.io.rows import Row
@@ -30,7 +30,7 @@ from textnets.models.provenance import ValidationFacts
 
 logger = logging.getLogger(__name__)
 
-MOST_BYTES_HERE = 300_000_000  # These are hashed before workers would have started.
+HASHED_BYTES_PER_SECOND = 30e6
 Hashes = tuple[np.ndarray, np.ndarray]  # some texts' keys and their sketches
 
 
@@ -52,11 +52,9 @@ def _training_hashes(
     shards, start = corpus.training_shards(fraction), partial(_hash_reader, corpus, labelled_only)
     rows_before = np.cumsum([0, *(rows for _, rows in shards)])
     items = [(*own, rows_before[at] < MOST_SKETCHES) for at, own in enumerate(shards)]
-    if sum(shard.bytes for shard, _ in shards) <= MOST_BYTES_HERE:
-        yield from map_here(start, items, 1)
-        return
+    seconds = sum(shard.bytes for shard, _ in shards) / HASHED_BYTES_PER_SECOND
     with progress_bar("Noting the training texts", len(items)) as update:
-        for done, hashes in enumerate(mapper(start, items, len(items)), 1):
+        for done, hashes in enumerate(mapper(start, items, len(items), core_seconds=seconds), 1):
             update(done, f"{done} shards")
             yield hashes
 

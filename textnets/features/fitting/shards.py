@@ -1,10 +1,11 @@
 """Computing a corpus's feature shards, unless they are cached."""
 
 import logging
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from textnets.corpus.manifest import Corpus
 from textnets.corpus.shards import Shard
@@ -24,14 +25,26 @@ from textnets.io.storage import Location
 
 logger = logging.getLogger(__name__)
 
-# From a function that sets a worker up for a device, the items, and the most workers worth having.
-Mapper = Callable[[Callable[[str], Callable[[Any], Any]], Sequence[Any], int], Iterable[Any]]
+
+class Mapper(Protocol):
+    def __call__(
+        self,
+        start: Callable[[str], Callable[[Any], Any]],
+        items: Sequence[Any],
+        most_workers: int,
+        /,
+        *,
+        core_seconds: float = math.inf,
+    ) -> Iterable[Any]:
+        """`start` sets a worker up for a device. `core_seconds` estimates all of the work."""
 
 
 def map_here(
     start: Callable[[str], Callable[[Any], Any]],
     items: Sequence[Any],
     _most_workers: int,
+    *,
+    core_seconds: float = math.inf,
     device: str = "cpu",
 ) -> Iterable[Any]:
     return map(start(device), items)

@@ -1,13 +1,15 @@
-"""What a user can say about how to read files, and the limits that apply regardless."""
+"""What a user can say about how to read and split files, and the limits that apply regardless."""
 
 import codecs
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from datetime import date
+from typing import Annotated, Any, NamedTuple
 
 from textnets.errors import UserError
 from textnets.io.dates import DATE_ORDERS
+from textnets.options import Option, column_option, seed_option
 
 MAX_RECORD_CHARS = 16_000_000
 MAX_LITERAL_CHARS = 2_000_000  # parsing a Python literal takes hundreds of times its size
@@ -15,6 +17,7 @@ MAX_NESTING = 100
 MAX_WHOLE_BYTES = 500_000_000  # of a workbook unpacked, or a JSON object: all is held in memory
 MAX_MALFORMED = 0.1
 FEW_MALFORMED = 5  # this many bad rows never fail a file, however short it is
+Column = str | int | None
 ColumnChoice = str | int | Sequence[str | int] | None
 _FOR_PROGRAMS = (
     "idna",
@@ -59,25 +62,66 @@ class ColumnNames:
 
 @dataclass(frozen=True)
 class ReadOptions:
-    text_column: ColumnChoice = None  # several are joined
-    label_column: ColumnChoice = None  # several hold 0 or 1 each
-    rating_column: str | int | None = None
-    label_from_filename: bool = False
-    header: bool | None = None
-    delimiter: str | None = None
-    encoding: str | None = None
-    max_malformed: float = MAX_MALFORMED
-    multi_label: bool = False
-    label_separator: str | None = None
-    sheet: str | int | None = None
-    exact_labels: bool = False
-    quotes: bool | None = None  # whether double quotes wrap a table's cells
+    text_column: Annotated[
+        ColumnChoice,
+        column_option("The text's column, if not found unaided. Repeat it to join columns.", True),
+    ] = None
+    label_column: Annotated[
+        ColumnChoice,
+        column_option(
+            "The label's column, if not found unaided. Repeat it for columns of 0 or 1.", True
+        ),
+    ] = None
+    rating_column: Annotated[
+        Column, column_option("The rating's column, if not found unaided.")
+    ] = None
+    label_from_filename: Annotated[bool, Option("Label each row with its file's name.")] = False
+    header: Annotated[bool | None, Option("Whether a table has a header. Default: detected.")] = (
+        None
+    )
+    delimiter: Annotated[str | None, Option("One character, or 'tab'. Default: detected.")] = None
+    encoding: Annotated[
+        str | None, Option("Such as cp1252; obeyed strictly. Default: detected.")
+    ] = None
+    max_malformed: Annotated[
+        float, Option("The share of a file's rows that may be malformed.", min=0, max=1)
+    ] = MAX_MALFORMED
+    multi_label: Annotated[bool, Option("Each text has a set of labels.")] = False
+    label_separator: Annotated[
+        str | None, Option("Between the labels in a cell. Default: | or ; or ,")
+    ] = None
+    sheet: Annotated[Column, column_option("Of a workbook. Default: the one with most data.")] = (
+        None
+    )
+    exact_labels: Annotated[bool, Option("Keep labels apart that differ only in spelling.")] = False
+    quotes: Annotated[
+        bool | None, Option("Whether quotes wrap a table's cells. Default: detected.")
+    ] = None
     known_columns: tuple[ColumnNames, ...] = ()  # tried before any guess
-    group_column: str | int | None = None
-    date_column: str | int | None = None
-    date_order: str | None = None
-    keep_column: ColumnChoice = None
-    rating_scale: str | Sequence[str] | None = None  # each is LOW-HIGH or FILE=LOW-HIGH
+    group_column: Annotated[
+        Column,
+        column_option("Rows that share its value, such as an author, stay on one side of a split."),
+    ] = None
+    date_column: Annotated[Column, column_option("The column of each row's date.")] = None
+    date_order: Annotated[
+        str | None,
+        Option(
+            "How to read 03/04/21. Default: as the column's other dates show.",
+            metavar="dmy|mdy|ymd",
+        ),
+    ] = None
+    keep_column: Annotated[
+        ColumnChoice, column_option("Keep this column in the corpus too. Repeatable.", True)
+    ] = None
+    rating_scale: Annotated[
+        str | Sequence[str] | None,
+        Option(
+            "The range of a real rating; other values mean 'not rated'. "
+            "Repeat it as FILE=LOW-HIGH where files differ.",
+            list[str],
+            metavar="LOW-HIGH",
+        ),
+    ] = None
     uses_ratings: bool = True  # A command that does not is never refused over them.
 
     @property
@@ -123,6 +167,21 @@ class ReadOptions:
             raise UserError(
                 f"There is no encoding called {self.encoding}. Try utf-8, cp1252 or utf-16."
             ) from None
+
+
+@dataclass(frozen=True)
+class Splitting:
+    test_fraction: Annotated[
+        float | None, Option("Default: 0.4, up to about 100,000 rows; or 0 with --test.")
+    ] = None
+    seed: Annotated[int, seed_option()] = 0
+    validation: Annotated[Any, Option("A published validation split.", str)] = None
+    test: Annotated[Any, Option("A published test split.", str)] = None
+    drop_repeats: Annotated[bool, Option("Keep one row of each text.")] = False
+    test_after: Annotated[
+        str | date | None,
+        Option("Later rows are the test split. See --date-column.", str, metavar="DATE"),
+    ] = None
 
 
 def too_large(where: str) -> UserError:

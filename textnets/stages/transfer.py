@@ -1,4 +1,4 @@
-"""Writing a model as a folder."""
+"""Moving models in and out: writing one as a folder, and registering a folder or a run."""
 
 import re
 
@@ -7,7 +7,9 @@ from textnets.errors import UserError
 from textnets.io.outputs import Outputs, files_at
 from textnets.io.storage import Location, PathLike
 from textnets.models.dictionary.saelens import saelens_files
+from textnets.models.lstm.openai_weights import read_openai_weights
 from textnets.registry.opening import HUGGING_FACE, open_model
+from textnets.runs.record import RunResult
 
 _FILE_NAME = re.compile(
     r"(?i).+\.(onnx|pth?|ckpt|bin|safetensors|gguf|h5|keras|pb|tflite|pkl|pickle|joblib|json|"
@@ -40,3 +42,29 @@ def export(
     inputs = files_at(str(model).removeprefix(HUGGING_FACE) if is_stored else None)
     Outputs.claim(folder, files, overwrite, inputs).write(files)
     return {"model": opened.name, "out": str(folder)}
+
+
+def register(folder: PathLike, name: str | None) -> RunResult:
+    """A model's folder, or the best checkpoint in a run's or a sweep's."""
+    from textnets.registry.finishing import register_folder, register_run
+    from textnets.registry.store import Store, check_name
+
+    location = Location.of(folder)
+    if not (location / bundle.DESCRIPTION).is_file():
+        if name:
+            raise UserError(f"{location} is not a model's folder. A run keeps its own --name.")
+        return register_run(folder)
+    check_name(name := name or location.name)
+    return register_folder(Store.open(), name, open_model(location))
+
+
+def import_openai(folder: PathLike, name: str) -> RunResult:
+    from textnets.registry.publishing import register_alone
+    from textnets.registry.store import Store, check_name
+
+    check_name(name)
+    weights = Location.of(folder)
+    model = bundle.Model(
+        *read_openai_weights(lambda file: (weights / file).read_bytes(), str(weights))
+    )
+    return register_alone(Store.open(), name, model, "import-openai")

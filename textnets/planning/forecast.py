@@ -1,22 +1,12 @@
 """What a command will do and how long it should take, as `--dry-run` prints it."""
 
-import math
 from dataclasses import dataclass, field, replace
 
 from rich.filesize import decimal
 
-from textnets.features.fitting.vectors import ONE_THREAD_WORDS, passes_over
 from textnets.io.durations import spoken
-from textnets.models.settings import Settings
 
-STARTING_SECONDS = 18  # to start a stage's workers, and to register its model
-STARTING_HERE_SECONDS = 3  # for a stage that runs in this process
 SENTIMENT_UNIT_BYTES = 2_500_000_000  # after which Puri et al. 2018's best unit is 75% accurate
-SHARE_THAT_TRIALS_RUN = 0.6  # of their budgets, on average, since weak ones are stopped
-MOST_PASSES = 8  # over a corpus, to fill a language model's time
-SPARE_STEPS = 2  # A timed run may take this many times its forecast steps, if they fit.
-WORDS_PER_CORE_SECOND, BYTES_PER_WORD = 150_000, 5.5  # in training word vectors
-FEATURE_BYTES = {"tokens": 10.5, "tfidf": 0.8, "word2vec": 2, "encoder": 2.5}  # for a byte of text
 
 
 @dataclass(frozen=True)
@@ -79,26 +69,3 @@ def sentiment_warnings(bytes_read: float) -> list[str]:
         "This is far too little for a single sentiment unit. The language model will read "
         f"{decimal(round(bytes_read))}, and that needs {decimal(SENTIMENT_UNIT_BYTES)} or more."
     ]
-
-
-def trial_seconds(seconds: float, trials: int, at_once: int) -> float:
-    """Each trial's budget, such that the last ones can still run to their end."""
-    rounds = max(trials / at_once - 1, 0)
-    return seconds / (1 + SHARE_THAT_TRIALS_RUN * rounds)
-
-
-def trains_vectors(settings: Settings) -> bool:
-    return bool(
-        settings.features and settings.features.kind == "word2vec" and not settings.features.vectors
-    )
-
-
-def word_vector_seconds(text_bytes: float, cores: float) -> float:
-    words = text_bytes / BYTES_PER_WORD
-    threads = cores if words > ONE_THREAD_WORDS else 1
-    return words * passes_over(words) / WORDS_PER_CORE_SECOND / threads
-
-
-def checkpoint_bytes(parameters: float) -> int:
-    """Up to four checkpoints with the optimiser's state, and the registered model."""
-    return math.ceil(4 * parameters * (4 * 3 + 1))

@@ -3,11 +3,8 @@
 import itertools
 import re
 from collections import Counter
-from typing import Any
 
-from textnets.corpus.inputs import Paths, as_paths, plan_reading
-from textnets.corpus.manifest import Corpus
-from textnets.corpus.shards import holds_shards
+from textnets.corpus.inputs import Paths, as_paths, corpus_among, plan_reading
 from textnets.io.labels import commonest_spellings
 from textnets.io.readers.options import ReadOptions
 from textnets.io.readers.tally import Tally
@@ -75,16 +72,13 @@ def _inspect_files(paths: list[PathLike], options: ReadOptions) -> Json:
     }
 
 
-def inspect(targets: Paths, **read_options: Any) -> Json:
-    """How files are read, or what a corpus or a model holds."""
+def inspect(targets: Paths, options: ReadOptions) -> Json:
     paths = as_paths(targets)
-    if len(paths) == 1 and not str(paths[0]).startswith(MODEL_SCHEMES):
-        location = Location.of(paths[0])
-        if holds_shards(location):
-            return to_json(CorpusSummary.of(Corpus.open(location)))
+    if not str(paths[0]).startswith(MODEL_SCHEMES) and (corpus := corpus_among(paths)):
+        return to_json(CorpusSummary.of(corpus))
     if len(paths) == 1 and _names_a_model(str(paths[0])):
         return _inspect_model(paths[0])
-    return _inspect_files(paths, ReadOptions(**read_options))
+    return _inspect_files(paths, options)
 
 
 def _names_a_model(target: str) -> bool:

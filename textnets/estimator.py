@@ -13,7 +13,6 @@ from sklearn.utils import check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
 from textnets import bundle
-from textnets.api.export import export
 from textnets.config.recipes import flatten
 from textnets.config.spaces import Space
 from textnets.corpus.inputs import listed_inputs, plan_reading
@@ -30,6 +29,7 @@ from textnets.models.settings import BUDGET_KEYS
 from textnets.models.tasks import LABEL
 from textnets.registry.opening import open_source
 from textnets.runs.this_process import model_trained_here
+from textnets.stages.transfer import export
 
 # The thesis gives its SVM one pass, which leaves it far from converged on a few hundred rows.
 LEAST_ROWS_SEEN, MOST_PASSES = 3000, 10

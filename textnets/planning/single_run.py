@@ -1,26 +1,26 @@
 """For `train` and `tune`: turning `--time` into work, and forecasting a run before it starts."""
 
 import itertools
+import math
+from dataclasses import replace
 from functools import partial
 
-from textnets.cluster.launch import Launcher
+from textnets.cluster.launch import Here, Launcher
 from textnets.models.settings import BUDGET_KEYS, Settings
-from textnets.runs.forecast import (
-    FEATURE_BYTES,
+from textnets.planning.costs import (
     MOST_PASSES,
     SPARE_STEPS,
+    STARTING_HERE_SECONDS,
     STARTING_SECONDS,
-    Forecast,
-    StageForecast,
-    checkpoint_bytes,
-    sentiment_warnings,
+    Costs,
+    Machines,
+    speedup_of,
     trains_vectors,
-    trial_seconds,
-    word_vector_seconds,
 )
+from textnets.planning.forecast import Forecast, sentiment_warnings
+from textnets.planning.speed import SAMPLE_TEXTS, Speed, measure_speed
 from textnets.runs.workspace import Workspace
 from textnets.training.plan import Plan
-from textnets.training.speed import SAMPLE_TEXTS, Speed, measure_speed
 
 
 def _speed(workspace: Workspace, launcher: Launcher, settings: Settings) -> Speed:
@@ -47,7 +47,7 @@ def fill_the_time(workspace: Workspace, launcher: Launcher) -> None:
     if record and record.seconds and (before := record.values["train.max_bytes"]):
         wanted = before * max(seconds / record.seconds, 1)
     else:
-        rate = _speed(workspace, launcher, settings).training * launcher.spec.most
+        rate = _speed(workspace, launcher, settings).training * speedup_of(launcher.spec.most)
         wanted = SPARE_STEPS * rate * seconds
     most = MOST_PASSES * _training_size(workspace, settings)[1]
     # A run that has begun never gets a smaller limit. Its time will shorten it where it must.
@@ -61,31 +61,24 @@ def forecast(workspace: Workspace, launcher: Launcher, at_once: int = 1) -> Fore
     space, spec, budget = workspace.space, launcher.spec, workspace.seconds
     settings, trials = space.settings(space.defaults()), space.num_samples
     speed, (rows, size) = _speed(workspace, launcher, settings), _training_size(workspace, settings)
+    starting = STARTING_HERE_SECONDS if isinstance(launcher, Here) else STARTING_SECONDS
+    cores, speedup = spec.cpus * spec.most * at_once, speedup_of(spec.most)
+    costs = Costs(
+        Machines(spec.most, spec.gpus, cores, at_once, speedup, starting, spec.most), size
+    )
     stages = []
     if (features := settings.features) or settings.source_key:
-        cores = spec.cpus * spec.most * at_once
-        seconds = size / speed.preparing
-        if features and trains_vectors(settings):
-            seconds += word_vector_seconds(min(size, features.fit_bytes), cores)
-        stored = round(size * FEATURE_BYTES[features.kind]) if features else 0
-        stages.append(StageForecast("features", seconds, 0, size, 1, storage_bytes=stored))
-    plan, rate = Plan.of(settings, rows, size), speed.training * spec.most
-    stretch = 1 / trial_seconds(1, trials, at_once)
-    seconds = STARTING_SECONDS + plan.steps * plan.bytes_per_step / rate * stretch
-    if budget:
-        seconds = min(seconds, max(budget - sum(stage.seconds for stage in stages), 0))
-    side_by_side, is_sweep = min(at_once, trials), workspace.request.kind == "sweep"
-    read = round(max(seconds - STARTING_SECONDS, seconds / 2) * rate * side_by_side)
-    stages.append(
-        StageForecast(
-            "sweep" if is_sweep else "train",
-            seconds,
-            trials if is_sweep else 0,
-            read,
-            read / size,
-            seconds / 3600 * spec.gpus * spec.most * side_by_side,
-            checkpoint_bytes(speed.parameters) * trials,
-        )
-    )
-    warnings = sentiment_warnings(read / trials) if settings.task.unit == "bytes" else []
+        fitted = min(size, features.fit_bytes) if features and trains_vectors(settings) else 0
+        # A source is timed on a whole worker, and a featurizer on one core.
+        rate = speed.preparing / (spec.cpus if settings.source_key else 1)
+        stages.append(costs.features(size, rate, features.kind if features else None, fitted))
+    plan = Plan.of(settings, rows, size)
+    left = max((budget or math.inf) - sum(stage.seconds for stage in stages), 0)
+    work = plan.steps * plan.bytes_per_step, speed.training, speed.parameters
+    if workspace.request.kind == "sweep":
+        stages.append(costs.sweep("sweep", trials, *work, max(left - STARTING_SECONDS, left / 2)))
+    else:
+        stages.append(costs.training("train", *work, max(left - starting, left / 2)))
+    stages[-1] = replace(stages[-1], seconds=min(stages[-1].seconds, left))
+    warnings = sentiment_warnings(stages[-1].bytes / trials) if plan.task.unit == "bytes" else []
     return Forecast(sum(stage.seconds for stage in stages), budget, str(spec), stages, warnings)

@@ -1,0 +1,210 @@
+"""Commands that use a trained model."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from textnets.commands.declaring import (
+    INPUTS,
+    MODEL,
+    OPTIONAL_INPUTS,
+    OutFolder,
+    Overwrite,
+    Seed,
+    command,
+)
+from textnets.io.readers.options import ReadOptions
+from textnets.options import Argument, Option
+from textnets.records import Json, to_json
+
+if TYPE_CHECKING:
+    from textnets.bundle import Model
+    from textnets.corpus.inputs import Paths
+    from textnets.io.storage import PathLike
+
+Site = Annotated[str | None, Option("Which units. `textnets inspect MODEL` lists the sites.")]
+
+
+def load(model: "PathLike") -> "Model":
+    """Opens NAME (its champion), NAME@alias, NAME/3, a models:/ URI, an exported folder, or a
+    Hugging Face model as hf:ORG/NAME or hf:FOLDER. A folder needs neither Ray nor MLflow.
+    """
+    from textnets.registry.opening import open_model
+
+    return replace(open_model(model), registered=None)
+
+
+@command("evaluate topics --data corpus --out evaluation")
+def evaluate(
+    model: Annotated["PathLike | Model | Sequence[PathLike | Model]", MODEL],
+    data: Annotated[Any, Option("A corpus, or a labelled file. Repeatable for files.", list[str])],
+    split: Annotated[
+        str, Option("A corpus's rows to score.", Literal["test", "validation", "train", "all"])
+    ] = "test",
+    out: Annotated["PathLike | None", Option("A folder for the page and the scores.", str)] = None,
+    overwrite: Overwrite = False,
+    *,
+    second: Annotated[
+        "PathLike | Model | None", Argument("Another model, to compare with it.", str)
+    ] = None,
+    options: ReadOptions,
+) -> Json:
+    """Score a model on labelled text, or compare two.
+
+    `data` may also be a table. Rows whose text the model has learned from are left out, unless
+    `split` is "train". With a list of two models, the result's `second` has the other's scores and
+    `comparison` the difference.
+    """
+    from textnets.io.storage import Location
+    from textnets.stages.evaluate import evaluate
+
+    models: list[Any] = list(model) if isinstance(model, list | tuple) else [model]
+    models += [second] if second else []
+    folder = Location.of(out) if out else None
+    return to_json(evaluate(models, data, split, options, folder, overwrite))
+
+
+@command('predict topics --text "The strings keep their tune."')
+def predict(
+    model: Annotated["PathLike | Model", MODEL],
+    inputs: Annotated[Any, OPTIONAL_INPUTS] = None,
+    texts: Annotated[Any, Option("One text. Repeatable.", list[str], "--text")] = (),
+    out: Annotated["PathLike | None", Option("A .csv, .jsonl or .parquet file.", str)] = None,
+    top_k: Annotated[int, Option("How many labels to give for each text.", min=1)] = 1,
+    overwrite: Overwrite = False,
+    *,
+    min_score: Annotated[
+        float, Option("Give no label whose score is below this.", min=0, max=1)
+    ] = 0,
+    explain: Annotated[bool, Option("Add the words that moved each decision.")] = False,
+    options: ReadOptions,
+) -> Json:
+    """Label texts, or every row of files.
+
+    `inputs` may also be a table. The rows keep their columns, and go to the file `out` or else to
+    the result's `predictions`.
+    """
+    from textnets.stages.annotate import predict
+
+    answering = {"top_k": top_k, "min_score": min_score, "explain": explain}
+    return predict(model, inputs, texts, out, overwrite, options, answering)
+
+
+@command("embed lm reviews.csv --out units.parquet")
+def embed(
+    model: Annotated["PathLike | Model", MODEL],
+    inputs: Annotated[Any, INPUTS] = None,
+    out: Annotated[
+        "PathLike | None", Option("A .parquet file; .jsonl and .csv work too.", str, required=True)
+    ] = None,
+    site: Site = None,
+    overwrite: Overwrite = False,
+    *,
+    texts: Any = (),
+    options: ReadOptions,
+) -> Json:
+    """Write a model's units for every row of files.
+
+    `inputs` may also be a table. Each row, and each of `texts`, gets an `embedding`. The rows go
+    to the file `out`, or else to the result's `embeddings`.
+    """
+    from textnets.stages.annotate import embed
+
+    return embed(model, inputs, texts, out, overwrite, options, site)
+
+
+@command("probe lm --data corpus --concept sentiment --out report")
+def probe(
+    model: Annotated["PathLike", MODEL],
+    data: Annotated[
+        "Paths", Option("A corpus, or a labelled or .conllu file. Repeatable for files.", list[str])
+    ],
+    out: OutFolder,
+    *,
+    concepts: Annotated[
+        str | Iterable[str],
+        Option("sentiment, label, pos or regex:PATTERN. Repeatable.", list[str], "--concept"),
+    ] = (),
+    site: Site = None,
+    max_documents: Annotated[int, Option("The most documents to sample.", min=20)] = 10_000,
+    seed: Seed = 0,
+    register: Annotated[
+        str | None, Option("Register model and probe as a classifier.", metavar="NAME")
+    ] = None,
+    overwrite: Overwrite = False,
+    options: ReadOptions,
+) -> Json:
+    """Find the units that carry a concept. Without one, write an atlas of all units.
+
+    It writes probe.json and report.html, and for an atlas also atlas.json. Without `site`,
+    validation chooses the units.
+    """
+    from textnets.corpus.inputs import as_paths
+    from textnets.io.storage import Location
+    from textnets.probing.concepts import concepts_named
+    from textnets.stages.probe import ProbeRequest, probe
+
+    request = ProbeRequest(
+        model, as_paths(data), Location.of(out), concepts_named(concepts), site, max_documents, seed
+    )
+    return to_json(probe(replace(request, register=register, overwrite=overwrite, options=options)))
+
+
+@command("themes hf:sentence-transformers/all-MiniLM-L6-v2 --data a.csv --out themes")
+def themes(
+    model: Annotated[
+        "PathLike", Argument("A dictionary, or any model with units to train one over.", str)
+    ],
+    data: Annotated["Paths", Option("A corpus, or a file. Repeatable for files.", list[str])],
+    out: OutFolder,
+    *,
+    by: Annotated[str, Option("What themes go with.", Literal["rating", "label"])] = "rating",
+    name: Annotated[str, Option("The name for a dictionary that is trained.")] = "themes",
+    max_documents: Annotated[int, Option("The most texts to read.", min=100)] = 100_000,
+    overwrite: Overwrite = False,
+    options: ReadOptions,
+) -> Json:
+    """Find what in the texts goes with the rating or with each class, and by how much.
+
+    It writes report.html, themes.json and themes.csv.
+    """
+    from textnets.corpus.inputs import as_paths
+    from textnets.io.storage import Location
+    from textnets.stages.themes import ThemesRequest, themes
+
+    request = ThemesRequest(model, as_paths(data), Location.of(out), by, name, max_documents)
+    return to_json(themes(replace(request, overwrite=overwrite, options=options)))
+
+
+@dataclass(frozen=True)
+class Sampling:
+    prompt: Annotated[str, Option("The text to continue.")] = ""
+    clamps: Annotated[
+        Sequence[str],
+        Option("UNIT=VALUE, or a probed CONCEPT=CLASS. Repeatable.", list[str], "--clamp"),
+    ] = ()
+    length: Annotated[int, Option("Bytes to sample.", min=1)] = 400
+    temperature: Annotated[float, Option("0 always takes the likeliest byte.", min=0)] = 0.8
+    seed: Seed = 0
+    site: Site = None
+    steer: Annotated[str | None, Option("Write towards this class.", metavar="CONCEPT=CLASS")] = (
+        None
+    )
+    data: Annotated[
+        "Sequence[PathLike]",
+        Option("Labelled texts for --steer, if no probe has studied it.", list[str]),
+    ] = ()
+    strength: Annotated[
+        float | None, Option("Of --steer, as a share of a state's length. Default: chosen.")
+    ] = None
+    samples: Annotated[int, Option("How many texts to write.", min=1, max=4096)] = 1
+
+
+@command('generate lm --prompt "This guitar" --steer sentiment=positive')
+def generate(
+    model: Annotated["PathLike", MODEL], *, sampling: Sampling, options: ReadOptions
+) -> Json:
+    """Sample text from a language model."""
+    from textnets.stages.generate import generate
+
+    return generate(model, options, **vars(sampling))

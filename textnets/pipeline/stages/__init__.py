@@ -1,0 +1,26 @@
+"""The pipeline's stages. A new one is a `Stage` in a file of this folder, and an entry below."""
+
+from textnets.pipeline.planner import Stage
+from textnets.pipeline.stages import classifier, language_model, themes
+
+STAGES = [
+    language_model.SWEEP,
+    *classifier.STAGES,
+    language_model.FINAL,
+    *language_model.READERS,
+    themes.THEMES,
+]
+
+
+def all_stages() -> list[Stage]:
+    """Returns the stages in the order above, except that each comes after the one it needs."""
+    by_name, ordered = {stage.name: stage for stage in STAGES}, dict[str, Stage]()
+
+    def place(stage: Stage) -> None:
+        if stage.needs:
+            place(by_name[stage.needs])
+        ordered.setdefault(stage.name, stage)
+
+    for stage in STAGES:
+        place(stage)
+    return list(ordered.values())

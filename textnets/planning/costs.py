@@ -1,0 +1,122 @@
+"""The one cost model: it turns work and a placement of workers into seconds.
+
+`train` and `tune` are plans of one or two stages, and `pipeline` is a plan of many.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+from textnets.features.fitting.vectors import ONE_THREAD_WORDS, passes_over
+from textnets.models.settings import Settings
+from textnets.planning.forecast import StageForecast
+
+STARTING_SECONDS = 18  # to start a stage's workers, and to register its model
+STARTING_HERE_SECONDS = 3  # for a stage that runs in this process
+SHARE_THAT_TRIALS_RUN = 0.6  # of their budgets, on average, since weak ones are stopped
+MOST_PASSES = 8  # over a corpus, to fill a language model's time
+SPARE_STEPS = 2  # A timed run may take this many times its forecast steps, if they fit.
+WORDS_PER_CORE_SECOND, BYTES_PER_WORD = 150_000, 5.5  # in training word vectors
+FEATURE_BYTES = {"tokens": 10.5, "tfidf": 0.8, "word2vec": 2, "encoder": 2.5}  # for a byte of text
+TRIAL_STARTING_SECONDS = 3
+DDP_EFFICIENCY = 0.8
+
+
+def speedup_of(workers: int) -> float:
+    return max(DDP_EFFICIENCY * workers, 1)
+
+
+def trial_seconds(seconds: float, trials: int, at_once: int) -> float:
+    """Each trial's budget, such that the last ones can still run to their end."""
+    rounds = max(trials / at_once - 1, 0)
+    return seconds / (1 + SHARE_THAT_TRIALS_RUN * rounds)
+
+
+def trains_vectors(settings: Settings) -> bool:
+    return bool(
+        settings.features and settings.features.kind == "word2vec" and not settings.features.vectors
+    )
+
+
+def word_vector_seconds(text_bytes: float, cores: float) -> float:
+    words = text_bytes / BYTES_PER_WORD
+    threads = cores if words > ONE_THREAD_WORDS else 1
+    return words * passes_over(words) / WORDS_PER_CORE_SECOND / threads
+
+
+def checkpoint_bytes(parameters: float) -> int:
+    """Up to four checkpoints with the optimiser's state, and the registered model."""
+    return math.ceil(4 * parameters * (4 * 3 + 1))
+
+
+@dataclass(frozen=True)
+class Machines:
+    workers: int  # of a run that is no trial
+    gpus: float  # for each
+    cores: float  # in all
+    trials_at_once: int
+    trial_speed: float = 1  # as a multiple of one such worker's
+    starting_seconds: float = STARTING_SECONDS  # of a stage other than a sweep
+    trial_workers: int = 1
+
+    @property
+    def speedup(self) -> float:
+        return speedup_of(self.workers)
+
+    def __str__(self) -> str:
+        return f"{self.workers} {'GPU' if self.gpus else 'CPU'} worker(s)"
+
+
+@dataclass(frozen=True)
+class Costs:
+    """Every `speed` is in bytes of text a second on one worker, and `read` is in bytes of text."""
+
+    machines: Machines
+    training_bytes: int
+
+    def stage(
+        self, name: str, seconds: float, read: float, workers: float = 0, stored: float = 0
+    ) -> StageForecast:
+        """`seconds` includes starting, and `workers` are those that hold GPUs meanwhile."""
+        gpu_hours = seconds / 3600 * self.machines.gpus * workers
+        share = read / self.training_bytes
+        return StageForecast(name, seconds, 0, round(read), share, gpu_hours, round(stored))
+
+    def features(self, read: float, speed: float, kind: str | None, fitted: float) -> StageForecast:
+        """`speed` is one core's, and word vectors are trained on `fitted` bytes."""
+        cores = self.machines.cores
+        seconds = read / speed / cores + (word_vector_seconds(fitted, cores) if fitted else 0)
+        stored = read * FEATURE_BYTES[kind] if kind else 0
+        return self.stage("features", seconds + self.machines.starting_seconds / 2, read, 0, stored)
+
+    def training(
+        self, name: str, read: float, speed: float, parameters: float, most: float = math.inf
+    ) -> StageForecast:
+        """The run reads less if it would train for more than `most` seconds."""
+        machines = self.machines
+        read = min(read, most * speed * machines.speedup)
+        seconds = read / speed / machines.speedup + machines.starting_seconds
+        return self.stage(name, seconds, read, machines.workers, checkpoint_bytes(parameters))
+
+    def trial_bytes(self, trials: int, speed: float, seconds: float) -> float:
+        """Returns what each trial can read in a sweep of that length."""
+        machines = self.machines
+        return (
+            speed * machines.trial_speed * trial_seconds(seconds, trials, machines.trials_at_once)
+        )
+
+    def sweep(
+        self, name: str, trials: int, each: float, speed: float, parameters: float, most: float
+    ) -> StageForecast:
+        """Each trial is to read `each`, and all of them have at most `most` seconds."""
+        machines, each = self.machines, min(each, self.trial_bytes(trials, speed, most))
+        rounds = 1 / trial_seconds(1, trials, machines.trials_at_once)
+        needed = (each / speed / machines.trial_speed + TRIAL_STARTING_SECONDS) * rounds
+        at_once = min(machines.trials_at_once, trials)
+        forecast = self.stage(
+            name,
+            min(needed, most) + STARTING_SECONDS,
+            each * at_once * rounds,
+            at_once * machines.trial_workers,
+            trials * checkpoint_bytes(parameters),
+        )
+        return replace(forecast, trials=trials)
