@@ -16,8 +16,7 @@ import torch
 import yaml
 
 import textnets
-from textnets.kernels.precision import cpu_has_bf16
-from textnets.kernels.products import Product
+from textnets.kernels.precision import Product, cpu_has_bf16
 
 
 def emulate_bf16():

@@ -15,10 +15,9 @@ import scipy.sparse
 import textnets
 from textnets.bundle import probeable_of
 from textnets.io.readers.options import ReadOptions
-from textnets.probing.activations import Extractor
 from textnets.probing.concepts import Target
 from textnets.probing.documents import Document, Sampler, from_files
-from textnets.probing.rows import ProbeRows
+from textnets.probing.rows import Extractor, ProbeRows
 from textnets.probing.search import Problem
 from textnets.probing.verdict import investigate
 

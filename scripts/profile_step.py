@@ -9,7 +9,7 @@ import torch
 
 from textnets.bench.workloads import BYTES, ROWS, WORKLOADS
 from textnets.config.recipes import load_settings, parse_overrides
-from textnets.kernels.allocator import keep_freed_memory
+from textnets.process_settings import keep_freed_memory
 from textnets.training.learner import GradientLearner
 from textnets.training.plan import Plan
 from textnets.training.worker_group import WorkerGroup

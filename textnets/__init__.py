@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from textnets.errors import UserError
-from textnets.idle_threads import shorten_spinning
+from textnets.process_settings import shorten_spinning
 
 if TYPE_CHECKING:
     from textnets.commands import (

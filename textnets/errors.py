@@ -1,10 +1,16 @@
-"""The errors that end a command with a message instead of a traceback."""
+"""The errors that end a command with a message, and making any text safe to show or store."""
 
 import difflib
 import re
 from collections.abc import Iterable, Sequence
 
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\ud800-\udfff]")
+
+
+def encodable(text: str) -> str:
+    """Replaces lone surrogates, which JSON can spell and UTF-8 cannot."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
 def printable(text: str) -> str:

@@ -5,7 +5,7 @@ import psutil
 import pytest
 
 from tests.support import free_port
-from textnets.cluster import placement
+from textnets.cluster.capacity import require_shared_store
 from textnets.errors import UserError
 from textnets.registry.store import Store
 from textnets.runs.workers import Capacity, Node, WorkerSpec, wanted_gpus
@@ -89,9 +89,11 @@ def test_a_cluster_that_is_down_is_reported():
 def test_model_files_on_one_nodes_disk_are_refused_beside_a_database(monkeypatch, tmp_path):
     monkeypatch.setenv("TEXTNETS_ARTIFACTS", str(tmp_path))
     monkeypatch.setattr(Store, "sqlite_files", {})  # as with a database server
-    monkeypatch.setattr(placement, "current_capacity", lambda: Capacity([Node(2, 0)] * 2, False))
+    monkeypatch.setattr(
+        "textnets.cluster.capacity.current_capacity", lambda: Capacity([Node(2, 0)] * 2, False)
+    )
     with pytest.raises(UserError, match=r"TEXTNETS_ARTIFACTS.*on one node's disk"):
-        placement.require_shared_store(Store.open(), "not-yet-trained")
+        require_shared_store(Store.open(), "not-yet-trained")
 
 
 @pytest.mark.parametrize(("limit", "threads"), [("3", 3), ("64", 8), ("", 8)])

@@ -24,7 +24,7 @@ from textnets.io.storage import Location
 from textnets.kernels.cuda_graphs import graphed
 from textnets.kernels.precision import relative_error
 from textnets.models.dictionary.sparse_coder import SparseCoder
-from textnets.probing import directions, steering
+from textnets.probing import directions
 from textnets.training.job import Job
 from textnets.training.worker_group import WorkerGroup
 
@@ -86,7 +86,7 @@ def few_sets_with_an_encoder(scratch):
 def main(folder):
     scratch = Location.of(folder)
     corpus = made_up_corpus(scratch)
-    steering.RANDOM_UNITS, steering.SAMPLE_BYTES = 1, 4  # Each operator is slow here.
+    directions.RANDOM_UNITS, directions.CLAMPED_SAMPLE_BYTES = 1, 4  # Each operator is slow here.
     directions.STRENGTHS, directions.SAMPLE_BYTES, directions.NORM_CHARS = (0.3,), 4, 8
     for kind in recipe_names().values():
         if kind.task.unit == "bytes":  # A longer window only repeats the same operators.

@@ -11,7 +11,7 @@ from tests.kernels.test_recurrence import window_inputs, worst_error
 from textnets.kernels import reference, standardise
 from textnets.kernels import scaled_relu as portable_relu
 from textnets.kernels.compiled import library, products, scaled_relu
-from textnets.kernels.compiled.linear import compiled_linear
+from textnets.kernels.compiled.products import compiled_linear
 from textnets.kernels.compiled.steps import CompiledSteps
 from textnets.kernels.precision import relative_error
 from textnets.kernels.steps import Steps

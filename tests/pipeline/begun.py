@@ -6,12 +6,11 @@ from textnets.io.readers.options import ReadOptions, Splitting
 from textnets.io.storage import Location
 from textnets.models.provenance import CorpusFacts
 from textnets.models.tasks import NEXT_BYTE
-from textnets.pipeline.inputs import Inputs
+from textnets.pipeline.inputs import Inputs, PipelineRequest
 from textnets.pipeline.journal import Journal, run_key
 from textnets.pipeline.planner import CorpusSize, Planner, Speeds, UserConstraints, forecast_of
 from textnets.pipeline.recipes import Recipes
 from textnets.pipeline.replanning import progress_of
-from textnets.pipeline.request import PipelineRequest
 from textnets.pipeline.stages import all_stages
 from textnets.planning.costs import Machines
 from textnets.runs.folder import RunFolder

@@ -17,7 +17,7 @@ from textnets.io.outputs import Outputs
 from textnets.io.storage import Location
 from textnets.pipeline.folder import claim_folder, owning_folder, pipeline_files, require_outside
 from textnets.pipeline.journal import Journal
-from textnets.runs import ownership
+from textnets.runs import life
 
 
 def put(file, content="mine"):
@@ -141,7 +141,7 @@ def test_the_folder_may_not_lie_among_the_inputs(tmp_path, given, out, is_refuse
 
 @pytest.mark.integration
 def test_the_same_holds_on_object_storage(reviews, tmp_path, monkeypatch):
-    monkeypatch.setattr(ownership, "HEARTBEAT_SECONDS", 0.25)
+    monkeypatch.setattr(life, "HEARTBEAT_SECONDS", 0.25)
     with s3_server(monkeypatch) as port:
         begun, out = Begun.of(reviews, tmp_path), Location.of(s3_uri(port, "data/out"))
         request, table = replace(begun.request, out=out), out / "themes/themes.csv"

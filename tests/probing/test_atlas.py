@@ -8,8 +8,7 @@ from textnets.io.rows import Row
 from textnets.models.probeable import Activations, Probeable, Site
 from textnets.probing.atlas import AtlasBuilder
 from textnets.probing.documents import Document
-from textnets.probing.naming import distinctive, strings_at
-from textnets.probing.peaks import Peaks, read_peaks
+from textnets.probing.peaks import Peaks, distinctive, read_peaks, strings_at
 from textnets.records import to_json
 
 ANIMALS = ("cat", "dog", "emu")

@@ -11,13 +11,12 @@ from tests.support import untrained
 from textnets.bundle import probeable_of
 from textnets.io.rows import Row
 from textnets.models.lstm.units import clamp_values
-from textnets.probing.activations import Extractor
 from textnets.probing.concepts import Target, concepts_named
+from textnets.probing.directions import Steering
 from textnets.probing.documents import Document
-from textnets.probing.rows import ProbeRows
+from textnets.probing.rows import Extractor, ProbeRows
 from textnets.probing.scoring import Scorer
 from textnets.probing.search import Problem
-from textnets.probing.steering import Steering
 from textnets.probing.study import Study
 from textnets.probing.verdict import investigate
 from textnets.records import to_json

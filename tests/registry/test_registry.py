@@ -9,7 +9,7 @@ import textnets
 from tests.support import result_of, start, untrained
 from textnets.models.provenance import CorpusFacts, ValidationFacts
 from textnets.records import to_json
-from textnets.registry.champion import promote_if_better
+from textnets.registry.comparison import promote_if_better
 from textnets.registry.publishing import register_alone
 from textnets.registry.store import Store
 from textnets.registry.versions import aliases_of

@@ -13,8 +13,7 @@ from textnets.corpus.manifest import Corpus
 from textnets.corpus.synthetic import synthetic_reviews
 from textnets.errors import RunError
 from textnets.features.fitting.shards import map_here
-from textnets.io.cache_folders import new_cache_folder
-from textnets.io.storage import Location
+from textnets.io.storage import Location, new_cache_folder
 from textnets.runs.folder import RunFolder
 from textnets.runs.workspace import RunRequest, resolve_request
 

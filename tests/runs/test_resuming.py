@@ -11,8 +11,8 @@ from textnets.corpus.manifest import Corpus
 from textnets.io.storage import Location
 from textnets.registry.store import Store
 from textnets.registry.versions import model_names
-from textnets.runs import ownership
-from textnets.runs.ownership import owning
+from textnets.runs import life
+from textnets.runs.life import owning
 from textnets.runs.workers import WorkerRequest
 from textnets.runs.workspace import RunRequest
 from textnets.stages import training
@@ -41,13 +41,13 @@ def test_a_second_command_on_one_run_is_refused(corpus):
 
 
 def test_object_storage_has_a_lease_that_ends_with_its_owner(tmp_path, monkeypatch):
-    monkeypatch.setattr(ownership, "HEARTBEAT_SECONDS", 0.25)
+    monkeypatch.setattr(life, "HEARTBEAT_SECONDS", 0.25)
     folder = Location.of(tmp_path)
-    with ownership._leased(folder, is_new=True), pytest.raises(textnets.UserError, match="Another"):
-        ownership._leased(folder, is_new=False).__enter__()
-    (folder / ownership.LEASE).write_bytes(b"of a command that was killed")
-    with ownership._leased(folder, is_new=False):
-        assert b"killed" not in (folder / ownership.LEASE).read_bytes()
+    with life._leased(folder, is_new=True), pytest.raises(textnets.UserError, match="Another"):
+        life._leased(folder, is_new=False).__enter__()
+    (folder / life.LEASE).write_bytes(b"of a command that was killed")
+    with life._leased(folder, is_new=False):
+        assert b"killed" not in (folder / life.LEASE).read_bytes()
     assert not folder.files()
 
 

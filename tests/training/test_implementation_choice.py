@@ -11,8 +11,8 @@ from textnets.kernels.cuda_graphs import graphed
 from textnets.kernels.vendor_lstm import vendor_lstm
 from textnets.kernels.window import portable_window, window_implementations
 from textnets.models.classifiers.densenet import GRAPH
-from textnets.training.gradients import Gradients
 from textnets.training.implementation_choice import fastest_correct_implementation
+from textnets.training.objectives import Gradients
 from textnets.training.plan import Plan
 from textnets.training.worker_group import WorkerGroup
 

@@ -10,7 +10,7 @@ import torch
 from tests.support import ONE_CPU
 from textnets.config.recipes import load_settings
 from textnets.errors import UserError
-from textnets.io.durations import seconds_of
+from textnets.io.progress import seconds_of
 from textnets.training import loop, pacing
 from textnets.training.pacing import Clock
 from textnets.training.plan import Plan

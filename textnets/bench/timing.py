@@ -11,8 +11,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from textnets.bench.limit import Step
-from textnets.bench.workloads import BYTES, ROWS, WORKLOADS, Workload
+from textnets.bench.workloads import BYTES, ROWS, WORKLOADS, Step, Workload
 from textnets.config.recipes import load_settings
 from textnets.errors import UserError, suggest
 from textnets.io.progress import progress_bar

@@ -14,7 +14,7 @@ from textnets.cli import show, show_findings
 from textnets.cli.adapting import add_command
 from textnets.commands import data, managing, training, using
 from textnets.errors import RunError, UserError, redact
-from textnets.kernels.allocator import keep_freed_memory
+from textnets.process_settings import keep_freed_memory
 
 app = typer.Typer(
     name="textnets",

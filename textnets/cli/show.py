@@ -112,7 +112,7 @@ def _leaderboard(result: Json) -> None:
 
 
 def planned(result: Json) -> None:
-    from textnets.planning.forecast import Forecast
+    from textnets.planning.costs import Forecast
 
     print(*from_json(Forecast, result).lines(), sep="\n")
 

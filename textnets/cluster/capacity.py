@@ -1,10 +1,11 @@
-"""Getting nodes: ask for what is wanted, let the autoscaler answer, and give up in time."""
+"""The cluster's nodes: getting them from the autoscaler, and checking what they can all see."""
 
 import logging
 import os
 import time
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import ray
 import yaml
@@ -14,12 +15,16 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from textnets.cluster.connection import LAUNCHER_CONFIG, own_error
 from textnets.cluster.routing import named_address
 from textnets.errors import UserError
+from textnets.io.storage import Location, job_folder
 from textnets.runs.workers import GPUS_VARIABLE, Capacity, Node, WorkerSpec, number_from_environment
 
 logger = logging.getLogger(__name__)
 
+
 WAIT_SECONDS = 1200  # a cloud node may take ten minutes to boot and install torch
 SECONDS_BETWEEN_REMINDERS = 60
+if TYPE_CHECKING:
+    from textnets.registry.store import Store
 
 
 def _launched_by_autoscaler() -> bool:
@@ -129,3 +134,30 @@ def wait_for_workers(spec: WorkerSpec) -> None:
             ray.get(check.remote())
         except ray.exceptions.RayTaskError as error:
             raise own_error(error) from None
+
+
+def require_shared(location: Location, what: str) -> None:
+    # Ray gives each node its own copy of the job's folder, at the same path.
+    everywhere = [job_folder(), *os.environ.get("TEXTNETS_SHARED_FOLDERS", "").split(os.pathsep)]
+    if not location.is_local or any(location.is_inside(folder) for folder in everywhere if folder):
+        return
+    if not current_capacity().is_one_machine:
+        raise UserError(
+            f"{what} is {location}, on one node's disk, and this cluster can have several nodes. "
+            "Use a URI such as s3://bucket/folder, or name a folder that every node mounts in "
+            "TEXTNETS_SHARED_FOLDERS."
+        )
+
+
+def require_shared_store(store: "Store", model_name: str | None = None) -> None:
+    """The store's database, and the place where MLflow will put the files of `model_name`."""
+    for variable, file in store.sqlite_files.items():
+        if not current_capacity().is_one_machine:
+            raise UserError(
+                f"The MLflow store is a SQLite file on one node ({file}), and this cluster can "
+                f"have several nodes. Set {variable} to the address of an MLflow server."
+            )
+    if folder := store.local_artifact_folder(model_name):
+        require_shared(
+            folder, "The folder for model files (see TEXTNETS_ARTIFACTS; a name keeps its first)"
+        )

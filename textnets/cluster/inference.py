@@ -13,8 +13,8 @@ from textnets.corpus.inputs import in_memory
 from textnets.io.progress import progress_bar
 from textnets.io.readers.examples import Reading
 from textnets.io.storage import Location
-from textnets.kernels.allocator import keep_freed_memory
 from textnets.kernels.devices import local_device
+from textnets.process_settings import keep_freed_memory
 from textnets.runs.workers import wanted_gpus
 
 if TYPE_CHECKING:
@@ -44,6 +44,15 @@ class Inference:
         pays = self.model.settings.kind.predicts_on_gpu or self.model.source
         return wanted_gpus() if pays else 0
 
+    def _wants_cluster_gpus(self) -> bool:
+        if self._gpus is not None:
+            return self._gpus > 0
+        from textnets.cluster.capacity import current_capacity
+        from textnets.cluster.connection import connect
+
+        with connect():
+            return bool(current_capacity().gpus)
+
     def over_items(
         self, title: str, items: Sequence[Any], reads: Sequence[Location] = ()
     ) -> list[Any]:
@@ -55,7 +64,7 @@ class Inference:
         return results
 
     def _each_result(self, items: Sequence[Any], reads: Sequence[Location]) -> Iterator[Any]:
-        if runs_here(self.workload, self.text_bytes, gpus=self._gpus):
+        if runs_here(self.workload, self.text_bytes, wants_its_gpus=self._wants_cluster_gpus):
             return self._here(iter(items))
         from textnets.cluster.mapping import dataset_of
 
@@ -64,7 +73,12 @@ class Inference:
     def over_chunks(self, readings: Sequence[Reading]) -> Iterator[Any]:
         """The items are (None, reading, raw records)."""
         is_table = in_memory(readings)
-        if runs_here(self.workload, self.text_bytes, in_memory=is_table, gpus=self._gpus):
+        if runs_here(
+            self.workload,
+            self.text_bytes,
+            in_memory=is_table,
+            wants_its_gpus=self._wants_cluster_gpus,
+        ):
             return self._here((None, r, chunk) for r in readings for chunk in r.chunks())
         from textnets.cluster.mapping import chunks_of
 
@@ -80,9 +94,9 @@ class Inference:
     def _on_ray(
         self, dataset: Callable[[], "ray.data.Dataset"], most_actors: int, reads: Sequence[Location]
     ) -> Iterator[Any]:
+        from textnets.cluster.capacity import require_shared
         from textnets.cluster.connection import connect
         from textnets.cluster.mapping import map_on_actors
-        from textnets.cluster.placement import require_shared
 
         with connect():
             for location in set(reads):

@@ -84,7 +84,7 @@ class OnRay:
 
 
 def _require_shared(request: RunRequest, store: Store) -> None:
-    from textnets.cluster.placement import require_shared, require_shared_store
+    from textnets.cluster.capacity import require_shared, require_shared_store
 
     require_shared(request.storage, "The storage folder (see --storage and TEXTNETS_STORAGE)")
     require_shared(request.corpus.location, "The corpus")

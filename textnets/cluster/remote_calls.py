@@ -9,7 +9,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from textnets.cluster.capacity import wait_for_nodes, wait_for_workers
 from textnets.cluster.connection import own_error
-from textnets.kernels.allocator import keep_freed_memory
+from textnets.process_settings import keep_freed_memory
 from textnets.runs.workers import WorkerSpec
 
 

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, NamedTuple
@@ -33,29 +33,20 @@ def _is_connected() -> bool:
     return _was_connected.get("ray" in sys.modules and sys.modules["ray"].is_initialized())
 
 
-def _cluster_has_gpus() -> bool:
-    from textnets.cluster.capacity import current_capacity
-    from textnets.cluster.connection import connect
-
-    with connect():
-        return bool(current_capacity().gpus)
-
-
 def runs_here(
     workload: Workload,
     text_bytes: float = 0,
     *,
     in_memory: bool = False,
     workers: "WorkerRequest | None" = None,
-    gpus: float | None = 0,
+    wants_its_gpus: Callable[[], bool] = bool,
 ) -> bool:
-    """`workers` are those of a run. `gpus` are for a model's answers, where None means any."""
+    """`workers` are those of a run. `wants_its_gpus` is asked only if a cluster is named."""
     if in_memory or text_bytes > workload.small_bytes:
         return in_memory
     # `ray job submit` sets RAY_ADDRESS, and a program may have connected by itself.
     if named_address() or _is_connected():
-        is_for_gpus = gpus != 0 and not workload.goes_to_cluster and (gpus or _cluster_has_gpus())
-        return not (workload.goes_to_cluster or is_for_gpus)
+        return not (workload.goes_to_cluster or wants_its_gpus())
     if not workers:
         return True
     import torch

@@ -23,9 +23,9 @@ from textnets.cluster.capacity import NodeWatch, current_capacity
 from textnets.cluster.connection import environment, hide_chatter
 from textnets.config.spaces import Dimension, Space
 from textnets.errors import RunError, UserError
-from textnets.kernels.allocator import keep_freed_memory
 from textnets.kernels.devices import require_cuda
 from textnets.models.settings import Values
+from textnets.process_settings import keep_freed_memory
 from textnets.runs.folder import RunFolder
 from textnets.runs.record import Status
 from textnets.runs.this_process import train_here

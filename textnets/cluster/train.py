@@ -22,8 +22,8 @@ from textnets.cluster.capacity import NodeWatch, on_this_node
 from textnets.cluster.connection import environment, hide_chatter
 from textnets.cluster.report_buffer import ReportBuffer
 from textnets.errors import RunError, UserError
-from textnets.kernels.allocator import keep_freed_memory
 from textnets.kernels.devices import require_cuda
+from textnets.process_settings import keep_freed_memory
 from textnets.runs.folder import RunFolder
 from textnets.runs.workers import WorkerSpec
 from textnets.training.job import Job

@@ -11,7 +11,7 @@ from textnets.records import Json
 
 if TYPE_CHECKING:
     from textnets.corpus.inputs import Paths
-    from textnets.io.durations import Duration
+    from textnets.io.progress import Duration
     from textnets.io.storage import PathLike
     from textnets.runs.workers import Workers
 

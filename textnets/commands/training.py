@@ -44,7 +44,7 @@ def _request(
 ) -> "RunRequest":
     from textnets.corpus.inputs import as_paths
     from textnets.corpus.manifest import Corpus
-    from textnets.io.durations import seconds_of
+    from textnets.io.progress import seconds_of
     from textnets.io.storage import storage_root
     from textnets.runs.workers import WorkerRequest
     from textnets.runs.workspace import RunRequest
@@ -135,12 +135,11 @@ def pipeline(
     `workers` is for the final runs.
     """
     from textnets.corpus.inputs import as_paths
-    from textnets.io.durations import seconds_of
+    from textnets.io.progress import seconds_of
     from textnets.io.storage import Location, storage_root
     from textnets.pipeline import submission
-    from textnets.pipeline.inputs import Inputs
+    from textnets.pipeline.inputs import Inputs, PipelineRequest
     from textnets.pipeline.recipes import Recipes
-    from textnets.pipeline.request import PipelineRequest
     from textnets.runs.workers import WorkerRequest
 
     request = PipelineRequest(

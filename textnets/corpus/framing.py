@@ -3,7 +3,7 @@
 import html
 import re
 
-from textnets.io.unicode import encodable
+from textnets.errors import encodable
 
 PREFIX, SUFFIX = "\n ", " "
 

@@ -13,7 +13,7 @@ from rensa import RMinHash
 from textnets.corpus.framing import unescape
 from textnets.corpus.learned import SKETCH_BYTES
 from textnets.corpus.text_keys import is_ignored, scrambled
-from textnets.io.unicode import encodable
+from textnets.errors import encodable
 
 FEWEST_WORDS = 7  # Shorter texts often resemble each other by chance.
 MOST_CHARS = 8192

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from textnets.corpus.framing import unescape
-from textnets.io.unicode import encodable
+from textnets.errors import encodable
 
 
 def is_ignored(code: int) -> bool:

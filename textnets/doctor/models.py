@@ -33,7 +33,6 @@ from textnets.kernels.precision import mixed_precision, relative_error
 from textnets.models.kinds import Kind, build_model
 from textnets.models.settings import Values
 from textnets.training.checkpoints import Checkpoints
-from textnets.training.gradients import Gradients
 from textnets.training.implementation_choice import (
     TOLERANCE,
     Trace,
@@ -43,6 +42,7 @@ from textnets.training.implementation_choice import (
 from textnets.training.job import Job
 from textnets.training.learner import section
 from textnets.training.loop import Report
+from textnets.training.objectives import Gradients
 from textnets.training.worker_group import WorkerGroup
 
 REVIEWS, STEPS = 600, 4

@@ -6,9 +6,8 @@ from contextlib import AbstractContextManager
 from importlib.metadata import version
 
 from textnets import __version__
-from textnets.cluster.capacity import current_capacity
+from textnets.cluster.capacity import current_capacity, require_shared, require_shared_store
 from textnets.cluster.connection import connect
-from textnets.cluster.placement import require_shared, require_shared_store
 from textnets.cluster.remote_calls import on_every_node
 from textnets.doctor.checklist import Checklist
 from textnets.errors import RunError, UserError

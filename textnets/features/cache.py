@@ -13,9 +13,8 @@ from textnets.errors import UserError
 from textnets.features.featurizer import FeatureSettings, Featurizer
 from textnets.features.loading import load_featurizer
 from textnets.features.ragged import BLOCK_ROWS, FeatureColumns, Ragged, Shards, take_rows
-from textnets.io.cache_folders import cache_key
 from textnets.io.rows import Row
-from textnets.io.storage import Location
+from textnets.io.storage import Location, cache_key
 from textnets.records import Json
 
 INDEX = "index.json"

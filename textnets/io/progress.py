@@ -1,6 +1,7 @@
-"""Progress on stderr: a live bar on a terminal, and a plain line now and then in a log."""
+"""Progress on stderr, and lengths of time as people type and read them."""
 
 import logging
+import re
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -11,14 +12,36 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-from textnets.errors import printable
+from textnets.errors import UserError, printable
 
 logger = logging.getLogger(__name__)
+
+Duration = str | float  # such as "15m" or "1h30m", or seconds
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+_PART = r"(\d+(?:\.\d+)?) *(s|m|h|d)(?:ec(?:ond)?|in(?:ute)?|our|r|ay)?s? *"
 console = Console(stderr=True)
 
 SECONDS_BETWEEN_LINES = 10
 SECONDS_BEFORE_ESTIMATE = 3
 Update = Callable[[float, str], None]  # how much is done, and a note
+
+
+def seconds_of(duration: Duration | None) -> float | None:
+    if duration is None:
+        return None
+    text = duration.strip().lower() if isinstance(duration, str) else f"{duration:f}s"
+    is_valid = re.fullmatch(f"({_PART})+", text) and "ms" not in text
+    if is_valid and (total := sum(float(x) * _SECONDS[u] for x, u in re.findall(_PART, text))):
+        return total
+    raise UserError(
+        f"--time cannot be {duration}. Give a length with its unit, such as 90s, 15m or 1h30m."
+    )
+
+
+def spoken(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
 @dataclass

@@ -24,6 +24,7 @@ PARTIAL = ".partial"
 # The AWS SDK waits up to 20 s between attempts, so this rides out an outage of over five minutes.
 # The client for Google Cloud Storage retries for 15 minutes by itself.
 S3_ATTEMPTS = 40
+MARKER = ".written-by-textnets"
 
 
 @cache
@@ -264,3 +265,22 @@ def storage_root(given: PathLike | None) -> Location:
     root = Location.of(given or os.environ.get("TEXTNETS_STORAGE") or home() / "storage")
     require_durable(root, "The storage folder (see --storage and TEXTNETS_HOME)")
     return root
+
+
+def cache_key(recipe: object) -> str:
+    """A folder's name, from everything that its content depends on."""
+    return hashlib.sha256(json.dumps(recipe).encode()).hexdigest()[:16]
+
+
+def finished_folder(parent: Location, last_file: str) -> Location | None:
+    return next((folder for folder in parent.folders() if (folder / last_file).is_file()), None)
+
+
+def marked(folder: Location) -> Location:
+    (folder / MARKER).write_bytes(b"")
+    return folder
+
+
+def new_cache_folder(parent: Location) -> Location:
+    """Two commands may fill the same cache at once, so each writes a folder of its own."""
+    return marked(parent / uuid.uuid4().hex[:8])

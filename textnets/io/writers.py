@@ -16,11 +16,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from textnets.errors import UserError
+from textnets.errors import UserError, encodable
 from textnets.io.readers.parquet import Times
 from textnets.io.storage import Location
 from textnets.io.temporary import temporary_file
-from textnets.io.unicode import encodable
 
 OutputRows = list[dict[str, Any]]
 ColumnTypes = dict[str, pa.DataType | None]  # None where no one type fits

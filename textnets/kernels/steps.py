@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from textnets.kernels import gates as portable_gates
-from textnets.kernels.products import Product
+from textnets.kernels.precision import Product
 
 
 class Multiplier(NamedTuple):

@@ -18,8 +18,7 @@ from textnets.kernels.compiled.amx.recurrence import amx_recur
 from textnets.kernels.compiled.library import uses_amx, uses_compiled
 from textnets.kernels.compiled.steps import CompiledSteps
 from textnets.kernels.cuda_graphs import graphed
-from textnets.kernels.precision import compute_dtype
-from textnets.kernels.products import PackedProduct, can_pack
+from textnets.kernels.precision import PackedProduct, can_pack, compute_dtype
 from textnets.kernels.recurrence import recur, tabulate
 from textnets.kernels.steps import Steps
 from textnets.kernels.vendor_lstm import vendor_lstm

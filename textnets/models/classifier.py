@@ -1,18 +1,39 @@
 """What all classifiers share: scores from one or more components, mixed into probabilities."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from textnets.features.featurizer import Featurizer
-from textnets.models.macro_f1 import macro_f1_offsets
 from textnets.models.network import INFERENCE_ROWS, Network
+from textnets.models.probeable import Activations, Probeable, Site
+from textnets.models.tasks import macro_f1
 
+STRENGTHS = (0, 0.25, 0.5, 0.75, 1)
+NUDGES = (0, -0.25, 0.25, -0.5, 0.5, -1, 1)
+LEAST_ROWS = 20  # of a class whose own offset is fitted; with fewer it would fit their noise
 PRIOR_TEXTS = 4  # pull a rare label's threshold towards that for an F1 of one half
+POOLED = "pooled_channels"
+
+
+def macro_f1_offsets(logits: Tensor, labels: Tensor) -> Tensor:
+    """Undoes part of each class's prior (Menon et al. 2021), and then nudges each large class."""
+    classes = logits.shape[1]
+    counts = labels.bincount(minlength=classes)
+    rarity = -(counts + 1).double().log()
+
+    def score(offsets: Tensor) -> float:
+        return macro_f1(logits + offsets, labels)
+
+    offsets = max((strength * (rarity - rarity.mean()) for strength in STRENGTHS), key=score)
+    for label in (counts >= LEAST_ROWS).nonzero()[:, 0]:
+        offsets = max((offsets + x * F.one_hot(label, classes) for x in NUDGES), key=score)
+    return offsets
 
 
 @dataclass(frozen=True)
@@ -166,3 +187,38 @@ class Classifier(Network):
         if self.aims_at_macro_f1:  # Few texts leave a rare label's probabilities too low.
             seen = targets.sum(0) + 0.5
             self.thresholds *= seen / (seen + PRIOR_TEXTS)
+
+
+class PooledClassifier(Classifier):
+    output: nn.Linear
+
+    def units(self, *inputs: Tensor) -> Tensor:
+        """(batch, channels): what `output` reads."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class PooledUnits(Probeable):
+    network: PooledClassifier
+    featurizer: Featurizer
+    build_untrained: Callable[[], PooledClassifier]
+
+    @property
+    def sites(self) -> Mapping[str, Site]:
+        width = self.network.output.in_features
+        return {POOLED: Site("the pooled channels before the last layer", width)}
+
+    @torch.no_grad()
+    def read(
+        self,
+        texts: Sequence[str],
+        positions: Sequence[np.ndarray] = (),
+        sites: Collection[str] | None = None,
+    ) -> Activations:
+        batches = self.network.input_batches(self.featurizer, texts)
+        parts = [self.network.units(*inputs).cpu() for inputs in batches]
+        units = torch.cat([torch.zeros(0, self.network.output.in_features), *parts])
+        return Activations({POOLED: units.numpy()}, {})
+
+    def untrained(self) -> "PooledUnits":
+        return replace(self, network=self.build_untrained().to(self.network.device).eval())

@@ -1,11 +1,21 @@
-"""HTML pages that need no network, and in which users' texts stay text."""
+"""What every page is made with: its template, and the style of its pictures."""
 
 import base64
-from collections.abc import Iterable
+import io
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import jinja2
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
+
+BLUE, ORANGE, GREEN, PINK, GREY = "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#777777"
+PALETTE = (BLUE, ORANGE, GREEN, PINK, "#56B4E9", "#D55E00", "#000000")
+Series = Mapping[str, tuple[Sequence[float], Sequence[float]]]
 
 
 def _data_uri(content: bytes, media_type: str) -> str:
@@ -29,3 +39,41 @@ def render_page(template: Path, parts: Iterable[str] = (), **values: Any) -> byt
     values["parts"] = list(map(templates.from_string, parts))
     # A label or a path may hold a lone surrogate, which becomes an escape.
     return templates.get_template(template.name).render(values).encode(errors="backslashreplace")
+
+
+def plain_label(text: object) -> str:
+    """Matplotlib would read what lies between dollar signs as a formula."""
+    return str(text)[:30].replace("$", r"\$")
+
+
+def new_panels(count: int, width: float = 3.6, height: float = 2.9) -> tuple[Figure, list[Axes]]:
+    figure = Figure(figsize=(width * count, height), layout="constrained")
+    panels = list(figure.subplots(1, count, squeeze=False)[0])
+    for panel in panels:
+        panel.spines[["top", "right"]].set_visible(False)
+        panel.tick_params(labelsize=8)
+    return figure, panels
+
+
+def render_figure(figure: Figure, format: str = "png") -> bytes:
+    buffer = io.BytesIO()
+    with warnings.catch_warnings(), matplotlib.rc_context({"svg.fonttype": "none"}):
+        warnings.simplefilter("ignore")  # about characters that the font lacks
+        figure.savefig(buffer, format=format, dpi=110)
+    return buffer.getvalue()
+
+
+def use_log_scale(panel: Axes) -> None:
+    panel.set_xscale("log")
+    panel.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+    panel.xaxis.set_major_formatter(lambda value, _: f"{value:,g}")
+    panel.xaxis.set_minor_formatter(NullFormatter())  # they would run into each other
+
+
+def draw_lines(panel: Axes, series: Series, x: str, y: str) -> None:
+    for at, (name, points) in enumerate(series.items()):
+        style: dict[str, Any] = {"color": PALETTE[at % len(PALETTE)], "marker": "os^vDP*"[at % 7]}
+        panel.plot(*points, label=plain_label(name), markersize=4, **style)
+    panel.set(xlabel=x, ylabel=y)
+    use_log_scale(panel)
+    panel.legend(fontsize=8, frameon=False)

@@ -12,15 +12,14 @@ from textnets.corpus.shards import holds_shards
 from textnets.errors import UserError
 from textnets.io.outputs import Ledger, Outputs, files_at
 from textnets.io.storage import Location, PathLike
-from textnets.pipeline.inputs import CORPUS, STAMP
+from textnets.pipeline.inputs import CORPUS, STAMP, PipelineRequest
 from textnets.pipeline.journal import INDEX, JOURNAL, Journal
 from textnets.pipeline.planner import Stage
 from textnets.pipeline.replanning import Progress, progress_of
-from textnets.pipeline.request import PipelineRequest
 from textnets.pipeline.stages import all_stages
 from textnets.pipeline.stages.language_model import SWEEP as FIRST_SWEEP
 from textnets.runs import sweep_report
-from textnets.runs.ownership import owning
+from textnets.runs.life import owning
 
 
 def _report_files(stages: Iterable[Stage]) -> list[str]:

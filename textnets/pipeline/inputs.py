@@ -1,11 +1,11 @@
-"""The pipeline's corpus: how large it will be, and preparing it unless that has been done."""
+"""What a user asks of a pipeline, and its corpus: how large that will be, and preparing it."""
 
 import hashlib
 import itertools
 import logging
 import uuid
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -21,11 +21,15 @@ from textnets.io.readers.records import raw_records
 from textnets.io.readers.sources import COMPRESSION_SUFFIXES
 from textnets.io.rows import Row
 from textnets.io.storage import Location, PathLike
-from textnets.pipeline.planner import CorpusSize
+from textnets.pipeline.planner import CorpusSize, Stage
+from textnets.pipeline.recipes import Recipes
 from textnets.planning.speed import SAMPLE_TEXTS
+from textnets.runs.folder import RunFolder
+from textnets.runs.workers import WorkerRequest
 from textnets.stages.prepare import prepare
 
 logger = logging.getLogger(__name__)
+
 
 SAMPLE_CHARS, MOST_SAMPLED_FILES = 2**24, 64
 CORPUS, STAMP = "corpus", "inputs.sha256"
@@ -164,3 +168,32 @@ def _row_digest(corpus: Corpus) -> int:
     """It ignores the rows' order and split, in which corpora of different releases differ."""
     rows = (row for split in SPLITS for row in corpus.records(split))
     return sum(zlib.crc32(repr(row).encode()) for row in rows)
+
+
+@dataclass(frozen=True)
+class PipelineRequest:
+    inputs: Inputs
+    out: Location
+    name: str
+    recipes: Recipes
+    workers: WorkerRequest
+    storage: Location
+    seconds: float | None
+    themes_encoder: str | None = None
+    overwrite: bool = False
+    can_raise_time: bool = True  # The demo has no such option.
+    is_synthetic: bool | None = None  # Only the demo says whether it made up its texts.
+    lm_ending: str = "lm"
+
+    def model_name(self, ending: str) -> str:
+        return f"{self.name}-{self.lm_ending if ending == 'lm' else ending}"
+
+    def latest_run(self, stage: Stage) -> RunFolder | None:
+        assert stage.trains
+        return RunFolder.latest(self.storage, self.model_name(stage.trains[1]), stage.trains[0])
+
+    def source_of(self, stage: Stage, models: Mapping[str, str]) -> str | None:
+        """Returns the model that a stage reads: "" if it reads none, None if that is not made."""
+        if stage.reads_encoder and self.themes_encoder:
+            return self.themes_encoder
+        return models.get(stage.needs) if stage.needs else ""

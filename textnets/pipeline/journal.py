@@ -11,8 +11,7 @@ from textnets.evaluation.linear_peer import PeerScores
 from textnets.formats import PIPELINE_FORMAT, upgrade_journal
 from textnets.io.storage import Location
 from textnets.pipeline.planner import LANGUAGE_MODEL, LONGEST_UNASKED, Work, plan_warnings
-from textnets.planning.costs import MOST_PASSES, STARTING_SECONDS
-from textnets.planning.forecast import Forecast, StageForecast
+from textnets.planning.costs import MOST_PASSES, STARTING_SECONDS, Forecast, StageForecast
 from textnets.records import from_json
 
 JOURNAL, INDEX = "pipeline.json", "index.html"

@@ -8,8 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from textnets.planning.costs import MOST_PASSES, STARTING_SECONDS, Costs, Machines, trial_seconds
-from textnets.planning.forecast import Forecast, StageForecast, sentiment_warnings
+from textnets.planning.costs import (
+    MOST_PASSES,
+    STARTING_SECONDS,
+    Costs,
+    Forecast,
+    Machines,
+    StageForecast,
+    sentiment_warnings,
+    trial_seconds,
+)
 from textnets.runs.record import RunKind
 
 if TYPE_CHECKING:

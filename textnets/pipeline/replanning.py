@@ -4,15 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from textnets.corpus.manifest import is_corpus
-from textnets.io.durations import spoken
-from textnets.pipeline.inputs import CORPUS
+from textnets.io.progress import spoken
+from textnets.pipeline.inputs import CORPUS, PipelineRequest
 from textnets.pipeline.journal import INDEX, Journal, run_key
 from textnets.pipeline.planner import LANGUAGE_MODEL, PREPARE, Stage, Work, helper_of
-from textnets.pipeline.request import PipelineRequest
-from textnets.planning.costs import STARTING_HERE_SECONDS, STARTING_SECONDS
-from textnets.planning.forecast import Forecast, StageForecast
+from textnets.planning.costs import STARTING_HERE_SECONDS, STARTING_SECONDS, Forecast, StageForecast
 from textnets.runs.folder import RunFolder
-from textnets.runs.ownership import owning
+from textnets.runs.life import owning
 
 LEAST_BUDGET = 120  # A whole pipeline with fewer seconds would hardly train its models.
 LEAST_TRIAL_SECONDS, BISECTIONS = 5, 20

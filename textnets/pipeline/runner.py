@@ -11,13 +11,13 @@ from typing import Any
 from textnets.config.spaces import Space
 from textnets.corpus.manifest import Corpus
 from textnets.errors import UserError
-from textnets.io.durations import spoken
 from textnets.io.outputs import Ledger, Outputs
+from textnets.io.progress import spoken
+from textnets.pipeline.inputs import PipelineRequest
 from textnets.pipeline.journal import Journal, run_key
 from textnets.pipeline.measuring import final_workers
 from textnets.pipeline.planner import Stage, helper_of
 from textnets.pipeline.replanning import progress_of, remaining, shorten_trials
-from textnets.pipeline.request import PipelineRequest
 from textnets.records import Json
 from textnets.runs.folder import RunFolder
 from textnets.runs.record import RunResult, TrialResult

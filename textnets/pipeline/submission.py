@@ -1,33 +1,82 @@
-"""One submission of a pipeline: it claims the folder, settles the plan, and runs the stages."""
+"""One submission of a pipeline: its plan, its stages, and the page that sums them up."""
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from textnets.cluster.connection import connect
 from textnets.cluster.routing import routing_as_before
 from textnets.corpus.manifest import is_corpus
 from textnets.io.outputs import Outputs
+from textnets.io.progress import spoken
 from textnets.io.readers.options import ReadOptions, Splitting
+from textnets.pages.render import draw_lines, new_panels, render_figure, render_page
 from textnets.pipeline.folder import claim_folder, owning_folder, require_same_corpus
-from textnets.pipeline.inputs import CORPUS, Inputs
+from textnets.pipeline.inputs import CORPUS, Inputs, PipelineRequest
 from textnets.pipeline.journal import INDEX, Journal
 from textnets.pipeline.measuring import measure
-from textnets.pipeline.planner import LANGUAGE_MODEL, PREPARE, Planner, Work, forecast_of
+from textnets.pipeline.planner import (
+    LANGUAGE_MODEL,
+    PREPARE,
+    Planner,
+    Stage,
+    Work,
+    forecast_of,
+    helper_of,
+)
 from textnets.pipeline.replanning import cut, progress_of, remaining
-from textnets.pipeline.request import PipelineRequest
 from textnets.pipeline.runner import Runner
 from textnets.pipeline.stages import all_stages
-from textnets.pipeline.summary import summary_page
-from textnets.planning.costs import Machines
-from textnets.planning.forecast import Forecast
+from textnets.planning.costs import Forecast, Machines
 from textnets.records import Json
 from textnets.registry.store import Store, check_name
 from textnets.stages.prepare import CorpusSummary
+from textnets.training.loop import Report
 
 logger = logging.getLogger(__name__)
+
+CURVES = {
+    "bits per byte": {"language model": "val_bits_per_byte"},
+    "MCC for sentiment": {
+        "best unit": "sentiment/best_unit_mcc",
+        "all units": "sentiment/all_units_mcc",
+    },
+    "accuracy": {"classifier": "val_accuracy"},
+}
+
+
+def _curves(reports: Sequence[Report]) -> bytes:
+    def curve(key: str) -> tuple[list[float], list[float]]:
+        found = [report.metrics for report in reports if key in report.metrics]
+        return [own["bytes_seen"] / 1e6 for own in found], [own[key] for own in found]
+
+    each = {axis: {name: curve(key) for name, key in own.items()} for axis, own in CURVES.items()}
+    drawn = {axis: lines for axis, lines in each.items() if any(x for x, _ in lines.values())}
+    figure, panels = new_panels(len(drawn))
+    for panel, (axis, lines) in zip(panels, drawn.items(), strict=True):
+        draw_lines(panel, lines, "MB read", axis)
+    return render_figure(figure)
+
+
+def summary_page(result: Json, stages: Sequence[Stage], reports: Sequence[Report]) -> bytes:
+    """`stages` are those that gave a result, and `reports` come from the final runs."""
+    planned = {stage.name: stage.seconds for stage in result["plan"].stages}
+    for stage in stages:
+        if helper := helper_of(stage, all_stages()):
+            planned[stage.name] += planned.pop(helper)
+    # What was found in the language model comes before the models themselves.
+    first = 1 + [stage.name for stage in stages].index(LANGUAGE_MODEL)
+    return render_page(
+        Path(__file__).with_name(INDEX),
+        [stage.summary for stage in (*stages[first:], *stages[:first])],
+        result=result,
+        planned=planned,
+        curves=_curves(reports),
+        spoken=spoken,
+    )
 
 
 def _planner_for(

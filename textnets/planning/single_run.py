@@ -13,11 +13,12 @@ from textnets.planning.costs import (
     STARTING_HERE_SECONDS,
     STARTING_SECONDS,
     Costs,
+    Forecast,
     Machines,
+    sentiment_warnings,
     speedup_of,
     trains_vectors,
 )
-from textnets.planning.forecast import Forecast, sentiment_warnings
 from textnets.planning.speed import SAMPLE_TEXTS, Speed, measure_speed
 from textnets.runs.workspace import Workspace
 from textnets.training.plan import Plan

@@ -14,8 +14,16 @@ from textnets.errors import UserError
 from textnets.models.probeable import Probeable
 from textnets.probing.concepts import MOST_CLASSES, NO, YES, polarity
 from textnets.probing.documents import Document
-from textnets.probing.naming import NameChecker, NameScores, distinctive, strings_at
-from textnets.probing.peaks import DEVIATIONS_TO_FIRE, SAMPLED_ROWS, Peaks, words_of
+from textnets.probing.peaks import (
+    DEVIATIONS_TO_FIRE,
+    SAMPLED_ROWS,
+    NameChecker,
+    NameScores,
+    Peaks,
+    distinctive,
+    strings_at,
+    words_of,
+)
 
 STRONGEST, WEAKER_QUANTILES, NAMING_TEXTS = 8, (0.25, 0.5, 0.75), 40
 BEFORE, PIECE, AFTER = 60, 40, 30  # characters of a context

@@ -1,25 +1,27 @@
-"""Steering by the difference of the classes' means (as in Wu et al. 2025, AxBench).
-
-A unit that detects a concept seldom causes it, and this direction does so far more often. The site
-and the strength are chosen to move samples while they stay fluent and varied.
-"""
+"""Whether the model uses what a probe found: holding a unit, and adding a direction."""
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from textnets.corpus.splitting import TRAIN
-from textnets.models.probeable import Features, Probeable, add_along, read_pieces
+from textnets.models.probeable import Features, Probeable, Steerable, add_along, read_pieces
 from textnets.models.provenance import Direction
 from textnets.probing.concepts import NO, YES, Target
 from textnets.probing.controls import NGRAM_STRENGTH, Ngrams
 from textnets.probing.documents import Document
-from textnets.probing.results import Steered
+from textnets.probing.results import Clamping, Steered
 from textnets.probing.search import Problem, part_of
-from textnets.probing.steering import NOTICEABLE, SHOWN, TEMPERATURE
 
+CLAMPED_SAMPLES, CLAMPED_SAMPLE_BYTES, TEMPERATURE = 32, 120, 0.8
+RANDOM_UNITS = 19
+NOTICEABLE = 0.05  # the least change in the judge's probability that counts as an effect
+SHOWN = 3
+Encoded = TypeVar("Encoded")
 STRENGTHS = (0.08, 0.16, 0.25, 0.35, 0.5, 0.8)
 SAMPLES, SAMPLE_BYTES, NORM_TEXTS, NORM_CHARS = 16, 140, 32, 256
 MOST_EXTRA_BITS, LEAST_EXTRA_BITS = (
@@ -32,6 +34,53 @@ FORMULAIC = 0.7  # Below this variety a model has so few words that keeping to o
 ENOUGH_EFFECT = 0.7  # of the best, since a strength that suits short samples makes long ones loop
 DEPTHS = (0.6, 0.8)
 Judge = Callable[[list[str]], np.ndarray]  # each text's probability of the second class
+
+
+class Steering(Generic[Encoded]):
+    """`encode` prepares samples for a judge. Each unit's samples are drawn and prepared once."""
+
+    def __init__(
+        self,
+        model: Steerable,
+        texts: Sequence[str],
+        encode: Callable[[list[str]], Encoded],
+        seed: int,
+    ) -> None:
+        self.model, self.seed = model, seed
+        self.low, self.high = model.clamp_range(texts)
+        self.shuffled = np.random.default_rng(seed).permutation(len(self.low)).tolist()
+        self.samples = cache(self._sample)
+        self.encoded = cache(lambda unit: list(map(encode, self.samples(unit))))
+
+    def _sample(self, unit: int) -> tuple[list[str], list[str]]:
+        clamps = np.full((2, CLAMPED_SAMPLES, len(self.low)), np.nan, np.float32)
+        clamps[0, :, unit], clamps[1, :, unit] = float(self.low[unit]), float(self.high[unit])
+        texts = self.model.sample(
+            "", CLAMPED_SAMPLE_BYTES, TEMPERATURE, self.seed, np.concatenate(clamps)
+        )
+        return texts[:CLAMPED_SAMPLES], texts[CLAMPED_SAMPLES:]
+
+    def measure(self, unit: int, sign: int, judge: Callable[[Encoded], np.ndarray]) -> Clamping:
+        """`judge` gives each text its probability of showing the concept."""
+        texts = self.samples(unit)[::sign]
+        against, towards = map(judge, self.encoded(unit)[::sign])
+        effect = float(towards.mean() - against.mean())
+        error = float(np.sqrt((towards.var(ddof=1) + against.var(ddof=1)) / CLAMPED_SAMPLES))
+        # Sampling is slow, so random units are tried only while they could change the answer.
+        least, rivals = max(2 * error, NOTICEABLE), list[float]()
+        for other in [other for other in self.shuffled if other != unit][:RANDOM_UNITS]:
+            if effect > max([least, *rivals]):
+                rivals.append(abs(np.diff([judge(x).mean() for x in self.encoded(other)]).item()))
+        return Clamping(
+            unit,
+            values=[float(self.low[unit]), float(self.high[unit])][::sign],
+            effect=effect,
+            standard_error=error,
+            random_units=len(rivals),
+            largest_random_effect=max(rivals, default=0.0),
+            used=effect > max([least, *rivals]),
+            samples=[side[:SHOWN] for side in texts],
+        )
 
 
 def steerable_sites(model: Probeable) -> dict[str, str]:

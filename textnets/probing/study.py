@@ -18,16 +18,14 @@ from textnets.models.probeable import (
     related_sites,
 )
 from textnets.models.provenance import Direction
-from textnets.probing.activations import Batch, bytes_for_a_row, join_activations
 from textnets.probing.concepts import NO, PART_OF_SPEECH, YES, Concept, Target, targets_of
 from textnets.probing.controls import NGRAM_STRENGTH, Ngrams
-from textnets.probing.directions import find_direction, steerable_sites
+from textnets.probing.directions import Steering, find_direction, steerable_sites
 from textnets.probing.documents import Document
 from textnets.probing.passages import SHOWN_CHARS, Passage, colour
 from textnets.probing.results import Finding
-from textnets.probing.rows import ProbeRows
+from textnets.probing.rows import Batch, ProbeRows, bytes_for_a_row, join_activations
 from textnets.probing.search import Problem, part_of
-from textnets.probing.steering import Steering
 from textnets.probing.verdict import investigate
 
 MOST_POSITIONS, POSITION_BYTES = 40_000, 2**30  # sampled positions, and the memory for them

@@ -13,13 +13,11 @@ from textnets.corpus.inputs import corpus_among
 from textnets.corpus.learned import LearnedTexts, check_left_out
 from textnets.corpus.manifest import Corpus
 from textnets.errors import UserError
-from textnets.io.cache_folders import cache_key
 from textnets.io.readers.options import ReadOptions
 from textnets.io.rows import Row
-from textnets.io.storage import PathLike
+from textnets.io.storage import PathLike, cache_key
 from textnets.models.probeable import Probeable
 from textnets.models.provenance import WatchFacts
-from textnets.probing.activations import texts_for
 from textnets.probing.concepts import (
     NEITHER,
     NO,
@@ -37,7 +35,7 @@ from textnets.probing.documents import (
     from_validation,
     with_families,
 )
-from textnets.probing.rows import ProbeRows
+from textnets.probing.rows import ProbeRows, texts_for
 from textnets.probing.scoring import mcc_of
 from textnets.probing.search import mean_gaps
 from textnets.probing.study import sites_for

@@ -1,6 +1,7 @@
-"""Whether a new model is better than the champion, on the same rows and by the same method."""
+"""Choosing the champion: comparing two versions fairly, and moving the alias to the better."""
 
 import logging
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from itertools import compress
@@ -12,16 +13,20 @@ from textnets.bundle import Model, learned_texts, probeable_of, task_of
 from textnets.corpus.copies import Signature, find_learned, signatures_of
 from textnets.corpus.learned import FEWEST_UNSEEN_ROWS, LearnedTexts
 from textnets.errors import UserError
-from textnets.io.cache_folders import cache_key
 from textnets.io.rows import Row
+from textnets.io.storage import cache_key
 from textnets.models.tasks import Metric
 from textnets.registry.store import Store
-from textnets.registry.versions import load_version
+from textnets.registry.versions import CHAMPION, aliases_of, all_versions, load_version, move_alias
 from textnets.training.tasks import training_task
 
 logger = logging.getLogger(__name__)
 
+
 ValidationRows = Callable[[], Sequence[Row]]  # gives none if they are no longer at hand
+SETTLED = "textnets.settled"  # the newest version's number when this one's bid for champion ended
+
+Compare = Callable[[ModelVersion], str | None]  # from the champion to the reason why it stays
 
 
 def scored_on(model: Model) -> str | None:
@@ -99,3 +104,72 @@ def compare(store: Store, model: Model, rows: ValidationRows, holder: ModelVersi
         return _rescored(champion, model, listed)
     except UserError as error:
         return f"it could not be scored on this version's rows ({str(error).rstrip('.')})"
+
+
+def score_tags(model: Model) -> dict[str, str]:
+    metric = model.settings.metric
+    return {
+        "metric": metric.name,
+        "higher_is_better": str(metric.higher_is_better),
+        "score": repr(model.provenance.metrics[metric.name]),
+        "scored_on": scored_on(model) or "",
+    }
+
+
+def _tags_compare(first: ModelVersion, second: ModelVersion) -> bool:
+    key = first.tags.get("scored_on")
+    return bool(key) and key == second.tags.get("scored_on")
+
+
+def _reason_from_tags(holder: ModelVersion, challenger: ModelVersion) -> str | None:
+    tags = challenger.tags
+    metric = Metric(tags["metric"], tags["higher_is_better"] == "True")
+    return reason_from_scores(metric, float(holder.tags["score"]), float(tags["score"]))
+
+
+def _settled_before_open_bids(versions: list[ModelVersion]) -> set[int]:
+    """Returns the versions whose promotion finished before any unfinished one started.
+
+    No unfinished promotion can have undone their move of the alias.
+    """
+    still_open = [int(v.version) for v in versions if "score" in v.tags and SETTLED not in v.tags]
+    oldest = min(still_open, default=math.inf)
+    return {int(v.version) for v in versions if SETTLED in v.tags and int(v.tags[SETTLED]) < oldest}
+
+
+def _move_champion(store: Store, version: ModelVersion, settled: set[int]) -> None:
+    """MLflow has no compare-and-set, so a move may undo that of a better run that is finishing at
+    the same time. Each move is therefore followed by a look at the bids that overlap with it."""
+    better: ModelVersion | None = version
+    while (latest := better) is not None:
+        move_alias(store, version.name, CHAMPION, str(latest.version))
+        rivals = (v for v in all_versions(store, version.name) if int(v.version) not in settled)
+        better = next(
+            (v for v in rivals if _tags_compare(latest, v) and not _reason_from_tags(latest, v)),
+            None,
+        )
+
+
+def promote_if_better(store: Store, version: ModelVersion, compare: Compare) -> str | None:
+    """Makes `version` the champion if it is better. Otherwise says why not, and how to overrule.
+
+    `compare` is asked only where the two versions' own scores are from different rows.
+    """
+    client, name, number = store.client, version.name, str(version.version)
+    settled = _settled_before_open_bids(all_versions(store, name))
+    judged, reason = None, None
+    # Scoring a champion takes time, in which another version may become the champion.
+    while (held := aliases_of(store, name).get(CHAMPION)) != number and not reason:
+        if held == judged:
+            _move_champion(store, version, settled)
+            judged = number
+            continue
+        judged, holder = held, client.get_model_version(name, str(held))
+        is_alike = _tags_compare(holder, version)
+        reason = _reason_from_tags(holder, version) if is_alike else compare(holder)
+    newest = str(all_versions(store, name)[-1].version)
+    client.set_model_version_tag(name, number, SETTLED, newest)
+    return reason and (
+        f"The champion is still version {judged}: {reason}. "
+        f"To promote this one anyway: textnets models promote {name}/{number}"
+    )

@@ -20,7 +20,7 @@ from textnets.registry.store import Store, tolerating
 from textnets.registry.tracking import Tracker, log_results
 from textnets.runs.best_model import best_model
 from textnets.runs.folder import RunFolder
-from textnets.runs.ownership import owning
+from textnets.runs.life import owning
 from textnets.runs.record import RunRecord, RunResult, Status, TrialResult
 from textnets.runs.resuming import require_a_success
 from textnets.training.loop import Report, best_report
@@ -30,7 +30,7 @@ from textnets.training.tasks import training_task
 def _draw_watched(tracker: Tracker) -> str | None:
     if not (watched := tracker.folder.record().watched):
         return None
-    from textnets.evaluation.pictures import watch_picture
+    from textnets.evaluation.pages import watch_picture
 
     validations = [r.metrics for r in tracker.folder.checkpoints.history() if r.validated]
     picture = watch_picture(validations, list(watched.concepts))
@@ -87,7 +87,7 @@ def _trial_result(tracker: Tracker) -> TrialResult:
 
 
 def _finish_sweep(sweep: Tracker, known: Mapping[int, Tracker], corpus: Corpus | None) -> RunResult:
-    from textnets.runs.sweep_pictures import sweep_picture
+    from textnets.runs.sweep_report import sweep_picture
 
     metric = sweep.folder.record().metric
     trackers = [

@@ -14,11 +14,9 @@ from mlflow.types.schema import AnyType, ColSpec, Map, ParamSchema, ParamSpec, S
 from textnets import bundle
 from textnets.io.temporary import temporary_folder
 from textnets.models.provenance import Provenance
-from textnets.registry.champion import promote_if_better, score_tags
-from textnets.registry.client_settings import our_settings
-from textnets.registry.comparison import ValidationRows, compare
+from textnets.registry.comparison import ValidationRows, compare, promote_if_better, score_tags
 from textnets.registry.shipping import shipped_package
-from textnets.registry.store import Store, tolerating
+from textnets.registry.store import Store, our_settings, tolerating
 from textnets.registry.tracking import log_results
 from textnets.registry.versions import (
     LEARNED_SUFFIX,

@@ -18,8 +18,7 @@ from textnets.errors import UserError, redact, suggest
 from textnets.io.temporary import temporary_folder
 from textnets.models.provenance import StoredFinding
 from textnets.records import Json, from_json
-from textnets.registry.client_settings import our_settings
-from textnets.registry.store import Store
+from textnets.registry.store import Store, our_settings
 
 if TYPE_CHECKING:
     from textnets.bundle import Model

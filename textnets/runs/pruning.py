@@ -12,8 +12,7 @@ from dataclasses import dataclass
 
 from textnets.errors import UserError
 from textnets.features.cache import INDEX
-from textnets.io.cache_folders import MARKER
-from textnets.io.storage import Location, PathLike, home, storage_root
+from textnets.io.storage import MARKER, Location, PathLike, home, storage_root
 from textnets.records import Json, to_json
 from textnets.runs.folder import RUNS, RunFolder
 from textnets.runs.record import RunRecord, Status

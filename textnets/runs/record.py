@@ -8,7 +8,7 @@ from textnets.models.provenance import CorpusFacts, ValidationFacts, WatchFacts
 from textnets.models.settings import Values
 from textnets.models.tasks import Metric
 from textnets.records import optional
-from textnets.training.hardware import Hardware
+from textnets.training.implementation_choice import Hardware
 
 RunKind = Literal["train", "sweep", "trial", "cell"]
 

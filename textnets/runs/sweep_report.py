@@ -13,14 +13,46 @@ from textnets.config.spaces import Dimension, Space
 from textnets.io.outputs import Ledger, Outputs, csv_bytes
 from textnets.io.storage import Location
 from textnets.models.settings import BUDGET_KEYS, Values
-from textnets.pages.render import render_page
+from textnets.pages.render import (
+    BLUE,
+    ORANGE,
+    new_panels,
+    plain_label,
+    render_figure,
+    render_page,
+    use_log_scale,
+)
 from textnets.runs.folder import RunFolder, storable
 from textnets.runs.record import RunResult, TrialResult
-from textnets.runs.sweep_pictures import FIRST_RUNG, sweep_picture
 
+FIRST_RUNG, WHOLE = "25%", "100%"
 REPORT, TRIALS, BEST = FILES = ("report.html", "trials.csv", "best.yaml")
 LEAST_TRIALS_FOR_IMPORTANCE = 8
 EDGE = 0.1  # of a range
+
+
+def sweep_picture(trials: Sequence[TrialResult], metric: str) -> bytes:
+    """Points of one colour have had the same share of the budget, and only those compare."""
+    keys = list(trials[0].settings)
+    figure, (*panels, by_time) = new_panels(len(keys) + 1, 3.2)
+    for share, colour, marker in ((FIRST_RUNG, ORANGE, "x"), (WHOLE, BLUE, "o")):
+        chosen = [trial for trial in trials if share in trial.scores_by_share]
+        scores = [trial.scores_by_share[share] for trial in chosen]
+        for panel, key in zip(panels, keys, strict=True):
+            values = [trial.settings[key] for trial in trials]
+            numeric = all(type(value) in (int, float) for value in values)
+            x = [t.settings[key] if numeric else plain_label(t.settings[key]) for t in chosen]
+            panel.scatter(x, scores, color=colour, marker=marker, label=f"after {share}")
+            is_wide = numeric and 0 < 5 * min(values) < max(values)
+            panel.set(xlabel=key, ylabel=metric)
+            if is_wide:
+                use_log_scale(panel)
+        seconds = [trial.seconds_by_share[share] for trial in chosen]
+        by_time.scatter(seconds, scores, color=colour, marker=marker)
+    by_time.set(xlabel="seconds of training", ylabel=metric)
+    for first in panels[:1]:
+        first.legend(fontsize=8)
+    return render_figure(figure)
 
 
 def best_values(space: Space, best: TrialResult) -> Values:

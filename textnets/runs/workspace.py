@@ -19,7 +19,7 @@ from textnets.io.storage import Location, PathLike
 from textnets.models.provenance import CorpusFacts
 from textnets.models.settings import Settings, Values
 from textnets.runs.folder import RunFolder, storable
-from textnets.runs.ownership import owning
+from textnets.runs.life import owning
 from textnets.runs.record import RunKind, RunRecord, Status
 from textnets.runs.resuming import (
     lack_of_time,

@@ -14,7 +14,6 @@ from textnets.bundle import (
     as_trained,
     learned_texts,
 )
-from textnets.cluster.corpus_writing import make_corpus
 from textnets.cluster.inference import Inference
 from textnets.corpus.copies import find_learned
 from textnets.corpus.inputs import as_paths, corpus_among, input_files, listed_inputs, plan_reading
@@ -25,24 +24,23 @@ from textnets.corpus.shards import SPLITS, Shard
 from textnets.corpus.splitting import TEST
 from textnets.errors import UserError, listing, suggest
 from textnets.evaluation.outcomes import outcomes_of
-from textnets.evaluation.pages import evaluation_page
-from textnets.evaluation.pictures import confusion_picture
-from textnets.evaluation.results import Evaluation
+from textnets.evaluation.pages import confusion_picture, evaluation_page
 from textnets.evaluation.scores import (
+    Evaluation,
     classifier_scores,
     compare_classifiers,
     compare_language_models,
     language_model_scores,
 )
-from textnets.io.cache_folders import new_cache_folder
 from textnets.io.labels import known_spellings, respellings
 from textnets.io.outputs import Outputs, Overwrite, has_key
 from textnets.io.readers.in_memory import is_table
 from textnets.io.readers.options import ReadOptions
 from textnets.io.readers.sources import Source
-from textnets.io.storage import Location, PathLike, storage_root
+from textnets.io.storage import Location, PathLike, new_cache_folder, storage_root
 from textnets.records import to_json
 from textnets.registry.opening import open_model
+from textnets.stages.prepare import make_corpus
 
 logger = logging.getLogger(__name__)
 

@@ -20,11 +20,10 @@ from textnets.io.progress import progress_bar
 from textnets.io.readers.options import ReadOptions
 from textnets.io.storage import PathLike
 from textnets.models.provenance import Direction, StoredFinding
-from textnets.probing.activations import texts_for
 from textnets.probing.concepts import concept_named, sampler_for, targets_of
 from textnets.probing.directions import find_direction, steerable_sites, write_along
 from textnets.probing.documents import sample_documents
-from textnets.probing.rows import ProbeRows
+from textnets.probing.rows import ProbeRows, texts_for
 from textnets.records import Json
 from textnets.registry.opening import open_model
 

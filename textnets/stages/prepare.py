@@ -6,14 +6,23 @@ from dataclasses import dataclass
 from datetime import datetime, time
 from typing import Any
 
-from textnets.cluster.corpus_writing import make_corpus
-from textnets.corpus.inputs import input_files, listed_inputs, plan_reading, published_split
+from textnets.cluster.routing import PREPARING, runs_here
+from textnets.corpus.inputs import (
+    in_memory,
+    input_files,
+    listed_inputs,
+    plan_reading,
+    published_split,
+    require_modest,
+    size_up_to,
+)
 from textnets.corpus.manifest import Corpus, claim
-from textnets.corpus.preparing import Preparation
+from textnets.corpus.preparing import Preparation, corpus_here, write_corpus
 from textnets.corpus.shards import SPLITS
 from textnets.corpus.splitting import BY_HASH, TEST, VALIDATION
 from textnets.errors import UserError, listing
 from textnets.io.dates import parse_date
+from textnets.io.readers.examples import Reading
 from textnets.io.readers.options import ReadOptions, Splitting
 from textnets.io.readers.planning import read_alike
 from textnets.io.readers.tally import Tally
@@ -23,6 +32,25 @@ logger = logging.getLogger(__name__)
 
 MOST_NAMED = 20
 Inputs = Any  # a path, several, or a table in memory
+
+
+def make_corpus(readings: list[tuple[int, Reading]], job: Preparation) -> Corpus:
+    """`readings` pairs each file with its published split."""
+    files = [reading for _, reading in readings]
+    require_modest(files)
+    if runs_here(PREPARING, size_up_to(files, PREPARING.small_bytes), in_memory=in_memory(files)):
+        return corpus_here(readings, job)
+
+    from textnets.cluster.capacity import require_shared
+    from textnets.cluster.connection import connect
+    from textnets.cluster.prepare import ParsedOnRay
+
+    with connect():
+        require_shared(job.out, "--out")
+        for location in {reading.layout.source.location for reading in files}:
+            require_shared(location, "An input")
+        write_corpus(ParsedOnRay(readings, job), files, job)
+    return Corpus.open(job.out)
 
 
 def _last_moment_to_train_on(splitting: Splitting, options: ReadOptions) -> datetime | None:

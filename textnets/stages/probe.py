@@ -32,7 +32,6 @@ from textnets.models.probeable import choose_site
 from textnets.models.provenance import StoredFinding
 from textnets.models.settings import Settings
 from textnets.models.tasks import NEXT_BYTE
-from textnets.probing.activations import Extractor, texts_for
 from textnets.probing.atlas import MOST_VALUES, AtlasBuilder, AtlasSummary
 from textnets.probing.classifier import classifiable, fit_head
 from textnets.probing.concepts import Concept, sampler_for
@@ -44,6 +43,7 @@ from textnets.probing.documents import (
 from textnets.probing.peaks import Peaks, read_peaks
 from textnets.probing.report import atlas_page, report_page
 from textnets.probing.results import Finding, ProbeProvenance
+from textnets.probing.rows import Extractor, texts_for
 from textnets.probing.study import Exhibit, Study
 from textnets.records import optional, to_json
 from textnets.registry.opening import open_model

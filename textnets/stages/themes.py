@@ -37,8 +37,7 @@ from textnets.registry.opening import open_model
 from textnets.runs.workspace import RunRequest
 from textnets.stages.prepare import prepare
 from textnets.stages.training import train
-from textnets.theming.page import themes_page
-from textnets.theming.results import Theme, ThemesResult
+from textnets.theming.results import Theme, ThemesResult, themes_page
 from textnets.theming.search import ThemeSearch
 from textnets.theming.sentences import Sentences
 

@@ -8,13 +8,11 @@ from dataclasses import replace
 
 from textnets.cluster.launch import launch, on_ray
 from textnets.corpus.inputs import input_files
-from textnets.io.durations import spoken
 from textnets.io.outputs import Outputs, Overwrite, files_at
-from textnets.io.progress import progress_bar
+from textnets.io.progress import progress_bar, spoken
 from textnets.io.storage import Location, PathLike
 from textnets.models.settings import WATCHED_METRICS
-from textnets.planning.costs import trial_seconds
-from textnets.planning.forecast import Forecast
+from textnets.planning.costs import Forecast, trial_seconds
 from textnets.planning.single_run import fill_the_time, forecast
 from textnets.registry.finishing import finish
 from textnets.registry.opening import open_source

@@ -1,12 +1,17 @@
 """Moving models in and out: writing one as a folder, and registering a folder or a run."""
 
+import json
 import re
+
+import safetensors.torch
+import torch
+import torch.nn.functional as F
 
 from textnets import bundle
 from textnets.errors import UserError
 from textnets.io.outputs import Outputs, files_at
 from textnets.io.storage import Location, PathLike
-from textnets.models.dictionary.saelens import saelens_files
+from textnets.models.dictionary.sparse_coder import SparseCoder
 from textnets.models.lstm.openai_weights import read_openai_weights
 from textnets.registry.opening import HUGGING_FACE, open_model
 from textnets.runs.record import RunResult
@@ -15,6 +20,33 @@ _FILE_NAME = re.compile(
     r"(?i).+\.(onnx|pth?|ckpt|bin|safetensors|gguf|h5|keras|pb|tflite|pkl|pickle|joblib|json|"
     r"zip|tar|t?gz)"
 )
+
+
+@torch.no_grad()
+def saelens_files(coder: SparseCoder, model_name: str, site: str) -> dict[str, bytes]:
+    weights = {
+        "W_enc": coder.encoder.T / coder.scale,
+        "b_enc": coder.bias,
+        "threshold": coder.threshold.expand(coder.size),
+        "W_dec": F.normalize(coder.decoder) * coder.scale,
+        "b_dec": coder.mean,
+    }
+    config = {
+        "architecture": "jumprelu",
+        "d_in": len(coder.mean),
+        "d_sae": coder.size,
+        "dtype": "float32",
+        "device": "cpu",
+        "apply_b_dec_to_input": True,
+        "normalize_activations": "none",
+        "metadata": {"sae_lens_version": "6.0.0", "model_name": model_name, "hook_name": site},
+    }
+    return {
+        "sae_weights.safetensors": safetensors.torch.save(
+            {k: x.contiguous() for k, x in weights.items()}
+        ),
+        "cfg.json": json.dumps(config, indent=1).encode(),
+    }
 
 
 def _for_saelens(model: bundle.Model) -> dict[str, bytes]:

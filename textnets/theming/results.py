@@ -1,7 +1,9 @@
-"""What `themes` finds. `themes.json` has the same shape."""
+"""What `themes` finds, and its page. `themes.json` has the same shape."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
+from textnets.pages.render import render_page
 from textnets.records import optional
 
 Interval = tuple[float, float]
@@ -44,3 +46,8 @@ class ThemesResult:
     themes: list[Theme]
     report: str
     table: str
+
+
+def themes_page(result: ThemesResult) -> bytes:
+    widest = max((abs(end) for theme in result.themes for end in theme.interval), default=0)
+    return render_page(Path(__file__).with_name("themes.html"), result=result, widest=widest or 1)

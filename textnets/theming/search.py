@@ -12,8 +12,7 @@ from textnets.theming.choosing import LEAST_TEXTS, Candidate, Chooser
 from textnets.theming.effects import Effect, Regression, holm
 from textnets.theming.names import restates_rating
 from textnets.theming.results import Review, Theme
-from textnets.theming.sentences import Sentences
-from textnets.theming.tone import sentence_tones
+from textnets.theming.sentences import Sentences, sentence_tones
 
 MOST_CLASSES = 50
 EXAMPLES, REVIEWS, QUOTED_CHARS = 3, 8, range(20, 200)

@@ -11,10 +11,9 @@ from typing import Any
 import torch
 
 from textnets.bundle import learned_texts
-from textnets.cluster.capacity import choose_workers
+from textnets.cluster.capacity import choose_workers, require_shared
 from textnets.cluster.connection import connect
 from textnets.cluster.mapping import map_on_ray
-from textnets.cluster.placement import require_shared
 from textnets.cluster.remote_calls import side_by_side
 from textnets.config.recipes import keys_of
 from textnets.config.spaces import Space
@@ -24,10 +23,9 @@ from textnets.errors import RunError, UserError, suggest
 from textnets.evaluation.outcomes import outcomes_of
 from textnets.evaluation.scores import classifier_scores
 from textnets.features.cache import class_labels, vectors_file
-from textnets.io.cache_folders import cache_key
 from textnets.io.outputs import Ledger, Outputs, has_key
 from textnets.io.progress import progress_bar
-from textnets.io.storage import Location, PathLike, storage_root
+from textnets.io.storage import Location, PathLike, cache_key, storage_root
 from textnets.models.kinds import kind_named
 from textnets.records import Json, optional, to_json
 from textnets.registry.opening import open_source

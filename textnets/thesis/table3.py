@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from textnets.models.settings import Values
-from textnets.thesis.pictures import line_panels
+from textnets.pages.render import Series, draw_lines, new_panels, plain_label, render_figure
 
 Cell = Mapping[str, Any]
 CORPORA = ("reuters", "stackoverflow", "amazon")
@@ -31,6 +31,18 @@ DEPARTURES: dict[tuple[str, str], Values] = {  # where the thesis changes a reci
 }
 FRACTIONS = (0.03, 0.2, 1)
 OUTPUTS = ("table3.md", "table3.json", "time.png", "curves.png", "data.png")
+
+
+def line_panels(panels: Mapping[str, Series], x: str, y: str) -> bytes:
+    figure, axes = new_panels(len(panels), 4.2, 4.4)
+    for panel, (title, series) in zip(axes, panels.items(), strict=True):
+        draw_lines(panel, series, x, y)
+        panel.set_title(plain_label(title))
+        # Below the panel: inside it, seven entries hide some of the lines.
+        panel.legend(
+            fontsize=8, frameon=False, ncols=2, loc="upper center", bbox_to_anchor=(0.5, -0.18)
+        )
+    return render_figure(figure)
 
 
 def published(cell: Cell) -> float | None:

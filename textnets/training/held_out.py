@@ -22,10 +22,9 @@ from textnets.corpus.shards import Shard
 from textnets.corpus.sketches import sketches_of
 from textnets.corpus.text_keys import text_key, text_keys
 from textnets.features.fitting.shards import Mapper
-from textnets.io.cache_folders import cache_key, finished_folder, new_cache_folder
 from textnets.io.progress import progress_bar
 from textnets.io.rows import Row
-from textnets.io.storage import Location
+from textnets.io.storage import Location, cache_key, finished_folder, new_cache_folder
 from textnets.models.provenance import ValidationFacts
 
 logger = logging.getLogger(__name__)

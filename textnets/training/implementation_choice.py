@@ -1,6 +1,7 @@
-"""The start-up check: an implementation is used only if it trains as the default one does."""
+"""What a run really runs on: the implementation that works and is fastest, and its devices."""
 
 import copy
+import logging
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -9,8 +10,12 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
+from textnets.kernels.devices import device_name
 from textnets.kernels.precision import relative_error
-from textnets.training.gradients import Gradients
+from textnets.training.objectives import Gradients
+from textnets.training.worker_group import WorkerGroup
+
+logger = logging.getLogger(__name__)
 
 TOLERANCE = 2e-2  # of bf16
 TIMED_STEPS = 3
@@ -93,3 +98,39 @@ def choose_implementation(gradients: Gradients) -> ImplementationChoice:
         gradients.objective.model.use_implementation(implementations[0])
         return ImplementationChoice(implementations[0])
     return fastest_correct_implementation(gradients)
+
+
+@dataclass(frozen=True)
+class Hardware:
+    workers: int
+    nodes: int
+    device: str
+    precision: str
+    kernel_path: str  # the implementation, under the name that users see
+    rejected_implementations: dict[str, str]  # each with the reason
+
+    @classmethod
+    def of(cls, group: WorkerGroup, choice: ImplementationChoice) -> "Hardware":
+        own = group.node, device_name(group.device), choice
+        nodes, devices, choices = zip(*group.from_each(own), strict=True)
+        return cls(
+            workers=group.size,
+            nodes=len(set(nodes)),
+            device=" + ".join(dict.fromkeys(devices)),
+            precision=str(group.dtype).removeprefix("torch."),
+            kernel_path=" + ".join(dict.fromkeys(c.name for c in choices)),
+            rejected_implementations={
+                name: why for c in choices for name, why in c.rejected.items()
+            },
+        )
+
+    @property
+    def tags(self) -> dict[str, str]:
+        names = ("workers", "nodes", "device", "precision", "kernel_path")
+        return {name: str(getattr(self, name)) for name in names}
+
+    def announce(self, subject: str) -> None:
+        facts = ", ".join(f"{name.replace('_', ' ')}: {x}" for name, x in self.tags.items())
+        logger.info("%s runs on %s.", subject, facts)
+        for name, reason in self.rejected_implementations.items():
+            logger.warning("Not using the implementation %r: %s", name, reason)

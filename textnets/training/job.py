@@ -15,8 +15,8 @@ from textnets.models.probeable import Probeable
 from textnets.models.provenance import WatchFacts
 from textnets.models.settings import Settings
 from textnets.training.checkpoints import Checkpoints
-from textnets.training.hardware import Hardware
 from textnets.training.held_out import ensure_learned_texts, read_learned_texts
+from textnets.training.implementation_choice import Hardware
 from textnets.training.learner import Learner
 from textnets.training.loop import Report, fit
 from textnets.training.memory import using_batches

@@ -8,10 +8,9 @@ from torch import Tensor
 
 from textnets.errors import UserError
 from textnets.models.network import Network
-from textnets.training.gradients import Gradients
 from textnets.training.implementation_choice import ImplementationChoice, choose_implementation
 from textnets.training.muon import Muon
-from textnets.training.objectives import Objective
+from textnets.training.objectives import Gradients, Objective
 from textnets.training.plan import Plan
 from textnets.training.worker_group import WorkerGroup
 

@@ -10,7 +10,7 @@ import torch
 
 from textnets.errors import RunError, UserError
 from textnets.models.tasks import Metric
-from textnets.training.hardware import Hardware
+from textnets.training.implementation_choice import Hardware
 from textnets.training.learner import Learner
 from textnets.training.objectives import validate
 from textnets.training.pacing import Clock, Pacer, resumed_plan

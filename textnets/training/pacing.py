@@ -12,7 +12,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from textnets.io.durations import spoken
+from textnets.io.progress import spoken
 from textnets.training.plan import Plan
 
 logger = logging.getLogger(__name__)

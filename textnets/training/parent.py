@@ -8,9 +8,8 @@ from textnets import bundle
 from textnets.bundle import Model, reopen_source, save_source
 from textnets.errors import UserError, listing
 from textnets.features.fitting.featurizers import Inherited
-from textnets.io.cache_folders import marked
 from textnets.io.labels import known_spellings
-from textnets.io.storage import Location
+from textnets.io.storage import Location, marked
 from textnets.models.network import Network
 from textnets.models.settings import Settings, Values
 

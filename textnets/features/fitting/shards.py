@@ -19,9 +19,8 @@ from textnets.features.cache import (
 )
 from textnets.features.featurizer import FeatureSettings
 from textnets.features.fitting.featurizers import Inherited, fit_featurizer, training_sample
-from textnets.io.cache_folders import finished_folder, new_cache_folder
 from textnets.io.progress import progress_bar
-from textnets.io.storage import Location
+from textnets.io.storage import Location, finished_folder, new_cache_folder
 
 logger = logging.getLogger(__name__)
 

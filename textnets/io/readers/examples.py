@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from textnets.errors import encodable
 from textnets.io.dates import AmbiguousDateError, ambiguous_date, read_date
 from textnets.io.readers.annotations import Fields
 from textnets.io.readers.columns import Roles
@@ -24,7 +25,6 @@ from textnets.io.readers.parquet import Times
 from textnets.io.readers.records import Layout, Raw, fields_of, raw_records
 from textnets.io.readers.sample import value_at
 from textnets.io.rows import Row
-from textnets.io.unicode import encodable
 from textnets.records import Json
 
 CHUNK_CHARS = 2**22

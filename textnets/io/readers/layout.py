@@ -10,8 +10,7 @@ from textnets.errors import UserError
 from textnets.io.readers.decoding import UNDECODED, detect_encoding, detect_encodings, read_head
 from textnets.io.readers.delimited import ONE_COLUMN, Dialect, best_fit
 from textnets.io.readers.headers import find_header
-from textnets.io.readers.json_records import parse_line
-from textnets.io.readers.json_tables import json_tables
+from textnets.io.readers.json_records import json_tables, parse_line
 from textnets.io.readers.names import is_known_name
 from textnets.io.readers.options import ReadOptions
 from textnets.io.readers.parquet import class_names, parquet_schema

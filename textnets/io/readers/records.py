@@ -11,17 +11,21 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from textnets.errors import UserError
+from textnets.errors import UserError, encodable
 from textnets.io.readers.annotations import Fields
 from textnets.io.readers.decoding import numbered_lines, open_text
 from textnets.io.readers.delimited import Dialect, RowReader
-from textnets.io.readers.json_records import Malformed, parse_line, stream_values, undecodable
-from textnets.io.readers.json_tables import table_records
+from textnets.io.readers.json_records import (
+    Malformed,
+    parse_line,
+    stream_values,
+    table_records,
+    undecodable,
+)
 from textnets.io.readers.options import MAX_RECORD_CHARS, too_large
 from textnets.io.readers.parquet import parquet_rows
 from textnets.io.readers.sources import Source
 from textnets.io.readers.workbooks import sheet_rows
-from textnets.io.unicode import encodable
 
 Raw = tuple[int, Any]  # the line or row on which a record starts, and its content
 _TOTAL = ("total", "total:", "totals", "grand total")

@@ -6,8 +6,7 @@ import torch
 from torch import Tensor
 
 from textnets.kernels.compiled.library import address, call
-from textnets.kernels.compiled.linear import compiled_linear
-from textnets.kernels.compiled.products import deep_matmul, panels_of
+from textnets.kernels.compiled.products import compiled_linear, deep_matmul, panels_of
 from textnets.kernels.steps import Multiplier, Steps
 
 

@@ -13,12 +13,12 @@ from torch import Tensor, nn
 from textnets.errors import UserError
 from textnets.kernels import reference
 from textnets.kernels.compiled.library import uses_amx, uses_compiled
-from textnets.kernels.compiled.transition import transition
+from textnets.kernels.compiled.scaled_relu import transition
 from textnets.kernels.cuda_graphs import graphed_module
 from textnets.kernels.dense_block import Layer, dense_block
 from textnets.kernels.wide_conv import wide_conv
+from textnets.models.classifier import POOLED, PooledClassifier, PooledUnits
 from textnets.models.kinds import Kind
-from textnets.models.pooled import POOLED, PooledClassifier, PooledUnits
 from textnets.models.tasks import LABEL
 
 STEM_CHANNELS = 12

@@ -18,9 +18,14 @@ from torch import Tensor, nn
 from textnets.features.ngrams import BATCH_CHARS
 from textnets.features.text import batches_by_size
 from textnets.features.tokens import FIRST_WORD, GAP, UNKNOWN, Tokens
-from textnets.models.classifier import LinearComponent, label_loss
+from textnets.models.classifier import (
+    POOLED,
+    LinearComponent,
+    PooledClassifier,
+    PooledUnits,
+    label_loss,
+)
 from textnets.models.kinds import Kind, epochs_for_size
-from textnets.models.pooled import POOLED, PooledClassifier, PooledUnits
 from textnets.models.tasks import LABEL
 
 EMBEDDING_SCALE = 0.1

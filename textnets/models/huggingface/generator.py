@@ -10,8 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from textnets.io.unicode import encodable
-from textnets.models.byte_generator import draw
+from textnets.errors import encodable
+from textnets.models.byte_units import draw
 from textnets.models.huggingface.network import Pretrained
 from textnets.models.huggingface.running import Hook, batches, depth, hooked
 from textnets.models.probeable import PROMOTED, Edit

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from textnets.features.ragged import Ragged
 from textnets.kernels import reference
-from textnets.kernels.compiled.linear import compiled_linear
+from textnets.kernels.compiled.products import compiled_linear
 from textnets.kernels.window import COMPILED, Kernel, reference_window, window_implementations
 from textnets.models.language_model import LanguageModel, State
 from textnets.models.lstm.inference import document_bits

@@ -8,7 +8,7 @@ from textnets.bundle import learned_texts
 from textnets.config.spaces import Space
 from textnets.corpus.manifest import Corpus
 from textnets.evaluation.linear_peer import linear_peer
-from textnets.evaluation.results import ClassifierScores, Evaluation
+from textnets.evaluation.scores import ClassifierScores, Evaluation
 from textnets.io.readers.options import ReadOptions
 from textnets.pipeline.planner import INFERENCE_GAIN, Estimate, Planner, Stage, Work, between
 from textnets.pipeline.recipes import Recipes, trial_budget

@@ -19,9 +19,8 @@ from textnets.features.cache import INDEX, FeatureSet
 from textnets.features.fitting.shards import Mapper
 from textnets.features.ragged import FeatureColumns, Ragged, Shards
 from textnets.features.sentences import PIECE_CHARS, sentences_of
-from textnets.io.cache_folders import cache_key, finished_folder, new_cache_folder
 from textnets.io.progress import progress_bar
-from textnets.io.storage import Location
+from textnets.io.storage import Location, cache_key, finished_folder, new_cache_folder
 from textnets.models.probeable import Probeable, has_positions, read_pieces
 from textnets.models.provenance import SourceFacts
 from textnets.training.held_out import HeldOut

@@ -45,9 +45,8 @@ from textnets.training.loop import FOLDS
 from textnets.training.memory import building_model
 from textnets.training.plan import Plan
 from textnets.training.tasks.cross_validation import Folds
-from textnets.training.tasks.estimator_learner import EstimatorLearner
 from textnets.training.tasks.label_objective import LabelObjective, label_targets
-from textnets.training.tasks.linear_solver import solve
+from textnets.training.tasks.linear_solver import EstimatorLearner, solve
 from textnets.training.tasks.task import RunInputs, TrainingSize, TrainingTask
 from textnets.training.worker_group import WorkerGroup
 

@@ -1,7 +1,7 @@
 """Training a language model to predict the next byte."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import cast
 
@@ -10,9 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from textnets.bundle import Model
+from textnets.corpus.framing import frame
 from textnets.corpus.learned import LearnedTexts
-from textnets.features.byte_text import training_bytes, validation_bytes
-from textnets.features.ragged import Ragged, Shards
+from textnets.corpus.manifest import Corpus
+from textnets.features.ragged import Ragged, Shards, byte_rows
 from textnets.io.rows import Row
 from textnets.models.language_model import LanguageModel
 from textnets.models.settings import Settings
@@ -23,6 +24,32 @@ from textnets.training.objectives import Forward, Objective, Validator, ahead_of
 from textnets.training.plan import Plan
 from textnets.training.tasks.task import RunInputs, TrainingSize, TrainingTask
 from textnets.training.worker_group import WorkerGroup
+
+VALIDATION_BYTES = 2**18  # the same for every language model, so that their scores compare
+
+
+def training_bytes(corpus: Corpus, fraction: float) -> Shards[Ragged]:
+    chosen = corpus.training_shards(fraction)
+
+    def load(number: int) -> Ragged:
+        shard, rows = chosen[number]
+        return byte_rows(map(frame, corpus.read(shard)["text"][:rows].to_pylist()))
+
+    sizes = [
+        shard.bytes if rows == shard.rows else len(load(number).values)
+        for number, (shard, rows) in enumerate(chosen)
+    ]
+    return Shards(sizes, load)
+
+
+def validation_bytes(texts: Iterable[str]) -> Ragged:
+    documents, left = [], VALIDATION_BYTES
+    for text in texts:
+        # Each is cut, so that one huge text cannot be all of validation.
+        documents.append(frame(text)[: VALIDATION_BYTES // 32])
+        if (left := left - len(documents[-1])) <= 0:
+            break
+    return byte_rows(documents)
 
 
 def _metrics(bits: float, documents: Ragged) -> dict[str, float]:

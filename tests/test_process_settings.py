@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from textnets.idle_threads import TEAM_NAME
+from textnets.process_settings import TEAM_NAME
 
 REPORT = """
 import os, threading

@@ -1,11 +1,13 @@
-"""Keeps idle threads from spinning for so long that one busy core slows a step twentyfold."""
+"""Settings of the process that make training faster: idle threads, and the allocator."""
 
 import ctypes
 import os
+import platform
 import sys
 import threading
 
 TEAM_NAME = "textnets-sleeping-team"
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
 
 def _keep_a_sleeping_team(libgomp: ctypes.CDLL, formed: threading.Event) -> None:
@@ -31,3 +33,14 @@ def shorten_spinning() -> None:
         os.environ["GOMP_SPINCOUNT"] = "2000"
         if "torch._C" in sys.modules:
             _shorten_in_loaded_torch()
+
+
+def keep_freed_memory() -> None:
+    """Stops glibc from returning each freed tensor to the system, for the next step to fault in.
+
+    It cannot be undone, so only textnets's own processes call it: the command and Ray's workers.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_MMAP_THRESHOLD, 2**30)
+        libc.mallopt(_TRIM_THRESHOLD, 2**31 - 1)
