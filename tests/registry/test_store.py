@@ -10,8 +10,8 @@ import pytest
 
 import textnets
 from tests.support import empty_database, result_of, run
+from textnets import process_settings
 from textnets.io.storage import home
-from textnets.kernels import allocator
 from textnets.registry.store import Store
 
 
@@ -67,9 +67,9 @@ def test_the_host_programs_settings_are_left_alone(corpus, tmp_path, monkeypatch
         return dict(os.environ), levels, csv.field_size_limit()
 
     monkeypatch.setattr(
-        allocator.ctypes,
+        process_settings.ctypes,
         "CDLL",
-        lambda name, load=allocator.ctypes.CDLL: load(name or pytest.fail("mallopt")),
+        lambda name, load=process_settings.ctypes.CDLL: load(name or pytest.fail("mallopt")),
     )
     (tmp_path / "a.csv").write_text(f'text\n"{"a, " * 100_000}"\n')
     textnets.train("svm", corpus, "polite")  # Importing MLflow and torch may set their own.
