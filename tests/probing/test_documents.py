@@ -6,11 +6,12 @@ import pytest
 import textnets
 from tests.probing.test_concepts import CONLLU
 from tests.support import write_jsonl
+from textnets.corpus.copies import as_learned
 from textnets.corpus.manifest import Corpus
-from textnets.corpus.splitting import TEST
+from textnets.corpus.splitting import TEST, VALIDATION
 from textnets.io.readers.options import ReadOptions
 from textnets.probing.concepts import concept_named, concepts_named, sampler_for, targets_of
-from textnets.probing.documents import from_corpus, from_files
+from textnets.probing.documents import from_corpus, from_files, scoring_only_unseen
 
 
 @pytest.fixture(params=["file", "corpus"])
@@ -75,3 +76,12 @@ def test_files_beside_a_treebank_are_read_or_named(reviews, tmp_path, caplog):
         == 1
     )
     assert f"Leaving out {reviews}" in caplog.text
+
+
+def test_a_learned_text_among_those_of_a_file_leaves_texts_to_validate_on(reviews):
+    sampler = sampler_for(concepts_named(["label"]), 0)
+    documents = from_files([reviews], ReadOptions(), 1000, sampler)
+    learned = as_learned([next(d.signature for d in documents if d.split == TEST)])
+    kept, left_out = scoring_only_unseen(documents, learned, sampler)
+    before, after = (Counter(d.split for d in own) for own in (documents, kept))
+    assert left_out and after[VALIDATION] == pytest.approx(before[VALIDATION], rel=0.3)

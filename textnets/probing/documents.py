@@ -148,12 +148,13 @@ class Sampler:
         ]
 
     def split(
-        self, documents: Sequence[Document], test: float, validation: float
+        self, documents: Sequence[Document], test: float, validation: float, draw: int = 1
     ) -> list[Document]:
+        """Documents that one draw has chosen need another to be divided further."""
         if any(document.family is None for document in documents):
             documents = with_families(documents)
         # With the seed alone, this would repeat the split of a corpus that has the same seed.
-        hashes = np.array([seeded_hash(d.family_key, self.seed + 2**32) for d in documents])
+        hashes = np.array([seeded_hash(d.family_key, self.seed + draw * 2**32) for d in documents])
         splits = SplitRule(test, validation).splits(hashes)
         return [replace(d, split=int(split)) for d, split in zip(documents, splits, strict=True)]
 
@@ -288,7 +289,7 @@ def scoring_only_unseen(
     # The rest is shared out again, because a whole part may have been learned from.
     to_validate = VALIDATION_SHARE / (VALIDATION_SHARE + TEST_SHARE)
     unseen = list(itertools.compress(held_out, ~is_seen))
-    shared = {d.key: d for d in sampler.split(unseen, 1 - to_validate, to_validate)}
+    shared = {d.key: d for d in sampler.split(unseen, 1 - to_validate, to_validate, draw=2)}
     # The others join the training part, unless that would divide a family.
     scored = {d.family_key for d in unseen}
     usable = (d for d in documents if d.key in shared or d.family_key not in scored)
