@@ -1,8 +1,10 @@
 """What earlier releases stored must open in this one."""
 
 import json
+import runpy
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -14,6 +16,9 @@ from textnets.corpus.manifest import Corpus
 from textnets.corpus.shards import SPLITS
 from textnets.corpus.synthetic import synthetic_reviews
 from textnets.io.storage import Location
+from textnets.pipeline.journal import Journal
+from textnets.pipeline.recipes import Recipes
+from textnets.pipeline.stages import classifier, language_model
 from textnets.runs.folder import RunFolder
 
 
@@ -99,3 +104,24 @@ def test_shards_without_their_manifest_are_no_corpus(sample):
     for targets in ([sample / "corpus"], [sample / "corpus"] * 2):
         with pytest.raises(textnets.UserError, match="unfinished"):
             inspect(targets)
+
+
+def test_a_released_versions_own_entry_point_runs_on_todays_code():
+    folder = Path(__file__).parent / "v3"
+    served = runpy.run_path(str(folder / "served.py"))["Served"]()
+    served.load_context(SimpleNamespace(artifacts={"model": folder / "models/svm"}))
+    expected = textnets.load(folder / "models/svm").predict("A fine hose.", top_k=2)
+    assert served.predict({"text": ["A fine hose."]}, {"top_k": 2}) == expected
+
+
+def test_a_released_pipelines_plan_gives_the_settings_that_it_gave():
+    folder = Path(__file__).parent / "v3"
+    work, recipes = Journal.read(Location.of(folder)).work, Recipes.of("char_lstm", "densenet", {})
+    spaces = (
+        language_model.sweep_space(recipes, work),
+        classifier.sweep_space(recipes, work, Corpus.open(folder / "corpus")),
+    )
+    for space, then in zip(spaces, json.loads((folder / "spaces.json").read_text()), strict=True):
+        now = json.loads(json.dumps(space.flat()))
+        assert {key: now[key] for key in then} == then
+    assert work.sizes.keys() >= work.stages.keys() - {"prepare"}

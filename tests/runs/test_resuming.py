@@ -12,8 +12,7 @@ from textnets.io.storage import Location
 from textnets.registry.store import Store
 from textnets.registry.versions import model_names
 from textnets.runs import life
-from textnets.runs.life import owning
-from textnets.runs.workers import WorkerRequest
+from textnets.runs.life import owning, running
 from textnets.runs.workspace import RunRequest
 from textnets.stages import training
 
@@ -33,7 +32,7 @@ def test_a_larger_budget_keeps_the_batch_that_the_first_one_chose(corpus):
 
 def test_a_second_command_on_one_run_is_refused(corpus):
     run = opened_run("svm", corpus, {}, name="contested")
-    with owning(run.folder.location):
+    with owning(run.folder.location), running(run.folder, run.record):
         refused = start("train", "svm", "--data", corpus, "--name", "contested", "--resume")
         assert "Another command is working" in refused.communicate()[1]
     assert refused.returncode == 2 and not run.folder.checkpoints.history()
@@ -86,12 +85,12 @@ def test_a_trained_run_that_is_resumed_with_its_time_used_up_is_registered(corpu
 
 
 def test_a_pipelines_stage_trains_without_time_and_is_not_told_of_resume(corpus, tmp_path):
-    space, workers = Space.of_recipe("char-lstm", SMALL_LM), WorkerRequest.of(None, None)
+    space = Space.of_recipe("char-lstm", SMALL_LM)
     request = RunRequest("train", "stage", space, Corpus.open(corpus), Location.of(tmp_path))
     request = replace(request, seconds=0.001, resume=True, in_pipeline=True)
-    assert training.train(request, workers).best_step > 2
+    assert training.train(request).best_step > 2
     with pytest.raises(textnets.UserError, match="afresh, choose another --out") as refusal:
-        training.train(replace(request, space=space.with_values({"train.seed": 5})), workers)
+        training.train(replace(request, space=space.with_values({"train.seed": 5})))
     assert "--resume" not in str(refusal.value)
 
 

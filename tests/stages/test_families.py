@@ -80,7 +80,8 @@ def test_authors_are_scored_at_chance_only_if_grouped(authors, texts, tmp_path):
         results += [textnets.evaluate(runs[-1]["model"], corpus["corpus"])]
     assert [own["beats_majority"] for own in runs + results] == [True, False, True, False]
     authors_tested = results[1]["families"]
-    assert authors_tested == results[1]["rows"] / texts
+    # A near copy may join two authors.
+    assert 0.9 <= authors_tested / (results[1]["rows"] / texts) <= 1
     assert abs(results[1]["accuracy"] - 1 / 3) < 3 * (2 / 9 / authors_tested) ** 0.5
 
 

@@ -76,7 +76,7 @@ def test_the_vector_is_the_librarys(name, tmp_path):
     model, expected = textnets.load(f"hf:{folder}"), SentenceTransformer(str(folder)).encode(texts)
     np.testing.assert_allclose(model.embed(texts), expected, atol=1e-5)
     stored = bundle.from_files(bundle.to_files(model).__getitem__, name)
-    np.testing.assert_allclose(stored._encode(texts), expected, atol=1e-5)
+    np.testing.assert_allclose(stored.encode(texts), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("name", ["st_mean", "st_cls", "st_dense", "st_final_norm"])
@@ -93,7 +93,7 @@ def test_an_encoder_that_was_stored_without_its_head_keeps_its_vector():
     described["network_files"] = [x for x in described["network_files"] if x.startswith("hf.")]
     stored = bundle.from_files((files | {"model.json": json.dumps(described)}).__getitem__, "old")
     last = f"layer.{len(model.network.layers) - 1}.mean"
-    assert (stored._encode(TEXTS) == model.embed(TEXTS, site=last)).all()
+    assert (stored.encode(TEXTS) == model.embed(TEXTS, site=last)).all()
 
 
 def test_a_dense_module_that_is_a_pickle_is_refused(tmp_path):

@@ -65,7 +65,7 @@ def test_a_model_carries_its_encoder(kind, settings, few):
     texts = ["The hose is great.", ""]
     reopened = from_files(to_files(model).__getitem__, "it")
     assert reopened.predict(texts) == model.predict(texts)
-    assert same_weights(reopened.source, encoder.model)
+    assert same_weights(reopened.source, encoder)
     model.source.network.embedding.data.mul_(3)
     assert (reopened.probabilities(texts) != model.probabilities(texts)).any()
     assert trained_here(kind, few, settings, source=encoder)[1].inputs.cache == job.inputs.cache
