@@ -23,7 +23,9 @@ from textnets.cluster.capacity import NodeWatch, current_capacity
 from textnets.cluster.connection import environment, hide_chatter
 from textnets.config.spaces import Dimension, Space
 from textnets.errors import RunError, UserError
+from textnets.evaluation.scores import accuracy_interval
 from textnets.kernels.devices import require_cuda
+from textnets.models.provenance import ValidationFacts
 from textnets.models.settings import Values
 from textnets.process_settings import keep_freed_memory
 from textnets.runs.folder import RunFolder
@@ -32,6 +34,7 @@ from textnets.runs.this_process import train_here
 from textnets.runs.workers import WorkerSpec
 from textnets.runs.workspace import Run
 from textnets.training.loop import Report, best_report
+from textnets.training.pacing import LEAST_STEPS
 
 QUARTERS = (1, 2, 4)  # of the budget: the rungs at which trials are compared
 RUNG_SHARES = tuple(quarters / 4 for quarters in QUARTERS)
@@ -75,12 +78,22 @@ def _reports(trial: Run, spec: WorkerSpec) -> Generator[Report, None, None]:
         yield from train_here(trial.job, trial.folder.checkpoints, spec)
 
 
+def may_be_compared(report: Report, validation: ValidationFacts) -> bool:
+    """Until a classifier clearly beats the commonest class, its rank among the trials is chance."""
+    if validation.majority_accuracy is None:
+        return True
+    rows = validation.effective_rows or validation.rows or 1
+    lowest = accuracy_interval(report.metrics["val_accuracy"], rows)[0]
+    return report.step >= LEAST_STEPS and lowest > validation.majority_accuracy
+
+
 def _results(trial: Run, spec: WorkerSpec) -> Generator[dict[str, Any], None, None]:
     """A result at each rung, and some between them that only carry the reports."""
     if budget := trial.job.budget:  # Its time counts from now, since it may have had to wait.
         budget = budget.having_spent(trial.folder.seconds_spent())
         trial = replace(trial, job=replace(trial.job, budget=budget))
     plan, quarters, score = trial.job.plan, 0, -math.inf
+    validation, passed = trial.job.inputs.held_out.facts, 0
     history: list[Report] = []
     sent, sent_at = 0, time.monotonic()
 
@@ -102,9 +115,10 @@ def _results(trial: Run, spec: WorkerSpec) -> Generator[dict[str, Any], None, No
                     best_report(history, plan.metric).metrics[plan.metric.name]
                 )
             share = report.share_done(plan.steps) if report.validated else 0
-            reached = [q for q in QUARTERS if quarters < q <= 4 * share]
-            for quarters in reached:
-                if quarters < QUARTERS[-1]:
+            reached = [q for q in QUARTERS if passed < q <= 4 * share]
+            for passed in reached:
+                if passed < QUARTERS[-1] and may_be_compared(report, validation):
+                    quarters = passed
                     yield result()
             is_due = report.hardware or time.monotonic() - sent_at > SECONDS_BETWEEN_RESULTS
             if is_due and not reached:

@@ -1,7 +1,7 @@
 """What all classifiers share: scores from one or more components, mixed into probabilities."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -123,6 +123,9 @@ class Classifier(Network):
     def hand_over_linear_components(self, training_bytes: float) -> list[LinearComponent]:
         """Those that a solver is to fit, for this much text. They get no more gradients."""
         return []
+
+    def estimate_statistics(self, batches: Iterable[Sequence[Tensor]]) -> None:
+        """Sets the statistics of batch norm, if the network has any, from training inputs."""
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return label_loss(outputs[..., 0], targets)

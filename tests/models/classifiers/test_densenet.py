@@ -54,3 +54,11 @@ def test_whole_network_matches_stock_layers(fraction):
 def test_too_few_dimensions_are_refused():
     with pytest.raises(UserError, match=r"model\.blocks"):
         DenseNet(DenseNetSettings(), 7, 2)
+
+
+def test_estimated_statistics_give_the_answers_of_training():
+    model, x = DenseNet(DenseNetSettings(growth_rate=5, layers=2), 64, 4), torch.randn(64, 64) / 50
+    expected = model(x)
+    assert relative_error(model.eval()(x), expected) > 0.1
+    model.estimate_statistics([[x], [x]])
+    assert relative_error(model.eval()(x), expected) < 0.01

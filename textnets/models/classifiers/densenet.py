@@ -1,7 +1,7 @@
 """The DenseNet of Glaser 2018. It convolves along one document vector, not along words."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal, cast
@@ -15,7 +15,7 @@ from textnets.kernels import reference
 from textnets.kernels.compiled.library import uses_amx, uses_compiled
 from textnets.kernels.compiled.scaled_relu import transition
 from textnets.kernels.cuda_graphs import graphed_module
-from textnets.kernels.dense_block import Layer, dense_block
+from textnets.kernels.dense_block import MOMENTUM, Layer, dense_block
 from textnets.kernels.wide_conv import wide_conv
 from textnets.models.classifier import POOLED, PooledClassifier, PooledUnits
 from textnets.models.kinds import Kind
@@ -137,11 +137,26 @@ class DenseNet(PooledClassifier):
         signal = inputs[0].T[..., None]  # (length, batch, 1)
         convolve = reference.wide_conv if self.implementation == reference.NAME else wide_conv
         x = convolve(signal, self.stem)
-        if self.implementation != GRAPH or not self.training:
+        if self.implementation != GRAPH or not (self.training and torch.is_grad_enabled()):
             return self.stages(x).mean(0)
         if x.shape not in self._graphs:
             self._graphs[x.shape] = graphed_module(self.stages, x)
         return self._graphs[x.shape](x).mean(0)
+
+    @torch.no_grad()
+    def estimate_statistics(self, batches: Iterable[Sequence[Tensor]]) -> None:
+        """Running averages lag so far behind young weights that all texts would get one class."""
+        statistics = list(self.stages.buffers())
+        totals, rows = [torch.zeros_like(own) for own in statistics], 0
+        for (vectors,) in batches:
+            for own in statistics:
+                own.zero_()
+            self.train().units(vectors)  # From zero, this leaves MOMENTUM times the batch's own.
+            for total, own in zip(totals, statistics, strict=True):
+                total += own * len(vectors)
+            rows += len(vectors)
+        for total, own in zip(totals, statistics, strict=True):
+            own.copy_(total / (MOMENTUM * rows))
 
     def forward(self, vectors: Tensor) -> Tensor:
         return self.output(self.record(POOLED, self.units(vectors)))[..., None]

@@ -1,5 +1,8 @@
 """A classifier's batches, loss and validation."""
 
+from collections.abc import Iterator
+from functools import cached_property
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -12,6 +15,8 @@ from textnets.training.batches import RowBatches
 from textnets.training.objectives import Forward, Objective, Validator, ahead_of_gpu
 from textnets.training.plan import Plan
 from textnets.training.worker_group import WorkerGroup
+
+STATISTICS_ROWS = 256  # Each gives batch norm a value at every position, so these are enough.
 
 
 def label_targets(labels: Ragged, classes: int, multi_label: bool) -> Tensor:
@@ -59,17 +64,37 @@ class LabelObjective(Objective):
         *inputs, labels = map(self.group.send, self.batch(number, rows))
         return inputs, labels, network(*inputs).float()
 
+    @cached_property
+    def _training_sample(self) -> FeatureColumns:
+        """The first rows, which are a random sample, and the same for any worker at any step."""
+        parts, wanted = [], STATISTICS_ROWS
+        for number, size in enumerate(self.shards.sizes):
+            if wanted > 0:
+                parts.append((self.shards.load(number), range(min(size, wanted))))
+            wanted -= size
+        return take_rows(parts)
+
+    def _inputs(self, columns: FeatureColumns, rows: range) -> Iterator[list[Tensor]]:
+        for start in range(0, len(rows), INFERENCE_ROWS):
+            some = take_rows([(columns, rows[start : start + INFERENCE_ROWS])])
+            yield list(map(self.group.send, self.featurizer.tensors(some)))
+
+    def _sample_inputs(self) -> Iterator[list[Tensor]]:
+        """Reads nothing unless the network asks for a batch."""
+        sample = self._training_sample
+        yield from self._inputs(sample, range(len(sample["label"])))
+
     def held_out_scores(self) -> Tensor:
         assert self.validation
         model, count = self.model, len(self.validation["label"])
         mine = range(count)[self.group.share(count)]
+        with self.group.autocast():
+            model.estimate_statistics(self._sample_inputs())
         self.group.copy_buffers_from_first(model)
         model.eval()
         parts = [torch.zeros(0, self.classes, len(model.mix), device=self.group.device)]
         with torch.no_grad(), self.group.autocast():
-            for start in range(0, len(mine), INFERENCE_ROWS):
-                rows = take_rows([(self.validation, mine[start : start + INFERENCE_ROWS])])
-                parts.append(model(*map(self.group.send, self.featurizer.tensors(rows))).float())
+            parts += [model(*inputs).float() for inputs in self._inputs(self.validation, mine)]
         model.train()
         return self.group.join(torch.cat(parts), count)
 
