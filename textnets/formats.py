@@ -26,8 +26,10 @@ _UNWRITTEN_SETTINGS = {
     "train.validation_rows": None,
     "model.solver_bytes": 0,
     "model.svm_cost": 0.5,
+    "model.expansion": 0,
     "model.num_layers": 1,
     "features.encoder": None,
+    "features.teacher": None,
 }
 _LOWER_IS_BETTER = ("bits_per_byte", "loss", "bits_lost", "active_units", "dead_units")
 
@@ -146,7 +148,8 @@ def upgrade_model(stored: Json, name: str, settings_of: SettingsOf) -> Json:
 
 def upgrade_run(stored: Json, name: str, settings_of: SettingsOf) -> Json:
     if _version(f"The run {name}", stored, RUN_FORMAT) >= 2:
-        return _without(stored, "format_version")
+        values = _upgrade_settings(stored["values"], settings_of)
+        return _without(stored, "format_version") | {"values": values}
     metric, hardware = stored["metric"], stored.get("hardware")
     if hardware:
         rejected = {"rejected_implementations": hardware["rejected_paths"]}

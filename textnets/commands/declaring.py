@@ -116,6 +116,12 @@ class RunOptions(TrainingOptions):
     from_model: Annotated[
         "PathLike | None", Option("Start from this model's weights.", str, "--from", "MODEL")
     ] = None
+    teacher: Annotated[
+        "PathLike | None",
+        Option(
+            "Also learn this classifier's answers on the unlabelled rows.", str, metavar="MODEL"
+        ),
+    ] = None
     watch: Annotated[
         str | Iterable[str],
         Option("Probe for this at each checkpoint. Repeatable.", list[str], metavar="CONCEPT"),

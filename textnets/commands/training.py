@@ -58,6 +58,7 @@ def _request(
         WorkerRequest.of(run.workers, run.gpus_per_worker),
         resume=run.resume,
         parent=str(run.from_model) if run.from_model else None,
+        teacher=str(run.teacher) if run.teacher else None,
         watch=[run.watch] if isinstance(run.watch, str) else list(run.watch),
         watch_data=as_paths(run.watch_data) if run.watch_data else (),
         seconds=seconds_of(run.time),
@@ -75,9 +76,10 @@ def train(
     """Train a model and register its best checkpoint.
 
     `settings` overrides the recipe by dotted keys, such as {"train.lr": 0.01}. Training starts
-    from the weights of `from_model`, if given. Each validation probes for the concepts in `watch`,
-    on the validation split or on `watch_data`. `time` is a budget such as "15m", and `dry_run`
-    returns a forecast instead of training.
+    from the weights of `from_model`, if given. The classifier `teacher` labels the unlabelled
+    rows. Each validation probes for the concepts in `watch`, on the validation split or on
+    `watch_data`. `time` is a budget such as "15m", and `dry_run` returns a forecast instead of
+    training.
     """
     from textnets.config.spaces import Space
     from textnets.stages.training import dry_run, train

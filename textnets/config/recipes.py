@@ -22,6 +22,7 @@ from textnets.training.loss_terms import all_loss_terms
 
 SECTIONS = ("model", "train", "features", "loss")
 MULTI_LABEL = "train.multi_label"
+TEACHER = "features.teacher"
 _NOT_YAML = (yaml.YAMLError, ValueError, RecursionError)
 
 
@@ -184,6 +185,11 @@ def _check_features(settings: Settings) -> None:
     if features.encoder and features.kind not in ("tokens", "encoder"):
         remedy = "Set features.kind=encoder" if "encoder" in kind.reads else "Train svm instead"
         raise UserError(f"{features.kind} uses no encoder. {remedy}, or drop features.encoder.")
+    if features.has_static_vectors and features.kind != "tokens":
+        raise UserError(
+            f"Only token-densenet takes vectors from {features.vectors}. Train that, name the "
+            "model in features.encoder instead, or give features.vectors a word2vec file."
+        )
     if features.vectors and features.kind == "encoder":
         raise UserError("An encoder uses no word vectors. Drop features.vectors.")
     if features.vectors and features.kind == "tfidf":

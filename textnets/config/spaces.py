@@ -9,6 +9,7 @@ from typing import Any
 
 import textnets
 from textnets.config.recipes import (
+    TEACHER,
     as_number,
     build_settings,
     flatten,
@@ -51,7 +52,8 @@ def _dimension(key: str, given: Any) -> Dimension:
             f"{{uniform: [low, high]}} with one of {', '.join(RANGES)}."
         )
     values = list(map(as_number, values))
-    if key in (*BUDGET_KEYS, "model.kind", "train.metric", "train.parent", "train.validation_rows"):
+    shared = "model.kind", "train.metric", "train.parent", "train.validation_rows", TEACHER
+    if key in (*BUDGET_KEYS, *shared):
         raise UserError(f"{key} cannot be searched: all trials share it. Give it one value.")
     if kind in RANGES:
         numbers = all(isinstance(value, int if kind == "int" else int | float) for value in values)

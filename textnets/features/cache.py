@@ -54,7 +54,9 @@ def cache_folder(
     storage: Location, corpus: Corpus, settings: FeatureSettings, fraction: float, encoder: str = ""
 ) -> Location:
     """`encoder` is the fingerprint of that model, or of the one whose features these are."""
-    vectors = settings.vectors and vectors_file(settings.vectors).sha256()
+    vectors = settings.vectors
+    if vectors and not settings.has_static_vectors:
+        vectors = vectors_file(vectors).sha256()
     recipe = [corpus.fingerprint, asdict(settings) | {"vectors": vectors}, encoder, fraction]
     return storage / "features" / cache_key(recipe)
 

@@ -16,6 +16,14 @@ from textnets.features.text import LATEST_TOKENISER
 
 FILES = ("features.safetensors", "features.json")
 Embed = Callable[[list[str]], np.ndarray]
+HUGGING_FACE = "hf:"
+
+
+@dataclass(frozen=True)
+class StaticVectors:
+    origin: str  # the encoder that they come from, with its revision
+    pieces: Sequence[str]
+    vectors: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -27,8 +35,14 @@ class FeatureSettings:
     vectors: str | None = None
     max_words: int = field(default=500_000, metadata={"ge": 1})
     max_tokens: int = field(default=512, metadata={"ge": 1})
+    max_ngrams: int = field(default=400_000, metadata={"ge": 0})
     fit_bytes: int = field(default=48_000_000, metadata={"ge": 1})
     encoder: str | None = None
+    teacher: str | None = None  # the classifier that labels the unlabelled rows
+
+    @property
+    def has_static_vectors(self) -> bool:
+        return bool(self.vectors and self.vectors.startswith(HUGGING_FACE))
 
 
 class Featurizer(ABC):
@@ -58,6 +72,12 @@ class Featurizer(ABC):
     def encoder_width(self) -> int:
         return len(self.arrays.get("encoder_mean", ()))
 
+    @property
+    def static_vectors(self) -> StaticVectors | None:
+        if (vectors := self.arrays.get("static_vectors")) is None:
+            return None
+        return StaticVectors(self.settings.vectors or "", self.vocabulary, vectors)
+
     def fit_encoder(self, embed: Embed, texts: Sequence[str]) -> None:
         """Every unit gets the same spread, and a whole vector about unit length."""
         self.embed, vectors = embed, embed(list(texts))
@@ -85,8 +105,10 @@ class Featurizer(ABC):
         """A model's inputs."""
 
     def files(self) -> dict[str, bytes]:
+        # A path is no use elsewhere, but the origin of static vectors is.
+        vectors = self.settings.vectors if self.settings.has_static_vectors else None
         description = {
-            "settings": asdict(self.settings) | {"vectors": None},  # A path is no use elsewhere.
+            "settings": asdict(self.settings) | {"vectors": vectors, "teacher": None},
             "tokeniser": self.tokeniser,
             "vocabulary": self.vocabulary,
             "coverage": self.coverage,

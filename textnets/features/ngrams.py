@@ -1,6 +1,8 @@
 """The word and character n-grams of many texts at once. Stored models depend on their hashes."""
 
+import itertools
 import zlib
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -12,7 +14,7 @@ BUCKETS = 2**23  # for each kind of n-gram
 FIRST_PAIR, FIRST_CHARACTERS, ALL_BUCKETS = BUCKETS, 2 * BUCKETS, 3 * BUCKETS  # words start at 0
 LONGEST_WORD = 40  # only this much of a word gives character n-grams
 MOST_NGRAM_TOKENS = 20_000
-BATCH_CHARS = 16_000  # A batch's arrays then stay in a core's cache.
+BATCH_CHARS = 32_000  # A batch's arrays then stay in a core's cache.
 _ONES = 0xFFFFFFFF
 _CRC_TABLE = np.array([zlib.crc32(bytes([byte]), _ONES) ^ _ONES for byte in range(256)], np.uint32)
 
@@ -57,15 +59,13 @@ class TokenBatch:
 
     @classmethod
     def of(cls, documents: Sequence[list[str]]) -> "TokenBatch":
-        numbers: dict[str, int] = {}
-        spelling = [numbers.setdefault(token, len(numbers)) for own in documents for token in own]
+        numbers: dict[str, int] = defaultdict(itertools.count().__next__)
+        spelling = np.fromiter(map(numbers.__getitem__, itertools.chain(*documents)), np.int64)
         lengths = np.array(list(map(len, documents)), np.int64)
         document = np.arange(len(documents)).repeat(lengths)
         position = np.arange(len(document)) - (lengths.cumsum() - lengths)[document]
         lower_case = list(map(str.lower, numbers))
-        return cls(
-            [*numbers], lower_case, len(documents), np.array(spelling, np.int64), document, position
-        )
+        return cls([*numbers], lower_case, len(documents), spelling, document, position)
 
     def offsets(self, document: np.ndarray) -> np.ndarray:
         """Where each document begins, among entries that are sorted by `document`."""
@@ -83,7 +83,10 @@ class TokenBatch:
             (meaning((pairs >> 5) % BUCKETS + FIRST_PAIR), seconds - 1),
         ]
         # A first capital may only start a sentence. A later one marks a name or a shout.
-        marked = [word if word[1:] != word[1:].lower() else "" for word in self.spellings]
+        marked = [
+            word if word != lower and word[1:] != word[1:].lower() else ""
+            for word, lower in zip(self.spellings, self.lower_case, strict=True)
+        ]
         for runs in (character_buckets(self.lower_case, 5, 0), character_buckets(marked, 4, 1)):
             by_token = Ragged(meaning(runs.values), runs.offsets).take(spelling)
             found.append((by_token.values, tokens.repeat(by_token.lengths)))

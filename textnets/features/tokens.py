@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from textnets.features.ngrams import (
     MOST_NGRAM_TOKENS,
     TokenBatch,
 )
+from textnets.features.pieces import continues_word, pieces_of
 from textnets.features.ragged import FeatureColumns, Ragged
 from textnets.features.text import batches_by_size, cased_tokens
 
@@ -34,7 +36,16 @@ def column_table(kept: np.ndarray) -> np.ndarray:
 
 class Tokens(Featurizer):
     """Arrays: the kept `buckets` in order, their `weights`, the `evidence` that each gives for
-    each class, and optionally initial `vectors`."""
+    each class, and optionally either initial `vectors` or fixed `static_vectors`. With the latter,
+    only the first `learned_tokens` of the vocabulary occur often enough to be adjusted."""
+
+    @property
+    def learned_tokens(self) -> int:
+        return int(self.arrays.get("learned_tokens", [len(self.vocabulary)])[0])
+
+    @cached_property
+    def _has_pieces(self) -> bool:
+        return any(map(continues_word, self.vocabulary))
 
     @cached_property
     def _columns(self) -> np.ndarray:
@@ -44,15 +55,28 @@ class Tokens(Featurizer):
     def word_columns(self) -> int:
         return int(np.searchsorted(self.arrays["buckets"], FIRST_CHARACTERS))
 
+    def _spelled(self, words: list[str]) -> Ragged:
+        """Each word's token ids: its own, those of its pieces, or else UNKNOWN."""
+        index, unknown = self.index, UNKNOWN - FIRST_WORD
+        whole = np.array([index.get(word, unknown) for word in words], np.int32)
+        lacking = np.flatnonzero((whole == unknown) & self._has_pieces)
+        split = [[index[x] for x in pieces_of(words[at], index)] or [unknown] for at in lacking]
+        lengths = np.ones(len(words), np.int64)
+        lengths[lacking] = list(map(len, split))
+        places = whole.repeat(lengths)
+        places[(places == unknown) & self._has_pieces] = list(chain.from_iterable(split))
+        return Ragged(places + FIRST_WORD, np.append(0, lengths.cumsum()))
+
     def _token_ids(self, batch: TokenBatch) -> Ragged:
-        known = [self.index.get(word, UNKNOWN - FIRST_WORD) for word in batch.lower_case]
         kept = batch.position < self.settings.max_tokens
-        ids = np.array(known, np.int32)[batch.spelling[kept]] + FIRST_WORD
-        offsets = batch.offsets(batch.document[kept])
-        return Ragged(np.insert(ids, offsets[1:], GAP), offsets + np.arange(len(offsets)))
+        ids = self._spelled(batch.lower_case).take(batch.spelling[kept])
+        offsets = ids.offsets[batch.offsets(batch.document[kept])]
+        return Ragged(np.insert(ids.values, offsets[1:], GAP), offsets + np.arange(len(offsets)))
 
     def _occurrences(self, batch: TokenBatch) -> np.ndarray:
         """A number for each n-gram that is kept. Its bits are document, column and position."""
+        if not len(self.arrays["buckets"]):
+            return np.zeros(0, np.int64)
         columns, tokens = batch.ngrams(self._columns.take)
         places = (batch.document << COLUMN_BITS + POSITION_BITS) + batch.position
         return (places[tokens] + ((columns - 1).astype(np.int64) << POSITION_BITS))[columns > 0]

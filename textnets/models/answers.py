@@ -33,6 +33,12 @@ def answers(
     top_k: int,
     min_score: float,
 ) -> list[Json]:
+    if top_k == 1 and not network.multi_label:  # Ranking many classes would take too long.
+        shares = probabilities.numpy()
+        return [
+            {"prediction": labels[best] if score >= min_score else None, "score": score}
+            for best, score in zip(shares.argmax(1), shares.max(1).round(6).tolist(), strict=True)
+        ]
     ranked, rows = probabilities.argsort(dim=1, descending=True, stable=True).numpy(), []
     chosen = network.chosen(probabilities).numpy() if network.multi_label else None
     for at, (order, scores) in enumerate(zip(ranked, probabilities.numpy().round(6), strict=True)):

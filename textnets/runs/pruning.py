@@ -10,6 +10,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from textnets.config.recipes import TEACHER
+from textnets.corpus.manifest import MANIFEST
 from textnets.errors import UserError
 from textnets.features.cache import INDEX
 from textnets.io.storage import MARKER, Location, PathLike, home, storage_root
@@ -17,6 +19,7 @@ from textnets.records import Json, to_json
 from textnets.runs.folder import RUNS, RunFolder
 from textnets.runs.record import RunRecord, Status
 from textnets.training.parent import PARENTS
+from textnets.training.tasks.teaching import TAUGHT
 
 IN_USE_SECONDS = 24 * 3600  # A command that is still filling a cache leaves no other sign.
 NOT_OURS = "textnets cannot tell that it wrote this"
@@ -31,6 +34,8 @@ _OWN_FILES = {
     "activations": rf"index\.json|size-(\d+|usual)\.json"
     rf"|(train|validation)-\d+-\d+\.safetensors|{_SOURCE}",
     "texts": r"learned\.safetensors",
+    TAUGHT: rf"manifest\.json|{_SHARD}|{_SOURCE}",
+    "vectors": r"index\.json|vectors\.safetensors",
     PARENTS: _SOURCE,
     "scratch": rf"manifest\.json|skipped\.jsonl|{_SHARD}",
 }
@@ -75,6 +80,14 @@ def _may_be_in_use(folder: Location) -> str | None:
     return "it may be in use" if time.time() - folder.usage()[1] < IN_USE_SECONDS else None
 
 
+def _taught_corpora(storage: Location, record: RunRecord) -> list[str]:
+    """A taught corpus lies under its fingerprint, with which that of a run's validation begins."""
+    if not (record.values.get(TEACHER) and record.validation):
+        return []
+    key = re.split(r"\W", record.validation.fingerprint)[0]
+    return [own.relative_to(storage) for own in (storage / TAUGHT / key).folders()]
+
+
 def _runs(storage: Location, finished: bool) -> Iterator[tuple[Item, set[str]]]:
     """Each with the folders that it reads."""
     for name in (storage / RUNS).folders():
@@ -87,6 +100,7 @@ def _runs(storage: Location, finished: bool) -> Iterator[tuple[Item, set[str]]]:
             except UserError:
                 records, why = [], "it is not a run that this textnets can read"
             reads = {folder for record in records for folder in record.folders_read}
+            reads |= {own for record in records for own in _taught_corpora(storage, record)}
             yield _item(RUNS, run.location, why), reads
 
 
@@ -97,7 +111,7 @@ def survey(storage: Location, finished: bool) -> list[Item]:
     needed = {folder for run, reads in runs if run.kept_because for folder in reads}
     caches = [
         (kind, fitting)
-        for kind in ("features", "activations", "texts")
+        for kind in ("features", "activations", "texts", TAUGHT, "vectors")
         for key in (storage / kind).folders()
         for fitting in key.folders()
     ]
@@ -126,7 +140,8 @@ class StorageRow:
 def delete(items: Iterable[Item]) -> None:
     """In the survey's order, in which runs come first, so that none is left without its caches."""
     for item in items:
-        (item.folder / INDEX).delete()  # Half a cache must not pass for a whole one.
+        for last_written in (INDEX, MANIFEST):  # Half a cache must not pass for a whole one.
+            (item.folder / last_written).delete()
         item.folder.delete_folder()
 
 

@@ -17,7 +17,8 @@ FREE_KEYS = ("train.checkpoint_every", "train.micro_batch_size", "train.patience
 # The defaults of these follow the budget, or have changed between releases.
 MOVING_DEFAULTS = (
     *("train.optimizer", "train.batch_size", "train.seq_length", "train.lr", "train.weight_decay"),
-    *("train.folds", "train.min_gain", "model.solver_bytes"),
+    *("train.folds", "train.min_gain", "model.solver_bytes", "model.expansion"),
+    *("model.layers", "model.dropout", "model.word_dropout", "train.patience"),
 )
 
 

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from textnets.bundle import Model, reopen_source
-from textnets.config.recipes import MULTI_LABEL
+from textnets.config.recipes import MULTI_LABEL, TEACHER
 from textnets.config.spaces import Space
 from textnets.corpus.manifest import Corpus
 from textnets.errors import UserError
@@ -36,6 +36,7 @@ from textnets.training.loop import current_plan, is_finished
 from textnets.training.pacing import Clock
 from textnets.training.parent import inherited_settings, warn_of_dropped_classes
 from textnets.training.tasks import training_task
+from textnets.training.tasks.teaching import check_teacher
 
 if TYPE_CHECKING:
     from textnets.probing.watching import Watch
@@ -61,6 +62,7 @@ class RunRequest:
     seconds: float | None = None  # the budget in wall-clock time
     began: float = field(default_factory=time.time)
     in_pipeline: bool = False  # whose user chooses neither `resume` nor this run's share of time
+    teacher: str | None = None
 
     @cached_property
     def own_workers(self) -> WorkerRequest:
@@ -88,6 +90,7 @@ class Workspace:
     space: Space
     earlier: RunFolder | None = None  # what is being resumed
     parent: Model | None = None
+    teacher: Model | None = None
     watch: "Watch | None" = None
     _sources: dict[str, Model] = field(default_factory=dict)
     _watcher: Watcher | None = None
@@ -145,6 +148,16 @@ class Workspace:
             # The parent's own copy, since the name may mean another model by now.
             self._sources[fixed[key]] = replace(parent.source, name=fixed[key])
 
+    def learn_from(self, name: str) -> None:
+        if not (settings := self.space.settings()).features:
+            raise UserError(
+                f"A teacher gives labels, and a {settings.kind.name} learns from none. "
+                "Drop --teacher, or train a classifier such as token-densenet."
+            )
+        self.teacher = self.open_model(name)
+        check_teacher(self.teacher, self.request.corpus)
+        self.space = self.space.with_values({TEACHER: self.teacher.name})
+
     def _earlier_cache(self, folder: RunFolder, source: Model | None) -> Location | None:
         """A run that has begun keeps its features, since fitting them again may give others."""
         if not (record := folder.record()).features:
@@ -161,7 +174,13 @@ class Workspace:
         record = folder.record() if folder and folder.exists else None
         source, request = self.source_of(settings, record), self.request
         cache = self._earlier_cache(folder, source) if folder and record else None
-        job = Job.of(settings, request.corpus, request.storage, mapper, source, self.parent, cache)
+        corpus, storage = request.corpus, request.storage
+        job = Job.of(settings, corpus, storage, mapper, source, self.parent, cache, self.teacher)
+        before = record.validation if record else None
+        is_alike = not before or before.fingerprint == job.inputs.held_out.facts.fingerprint
+        if self.teacher and folder and not is_alike:
+            reason = f"{self.teacher.name} has been replaced by another model since"
+            raise self.refusal(folder, reason, can_repeat=False)
         if self.watch and not self._watcher:  # All trials get one sample, so that they compare.
             unseen = self.watch.without(read_learned_texts(job.learned_texts))
             self._watcher = unseen.sized(job.plan.bytes_between_checkpoints)
@@ -250,10 +269,12 @@ def _watch_of(request: RunRequest, settings: Settings) -> "Watch | None":
 
 
 def _settle(workspace: Workspace, record: RunRecord | None) -> None:
-    """Fills in the settings that follow from the parent, the earlier run and the source."""
+    """Fills in the settings that follow from the other models and from the earlier run."""
     request = workspace.request
     if parent := request.parent or workspace.space.settings().train.parent:
         workspace.start_from(recorded_version(record, "train.parent", parent))
+    if teacher := request.teacher or workspace.space.flat().get(TEACHER):
+        workspace.learn_from(recorded_version(record, TEACHER, teacher))
     space = workspace.space
     if record:
         space = space.with_values(recorded_defaults(record, space.flat(), space.written))

@@ -26,6 +26,7 @@ from textnets.training.parent import Parent
 from textnets.training.plan import Plan
 from textnets.training.tasks import training_task
 from textnets.training.tasks.task import RunInputs, TrainingTask
+from textnets.training.tasks.teaching import taught_corpus
 from textnets.training.worker_group import WorkerGroup
 
 
@@ -58,10 +59,14 @@ class Job:
         source: Model | None = None,
         parent: Model | None = None,
         cache: Location | None = None,
+        teacher: Model | None = None,
     ) -> "Job":
         """`cache` has the features or activations of a run that has begun already."""
         # A run with a parent reads through the parent's own source, whose texts it includes.
         task, ancestors = training_task(settings), list(filter(None, [parent or source]))
+        if teacher:
+            corpus = taught_corpus(storage, corpus, teacher, mapper)
+            ancestors.append(teacher)
         settings = task.check(settings, corpus, source)
         corpus = corpus.head("validation", settings.train.validation_rows)
         learning, fraction = task.training_corpus(settings, corpus), settings.train.data_fraction

@@ -34,7 +34,8 @@ def inherited_settings(parent: Model, wanted: Settings, given: Collection[str]) 
     fixed = {
         key: value
         for key, value in own.flat().items()
-        if not key.startswith(("train.", "loss.")) and key not in own.kind.keys_beside_weights
+        if not key.startswith(("train.", "loss.", "features.teacher"))
+        and key not in own.kind.keys_beside_weights
     }
     for key in fixed.keys() & set(given):
         if wanted.flat()[key] != fixed[key]:

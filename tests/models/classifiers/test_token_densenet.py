@@ -3,7 +3,6 @@ import pytest
 import torch
 
 from textnets.features.featurizer import FeatureSettings
-from textnets.features.fitting import tokens as token_fitting
 from textnets.features.fitting.tokens import EVIDENCE_SCALE, fit_tokens
 from textnets.features.ngrams import TokenBatch
 from textnets.models.classifiers.token_densenet import TokenDenseNet, TokenDenseNetSettings
@@ -39,15 +38,29 @@ def test_a_sample_may_lack_a_class(rows):
     assert np.isfinite(untrained_scores(rows, ["a", "b"], ["cat", ""])).all()
 
 
-def test_ngrams_seen_once_are_kept_only_if_all_of_them_fit(monkeypatch):
+def test_ngrams_seen_once_are_kept_only_if_all_of_them_fit():
     rows = [("cat", "a"), ("cat", "a"), ("hose", "b")]
     repeated, once = (set(TokenBatch.of([[word]]).buckets()[0]) for word in ("cat", "hose"))
     assert set(fit_tokens(SETTINGS, rows, "ab").arrays["buckets"]) == repeated | once
-    monkeypatch.setattr(token_fitting, "MOST_NGRAMS", len(repeated | once) - 1)
-    assert set() < set(fit_tokens(SETTINGS, rows, "ab").arrays["buckets"]) <= repeated
+    fewer = FeatureSettings("tokens", max_ngrams=len(repeated | once) - 1)
+    assert set() < set(fit_tokens(fewer, rows, "ab").arrays["buckets"]) <= repeated
 
 
 def test_the_solver_yields_to_a_large_corpus_and_to_settings_of_the_steps():
     settings = TokenDenseNetSettings(solver_bytes=100)
     assert settings.solves(100) and not settings.solves(101)
     assert not TokenDenseNetSettings(solver_bytes=100, ngram_lr=0.3).solves(1)
+
+
+@pytest.mark.parametrize("texts", [["cat hose", "", "cats pan qq", "pan " * 9000, "hose"], [""]])
+@pytest.mark.parametrize(("taps", "layers"), [(1, 1), (2, 2), (3, 2), (7, 3)])
+def test_prediction_by_tables_gives_the_scores_of_the_plain_network(taps, layers, texts):
+    features = fit_tokens(SETTINGS, [("cat pan", ["a"]), ("hose", ["b"])] * 5, "ab")
+    settings = TokenDenseNetSettings(growth_rate=4, kernel_size=taps, layers=layers, expansion=3)
+    network = TokenDenseNet(settings, features, 2).eval()
+    with torch.no_grad():
+        for weight in network.parameters():
+            weight.normal_(std=0.3)
+        found = torch.cat(list(network.score_texts(features, texts)))
+        expected = network(*features.tensors(features.encode(texts)))
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)

@@ -182,3 +182,29 @@ def test_train_metric_chooses_the_checkpoint_and_the_champion(metric, best, corp
     assert textnets.load(metric).info["metric"] == next(iter(result["metrics"])) == name
     with pytest.raises(textnets.UserError, match=f"train.metric was {name}, and is now val_accur"):
         textnets.train("svm", corpus, metric, settings={"train.batch_size": 20}, resume=True)
+
+
+def test_the_dense_blocks_learn_alone(corpus):
+    settings = {"features.max_ngrams": 0, "train.max_steps": 100, "model.growth_rate": 8}
+    model = trained_here("token-densenet", corpus, settings | {"train.lr": 0.01})[0]
+    assert not model.network.ngram_weight.any() and model.info["metrics"]["val_accuracy"] > 0.9
+
+
+def test_a_run_from_before_the_expansion_resumes_with_its_own_network(corpus):
+    given = {"train.max_steps": 4, "train.checkpoint_every": 2, "model.embedding_size": 8}
+    then = given | {"model.expansion": 0, "model.layers": 3, "model.dropout": 0.5}
+    train_until(run := opened_run("token-densenet", corpus, then, name="narrow"), 2)
+    stored = (file := run.folder.location / "run.json").read_json()
+    del stored["values"]["model.expansion"]
+    file.write_json(stored)
+    result = textnets.train("token-densenet", corpus, "narrow", settings=given, resume=True)
+    expected = trained_here("token-densenet", corpus, then)[0]
+    assert result["resumed_from_step"] == 2 and same_weights(textnets.load("narrow"), expected)
+
+
+def test_a_model_from_before_the_expansion_is_a_parent(corpus):
+    older = Path(__file__).parents[2] / "formats/v3/models/token-densenet"
+    textnets.train(
+        "token-densenet", corpus, "on", settings={"train.max_steps": 2}, from_model=older
+    )
+    assert textnets.load("on").embed("Fine.").shape == textnets.load(older).embed("Fine.").shape

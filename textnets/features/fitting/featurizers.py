@@ -11,7 +11,7 @@ import numpy as np
 from textnets.corpus.manifest import Corpus
 from textnets.errors import UserError
 from textnets.features.document_vectors import Encoded, MeanVectors, Tfidf
-from textnets.features.featurizer import Embed, FeatureSettings, Featurizer
+from textnets.features.featurizer import Embed, FeatureSettings, Featurizer, StaticVectors
 from textnets.features.fitting.tokens import fit_tokens
 from textnets.features.fitting.vectors import read_vectors, train_vectors
 from textnets.features.text import terms, words
@@ -110,12 +110,13 @@ def fit_featurizer(
     rows: Sequence[tuple[str, Any]],
     classes: Sequence[str],
     embed: Embed | None = None,
+    static: StaticVectors | None = None,
 ) -> Featurizer:
     """`rows` are texts, each with its list of labels."""
     texts = [text for text, _ in rows]
     featurizer: Featurizer
     if settings.kind == "tokens":
-        featurizer = fit_tokens(settings, rows, classes)
+        featurizer = fit_tokens(settings, rows, classes, static=static)
     elif settings.kind == "encoder":
         featurizer = Encoded(settings, [], {})
     else:

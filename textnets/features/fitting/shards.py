@@ -17,7 +17,7 @@ from textnets.features.cache import (
     label_column,
     labelled_rows,
 )
-from textnets.features.featurizer import FeatureSettings
+from textnets.features.featurizer import FeatureSettings, StaticVectors
 from textnets.features.fitting.featurizers import Inherited, fit_featurizer, training_sample
 from textnets.io.progress import progress_bar
 from textnets.io.storage import Location, finished_folder, new_cache_folder
@@ -86,8 +86,11 @@ def ensure_features(
     mapper: Mapper,
     encoder: Encoder | None = None,
     inherited: Inherited | None = None,
+    static: StaticVectors | None = None,
 ) -> FeatureSet:
     labels = class_labels(corpus)
+    if static:
+        settings = replace(settings, vectors=static.origin)
     if inherited:  # which holds the vectors, so their file may be gone
         settings = replace(settings, vectors=None)
     origin = inherited or (encoder and encoder.model)
@@ -101,7 +104,7 @@ def ensure_features(
     featurizer = (
         inherited.for_rows(sample, labels)
         if inherited
-        else fit_featurizer(settings, sample, labels, embed)
+        else fit_featurizer(settings, sample, labels, embed, static)
     )
     del sample
     if featurizer.coverage is not None:

@@ -6,8 +6,14 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from textnets.features.featurizer import FeatureSettings, Featurizer
+from textnets.features.featurizer import FeatureSettings, Featurizer, StaticVectors
 from textnets.features.fitting.vectors import read_vectors
+from textnets.features.fitting.vocabulary import (
+    LEAST_WORD_COUNT,
+    common_words,
+    static_vocabulary,
+    words_and_pieces,
+)
 from textnets.features.ngrams import (
     ALL_BUCKETS,
     BATCH_CHARS,
@@ -20,8 +26,7 @@ from textnets.features.text import LATEST_TOKENISER, batches_by_size, cased_toke
 from textnets.features.tokens import Tokens, column_table
 from textnets.io.storage import Location
 
-MOST_TOKENS = 40_000
-MOST_NGRAMS, MOST_NGRAM_WEIGHTS = 400_000, 12_000_000
+MOST_NGRAM_WEIGHTS = 12_000_000
 PAIR_WEIGHT = 0.6  # pairs are rarer than words, so IDF alone would let them outweigh the words
 PRIOR_DOCUMENTS = 2  # smooth each n-gram's classes towards those of the corpus
 EVIDENCE_SCALE = 0.1  # makes naive Bayes's scores about as large as the trained components'
@@ -53,12 +58,14 @@ def _commonest_buckets(frequency: np.ndarray, limit: int) -> np.ndarray:
     return np.sort(np.concatenate([of_words, characters])).astype(np.int32)
 
 
-def _ngram_arrays(by_class: Sequence[list[int]], documents: Ragged) -> dict[str, np.ndarray]:
+def _ngram_arrays(
+    by_class: Sequence[list[int]], documents: Ragged, limit: int
+) -> dict[str, np.ndarray]:
     """`documents` are each text's buckets, and `by_class` the numbers of each class's texts."""
     frequency = np.zeros(ALL_BUCKETS, np.int32)
     for number in range(len(documents)):
         frequency[documents[number]] += 1
-    kept = _commonest_buckets(frequency, min(MOST_NGRAMS, MOST_NGRAM_WEIGHTS // len(by_class)))
+    kept = _commonest_buckets(frequency, min(limit, MOST_NGRAM_WEIGHTS // len(by_class)))
     columns, counts = column_table(kept), np.zeros((len(by_class), 1 + len(kept)), np.float32)
     for count, of_class in zip(counts, by_class, strict=True):
         for number in of_class:
@@ -82,11 +89,24 @@ def _ngram_arrays(by_class: Sequence[list[int]], documents: Ragged) -> dict[str,
     return {"buckets": kept, "weights": weights.astype(np.float32), "evidence": evidence}
 
 
+def _after_parent(
+    parent: Featurizer, counts: Counter[str]
+) -> tuple[list[str], dict[str, np.ndarray]]:
+    """Returns the parent's vocabulary with the new words, and the arrays that follow its order."""
+    if static := parent.static_vectors:
+        return static_vocabulary(static, counts, int(parent.arrays["learned_tokens"][0]))
+    new = [word for word in common_words(counts, LEAST_WORD_COUNT) if word not in parent.index]
+    if (vectors := parent.arrays.get("vectors")) is None:
+        return parent.vocabulary + new, {}
+    return parent.vocabulary + new, {"vectors": np.pad(vectors, ((0, len(new)), (0, 0)))}
+
+
 def fit_tokens(
     settings: FeatureSettings,
     rows: Iterable[tuple[str, Sequence[str]]],
     classes: Sequence[str],
     parent: Featurizer | None = None,
+    static: StaticVectors | None = None,
 ) -> Tokens:
     """`rows` are texts with their labels, and `classes` are in the order of the model's scores.
 
@@ -109,14 +129,16 @@ def fit_tokens(
         buckets.frombytes(own.values.tobytes())
         lengths += own.lengths.tolist()
     documents = Ragged(np.frombuffer(buckets, np.int32), np.cumsum(lengths))
-    vocabulary = [token for token, count in counts.most_common(MOST_TOKENS) if count >= 2]
-    arrays, coverage = _ngram_arrays(list(by_class.values()), documents), None
+    arrays = _ngram_arrays(list(by_class.values()), documents, settings.max_ngrams)
     if parent:
-        new = [token for token in vocabulary if token not in parent.index]
-        if (vectors := parent.arrays.get("vectors")) is not None:
-            arrays["vectors"] = np.pad(vectors, ((0, len(new)), (0, 0)))
-        vocabulary = parent.vocabulary + new
-        return Tokens(settings, vocabulary, parent.arrays | arrays, parent.coverage, tokeniser)
+        vocabulary, by_token = _after_parent(parent, counts)
+        arrays = parent.arrays | by_token | arrays
+        return Tokens(settings, vocabulary, arrays, parent.coverage, tokeniser)
+    if static:
+        vocabulary, by_token = static_vocabulary(static, counts)
+        return Tokens(settings, vocabulary, arrays | by_token)
     if settings.vectors:
+        vocabulary = common_words(counts, 2)
         arrays["vectors"], coverage = _initial_vectors(settings, vocabulary, counts)
-    return Tokens(settings, vocabulary, arrays, coverage)
+        return Tokens(settings, vocabulary, arrays, coverage)
+    return Tokens(settings, words_and_pieces(counts), arrays)

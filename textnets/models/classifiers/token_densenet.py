@@ -7,14 +7,15 @@ the others already get right. Validation sets how much each component counts.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, cast
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from textnets.features.featurizer import Featurizer
 from textnets.features.ngrams import BATCH_CHARS
 from textnets.features.text import batches_by_size
 from textnets.features.tokens import FIRST_WORD, GAP, UNKNOWN, Tokens
@@ -25,10 +26,11 @@ from textnets.models.classifier import (
     PooledUnits,
     label_loss,
 )
+from textnets.models.classifiers.token_blocks import TabulatedBlock, TokenBlock
 from textnets.models.kinds import Kind, epochs_for_size
 from textnets.models.tasks import LABEL
 
-EMBEDDING_SCALE = 0.1
+RANDOM_SCALE, GIVEN_SCALE, STATIC_SCALE = 0.03, 0.1, 0.3  # of the initial embeddings
 
 
 @dataclass(frozen=True)
@@ -37,10 +39,12 @@ class TokenDenseNetSettings:
     growth_rate: int = field(default=64, metadata={"ge": 1})
     kernel_size: int = field(default=3, metadata={"ge": 1})
     blocks: int = field(default=1, metadata={"ge": 1})
-    layers: int = field(default=3, metadata={"ge": 1})
+    layers: int = field(default=2, metadata={"ge": 1})
+    # The units, as a multiple of the growth rate. With 0, the last block's channels are pooled.
+    expansion: int = field(default=0, metadata={"ge": 0})
     embedding_size: int = field(default=128, metadata={"ge": 1})  # features.vectors overrides it
-    word_dropout: float = field(default=0.3, metadata={"ge": 0, "lt": 1})
-    dropout: float = field(default=0.5, metadata={"ge": 0, "lt": 1})
+    word_dropout: float = field(default=0.2, metadata={"ge": 0, "lt": 1})
+    dropout: float = field(default=0.3, metadata={"ge": 0, "lt": 1})
     label_smoothing: float = field(default=0.1, metadata={"ge": 0, "lt": 1})
     ngram_dropout: float = field(default=0.25, metadata={"ge": 0, "lt": 1})
     ngram_lr: float = field(default=0.15, metadata={"gt": 0})
@@ -54,43 +58,22 @@ class TokenDenseNetSettings:
         return training_bytes <= self.solver_bytes and (self.ngram_lr, self.ngram_dropout) == usual
 
 
-class TokenLayer(nn.Module):
-    """A convolution along (positions, channels), as one product for all taps and shifted sums."""
-
-    def __init__(self, inputs: int, outputs: int, taps: int) -> None:
-        super().__init__()
-        self.taps = taps
-        self.by_tap = nn.Linear(inputs, taps * outputs, bias=False)
-        self.bias = nn.Parameter(torch.zeros(outputs))
-
-    def forward(self, x: Tensor) -> Tensor:
-        y = self.bias.to(x.dtype)
-        for tap, part in enumerate(self.by_tap(x).chunk(self.taps, 1)):
-            # What a roll wraps round is a gap's zeros one way, and lands in a gap the other way.
-            shift = (self.taps - 1) // 2 - tap
-            y = y + (part.roll(shift, 0) if shift else part)
-        return y.relu_()
-
-
-class TokenBlock(nn.Module):
-    def __init__(self, inputs: int, settings: TokenDenseNetSettings) -> None:
-        super().__init__()
-        growth = settings.growth_rate
-        self.layers = nn.ModuleList(
-            TokenLayer(inputs + growth * layer, growth, settings.kernel_size)
-            for layer in range(settings.layers)
-        )
-        self.channels = inputs + growth * settings.layers
-
-    def forward(self, x: Tensor, real: Tensor) -> Tensor:
-        """`real` is 0 in the gap after each document, which is as wide as a kernel's reach."""
-        for layer in self.layers:
-            x = torch.cat([x, layer(x) * real], 1)
-        return x
+def _initial_embedding(settings: TokenDenseNetSettings, features: Tokens) -> Tensor:
+    rows = FIRST_WORD + features.learned_tokens
+    if static := features.static_vectors:  # The embedding only corrects them.
+        return torch.zeros(rows, static.vectors.shape[1])
+    vectors = features.arrays.get("vectors")
+    size = settings.embedding_size if vectors is None else vectors.shape[1]
+    embedding = torch.randn(rows, size) * RANDOM_SCALE
+    if vectors is not None:
+        given = torch.tensor(vectors) * GIVEN_SCALE
+        embedding[FIRST_WORD:] = torch.where(given.any(1, True), given, embedding[FIRST_WORD:])
+    return embedding
 
 
 class TokenDenseNet(PooledClassifier):
     evidence: Tensor
+    static: Tensor | None
     head = ("output.", "ngram_", "encoded.")
 
     def __init__(self, settings: TokenDenseNetSettings, features: Tokens, classes: int) -> None:
@@ -98,17 +81,20 @@ class TokenDenseNet(PooledClassifier):
         self.settings, self.word_columns = settings, features.word_columns
         if settings.solver_bytes:  # naive Bayes leans towards some classes, and this undoes it
             self.offsets = torch.zeros(classes)
-        vectors = features.arrays.get("vectors")
-        size = settings.embedding_size if vectors is None else vectors.shape[1]
-        embedding = torch.randn(FIRST_WORD + len(features.vocabulary), size)
-        if vectors is not None:
-            given = torch.tensor(vectors)
-            embedding[FIRST_WORD:] = torch.where(given.any(1, True), given, embedding[FIRST_WORD:])
-        self.embedding = nn.Parameter(embedding * EMBEDDING_SCALE)
-        blocks = [TokenBlock(size, settings) for _ in range(settings.blocks)]
+        self.embedding = nn.Parameter(_initial_embedding(settings, features))
+        size, static = self.embedding.shape[1], None
+        if given := features.static_vectors:
+            static = F.pad(
+                torch.tensor(given.vectors).float() * STATIC_SCALE, (0, 0, FIRST_WORD, 0)
+            )
+        self.register_buffer("static", static, persistent=False)  # the features store it
+        shape = size, settings.growth_rate, settings.layers, settings.kernel_size
+        blocks = [TokenBlock(*shape) for _ in range(settings.blocks)]
         self.blocks, channels = nn.ModuleList(blocks), blocks[0].channels
         self.transitions = nn.ModuleList(nn.Linear(channels, size) for _ in blocks[1:])
-        self.output = nn.Linear(2 * channels, classes)
+        units = settings.expansion * settings.growth_rate
+        self.expand = nn.Linear(channels, units) if units else None
+        self.output = nn.Linear(units or 2 * channels, classes)
         # A row more than the n-grams, since a table may not be empty.
         evidence = F.pad(torch.tensor(features.arrays["evidence"]).float(), (0, 0, 0, 1))
         self.register_buffer("evidence", evidence, persistent=False)  # the features store it
@@ -149,38 +135,71 @@ class TokenDenseNet(PooledClassifier):
         """By size, since the work follows the tokens and not the texts."""
         return batches_by_size(texts, BATCH_CHARS)
 
-    def units(self, *inputs: Tensor) -> Tensor:
-        tokens, offsets = inputs[:2]
-        lengths = offsets.diff()
+    def _embed(self, tokens: Tensor) -> Tensor:
+        if self.static is None:
+            return F.embedding(tokens, self.embedding)
+        # Tokens that training hardly saw share one correction, in the row that gaps do not need.
+        rows = tokens.masked_fill(tokens >= len(self.embedding), GAP)
+        return F.embedding(rows, self.embedding) + F.embedding(tokens, self.static)
+
+    def _largest(self, x: Tensor, offsets: Tensor) -> Tensor:
+        """Each document's largest value in each channel. Its gap makes that at least zero."""
+        if self.training or x.is_cuda:
+            positions = torch.arange(len(x), device=x.device)
+            return F.embedding_bag(positions, x, offsets[:-1], mode="max")
+        # This gives the same values several times as fast, but shares a tie's gradient.
+        document = torch.repeat_interleave(offsets.diff())[:, None].expand_as(x)
+        return x.new_zeros(len(offsets) - 1, x.shape[1]).scatter_reduce(0, document, x, "amax")
+
+    def _with_wide_gaps(self, tokens: Tensor, offsets: Tensor) -> tuple[Tensor, Tensor]:
+        """No kernel may reach from one document into the next."""
         if (extra := self.settings.kernel_size // 2 - 1) > 0:
             tokens = tokens.repeat_interleave(1 + extra * (tokens == GAP))
             offsets = offsets + extra * torch.arange(len(offsets), device=tokens.device)
+        return tokens, offsets
+
+    def units(self, *inputs: Tensor) -> Tensor:
+        lengths = inputs[1].diff()
+        tokens, offsets = self._with_wide_gaps(*inputs[:2])
         real = (tokens != GAP)[:, None].to(self.embedding.dtype)
         if self.training:
             dropped = torch.rand(len(tokens), device=tokens.device) < self.settings.word_dropout
             tokens = tokens.masked_fill(dropped, UNKNOWN)
-        x = self.blocks[0](F.embedding(tokens, self.embedding) * real, real)
+        x = self.blocks[0](self._embed(tokens) * real, real)
         for transition, block in zip(self.transitions, self.blocks[1:], strict=True):
             x = block(transition(x) * real, real)
+        if self.expand:
+            return self._largest(self.expand(x) * real, offsets)
         positions = torch.arange(len(x), device=x.device)
         total = F.embedding_bag(positions, x, offsets[:-1], mode="sum")
-        if self.training or x.is_cuda:
-            largest = F.embedding_bag(positions, x, offsets[:-1], mode="max")
-        else:  # This gives the same values several times as fast, but shares a tie's gradient.
-            document = torch.repeat_interleave(offsets.diff())[:, None].expand_as(x)
-            largest = total.scatter_reduce(0, document, x, "amax", include_self=False)
-        return torch.cat([largest, total * lengths[:, None].to(x.dtype).rsqrt()], 1)
+        return torch.cat(
+            [self._largest(x, offsets), total * lengths[:, None].to(x.dtype).rsqrt()], 1
+        )
 
-    def forward(
+    def score_texts(self, featurizer: Featurizer | None, texts: Sequence[str]) -> Iterator[Tensor]:
+        if not self.expand or self.transitions or self.device.type != "cpu":
+            yield from super().score_texts(featurizer, texts)
+            return
+        assert featurizer
+        known_tokens = FIRST_WORD + len(featurizer.vocabulary)
+        block = TabulatedBlock(
+            cast(TokenBlock, self.blocks[0]), self.expand, self._embed, known_tokens
+        )
+        for tokens, offsets, *others in self.input_batches(featurizer, texts):
+            tokens, offsets = self._with_wide_gaps(tokens, offsets)
+            yield self._scores(self._largest(block(tokens), offsets), *others)
+
+    def forward(self, tokens: Tensor, offsets: Tensor, *others: Tensor) -> Tensor:
+        return self._scores(self.record(POOLED, self.units(tokens, offsets)), *others)
+
+    def _scores(
         self,
-        tokens: Tensor,
-        offsets: Tensor,
+        pooled: Tensor,
         ngrams: Tensor,
         ngram_offsets: Tensor,
         weights: Tensor,
         encoded: Tensor | None = None,
     ) -> Tensor:
-        pooled = self.record(POOLED, self.units(tokens, offsets))
         pooled = F.dropout(pooled, self.settings.dropout, self.training)
         dense = self.output(pooled).float()[..., None]
         if self.training and not self.ngram_weight.requires_grad:
@@ -207,10 +226,11 @@ class TokenDenseNet(PooledClassifier):
 
 
 def _epochs(settings: TokenDenseNetSettings, rows: int, size: int) -> float:
-    """A solver leaves only the dense component to the steps, and that gains little from more."""
-    if settings.solves(size):
-        return min(max(400 / math.sqrt(rows), 1.5), 15)
-    return epochs_for_size(settings, rows, size)
+    """A solver leaves only the dense blocks to the steps, and those need fewer passes."""
+    if not settings.solves(size):
+        return epochs_for_size(settings, rows, size)
+    scale, most = (600, 8) if settings.expansion else (400, 15)
+    return min(max(scale / math.sqrt(rows), 1.5), most)
 
 
 KINDS = [
@@ -225,9 +245,8 @@ KINDS = [
             "train.lr": 3e-3,
             "train.warmup": 0.05,
             "train.weight_decay": 0.05,
-            "train.patience": 3,
-            "train.min_gain": 0.003,
             "train.folds": 5,
+            "model.expansion": 4,
             "model.solver_bytes": 64_000_000,
         },
         default_epochs=_epochs,

@@ -72,7 +72,9 @@ class Folds:
                     embed(wanted) * whole.arrays["encoder_scale"] + whole.arrays["encoder_mean"]
                 )
             else:
-                featurizer = fit_featurizer(self.settings, seen, classes, embed if known else None)
+                featurizer = fit_featurizer(
+                    self.settings, seen, classes, embed if known else None, whole.static_vectors
+                )
             labels = label_column([row.labels or () for row in rows], classes)
             columns = featurizer.encode(texts) | {"label": labels}
             training = Shards([len(kept)], [take_rows([(columns, kept)])].__getitem__)

@@ -47,6 +47,7 @@ from textnets.training.plan import Plan
 from textnets.training.tasks.cross_validation import Folds
 from textnets.training.tasks.label_objective import LabelObjective, label_targets
 from textnets.training.tasks.linear_solver import EstimatorLearner, solve
+from textnets.training.tasks.static_vectors import ensure_static_vectors
 from textnets.training.tasks.task import RunInputs, TrainingSize, TrainingTask
 from textnets.training.worker_group import WorkerGroup
 
@@ -135,8 +136,9 @@ class Labels(TrainingTask):
         learned.require("train")
         if not learned.is_pooled:
             learned.require("validation")
-        class_labels(learned)
-        if features.vectors and not settings.train.parent:
+        if not features.teacher:  # whose answers may be the only labels
+            class_labels(learned)
+        if features.vectors and not (features.has_static_vectors or settings.train.parent):
             vectors_file(features.vectors)
         if source is None:
             return settings
@@ -145,6 +147,8 @@ class Labels(TrainingTask):
 
     def training_corpus(self, settings: Settings, corpus: Corpus) -> Corpus:
         """With few labels, the validation rows are trained on too, and folds stand in for them."""
+        if settings.features and settings.features.teacher:  # Its answers would reach every fold.
+            return corpus
         may_pool = settings.train.folds and settings.train.data_fraction == 1
         return corpus.pooled() if may_pool and corpus.has_few_labels else corpus
 
@@ -172,6 +176,9 @@ class Labels(TrainingTask):
     ) -> Location:
         settings = inputs.settings
         assert settings.features
+        static = None
+        if settings.features.has_static_vectors and not inputs.parent:  # A parent holds its own.
+            static = ensure_static_vectors(storage, str(settings.features.vectors))
         return ensure_features(
             storage,
             self.training_corpus(settings, inputs.corpus),
@@ -180,6 +187,7 @@ class Labels(TrainingTask):
             mapper,
             Encoder(source, partial(save_source, source), reopen_source) if source else None,
             inputs.parent.features() if inputs.parent else None,
+            static,
         ).folder
 
     def size(self, inputs: RunInputs) -> TrainingSize:
