@@ -25,6 +25,9 @@ MOST_ROWS = 20_000  # With more, the usual size is large enough for any classes.
 MOST_CLASSES, LEAST_TEXTS = 200, 4  # The latter is for a class, in training.
 PASSES, MOST_STEPS, BATCH_SIZE, RATE = 30, 500, 128, 5e-3
 LEAST_GAIN = 0.02  # in mean F1, for which a larger size is preferred
+# Without labels to choose by, a large and sparse dictionary is safe: too many units hardly harm
+# broad classes, and too few merge fine ones.
+UNLABELLED_TIMES, UNLABELLED_MOST_UNITS, UNLABELLED_ACTIVE = 4, 1024, 8
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,12 @@ def _mean_f1(
         fires = held_out[:, unit] >= strongest[place, unit]
         scores.append(2 * (fires & truly).sum() / (fires.sum() + truly.sum()))
     return float(np.mean(scores))
+
+
+def size_without_labels(candidates: Sequence[tuple[int, int]]) -> int:
+    usual = candidates[0][0]
+    most = min(UNLABELLED_TIMES * usual, UNLABELLED_MOST_UNITS)
+    return max((size for size, _ in candidates if size <= most), default=usual)
 
 
 def best_size(

@@ -42,7 +42,13 @@ from textnets.training.tasks.activations import (
     RowSource,
     ensure_activations,
 )
-from textnets.training.tasks.dictionary_size import MOST_ROWS, LabelledUnits, best_size
+from textnets.training.tasks.dictionary_size import (
+    MOST_ROWS,
+    UNLABELLED_ACTIVE,
+    LabelledUnits,
+    best_size,
+    size_without_labels,
+)
 from textnets.training.tasks.task import RunInputs, TrainingSize, TrainingTask
 from textnets.training.worker_group import WorkerGroup
 
@@ -144,7 +150,13 @@ def _size_file(activations: ActivationSet, settings: DictionarySettings) -> Loca
 
 def _choose_size(activations: ActivationSet, inputs: RunInputs, width: int) -> None:
     own, corpus, stored = _own_settings(inputs.settings), inputs.corpus, activations.training_rows()
-    if sum(stored.sizes) > MOST_ROWS or (file := _size_file(activations, own)).is_file():
+    if (file := _size_file(activations, own)).is_file():
+        return
+    candidates = own.candidates(width, sum(stored.sizes))
+    if not corpus.manifest.labels:
+        file.write_json(size_without_labels(candidates))
+        return
+    if sum(stored.sizes) > MOST_ROWS:
         return
     shards = corpus.training_shards(inputs.settings.train.data_fraction)
     training = LabelledUnits.of(
@@ -155,7 +167,7 @@ def _choose_size(activations: ActivationSet, inputs: RunInputs, width: int) -> N
         [activations.validation_rows()],
         (row for row in corpus.records("validation") if inputs.held_out.may_score(row.text)),
     )
-    file.write_json(best_size(own.candidates(width, sum(stored.sizes)), training, validation))
+    file.write_json(best_size(candidates, training, validation))
 
 
 class Reconstruction(TrainingTask):
@@ -188,7 +200,7 @@ class Reconstruction(TrainingTask):
             fraction,
             mapper,
         )
-        if own.size is None and own.per == "document" and inputs.corpus.manifest.labels:
+        if own.size is None and own.per == "document":
             _choose_size(activations, inputs, width)
         return activations.folder
 
@@ -197,7 +209,9 @@ class Reconstruction(TrainingTask):
         assert source and own.site
         width = probeable_of(source).sites[own.site].width
         if own.size is None and (file := _size_file(_activations(inputs.cache), own)).is_file():
-            own = replace(own, size=file.read_json())
+            own = replace(own, size=(size := file.read_json()))
+            if not (own.active or inputs.corpus.manifest.labels):
+                own = replace(own, active=min(UNLABELLED_ACTIVE, max(size // 8, 1)))
         sized = own.sized(width, self.size(inputs).rows)
         return replace(inputs.settings, model=sized)
 
