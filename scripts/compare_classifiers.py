@@ -1,6 +1,6 @@
 """Times token-densenet's defaults and a scikit-learn script, each from files to a model.
 
-    python scripts/compare_classifiers.py [--encoder MODEL] [--per-class N] -- PREPARE_ARGUMENTS...
+    python scripts/compare_classifiers.py [--set KEY=VALUE]... [--per-class N] -- PREPARE_ARGS...
 
 Every run is a process of its own, with an empty registry. With --per-class, each of three draws
 keeps that many training texts of each class. Memory is the peak private memory of all processes.
@@ -43,11 +43,11 @@ def timed(home, *arguments):
         return json.load(out), time.monotonic() - start, peak / 1e9
 
 
-def compare(home, prepare_arguments, encoder):
+def compare(home, prepare_arguments, settings):
     def textnets(*arguments):
         return timed(home, "-m", "textnets", *arguments, "--json")
 
-    corpus, options = home / "corpus", [f"--set=features.encoder={encoder}"] * bool(encoder)
+    corpus, options = home / "corpus", [f"--set={setting}" for setting in settings]
     _, *preparing = textnets("prepare", *prepare_arguments, "--out", corpus)
     _, *training = textnets("train", "token-densenet", "--data", corpus, "--name=it", *options)
     scores, _, _ = textnets("evaluate", "it", "--data", corpus)
@@ -74,7 +74,7 @@ def few_labels(scratch, prepare_arguments, per_class):
 
 def main(scratch):
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--encoder")
+    parser.add_argument("--set", action="append", default=[])
     parser.add_argument("--per-class", type=int)
     parser.add_argument("prepare", nargs="+")
     given = parser.parse_args()
@@ -82,7 +82,7 @@ def main(scratch):
         few_labels(scratch, given.prepare, given.per_class) if given.per_class else [given.prepare]
     )
     for number, arguments in enumerate(runs):
-        print(json.dumps(compare(scratch / str(number), arguments, given.encoder)), flush=True)
+        print(json.dumps(compare(scratch / str(number), arguments, given.set)), flush=True)
 
 
 if __name__ == "__main__":

@@ -36,13 +36,14 @@ def test_a_student_learns_from_its_teacher_and_is_not_scored_on_what_that_learne
     result = textnets.train("token-densenet", data, "student", **options)
     teacher, student = textnets.load("teacher"), textnets.load("student")
     assert student.settings.features.teacher == "models:/teacher/1" and not student.source
-    unlabelled = sorted(texts_of(corpus, "train", labelled=False))
+    taught = taught_corpus(Location.of(storage), corpus, teacher, map_here)
+    unlabelled = sorted(texts_of(corpus, "train", labelled=False) & texts_of(taught, "train"))
     answers = [model.probabilities(unlabelled).argmax(1) for model in (teacher, student)]
     assert np.mean(answers[0] == answers[1]) > 0.95
     assert learned_texts(student).covers(learned_texts(teacher))
     assert learned_texts(student).contains(text_keys(unlabelled)).all()
-    taught = taught_corpus(Location.of(storage), corpus, teacher, map_here)
-    assert texts_of(taught, "validation") == texts_of(corpus, "validation", labelled=False)
+    assert taught.rows("validation") > 40 and taught.manifest.rows == corpus.manifest.rows
+    assert not learned_texts(teacher).contains(text_keys([*texts_of(taught, "validation")])).any()
     assert "val_folds" not in result["metrics"]
 
     (item,) = (item for item in survey(Location.of(storage), False) if item.kind == TAUGHT)

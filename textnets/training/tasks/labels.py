@@ -134,9 +134,10 @@ class Labels(TrainingTask):
         learned, features = self.training_corpus(settings, corpus), settings.features
         assert features
         learned.require("train")
-        if not learned.is_pooled:
-            learned.require("validation")
-        if not features.teacher:  # whose answers may be the only labels
+        # A corpus that still awaits its teacher's labels is checked again once it has them.
+        if not (features.teacher and corpus.labelled_rows("train") < corpus.rows("train")):
+            if not learned.is_pooled:
+                learned.require("validation")
             class_labels(learned)
         if features.vectors and not (features.has_static_vectors or settings.train.parent):
             vectors_file(features.vectors)

@@ -1,7 +1,8 @@
 """A copy of a corpus in which another classifier, the teacher, has labelled the unlabelled rows."""
 
 import logging
-from collections import Counter
+import zlib
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -12,6 +13,7 @@ import pyarrow as pa
 
 from textnets.bundle import Model, classifier_of, learned_texts, reopen_source, save_source
 from textnets.corpus.copies import find_learned, signatures_of
+from textnets.corpus.learned import FEWEST_UNSEEN_ROWS
 from textnets.corpus.manifest import (
     FEW_FOR_EACH_CLASS,
     FEW_VALIDATION_ROWS,
@@ -20,6 +22,7 @@ from textnets.corpus.manifest import (
     Split,
 )
 from textnets.corpus.shards import GROUP, SCHEMA, SPLITS, Shard, write_shard
+from textnets.corpus.splitting import SplitRule
 from textnets.errors import UserError
 from textnets.features.fitting.shards import Mapper
 from textnets.formats import CORPUS_FORMAT
@@ -31,16 +34,6 @@ from textnets.io.storage import Location, cache_key, finished_folder, new_cache_
 logger = logging.getLogger(__name__)
 
 TAUGHT = "taught"  # the folder of these corpora in the storage
-
-
-@dataclass(frozen=True)
-class _Part:
-    """Some rows of a shard, which become a shard of the taught corpus."""
-
-    shard: Shard
-    split: str  # that they go to
-    takes_labelled: bool
-    takes_unlabelled: bool
 
 
 @dataclass(frozen=True)
@@ -82,9 +75,17 @@ def _drawn_answers(teacher: Model, texts: list[str], seed: int) -> list[list[str
     return [[teacher.labels[random.choice(len(own), p=own / own.sum())]] for own in shares]
 
 
+def _new_split(row: Row, split: str, stand_in_share: float) -> str | None:
+    """With a share, that many of the unlabelled rows validate, and all other rows train."""
+    if stand_in_share:
+        place = zlib.crc32((row.group or row.text).encode()) / 2**32
+        return "validation" if row.labels is None and place < stand_in_share else "train"
+    return None if split == "validation" and row.labels is None else split
+
+
 def _start(
-    corpus: Corpus, folder: Location, device: str
-) -> Callable[[tuple[int, _Part]], _Written | None]:
+    corpus: Corpus, folder: Location, stand_in_share: float, device: str
+) -> Callable[[tuple[int, str, Shard]], list[_Written]]:
     teacher = reopen_source(folder, device)
     spellings = known_spellings(teacher.labels, corpus.manifest.labels)
 
@@ -93,41 +94,35 @@ def _start(
             return row._replace(text_labels=sorted(labels)).respelled(spellings)
         return row._replace(label=labels[0]).respelled(spellings)
 
-    def write(item: tuple[int, _Part]) -> _Written | None:
-        number, part = item
-        rows = [
-            row
-            for row in corpus.shard_records(part.shard)
-            if (part.takes_unlabelled if row.labels is None else part.takes_labelled)
-        ]
-        if not rows:
-            return None
+    def write(number: int, split: str, rows: list[Row]) -> _Written:
         if texts := [row.text for row in rows if row.labels is None]:
-            ask = _answers if part.split == "train" else partial(_drawn_answers, seed=number)
+            ask = _answers if split == "train" else partial(_drawn_answers, seed=number)
             said = iter(ask(teacher, texts))
             rows = [labelled(row, next(said)) if row.labels is None else row for row in rows]
         table = pa.Table.from_pylist([row._asdict() for row in rows], SCHEMA.append(GROUP))
         counts = Counter(label for row in rows for label in row.labels or ())
-        return _Written(part.split, write_shard(folder, part.split, number, table), counts)
+        return _Written(split, write_shard(folder, split, number, table), counts)
 
-    return write
+    def teach(item: tuple[int, str, Shard]) -> list[_Written]:
+        number, split, shard = item
+        by_split = defaultdict(list)
+        for row in corpus.shard_records(shard):
+            by_split[_new_split(row, split, stand_in_share)].append(row)
+        return [write(number, new, rows) for new, rows in by_split.items() if new]
+
+    return teach
 
 
-def _teacher_must_validate(corpus: Corpus, teacher: Model) -> bool:
-    """Returns whether too few labelled validation rows are new to the teacher."""
+def _stand_in_share(corpus: Corpus, teacher: Model) -> float:
+    """Returns 0 if the labelled validation rows that are new to the teacher can do the job."""
     rows = [row for row in corpus.records("validation") if row.labels is not None]
     unseen = len(rows) - int(find_learned(signatures_of(rows), learned_texts(teacher)).sum())
     enough = max(FEW_VALIDATION_ROWS, FEW_FOR_EACH_CLASS * len(teacher.labels))
-    return unseen < min(enough, corpus.rows("validation") - len(rows))
-
-
-def _parts(corpus: Corpus, teacher_validates: bool) -> list[_Part]:
-    parts = [_Part(shard, "train", True, True) for shard in corpus.shards("train")]
-    for shard in corpus.shards("validation"):
-        parts.append(_Part(shard, "train" if teacher_validates else "validation", True, False))
-        if teacher_validates:
-            parts.append(_Part(shard, "validation", False, True))
-    return parts
+    if corpus.manifest.options["published_validation"]:
+        enough = FEWEST_UNSEEN_ROWS
+    unlabelled = corpus.rows("train") - corpus.labelled_rows("train")
+    share = SplitRule.of(unlabelled, test=0, has_validation=False).validation
+    return share if unseen < min(enough, share * unlabelled) else 0
 
 
 def _split(written: Sequence[_Written]) -> Split:
@@ -141,20 +136,22 @@ def taught_corpus(storage: Location, corpus: Corpus, teacher: Model, mapper: Map
     key = cache_key([corpus.fingerprint, teacher.fingerprint, teacher.provenance.learned_texts])
     if cached := finished_folder(storage / TAUGHT / key, MANIFEST):
         return Corpus.open(str(cached))
-    if teacher_validates := _teacher_must_validate(corpus, teacher):
+    if share := _stand_in_share(corpus, teacher):
         logger.warning(
-            "Too few labelled validation rows are new to %s, so its probabilities for the "
+            "Too few labelled validation rows are new to %s, so its probabilities for some "
             "unlabelled ones stand in. The validation figures are then only its estimates: "
             "measure the model with `textnets evaluate`.",
             teacher.name,
         )
-    folder, items = new_cache_folder(storage / TAUGHT / key), _parts(corpus, teacher_validates)
+    shards = [(split, own) for split in ("train", "validation") for own in corpus.shards(split)]
+    items = [(number, *own) for number, own in enumerate(shards)]
+    folder = new_cache_folder(storage / TAUGHT / key)
     save_source(teacher, folder)
     written = []
     with progress_bar("Asking the teacher", len(items)) as update:
-        answered = mapper(partial(_start, corpus, folder), list(enumerate(items)), len(items))
+        answered = mapper(partial(_start, corpus, folder, share), items, len(items))
         for done, own in enumerate(answered, 1):
-            written += [own] if own else []
+            written += own
             update(done, f"{done} shards")
     splits = {name: _split([own for own in written if own.split == name]) for name in SPLITS}
     manifest = replace(
