@@ -64,10 +64,7 @@ def test_a_probe_finds_nothing_in_a_file_of_copies(trained, tmp_path):
 
 
 def test_no_theme_is_confirmed_among_copies(trained, tmp_path):
-    textnets.train("char-lstm", trained[0], "of-copies", settings=SMALL_LM | {"train.max_steps": 2})
-    settings = {"model.source": "of-copies", "model.per": "sentence", "train.max_steps": 60}
-    textnets.train("dictionary", trained[0], "copy-units", settings=settings | {"model.size": 64})
-    result = textnets.themes("copy-units", trained[0], tmp_path)
+    result = textnets.themes(None, trained[0], tmp_path, name="of-copies")
     assert result["themes"] and not any(theme["confirmed"] for theme in result["themes"])
 
 

@@ -1,95 +1,99 @@
-"""On made-up units, one for each kind of sentence, so that the true effects are known."""
+"""Without a model, on made-up reviews whose complaints have known costs."""
+
+from dataclasses import replace
+from datetime import datetime, timedelta
 
 import numpy as np
 import pytest
-import scipy.sparse
 
+from tests.theming.reviews import COSTS, kettle_reviews
+from textnets.corpus.learned import LearnedTexts
 from textnets.io.rows import Row
-from textnets.theming.effects import holm
+from textnets.models.themes.clauses import clauses_of
+from textnets.theming.effects import beyond_chance
+from textnets.theming.findings import Findings
 from textnets.theming.names import restates_rating
-from textnets.theming.search import ThemeSearch
-from textnets.theming.sentences import Sentences
-
-KINDS = [
-    "The lid cracked.",
-    "Nice drum skin.",
-    "Five stars, love it!",
-    "The lid split.",
-    "It came on Monday.",
-]
-CRACKED, DRUM, PRAISE, SPLIT, FILLER = range(5)
-TEXTS = 3000
+from textnets.theming.sample import Parts
+from textnets.theming.search import find_themes
+from textnets.theming.shares import with_periods
 
 
-def search_of(seed, shuffled=False):
-    random = np.random.default_rng(seed)
-    is_drum, is_broken = random.random(TEXTS) < 0.3, random.random(TEXTS) < 0.06
-    fillers = random.integers(3, 9, TEXTS)
-    # Drums and long reviews have lower ratings, which no sentence of theirs causes.
-    stars = 4.5 - is_broken - 0.6 * is_drum - 0.2 * np.log(fillers) + random.normal(0, 0.7, TEXTS)
-    kinds = [
-        [FILLER] * count
-        + [random.choice([CRACKED, SPLIT])] * int(broken)
-        + [DRUM] * int(drum and random.random() < 0.4)
-        + [PRAISE] * int(rating > 5 and random.random() < 0.5)
-        for count, broken, drum, rating in zip(fillers, is_broken, is_drum, stars, strict=True)
-    ]
-    kinds = [own[-count:] for own, count in zip(kinds, fillers, strict=True)]
-    stars = random.permutation(stars) if shuffled else stars
-    # With five sentences of five lengths, a text's length would give away which ones it has.
-    texts = [" ".join(KINDS[k].ljust(20) for k in own) for own in kinds]
-    rows = [
-        Row(text, "drums" if drum else "strings", rating, None)
-        for text, drum, rating in zip(texts, is_drum, stars.tolist(), strict=True)
-    ]
-    flat, directions = np.concatenate(kinds), np.eye(5)
-    directions[SPLIT] = 0.8 * directions[CRACKED] + 0.6 * directions[SPLIT]
-    units = scipy.sparse.csc_matrix(np.eye(5)[flat])
-    sentences = Sentences([KINDS[k] for k in flat], np.array(list(map(len, kinds))), units)
-    return ThemeSearch(rows, np.arange(TEXTS) % 5 < 2, sentences, directions, np.arange(TEXTS))
+def findings_of(reviews):
+    rows = [Row(x["text"], x.get("label"), x["rating"]) for x in reviews]
+    parts = Parts.of(rows[::2], rows[1::2], "rating", LearnedTexts())
+    finder, read = find_themes(parts.sample, ~parts.is_test, None, True, 0, set())
+    return Findings.of(parts.sample, finder, read, np.ones(len(rows), bool), parts.is_test)
 
 
-def test_a_complaint_is_found_once_and_a_category_is_no_complaint():
-    complaint, *others = (theme for theme, _ in search_of(0).themes("rating"))
-    assert sorted(complaint.units) == [CRACKED, SPLIT] and "lid" in complaint.name
-    assert complaint.confirmed and complaint.interval[0] < -1 < complaint.interval[1] < -0.6
-    assert complaint.share == pytest.approx(0.06, abs=0.015) and "lid" in complaint.examples[0]
-    assert [(t.unit, t.restates_rating) for t in others if t.confirmed] == [(PRAISE, True)]
-    assert others[-1].unit == PRAISE
+@pytest.fixture(scope="module")
+def found():
+    return findings_of(kettle_reviews(900))
 
 
-def test_a_complaint_is_told_from_its_denial_though_one_unit_fires_on_both():
-    random = np.random.default_rng(0)
-    wordings = ["The strap broke at once.", "The strap has held so far."]
-    wordings += [f"It came on day {n}." for n in range(30)]
-    kinds = random.choice(len(wordings), (TEXTS, 3), p=[0.015, 0.03, *[0.955 / 30] * 30])
-    has_broken, has_held = (kinds == 0).any(1), (kinds == 1).any(1)
-    stars = 4 - has_broken + 0.5 * has_held + random.normal(0, 0.7, TEXTS)  # They cancel out.
-    rows = [Row("x" * 60, None, rating, None) for rating in stars.tolist()]
-    units = scipy.sparse.csc_matrix(np.eye(2)[(kinds.ravel() > 1).astype(int)])
-    sentences = Sentences([wordings[k] for k in kinds.ravel()], np.full(TEXTS, 3), units)
-    search = ThemeSearch(rows, np.arange(TEXTS) % 5 < 2, sentences, np.eye(2), np.arange(TEXTS))
-    (complaint, has_theme), *_ = search.themes("rating")
-    assert complaint.confirmed and "broke" in complaint.name
-    assert (has_theme == has_broken).all() and complaint.effect == pytest.approx(-1, abs=0.25)
+def complaints(findings):
+    return {at: x for at, x in findings.themes.items() if x.confirmed and x.effect < 0}
+
+
+def test_each_complaint_is_one_theme_at_its_true_cost(found):
+    assert len(complaints(found)) == 2
+    for word in ("leak", "refund"):
+        ((at, theme),) = (x for x in complaints(found).items() if word in x[1].name)
+        assert theme.effect == pytest.approx(-COSTS[word], abs=0.3)
+        has_word = [word in row.text for row in found.measurer.sample.rows]
+        assert found.measurer.has[:, at].tolist() == has_word
+        assert all(word in review.sentence for review in theme.reviews)
+        assert theme.gain_interval[0] < theme.share * COSTS[word] < theme.gain_interval[1]
+
+
+def test_a_denial_is_no_complaint(found):
+    said = found.finder.find(["The lid leaks badly.", "The lid never leaks."], None)
+    assert [bool(own.keys() & complaints(found).keys()) for own in said] == [True, False]
+
+
+def test_a_category_with_low_ratings_is_no_complaint():
+    reviews = kettle_reviews(600)
+    for review in reviews[::3]:
+        review |= {"label": "drums", "rating": review["rating"] - 0.7}
+        review["text"] += " It is a drum skin."
+    names = [theme.name for theme in complaints(findings_of(reviews)).values()]
+    assert names and not any("drum" in name for name in names)
 
 
 def test_shuffled_ratings_have_no_themes():
-    found = [any(t.confirmed for t, _ in search_of(n, True).themes("rating")) for n in range(20)]
-    assert sum(found) <= 3
+    reviews, confirming = kettle_reviews(300), 0
+    for seed in range(20):
+        stars = np.random.default_rng(seed).permutation([x["rating"] for x in reviews]).tolist()
+        shuffled = [x | {"rating": own} for x, own in zip(reviews, stars, strict=True)]
+        confirming += any(theme.confirmed for theme in findings_of(shuffled).themes.values())
+    assert confirming <= 2
 
 
-def test_a_class_has_its_own_themes():
-    drums = [t for t, _ in search_of(0).themes("label") if t.confirmed and t.label == "drums"]
-    assert drums[0].unit == DRUM and drums[0].effect == pytest.approx(0.8, abs=0.08)
+def test_only_a_real_rise_is_rising(found):
+    random, theme = np.random.default_rng(0), next(iter(found.themes.values()))
+    days = random.integers(0, 365, 3000)
+    chances = [0.1 + 0 * days, 0.03 + days / 3000, 0.15 - days / 3000, 0.05 + 0.2 * (days > 334)]
+    has = random.random((3000, 4)) < np.column_stack(chances)
+    dates = [datetime(2023, 1, 1) + timedelta(int(day)) for day in days]
+    themes = with_periods([replace(theme)] * 4, has, dates, np.arange(3000))
+    assert [own.rising for own in themes] == [False, True, False, True]
+    assert [own.name for own in themes[0].periods] == [f"2023-{n:02}" for n in range(1, 13)]
 
 
-def test_holm_steps_down():
-    assert holm([2.1, 5, 0.1]) == [False, True, False] and holm([2.1, 5]) == [True, True]
+def test_clauses():
+    assert clauses_of(
+        "Great food but slow service.<br />Cheap, too!The waiter was rude, and we left early"
+    ) == [
+        *("Great food", "slow service.", "Cheap, too!", "The waiter was rude", "and we left early")
+    ]
+    assert clauses_of("电池不耐用\uff0c但是屏幕很好。") == ["电池不耐用", "屏幕很好。"]
+
+
+def test_many_tests_need_stronger_evidence():
+    assert beyond_chance([2.1, 5, 0.1]) == [False, True, False]
+    assert beyond_chance([2.1, 5]) == [True, True]
 
 
 def test_what_restates_a_rating():
-    assert restates_rating(["highly recommend", "great product", "guitar"])
-    assert not restates_rating(["great price", "money"]) and not restates_rating(
-        ["returned", "bad"]
-    )
+    assert restates_rating(["I would not recommend this amp", "Very disappointed."], -1)
+    assert restates_rating(["Works great"], 1) and not restates_rating(["It doesn't work"], -1)
+    assert not restates_rating(["I sent it back", "The price is bad"], -1)

@@ -76,7 +76,7 @@ def _confirmed_themes(result: Json) -> None:
     rows = [
         [
             t.get("label"),
-            shortened(t["name"], 45),
+            shortened(t["name"], 45) + " (new)" * t["new"] + " (rising)" * t.get("rising", False),
             f"{t['share']:.1%}",
             f"{t['effect']:+.2f}",
             "{:+.2f} to {:+.2f}".format(*t["interval"]),
@@ -90,14 +90,24 @@ def _confirmed_themes(result: Json) -> None:
     )
     confirmed = sum(theme["confirmed"] for theme in result["themes"])
     print(f"{confirmed} of {len(result['themes'])} themes are confirmed.")
+    if covered := result.get("low_ratings_covered"):
+        print(f"The confirmed complaints account for {covered:.0%} of the low ratings.")
     print(f"Their page is {cell_text(result['report'])}\n")
 
 
 def themed(result: Json) -> None:
     _confirmed_themes(result)
+    if not result["encoder"]:
+        print(
+            "These themes come from the texts' own words. An encoder also knows which words mean "
+            "the same, and so finds more complaints and groups them better. To use one, give "
+            "hf:sentence-transformers/all-MiniLM-L6-v2 as the model.\n"
+        )
     print(
-        f"For other texts of this kind, give {result['model']} as the model, which saves training."
+        f"For other texts of this kind, give {cell_text(result['model'])} as the model, which "
+        f"keeps these themes. To change them, see {cell_text(result['editable'])}"
     )
+    print_next(shlex.join(["predict", result["model"], "--text", "It broke after a week."]))
 
 
 def staged(result: Json) -> None:

@@ -13,8 +13,9 @@ from textnets.commands.declaring import (
     Seed,
     command,
 )
+from textnets.errors import UserError
 from textnets.io.readers.options import ReadOptions
-from textnets.options import Argument, Option
+from textnets.options import Argument, Option, column_option, seed_option
 from textnets.records import Json, to_json
 
 if TYPE_CHECKING:
@@ -79,7 +80,7 @@ def predict(
     explain: Annotated[bool, Option("Add the words that moved each decision.")] = False,
     options: ReadOptions,
 ) -> Json:
-    """Label texts, or every row of files.
+    """Label texts, or every row of files. Registered themes give each text its themes.
 
     `inputs` may also be a table. The rows keep their columns, and go to the file `out` or else to
     the result's `predictions`.
@@ -153,27 +154,58 @@ def probe(
 @command("themes hf:sentence-transformers/all-MiniLM-L6-v2 --data a.csv --out themes")
 def themes(
     model: Annotated[
-        "PathLike", Argument("A dictionary, or any model with units to train one over.", str)
-    ],
-    data: Annotated["Paths", Option("A corpus, or a file. Repeatable for files.", list[str])],
-    out: OutFolder,
+        "PathLike | None",
+        Argument("A sentence encoder, registered themes, or any model with units.", str),
+    ] = None,
+    data: Annotated[
+        "Paths | None",
+        Option("A corpus, or a file. Repeatable for files.", list[str], required=True),
+    ] = None,
+    out: Annotated["PathLike | None", Option("The folder to write.", str, required=True)] = None,
     *,
-    by: Annotated[str, Option("What themes go with.", Literal["rating", "label"])] = "rating",
-    name: Annotated[str, Option("The name for a dictionary that is trained.")] = "themes",
-    max_documents: Annotated[int, Option("The most texts to read.", min=100)] = 100_000,
+    by: Annotated[
+        str | None, Option("What themes go with. Default: rating.", Literal["rating", "label"])
+    ] = None,
+    name: Annotated[
+        str | None, Option("The name to register the themes under. Default: themes.")
+    ] = None,
+    max_documents: Annotated[int, Option("The most texts to find themes in.", min=100)] = 100_000,
+    seed: Annotated[int | None, seed_option()] = None,
+    segment_column: Annotated[
+        str | int | None, column_option("Give each theme's share for each value of this column.")
+    ] = None,
+    edit: Annotated[
+        "PathLike | None",
+        Option("An edited themes.yaml, to test and register.", str, metavar="FILE"),
+    ] = None,
     overwrite: Overwrite = False,
     options: ReadOptions,
 ) -> Json:
     """Find what in the texts goes with the rating or with each class, and by how much.
 
-    It writes report.html, themes.json and themes.csv.
+    It registers the themes, and writes report.html, themes.json, themes.csv and themes.yaml.
+    `model` may be None. If it is registered themes, those are tested on the texts.
     """
     from textnets.corpus.inputs import as_paths
     from textnets.io.storage import Location
     from textnets.stages.themes import ThemesRequest, themes
 
-    request = ThemesRequest(model, as_paths(data), Location.of(out), by, name, max_documents)
-    return to_json(themes(replace(request, overwrite=overwrite, options=options)))
+    if data is None or out is None:
+        raise UserError("Themes need texts and a folder to write. Give `data` and `out`.")
+    request = ThemesRequest(
+        model=model,
+        data=as_paths(data),
+        out=Location.of(out),
+        by=by,
+        name=name,
+        max_documents=max_documents,
+        seed=seed,
+        segment_column=segment_column,
+        edit=Location.of(edit) if edit else None,
+        overwrite=overwrite,
+        options=options,
+    )
+    return to_json(themes(request))
 
 
 @dataclass(frozen=True)

@@ -34,10 +34,10 @@ def _break_near(text: str, wanted: int) -> int:
     return next((at for at in range(wanted, high) if not _splits_a_character(text, at)), wanted)
 
 
-def _pieces(sentence: str) -> Iterator[str]:
+def pieces_of(sentence: str, most_chars: int = MOST_SENTENCE_CHARS) -> Iterator[str]:
     """Yields a sentence whole, or in pieces of about equal length if it runs on."""
     start = 0
-    if len(sentence) > MOST_SENTENCE_CHARS:
+    if len(sentence) > most_chars:
         while (rest := len(sentence) - start) > 1.5 * PIECE_CHARS:
             end = _break_near(sentence, start + rest // math.ceil(rest / PIECE_CHARS))
             yield sentence[start:end].strip()
@@ -51,4 +51,4 @@ def sentences_of(text: str) -> list[str]:
 
     lines = map(clean, text.splitlines())
     found = (sentence.strip() for line in lines for sentence in sentencex.segment("en", line))
-    return [piece for own in found for piece in _pieces(own) if any(map(str.isalpha, piece))]
+    return [piece for own in found for piece in pieces_of(own) if any(map(str.isalpha, piece))]

@@ -74,7 +74,7 @@ class Settings:
     @property
     def source_key(self) -> str | None:
         """The setting that names another model which this one reads through, if any does."""
-        if self.kind.has_source:
+        if self.kind.has_source or getattr(self.model, "source", None):
             return "model.source"
         return "features.encoder" if self.features and self.features.encoder else None
 

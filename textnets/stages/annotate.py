@@ -39,7 +39,7 @@ from textnets.registry.opening import open_model
 logger = logging.getLogger(__name__)
 
 Compute = Callable[[Model, list[str]], OutputRows]
-_ADDED = re.compile(r"(prediction|score)(_\d+)?|embedding|past_context|(textnets_)*error")
+_ADDED = re.compile(r"(prediction|score)(_\d+)?|clauses|embedding|past_context|(textnets_)*error")
 ERROR = "error"
 PAST_CONTEXT = "past_context"  # and so cut, or read in windows
 OWN_VECTOR = "sentence vector"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import norm
+from scipy.stats import false_discovery_control, norm
 
 from textnets.theming.results import Interval
 
@@ -65,11 +65,7 @@ class Regression:
         return self.together(has_theme[:, None])[0]
 
 
-def holm(z_scores: list[float]) -> list[bool]:
-    """Which are beyond chance, such that any false one among them has a probability of LEVEL."""
-    chances, passed = 2 * norm.sf(np.abs(z_scores)), [False] * len(z_scores)
-    for rank, at in enumerate(np.argsort(chances)):
-        if chances[at] > LEVEL / (len(z_scores) - rank):
-            break
-        passed[at] = True
-    return passed
+def beyond_chance(z_scores: list[float]) -> list[bool]:
+    """Benjamini and Hochberg's rule: of those that pass, a share of at most LEVEL is false."""
+    chances = 2 * norm.sf(np.abs(z_scores))
+    return (false_discovery_control(chances) <= LEVEL).tolist() if z_scores else []

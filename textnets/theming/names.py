@@ -1,79 +1,117 @@
 """A theme's name, and whether it only says how much the writer liked the thing."""
 
-import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
+import numpy as np
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-NAME_PARTS, NAMING_SENTENCES, USUAL_SENTENCES = 3, 400, 50_000
-STEM_CHARS = 5
-LEAST_SHARE = 0.04  # of a theme's sentences. A rarer phrase is one writer's turn of speech.
+from textnets.features.text import composed, words
+from textnets.models.themes.clauses import width_of
+from textnets.models.themes.network import Members
+from textnets.models.themes.reader import NEGATIONS, Reader, unit_length
+from textnets.theming.sample import Sample
+
+USUAL_CLAUSES, NAMING_CLAUSES, NAME_WIDTH, MOST_NAME_WIDTH = 50_000, 20, 30, 60
+COMMON_SHARE, VERY_COMMON_SHARE, SHORT_WORD, LEAST_LIFT = 0.01, 0.03, 3, 2
+RESTATING_SHARE, RESTATING_CLAUSES = 0.4, 200
 _WORD = re.compile(r"\w+(?:['’]\w+)?")  # noqa: RUF001
-_FILLERS = ENGLISH_STOP_WORDS - {"back", "not", "never", "off", "fire", "thin", "thick"}
-_FILLERS |= {"i'm", "i've", "it's", "i'd", "i'll", "that's", "just", "really", "does", "did", "got"}
-_FILLERS |= {"thing", "things"}
+_FILLERS = ENGLISH_STOP_WORDS - {"back", "off", "fire", "thin", "thick", "empty", "full"}
+_FILLERS |= {"just", "really", "does", "did", "got", "thing", "things", "bit", "quite", "simply"}
 _VERDICTS = re.compile(
-    r"(?:lov|lik|hat|recommend|pleas|satisf|disappoint|impress|amaz|enjoy|thank|regret|suck|frustrat)\w*|"
-    r"(?:perfect|great|nice|high|definite|absolute)(?:ly)?|stars?|rating|gave|give|giving|\d|"
-    r"good|excellent|awesome|wonderful|fantastic|superb|best|happy|glad|fine|ok|okay|decent|bad|"
-    r"terrible|awful|horrible|worst|poor|junk|not|product|item|purchase|buy|overall|works?|job|"
-    r"useless|worthless|expect\w*|surpris\w*|"
-    r"pretty|wrong|go|can't|don't|wouldn't|beat|ask|complaints?|far"
+    r"(?:lov|lik|hat|recommend|pleas|satisf|disappoint|impress|amaz|enjoy|thank|regret|suck)\w*|"
+    r"(?:perfect|great|nice|high|definite|absolute|total|extreme|certain|honest)(?:ly)?|\d|"
+    r"good|excellent|awesome|wonderful|fantastic|superb|best|better|happy|glad|fine|ok|okay|"
+    r"decent|bad|terrible|awful|horrible|worse|worst|poor|junk|garbage|useless|worthless|special|"
+    r"(?:product|item|purchas|buy|expect|surpris|frustrat|complain|suggest|experience|problem|issue)\w*|"
+    r"overall|job|pretty|wrong|go|beat|ask|far|sorry|avoid|big|huge|look|try|place|"
+    r"(?:i|it|you|they|that|we)['’]\w+|\w+n['’]t"  # noqa: RUF001
 )
+_KEPT_IN_NAMES = {"i", "it", "we", "you", "they", "too", "bad", "all", "be", "one"}
+_ABOUT_THE_RATING = re.compile(r"(?i)\b(?:stars?|rating|recommend\w*)\b")
 
 
-def _phrases(sentence: str) -> set[tuple[str, ...]]:
-    """Of one to three words, which neither begin nor end with a filler."""
-    words = _WORD.findall(sentence.lower())
-    return {
-        tuple(words[start:end])
-        for start in range(len(words))
-        if words[start] not in _FILLERS
-        for end in range(start + 1, min(start + 3, len(words)) + 1)
-        if words[end - 1] not in _FILLERS
-    } - {("not",)}
+def restates_rating(clauses: Sequence[str], sign: int) -> bool:
+    """As "five stars" and "I was disappointed" do. It knows only English."""
+
+    def is_verdict(clause: str) -> bool:
+        # "It works" is mere praise, and "it does not work" is a fault.
+        own = [x for x in _WORD.findall(clause.lower()) if sign < 0 or not x.startswith("work")]
+        is_bare = all(word in _FILLERS or _VERDICTS.fullmatch(word) for word in own)
+        return is_bare or bool(_ABOUT_THE_RATING.search(clause))
+
+    some = clauses[:: len(clauses) // RESTATING_CLAUSES + 1]
+    return sum(map(is_verdict, some)) > RESTATING_SHARE * len(some)
+
+
+def by_typicality(members: Members, sample: Sample, sign: int, label: str | None) -> list[int]:
+    """Returns a theme's clauses. The first are near its middle, clear in tone, short, and from
+    texts whose rating or label agrees with the theme."""
+    clauses, outcome = sample.clauses, np.nan_to_num(sign * sample.outcome(label))
+    agreement = (outcome[clauses.owners[members.clauses]] - outcome.min()) / (np.ptp(outcome) or 1)
+    nearness = members.vectors @ unit_length(members.vectors.sum(0))
+    clarity = members.tones.argsort().argsort() / max(len(nearness), 1)
+    widths = np.array([width_of(clauses.texts[at]) for at in members.clauses])
+    too_long = (widths - NAME_WIDTH).clip(0) / NAME_WIDTH
+    scores = nearness + 0.1 * clarity + 0.3 * agreement.clip(max=0.75) - 0.05 * too_long
+    return members.clauses[np.argsort(-scores, kind="stable")].tolist()
+
+
+def _word_counts(clauses: Sequence[str]) -> Counter[str]:
+    return Counter(word for clause in clauses for word in {*words(clause.lower())})
 
 
 class Namer:
-    def __init__(self, sentences: Sequence[str]) -> None:
-        usual = sentences[:USUAL_SENTENCES]
-        self.total, self.everywhere = len(usual), Counter(p for x in usual for p in _phrases(x))
+    def __init__(self, clauses: Sequence[str], reader: Reader) -> None:
+        usual = clauses[:USUAL_CLAUSES]
+        self.total, self.everywhere = len(usual), _word_counts(usual)
+        self.scale = len(usual) / len(clauses)
+        strengths = np.abs(reader.screen_weights[-1]).max(1)
+        strong = np.flatnonzero(strengths > 0.35 * strengths.max())
+        self.toned = {reader.vocabulary.phrases[at] for at in strong}
 
-    def parts(self, sentences: Sequence[str]) -> list[str]:
-        """The phrases that most set the sentences apart, with no word twice."""
-        examples = sentences[:: len(sentences) // NAMING_SENTENCES + 1]
-        counts = Counter(phrase for sentence in examples for phrase in sorted(_phrases(sentence)))
+    def _padding(self, clauses: Sequence[str]) -> set[str]:
+        """Returns the words that say nothing of this theme, in whatever language."""
+        found = set()
+        for word, count in _word_counts(clauses).items():
+            elsewhere = (self.everywhere[word] - count * self.scale) / self.total
+            is_short = width_of(word) == len(word) <= SHORT_WORD
+            is_plain = elsewhere >= COMMON_SHARE and count / len(clauses) < LEAST_LIFT * elsewhere
+            if is_plain or (is_short and elsewhere >= VERY_COMMON_SHARE):
+                found.add(word)
+        return found - NEGATIONS - _KEPT_IN_NAMES
 
-        def distinctiveness(phrase: tuple[str, ...]) -> float:
-            share = counts[phrase] / len(examples)
-            lift = math.log(share * self.total / (self.everywhere[phrase] + 1))
-            return share * lift * len(phrase) ** 0.7
-
-        chosen: list[tuple[str, ...]] = []
-        least = max(2, LEAST_SHARE * len(examples))
-        repeated = (phrase for phrase, count in counts.items() if count >= least)
-        for phrase in sorted(repeated, key=distinctiveness, reverse=True):
-            stems = {word[:STEM_CHARS] for earlier in chosen for word in earlier}
-            if len(chosen) < NAME_PARTS and not any(word[:STEM_CHARS] in stems for word in phrase):
-                chosen.append(phrase)
-        return list(map(" ".join, chosen))
-
-
-def coverage(parts: Sequence[str], sentences: Sequence[str]) -> float:
-    """The share of the sentences that have a part of the name, or a word that begins like one."""
-    starts = [part if " " in part else part[:STEM_CHARS] for part in parts]
-    rule = re.compile("|".join(rf"\b{re.escape(start)}" for start in starts), re.IGNORECASE)
-    return sum(bool(rule.search(x)) for x in sentences) / len(sentences) if parts else 0
+    def name(self, clauses: Sequence[str], taken: Collection[str]) -> str:
+        """Returns the first clause that makes a short new name, without padding at its ends."""
+        padding = self._padding(clauses)
+        names = [
+            _trimmed(composed(clause), padding, self.toned).replace(";", ",")
+            for clause in clauses[:NAMING_CLAUSES]
+        ]
+        free = [name for name in names if name and name.lower() not in taken]
+        short = (
+            x for x in free if width_of(x) <= MOST_NAME_WIDTH and len(words(x)) > 2 and "," not in x
+        )
+        return next(short, min(free, key=len, default=f"{names[0]} ({len(taken) + 1})"))
 
 
-def restates_rating(parts: Sequence[str]) -> bool:
-    """As "five stars" and "highly recommend" do. It knows only English."""
+def _trimmed(clause: str, padding: Collection[str], toned: Collection[str]) -> str:
+    """A last word stays if it has a tone, as "slow" has, or is negated, as in "not very good"."""
+    found, spans = words(clause), [(0, 0)]
+    for word in found:
+        start = clause.index(word, spans[-1][1])
+        spans.append((start, start + len(word)))
+    lowered, first, last = [word.lower() for word in found], 0, len(found) - 1
 
-    def is_verdict(part: str) -> bool:
-        return all(word in _FILLERS or _VERDICTS.fullmatch(word) for word in part.split())
+    def is_joined(at: int) -> bool:
+        """Whether this word and the next are one, as in "it's"."""
+        return clause[spans[at + 1][1] : spans[at + 2][0]] in ("'", "\u2019", "-")
 
-    return (
-        bool(parts) and is_verdict(parts[0]) and sum(map(is_verdict, parts)) >= min(len(parts), 2)
-    )
+    while last - first > 1 and lowered[first] in padding and not is_joined(first):
+        first += 1
+    while last - first > 1 and lowered[last] in padding and not is_joined(last - 1):
+        if lowered[last] in toned or {*lowered[max(last - 2, 0) : last]} & {*NEGATIONS, "t"}:
+            break
+        last -= 1
+    return clause[spans[first + 1][0] : spans[last + 1][1]] if found else clause

@@ -11,16 +11,26 @@ Interval = tuple[float, float]
 
 @dataclass(frozen=True)
 class Review:
-    sentence: str  # that has the theme
+    sentence: str  # the clause that has the theme
     text: str
     rating: float | None
     label: str | None
 
 
+@dataclass(frozen=True)
+class Share:
+    """How common a theme is in one period or segment."""
+
+    name: str
+    texts: int  # all of that period or segment
+    share: float
+    interval: Interval
+
+
 @dataclass(frozen=True, kw_only=True)
 class Theme:
-    unit: int
-    units: list[int]  # with the near copies that were merged into it
+    unit: int  # its number, which stays the same from version to version
+    units: list[int]  # with the numbers of the themes that the user merged into it
     name: str
     label: str | None = optional()  # the class that it goes with
     share: float  # of the texts
@@ -28,24 +38,36 @@ class Theme:
     interval: Interval
     effect_beside_others: float
     interval_beside_others: Interval
+    # How far the mean of all texts would rise without it. Older results lack these two.
+    gain: float | None = optional()
+    gain_interval: Interval | None = optional()
     confirmed: bool
     restates_rating: bool
+    new: bool = False  # The registered themes do not cover it.
     examples: list[str]
     reviews: list[Review]
+    periods: list[Share] | None = optional()
+    rising: bool | None = optional()
+    segments: list[Share] | None = optional()
 
 
 @dataclass(frozen=True, kw_only=True)
 class ThemesResult:
-    model: str  # the dictionary
+    model: str  # the registered themes
+    encoder: str | None = None
     data: str
     by: str
     training_texts: int
     test_texts: int
     left_out: int  # held-out texts that the model had learned from, which confirm nothing
     unknown_texts_of: tuple[str, ...]
+    # The shares of the low and of the high ratings whose texts have a confirmed complaint.
+    low_ratings_covered: float | None = optional()
+    high_ratings_covered: float | None = optional()
     themes: list[Theme]
     report: str
     table: str
+    editable: str | None = optional()
 
 
 def themes_page(result: ThemesResult) -> bytes:

@@ -1,156 +1,159 @@
-"""What themes are to go with, their effects on the test part, and their quotations."""
+"""Finding and naming themes. No held-out rating or label decides which clauses a theme has."""
 
+import logging
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from textnets.io.rows import Row
-from textnets.theming.choosing import LEAST_TEXTS, Candidate, Chooser
-from textnets.theming.effects import Effect, Regression, holm
-from textnets.theming.names import restates_rating
-from textnets.theming.results import Review, Theme
-from textnets.theming.sentences import Sentences, sentence_tones
+from textnets.models.themes.network import Definition, Members, Rule, ThemeFinder, members_of
+from textnets.models.themes.reader import Encode, Read
+from textnets.theming.clustering import LEAST_SIMILARITY, Cluster, clusters_of, stems_of
+from textnets.theming.fitting import fit_reader
+from textnets.theming.names import Namer, by_typicality, restates_rating
+from textnets.theming.sample import Sample
 
-MOST_CLASSES = 50
-EXAMPLES, REVIEWS, QUOTED_CHARS = 3, 8, range(20, 200)
+logger = logging.getLogger(__name__)
 
-
-@dataclass(frozen=True)
-class Outcome:
-    """What themes are to go with: the rating, or membership of one class."""
-
-    label: str | None
-    y: np.ndarray
-    training: Regression
-    test: Regression
-    tones: np.ndarray | None  # of each sentence, for a rating
+COMPLAINT_CLUSTERS, PRAISE_CLUSTERS, CLASS_CLUSTERS = 45, 15, 5  # at most, before they are merged
+NEARLY_BEST = 0.96  # of the best correlation, so that milder complaints are not left out
+LEAST_COHERENCE, SAME_THEME = 0.5, 0.6
+LEAST_OF_USUAL_TONE = 0.4
+STRICTER_TONES = (0.55, 0.7)  # as shares of a theme's strong tone, which is its ninth decile
+STRICTER_SIMILARITY, WEAK_EFFECT = 0.58, 0.8
+CONTENTED = 0.65  # of the way from the lowest rating to the highest
 
 
 @dataclass(frozen=True)
-class ThemeSearch:
-    rows: Sequence[Row]
-    is_test: np.ndarray
-    sentences: Sentences
-    directions: np.ndarray  # of the dictionary's units
-    families: np.ndarray  # of the texts
+class Search:
+    sample: Sample
+    is_training: np.ndarray
+    read: Read
+    seed: int
 
     @cached_property
-    def _chooser(self) -> Chooser:
-        return Chooser(self.sentences, self.is_test, self.directions)
+    def _owners(self) -> np.ndarray:
+        return self.sample.clauses.owners[self.read.clauses]
 
-    def _chosen(self, outcome: Outcome) -> list[Candidate]:
-        if outcome.tones is None:
-            return self._chooser.for_class(outcome.training, outcome.y[~self.is_test].mean())
-        return self._chooser.for_rating(outcome.training, outcome.tones)
+    @cached_property
+    def _stems(self) -> dict[bool, Counter[str]]:
+        """Counts the stems in the training clauses, and in the held-out ones."""
+        clauses, counts = self.sample.clauses, {True: Counter[str](), False: Counter[str]()}
+        for clause, is_own in zip(clauses.texts, self.is_training[clauses.owners], strict=True):
+            counts[bool(is_own)].update(stems_of(clause))
+        return counts
 
-    def _classes(self) -> dict[str, np.ndarray]:
-        counts = Counter(label for row in self.rows for label in row.labels or ())
-        labels = [label for label, _ in counts.most_common(MOST_CLASSES)]
-        return {x: np.array([x in (row.labels or ()) for row in self.rows], float) for x in labels}
+    def _strongest(self, owners: np.ndarray, tones: np.ndarray) -> np.ndarray:
+        """Returns each training text's highest value."""
+        strongest = np.full(len(self.is_training), -np.inf)
+        np.maximum.at(strongest, owners, tones)
+        return strongest[self.is_training]
 
-    def outcomes(self, by: str) -> Iterator[Outcome]:
-        """A long text has more of every theme, and a kind of product has its own usual rating."""
-        length = np.log1p(
-            np.column_stack([[len(row.text) for row in self.rows], self.sentences.counts])
-        )
-        controls, classes = (
-            np.hstack([np.ones((len(length), 1)), length, length**2]),
-            self._classes(),
-        )
-        targets: dict[str | None, np.ndarray] = dict(classes.items())
-        if by == "rating":
-            targets = {None: (stars := np.array([row.rating for row in self.rows], float))}
-            with_labels = np.column_stack([controls, *classes.values()])
-            # A label that is itself the rating, or its sign, would leave nothing to explain.
-            if Regression(stars, with_labels, self.families).y.var() > 0.5 * stars.var():
-                controls = with_labels
-        for label, y in targets.items():
-            training, test = (
-                Regression(y[x], controls[x], self.families[x])
-                for x in (~self.is_test, self.is_test)
+    def _least_tone(self, tones: np.ndarray, target: np.ndarray) -> float:
+        """Returns the tone above which having a clause goes best with the target."""
+        strongest = self._strongest(self._owners, tones)
+        order, counts = np.argsort(-strongest, kind="stable"), np.arange(1, len(target) + 1)
+        correlations = target[order].cumsum() / np.sqrt(counts * (len(counts) + 1 - counts))
+        correlations[strongest[order] <= 0] = 0
+        if correlations.max() <= 0:
+            return np.inf
+        return float(strongest[order][correlations >= NEARLY_BEST * correlations.max()][-1])
+
+    def _clusters(self, is_toned: np.ndarray, of_training: bool, most: int) -> list[Cluster]:
+        own = self.read.where(is_toned & (self.is_training[self._owners] == of_training))
+        texts = [self.sample.clauses.texts[at] for at in own.clauses]
+        return clusters_of(texts, own.vectors, self._stems[of_training], most, self.seed)
+
+    def _stricter(self, theme: Definition, members: Members, target: np.ndarray) -> Rule:
+        """Leaves out a complaint's mildest and least typical clauses if they only touch its
+        subject, as "a cheap cable" may. Their texts are then contented, and show little effect."""
+        owners, rule = self.sample.clauses.owners[members.clauses], theme.rules[0]
+        tones = self._strongest(owners, members.tones)
+        if not len(own := tones[tones > -np.inf]):
+            return rule
+        least = max(rule.least_tone, LEAST_OF_USUAL_TONE * float(np.median(own)))
+        if self.sample.by != "rating" or theme.sign > 0:
+            return replace(rule, least_tone=least)
+        stars = self.sample.outcome(None)[self.is_training]
+
+        def are_contented(texts: np.ndarray) -> bool:
+            contented = stars.min() + CONTENTED * np.ptp(stars)
+            return bool(texts.any() and stars[texts].mean() > contented)
+
+        for cut in (share * float(np.quantile(own, 0.9)) for share in STRICTER_TONES):
+            is_mild = (tones >= least) & (tones < cut)
+            strong_effect = target[tones >= cut].mean()
+            if are_contented(is_mild) and target[is_mild].mean() < WEAK_EFFECT * strong_effect:
+                least = cut
+        similarities = self._strongest(owners, members.similarities)
+        is_loose = are_contented((similarities > 0) & (similarities < STRICTER_SIMILARITY))
+        return Rule(rule.centres, least, STRICTER_SIMILARITY if is_loose else LEAST_SIMILARITY)
+
+    def themes(
+        self, outcome: int, sign: int, target: np.ndarray, most: int
+    ) -> Iterator[Definition]:
+        """`target` is the training texts' outcome, centred and times the sign."""
+        tones = sign * self.read.tones[:, outcome]
+        least = self._least_tone(tones, target)
+        held_out = self._clusters(tones >= least, False, most)
+        again = [x for own in held_out for x in (own.direction, *own.centres)]
+        themes = [
+            Definition(
+                [0],
+                "",
+                outcome,
+                sign,
+                [Rule(own.centres, least, LEAST_SIMILARITY)],
+                is_sound=own.coherence >= LEAST_COHERENCE
+                and any(own.direction @ other >= SAME_THEME for other in again),
             )
-            tones = None
-            if label is None:
-                tones = sentence_tones(
-                    self.sentences, np.flatnonzero(~self.is_test), training.y, training.families
-                )
-            yield Outcome(label, y, training, test, tones)
-
-    def _reviews(self, candidate: Candidate, outcome: Outcome, name: list[str]) -> list[Review]:
-        """From texts on the effect's side, since a unit also fires where its theme is denied."""
-        sentences, side = self.sentences, np.sign(candidate.z) * (outcome.y - outcome.y.mean())
-
-        strongest, plain_spoken, spread = candidate.sentences[:2000], set[int](), outcome.y.std()
-        if outcome.tones is not None:
-            by_tone = np.argsort(-np.sign(candidate.z) * outcome.tones[strongest], kind="stable")
-            plain_spoken = set(strongest[by_tone[: len(by_tone) // 4]].tolist())
-
-        def is_unfit(at: int) -> tuple[bool, ...]:
-            text = sentences.texts[at].lower()
-            return (
-                side[sentences.owners[at]] <= 0,
-                not any(part in text for part in name),
-                len(text) not in QUOTED_CHARS,
-                side[sentences.owners[at]] < spread,
-                at not in plain_spoken,
-            )
-
-        found: dict[str, Review] = {}
-        for at in sorted(strongest.tolist(), key=is_unfit):
-            row, sentence = self.rows[sentences.owners[at]], sentences.texts[at]
-            if len(found) < REVIEWS and all(own.text != row.text for own in found.values()):
-                found.setdefault(
-                    sentence.lower(), Review(sentence, row.text, row.rating, row.label)
-                )
-        return list(found.values())
-
-    def _theme(
-        self, candidate: Candidate, outcome: Outcome, alone: Effect, beside: Effect
-    ) -> Theme:
-        reviews = self._reviews(candidate, outcome, parts := self._chooser.name(candidate))
-        has_theme = self.sentences.texts_with(candidate.sentences)
-        return Theme(
-            unit=candidate.units[0],
-            units=candidate.units,
-            name=", ".join(parts) or f"unit {candidate.units[0]}",
-            label=outcome.label,
-            share=float(has_theme.mean()),
-            effect=alone.value,
-            interval=alone.interval,
-            effect_beside_others=beside.value,
-            interval_beside_others=beside.interval,
-            confirmed=bool(
-                alone.value * candidate.z > 0
-                and len(set(self.families[has_theme & self.is_test])) >= LEAST_TEXTS
-            ),
-            restates_rating=outcome.label is None and restates_rating(parts),
-            examples=[review.sentence for review in reviews[:EXAMPLES]],
-            reviews=reviews,
-        )
-
-    def themes(self, by: str) -> list[tuple[Theme, np.ndarray]]:
-        """Each with the texts that have it. Confirmed ones come first, and what lowers a rating."""
-        found, z_scores = [], []
-        for outcome in self.outcomes(by):
-            if not (chosen := self._chosen(outcome)):
-                continue
-            has = self._chooser.texts_with(chosen)
-            beside_others = outcome.test.together(has[self.is_test])
-            for own, column, beside in zip(chosen, has.T, beside_others, strict=True):
-                alone = outcome.test.alone(column[self.is_test])
-                found.append((self._theme(own, outcome, alone, beside), column))
-                z_scores.append(alone.z)
-        judged = [
-            (replace(theme, confirmed=theme.confirmed and passed), column)
-            for (theme, column), passed in zip(found, holm(z_scores), strict=True)
+            for own in self._clusters(tones >= least, True, most)
         ]
+        for theme, members in zip(themes, members_of(themes, self.read), strict=True):
+            yield replace(theme, rules=[self._stricter(theme, members, target)])
 
-        def place(pair: tuple[Theme, np.ndarray]) -> tuple[bool, bool, str, float]:
-            own = pair[0]
-            effect = own.effect if own.label is None else -own.effect
-            return own.restates_rating, not own.confirmed, own.label or "", effect
 
-        return sorted(judged, key=place)
+def _named(
+    themes: list[Definition], read: Read, sample: Sample, namer: Namer, taken: set[str]
+) -> Iterator[Definition]:
+    texts = sample.clauses.texts
+    for theme, members in zip(themes, members_of(themes, read), strict=True):
+        label = None if sample.by == "rating" else sample.classes[theme.outcome]
+        if clauses := [texts[at] for at in by_typicality(members, sample, theme.sign, label)]:
+            name = namer.name(clauses, taken)
+            taken.add(name.lower())
+            restates = sample.by == "rating" and restates_rating(clauses, theme.sign)
+            yield replace(theme, name=name, restates_rating=restates)
+
+
+def find_themes(
+    sample: Sample,
+    is_training: np.ndarray,
+    encode: Encode | None,
+    needs_word_vectors: bool,
+    seed: int,
+    taken: set[str],
+) -> tuple[ThemeFinder, Read]:
+    """Returns themes that are not yet numbered or tested. No name is among the `taken` ones."""
+    by_rating = sample.by == "rating"
+    labels = [] if by_rating else sample.classes
+    outcomes: list[str | None] = [*labels] or [None]
+    targets = np.column_stack([sample.regression(label, is_training).y for label in outcomes])
+    clauses = sample.clauses
+    logger.info("Learning the tones of %s clauses.", f"{len(clauses.texts):,}")
+    reader = fit_reader(
+        clauses, is_training, targets, sample.families, by_rating, encode, needs_word_vectors, seed
+    )
+    read = reader.read(clauses, encode)
+    logger.info("Grouping the clauses into themes.")
+    sides = [(at, 1, CLASS_CLUSTERS) for at in range(len(labels))]
+    search = Search(sample, is_training, read, seed)
+    themes = [
+        theme
+        for outcome, sign, most in sides or [(0, -1, COMPLAINT_CLUSTERS), (0, 1, PRAISE_CLUSTERS)]
+        for theme in search.themes(outcome, sign, sign * targets[:, outcome], most)
+    ]
+    named = _named(themes, read, sample, Namer(clauses.texts, reader), taken)
+    return ThemeFinder(reader, labels, list(named)), read

@@ -1,4 +1,4 @@
-"""The stage that trains a dictionary of sentences and finds themes with it."""
+"""The stage that finds and registers themes."""
 
 import logging
 from contextlib import suppress
@@ -6,58 +6,100 @@ from pathlib import Path
 
 from textnets.corpus.manifest import Corpus
 from textnets.errors import UserError
-from textnets.pipeline.planner import INFERENCE_GAIN, LANGUAGE_MODEL, Estimate, Planner, Stage
+from textnets.models.provenance import CorpusFacts
+from textnets.models.themes.network import CONFIRMED
+from textnets.models.themes.network import THEMES as THEMES_TASK
+from textnets.pipeline.journal import run_key
+from textnets.pipeline.planner import LANGUAGE_MODEL, Estimate, Planner, Stage, between
 from textnets.pipeline.runner import StageRun
 from textnets.records import Json, from_json
+from textnets.runs.folder import RunFolder
+from textnets.runs.life import running
+from textnets.runs.record import RunRecord, RunResult, Status
 from textnets.stages import themes
+from textnets.theming.fitting import ENCODED_CHARS, LEAST_ENCODED_SHARE, encoded_share
 from textnets.theming.results import ThemesResult
+from textnets.theming.sample import sampled_parts
 
 logger = logging.getLogger(__name__)
 
+SEARCHED_BYTES_PER_SECOND = 200_000  # on one core, for all but the encoder's work
+MOST_SHARE, MOST_SHARE_WITH_ENCODER = 0.08, 0.3  # of the time. Rare complaints need many texts.
+LEAST_DOCUMENTS = 1500
+
 
 def _estimate(plan: Planner, stage: Stage) -> Estimate:
-    """The dictionary reads about as much again as the search for themes does."""
-    speed = plan.speeds.encoder or INFERENCE_GAIN * plan.speeds.at_width(plan.units)
-    each = 2 * plan.size.row_bytes / speed
-    documents = plan.documents(stage, each, 1500, themes.MOST_DOCUMENTS)
-    forecast = plan.reading(stage, documents * each, documents * plan.size.row_bytes)
-    return forecast, {"documents": documents, "dictionary_rows": max(2 * documents, 3000)}
+    size, speed = plan.size, plan.speeds.encoder
+    allowed = plan.spare * (MOST_SHARE_WITH_ENCODER if speed else MOST_SHARE)
+    each = 1 / SEARCHED_BYTES_PER_SECOND
+    readable = allowed / each
+    if speed:  # The encoder reads all of a small corpus, and a part of a larger one.
+        small = allowed / (each + 1 / speed)
+        middle = (allowed - ENCODED_CHARS / speed) / each
+        large = allowed / (each + LEAST_ENCODED_SHARE / speed)
+        readable = min(max(small, middle), large)
+    # At most half of the documents are held out, so the limit must be above the corpus's size.
+    rows = size.training_rows + size.test_rows
+    documents = between(readable / size.row_bytes, LEAST_DOCUMENTS, themes.MOST_DOCUMENTS)
+    read = min(documents, rows) * size.row_bytes
+    seconds = read * (each + (encoded_share(read) / speed if speed else 0))
+    return plan.reading(stage, seconds, read), {"documents": documents}
 
 
 def _outcome_to_explain(corpus: Corpus, documents: int) -> str | None:
     for by in ("rating", "label"):
         with suppress(UserError):
-            themes.sampled_parts(corpus, by, documents)
+            sampled_parts(corpus, by, documents)
             return by
     logger.info("Skipping themes, which need ratings or labels and a few hundred texts.")
     return None
 
 
+def _stored(run: StageRun) -> Json | None:
+    """Earlier releases wrote no themes.yaml, and their run trained a dictionary."""
+    before = run.journal.runs_before.get(run_key(run.stage.name, run.source))
+    if before is None or not (folder := run.latest_folder()) or folder.location.name == before:
+        return None
+    if not (result := folder.record().result):
+        return None
+    return run.stored_report(result.model, themes.RESULT, themes.REPORT, themes.TABLE)
+
+
 def _run(run: StageRun) -> Json:
-    if not (by := _outcome_to_explain(run.corpus, documents := run.sizes["documents"])):
-        return {}
-    space = themes.sentence_dictionary(run.source, run.sizes["dictionary_rows"])
-    given = {key: x for key, x in run.recipes.for_dictionary.items() if "train." in key}
-    model = run.train(space.with_values(given)).model
-    if stored := run.stored_report(model, *themes.FILES):
+    if stored := _stored(run):
         return {"themes": from_json(ThemesResult, stored)}
-    with run.reporting(model):
-        request = themes.ThemesRequest(
-            model,
-            [run.corpus.location],
-            run.folder,
-            by,
-            max_documents=documents,
-            overwrite=run.ledger,
-        )
-        return {"themes": themes.themes(request)}
+    if not (by := _outcome_to_explain(corpus := run.corpus, documents := run.sizes["documents"])):
+        return {}
+    pipeline, latest = run._request, run.latest_folder()
+    name = pipeline.model_name("themes")
+    # The texts' own words give better themes than a small language model's units do.
+    request = themes.ThemesRequest(
+        model=pipeline.themes_encoder,
+        data=[corpus.location],
+        out=run.folder,
+        by=by,
+        name=name,
+        max_documents=documents,
+        overwrite=run.ledger,
+        takes_champion=True,
+        reads_every_row=False,
+    )
+    key = run_key(run.stage.name, run.source)
+    run.journal.runs_before.setdefault(key, latest.location.name if latest else "")
+    facts = CorpusFacts(str(corpus.location), corpus.fingerprint, corpus.rows("train"))
+    record = RunRecord("train", name, Status.RUNNING, {"model.kind": "themes"}, CONFIRMED, facts)
+    with run._counting(), running(folder := RunFolder.new(pipeline.storage, name), record):
+        found = themes.themes(request)
+        folder.update(result=RunResult(found.model, True, None, "", "themes", THEMES_TASK.name))
+        run.journal.reports[run.stage.name] = found.model
+    return {"themes": found}
 
 
 THEMES = Stage(
     name="themes",
     needs=LANGUAGE_MODEL,
     share=0.02,
-    starts=1.5,
+    starts=0.5,
     estimate=_estimate,
     run=_run,
     trains=("train", "themes"),

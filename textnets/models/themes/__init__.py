@@ -1,0 +1,1 @@
+"""Themes as a model, which finds them in new texts."""

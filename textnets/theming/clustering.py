@@ -1,0 +1,107 @@
+"""Grouping clauses that say the same thing. Nothing here reads a rating or a label."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.cluster.hierarchy import fcluster, linkage
+
+from textnets.features.text import terms
+from textnets.models.themes.reader import unit_length
+
+MOST_CLUSTERED, LEAST_CLUSTER, REFINEMENTS = 4000, 5, 8
+LEAST_SIMILARITY = 0.4  # of a clause to its centre
+# Two clusters are merged if they are at least this similar, and then at least this coherent.
+MERGING_RULES = ((0.5, 0.55), (0.65, 0.5))
+STEM_CHARS = 4
+KEY_WORD_SHARE = 0.7
+
+
+class Cluster(NamedTuple):
+    centres: np.ndarray
+    members: np.ndarray
+    total: np.ndarray  # of its members' vectors
+
+    @property
+    def direction(self) -> np.ndarray:
+        return unit_length(self.total)
+
+    @property
+    def coherence(self) -> float:
+        """Returns its members' mean similarity to their mean."""
+        return float(np.linalg.norm(self.total)) / len(self.members)
+
+
+def _joined(parts: Sequence[Cluster]) -> Cluster:
+    centres, members, totals = zip(*parts, strict=True)
+    return Cluster(np.vstack(centres), np.concatenate(members), np.sum(totals, axis=0))
+
+
+def stems_of(clause: str) -> set[str]:
+    return {term[:STEM_CHARS] for term in terms(clause)}
+
+
+def _small_clusters(vectors: np.ndarray, most: int, seed: int) -> list[Cluster]:
+    """Ward's method starts k-means, which then depends little on the seed."""
+    sample = np.random.default_rng(seed).permutation(len(vectors))[:MOST_CLUSTERED]
+    count = int(np.clip(len(vectors) ** 0.5, 1, most))
+    groups = fcluster(linkage(vectors[sample], "ward"), count, "maxclust")
+    members = [sample[groups == group] for group in np.unique(groups)]
+    for _ in range(REFINEMENTS):
+        centres = unit_length(np.array([vectors[own].sum(0) for own in members]))
+        similarities = vectors @ centres.T
+        nearest = np.where(similarities.max(1) >= LEAST_SIMILARITY, similarities.argmax(1), -1)
+        if not (members := [np.flatnonzero(nearest == at) for at in np.unique(nearest) if at >= 0]):
+            break
+    totals = [vectors[own].sum(0) for own in members]
+    return [Cluster(unit_length(x)[None], own, x) for own, x in zip(members, totals, strict=True)]
+
+
+def _merged_by_meaning(clusters: list[Cluster]) -> list[Cluster]:
+    """Joins the two nearest clusters again and again, while the result stays coherent."""
+    while len(clusters) > 1:
+        totals = np.array([own.total for own in clusters])
+        sizes = np.array([len(own.members) for own in clusters])
+        similarities = np.triu(unit_length(totals) @ unit_length(totals).T, 1)
+        coherences = np.linalg.norm(totals[:, None] + totals, axis=2) / (sizes[:, None] + sizes)
+        similarities *= np.any(
+            [(similarities >= near) & (coherences >= tight) for near, tight in MERGING_RULES], 0
+        )
+        if not similarities.any():
+            break
+        pair = np.unravel_index(similarities.argmax(), similarities.shape)
+        rest = [own for at, own in enumerate(clusters) if at not in pair]
+        clusters = [*rest, _joined([clusters[at] for at in pair])]
+    return clusters
+
+
+def _merged_by_word(
+    clusters: list[Cluster], clauses: Sequence[str], everywhere: Counter[str]
+) -> list[Cluster]:
+    """Joins clusters that share a word which few other clauses have.
+
+    An encoder sets "the lid leaks" apart from "the valve leaks", although the fault is the same.
+    """
+    counts = [Counter(x for at in own.members for x in stems_of(clauses[at])) for own in clusters]
+    waiting, merged = set(range(len(clusters))), []
+    for stem, _ in sorted(sum(counts, Counter[str]()).items(), key=lambda x: (-x[1], x[0])):
+        having = [
+            at for at in waiting if counts[at][stem] >= KEY_WORD_SHARE * len(clusters[at].members)
+        ]
+        if having and sum(counts[at][stem] for at in having) >= KEY_WORD_SHARE * everywhere[stem]:
+            merged.append(_joined([clusters[at] for at in having]))
+            waiting -= set(having)
+    return merged + [clusters[at] for at in waiting]
+
+
+def clusters_of(
+    clauses: Sequence[str], vectors: np.ndarray, everywhere: Counter[str], most: int, seed: int
+) -> list[Cluster]:
+    """`everywhere` counts the stems in all clauses, whatever their tone. The largest is first."""
+    if len(vectors) < LEAST_CLUSTER:
+        return []
+    merged = _merged_by_meaning(_small_clusters(vectors, most, seed))
+    merged = _merged_by_word(merged, clauses, everywhere)
+    large = (own for own in merged if len(own.members) >= LEAST_CLUSTER)
+    return sorted(large, key=lambda own: -len(own.members))
