@@ -41,6 +41,7 @@ from textnets.models.probeable import (
 from textnets.models.provenance import Provenance
 from textnets.models.settings import Settings
 from textnets.models.tasks import Task
+from textnets.models.tracing import traced_unit
 from textnets.records import Json, from_json, to_json
 
 if TYPE_CHECKING:
@@ -203,6 +204,21 @@ class Model:
         site = embedded_site(units, site)
         cleaned = list(map(clean, texts)) if has_positions(units) else texts
         return units.read(cleaned, (), [site]).of_documents[site]
+
+    @with_plain_scalars
+    def trace(
+        self,
+        text: str,
+        concept: str | None = None,
+        unit: int | None = None,
+        site: str | None = None,
+    ) -> list[Json]:
+        """Spans of `text`, each with the `value` of a `unit`, or of a probed or taught `concept`.
+
+        A concept's value is above 0 for its second class, such as positive.
+        """
+        units = probeable_of(self)
+        return traced_unit(units, self.provenance, concept, unit, site).spans(units, text)
 
     def encode(self, texts: list[str]) -> np.ndarray:
         """Returns the vectors for `features.encoder`. Without a length limit of its own, the model

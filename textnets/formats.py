@@ -28,6 +28,8 @@ _UNWRITTEN_SETTINGS = {
     "model.svm_cost": 0.5,
     "model.expansion": 0,
     "model.num_layers": 1,
+    "model.supervise": None,
+    "model.num_classes": 2,
     "features.encoder": None,
     "features.teacher": None,
 }

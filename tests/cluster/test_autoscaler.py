@@ -172,16 +172,18 @@ def test_the_readmes_line_runs_the_pipeline_on_added_nodes(cluster):
         assert (tags["workers"], tags["nodes"], tags["kernel_path"]) == ("2", "2", path)
     out = Location.of(cluster.uri("amazon"))
     links = re.findall(r'href="([\w/.-]+)"', (out / "index.html").read_bytes().decode())
-    assert len(links) == 6 and all(b"<html" in (out / link).read_bytes() for link in links)
+    assert len(links) == 8 and all(b"<html" in (out / link).read_bytes() for link in links)
     assert len((out / "atlas/atlas.json").read_json()["units"]) == 32
     models = {(m["name"], m["version"]): m for m in result_of("models", "list")["models"]}
     champions = {name for (name, _), model in models.items() if model["aliases"] == ["champion"]}
-    assert champions == {f"amazon-{name}" for name in ("lm", "classifier", "dictionary", "themes")}
+    endings = "lm", "classifier", "token-classifier", "supervised", "dictionary", "themes"
+    assert champions == {f"amazon-{name}" for name in endings}
+    assert models["amazon-supervised", 1]["findings"][0]["verdict"] in ("supervised", "not found")
     assert models["amazon-lm", 2]["findings"][0]["concept"] == "sentiment"
 
     again = log_of(submit_readmes_line(cluster, "--workers=2", *as_options(settings)))
     assert "already prepared" in again and "already probed" in again and "Training" not in again
-    assert len(result_of("models", "list")["models"]) == len(models) == 6
+    assert len(result_of("models", "list")["models"]) == len(models) == 9
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs GPUs that are only claimed")

@@ -19,6 +19,7 @@ from textnets.runs.workers import WorkerRequest
 
 SIZE = CorpusSize(62_000, 40 * 10**6, 46_000, 24, 0)
 SPEEDS = Speeds({128: 150_000, 256: 60_000, 512: 18_000}, 60_000)
+VALUES = {"model.kind": "char-lstm"}
 MACHINES = Machines(1, 0, 2, 2, 0.6, starting_seconds=3)
 
 
@@ -58,7 +59,9 @@ class Begun:
             self.journal.work.allowed[stage],
         )
         kind, corpus = "sweep" if "sweep" in stage else "train", CorpusFacts("c", fingerprint, 1, 1)
-        record = RunRecord(kind, name, Status.RUNNING, {}, next(iter(NEXT_BYTE.metrics)), corpus)
+        record = RunRecord(
+            kind, name, Status.RUNNING, VALUES, next(iter(NEXT_BYTE.metrics)), corpus
+        )
         model = f"models:/{name}/{1 if kind == 'sweep' else 2}"
         result = RunResult(model, True, None, "id", "kind", "task") if is_finished else None
         folder.write(
@@ -80,11 +83,13 @@ class Begun:
     def run_sweeps(self, **options):
         """Returns the model of the language model's sweep."""
         best = self.run("classifier sweep", "first-classifier", 200)
-        self.report("test", self.run("classifier", "first-classifier", 200, best))
+        self.report("test", final := self.run("classifier", "first-classifier", 200, best))
+        self.report("classifier probe", final)
         return self.run("language model sweep", "first-lm", 200, **options)
 
     def run_all(self, **options):
         lm = self.run("language model", "first-lm", 1200, self.run_sweeps(**options))
         self.report("probe", lm)
+        self.report("supervised probe", self.run("supervised model", "first-supervised", 30, lm))
         self.report("atlas", self.run("dictionary", "first-dictionary", 30, lm))
         self.report("themes", self.run("themes", "first-themes", 30, lm))

@@ -81,14 +81,13 @@ def test_a_budget_that_is_spent_leaves_only_the_smallest_stages(
     assert work.stages[LANGUAGE_MODEL] == before.stages[LANGUAGE_MODEL]  # It sets the batch size.
 
 
-def test_the_themes_dictionary_keeps_its_size_while_their_search_shrinks(begun):
+def test_the_search_for_themes_shrinks_although_its_run_has_begun(begun):
     work = begun.journal.work
     begun.run_all()
     del begun.journal.reports[THEMES]
     before = copy.deepcopy(work)
     cut_to(begun, 180)
     assert work.sizes[THEMES]["documents"] < before.sizes[THEMES]["documents"]
-    assert work.sizes[THEMES]["dictionary_rows"] == before.sizes[THEMES]["dictionary_rows"]
     assert work.allowed == before.allowed
 
 
@@ -124,7 +123,7 @@ def test_a_dry_run_shows_what_is_left_and_writes_nothing(begun, tmp_path):
 
     before, planned = files(), {stage.name: stage for stage in journal.forecast.stages}
     left = {stage.name: stage for stage in submission.forecast(request).stages}
-    assert [name for name, stage in left.items() if stage.seconds] == list(planned)[6:]
+    assert [name for name, stage in left.items() if stage.seconds] == list(planned)[7:]
     assert left[LANGUAGE_MODEL].seconds == planned[LANGUAGE_MODEL].seconds - 300
     assert left[LANGUAGE_MODEL].bytes < planned[LANGUAGE_MODEL].bytes
     longer = submission.forecast(replace(request, seconds=3600))
@@ -141,4 +140,5 @@ def test_the_plan_follows_a_larger_budget(begun):
     assert journal.forecast.budget_seconds == 7200
     assert journal.forecast.seconds == pytest.approx(7200)
     left = [stage.name for stage in remaining(journal, begun.progress).stages if stage.seconds]
-    assert left == [LANGUAGE_MODEL, "probe", "dictionary", "atlas", THEMES]
+    readers = ["supervised model", "supervised probe", "probe", "dictionary", "atlas", THEMES]
+    assert left == [LANGUAGE_MODEL, *readers]

@@ -39,7 +39,7 @@ def test_the_final_runs_take_most_of_a_budget(minutes):
     work, forecast = planned(SAMPLE, LAPTOP, budget := 60 * minutes)
     seconds = {name: stage.seconds / budget for name, stage in work.stages.items()}
     assert seconds[LM_SWEEP] + seconds[CLASSIFIER_SWEEP] < 0.27
-    assert seconds[LANGUAGE_MODEL] + seconds[CLASSIFIER] > 0.5
+    assert sum(seconds[name] for name in (LANGUAGE_MODEL, "supervised model", CLASSIFIER)) > 0.5
     assert forecast.seconds <= budget + 1 and "far too little" in forecast.warnings[0]
     assert (
         work.sizes[CLASSIFIER_SWEEP]["rows"] * SAMPLE.row_bytes

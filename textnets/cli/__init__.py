@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from textnets import __version__
-from textnets.cli import show, show_findings
+from textnets.cli import show, show_findings, show_trace
 from textnets.cli.adapting import add_command
 from textnets.commands import data, managing, training, using
 from textnets.errors import RunError, UserError, redact
@@ -43,6 +43,7 @@ add_command(app, managing.doctor, show.examined)
 add_command(app, using.evaluate, show.evaluated)
 add_command(app, using.predict, show.predicted)
 add_command(app, using.probe, show_findings.probed)
+add_command(app, using.trace, show_trace.traced)
 add_command(app, using.themes, show_findings.themed)
 add_command(app, using.generate, show.generated)
 add_command(app, using.embed, show.written)

@@ -4,6 +4,7 @@ import shlex
 
 from textnets.cli.printing import cell_text, print_facts, print_next, print_table, shortened
 from textnets.cli.show import REJECTED, majority_note, planned
+from textnets.cli.show_trace import traced
 from textnets.records import Json
 
 
@@ -32,6 +33,10 @@ def _findings(result: Json) -> None:
                 [c["name"], c["verdict"], c["feature"], unit, *(f"{s['mcc']:.2f}" for s in scores)]
             )
         print_table(header, rows)
+        if teacher := next(filter(None, (c.get("teacher") for c in result["concepts"])), None):
+            print(
+                f"The model was taught this. Its teacher's validation MCC was {teacher['mcc']:.2f}."
+            )
     else:
         rows = [
             [
@@ -50,7 +55,8 @@ def _steering_command(result: Json) -> list[str]:
     """Only for a unit that carries its concept, or that the model was seen to use."""
     for concept in (c for c in result.get("concepts", ()) if c["verdict"] not in REJECTED):
         model, steering = result["provenance"]["model"], concept["controls"].get("steering")
-        if concept.get("steering", {}).get("works") and model.startswith("models:/"):
+        can_steer = "teacher" in concept or concept.get("steering", {}).get("works")
+        if can_steer and model.startswith("models:/"):
             name = concept["name"].removesuffix(f":{concept['classes'][1]}")
             return [shlex.join(["generate", model, "--steer", f"{name}={concept['classes'][1]}"])]
         if not steering or not (steering["used"] or concept["verdict"] == "single unit"):
@@ -114,25 +120,36 @@ def staged(result: Json) -> None:
     if "stages" in result:
         return planned(result)
     facts = {"corpus": f"{result['corpus']['rows']:,} rows in {result['corpus']['corpus']}"}
-    for stage in ("language_model", "classifier", "dictionary"):
+    for stage in (
+        "language_model",
+        "supervised_model",
+        "classifier",
+        "token_classifier",
+        "dictionary",
+    ):
         if stage in result:
             facts[stage] = f"{result[stage]['model']} ({cell_text(result[stage]['metrics'])})"
     if "evaluation" in result:
         facts["on the test split"] = cell_text(
-            {k: result["evaluation"][k] for k in ("accuracy", "macro_f1", "majority_accuracy")}
+            {
+                k: result["evaluation"][k]
+                for k in ("model", "accuracy", "macro_f1", "majority_accuracy")
+            }
         )
     print_facts(facts)
-    majority_note(result.get("evaluation") or result.get("classifier") or {})
-    _findings(result["probe"])
-    _findings(result["atlas"])
+    majority_note(best := result.get("evaluation") or result.get("classifier") or {})
+    for stage in ("classifier_probe", "probe", "supervised_probe", "atlas"):
+        if stage in result:
+            print(f"{stage.replace('_', ' ').capitalize()}:")
+            _findings(result[stage])
+    if "trace" in result:
+        traced(result["trace"])
     if "themes" in result:
         _confirmed_themes(result["themes"])
     print(f"The summary is {cell_text(result['page'])}\n")
     if result.get("synthetic"):
         print("These reviews are synthetic, so the scores say nothing about real text.\n")
-    classifier = (
-        [f'predict {result["classifier"]["model"]} --text "The battery is great."']
-        if "classifier" in result
-        else []
+    classifier = [f'predict {best["model"]} --text "The battery is great."'] if best else []
+    return print_next(
+        *_steering_command(result.get("supervised_probe") or result["probe"]), *classifier, "ui"
     )
-    return print_next(*_steering_command(result["probe"]), *classifier, "ui")

@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields, is_dataclass
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from textnets.options import Argument, Option, seed_option
 from textnets.records import Json
@@ -126,6 +126,9 @@ class RunOptions(TrainingOptions):
         str | Iterable[str],
         Option("Probe for this at each checkpoint. Repeatable.", list[str], metavar="CONCEPT"),
     ] = ()
+    supervise: Annotated[
+        str | None, Option("Teach one unit of an LSTM this concept.", Literal["sentiment", "label"])
+    ] = None
     watch_data: Annotated[
         "Paths | None",
         Option("Labelled files or a corpus for --watch. Default: validation.", list[str]),

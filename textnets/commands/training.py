@@ -15,6 +15,7 @@ from textnets.commands.declaring import (
     TrainingOptions,
     command,
 )
+from textnets.errors import UserError
 from textnets.io.readers.options import ReadOptions, Splitting
 from textnets.options import Argument, Option
 from textnets.records import Json, to_json
@@ -46,9 +47,14 @@ def _request(
     from textnets.corpus.manifest import Corpus
     from textnets.io.progress import seconds_of
     from textnets.io.storage import storage_root
+    from textnets.models.provenance import SUPERVISE
     from textnets.runs.workers import WorkerRequest
     from textnets.runs.workspace import RunRequest
 
+    if run.supervise:
+        if SUPERVISE not in space.settings().flat():
+            raise UserError("--supervise teaches a unit of an LSTM. Drop it, or train char-lstm.")
+        space = space.with_values({SUPERVISE: run.supervise})
     return RunRequest(
         kind,
         name,
@@ -118,14 +124,15 @@ def tune(
 def pipeline(
     inputs: Annotated["Paths", INPUTS],
     out: OutFolder,
-    name: Annotated[
-        str, Option("Models are registered as NAME-lm, -classifier, -dictionary, -themes.")
-    ],
+    name: Annotated[str, Option("Models are registered as NAME-lm, NAME-classifier and so on.")],
     *,
     lm_space: Annotated["PathLike", Option("The language model's space.", str)] = "char_lstm",
     classifier_space: Annotated["PathLike", Option("The classifier's space.", str)] = "densenet",
+    encoder: Annotated[
+        str | None, Option("For token-densenet's vectors and the themes.", metavar="hf:MODEL")
+    ] = None,
     themes_encoder: Annotated[
-        str | None, Option("For the themes. Default: the language model.", metavar="MODEL")
+        str | None, Option("For the themes, in place of --encoder.", metavar="MODEL")
     ] = None,
     training: TrainingOptions,
     overwrite: Overwrite = False,
@@ -148,11 +155,11 @@ def pipeline(
         Inputs(as_paths(inputs), options, splitting),
         Location.of(out),
         name,
-        Recipes.of(lm_space, classifier_space, training.settings or {}),
+        Recipes.of(lm_space, classifier_space, training.settings or {}, encoder),
         WorkerRequest.of(training.workers, training.gpus_per_worker),
         storage_root(training.storage),
         seconds_of(training.time),
-        themes_encoder,
+        themes_encoder or encoder,
         overwrite,
     )
     return to_json((submission.forecast if training.dry_run else submission.pipeline)(request))

@@ -240,3 +240,27 @@ def generate(
     from textnets.stages.generate import generate
 
     return generate(model, options, **vars(sampling))
+
+
+@command('trace lm --concept sentiment --text "It looked great, but it broke in a week."')
+def trace(
+    model: Annotated["PathLike", MODEL],
+    inputs: Annotated[Any, OPTIONAL_INPUTS] = None,
+    texts: Annotated[Any, Option("One text. Repeatable.", list[str], "--text")] = (),
+    *,
+    concept: Annotated[str | None, Option("One that was probed for, or taught.")] = None,
+    unit: Annotated[int | None, Option("A unit's number, in place of a concept.")] = None,
+    site: Site = None,
+    max_documents: Annotated[int, Option("The most texts to read from files.", min=1)] = 50,
+    out: Annotated["PathLike | None", Option("An .html page to write.", str)] = None,
+    overwrite: Overwrite = False,
+    options: ReadOptions,
+) -> Json:
+    """Colour texts by a unit's value as the model reads them."""
+    from textnets.registry.opening import open_model
+    from textnets.stages.trace import trace_command
+
+    opened, which = open_model(model), (concept, unit, site)
+    return trace_command(
+        opened, inputs or None, texts, which, max_documents, out, overwrite, options
+    )

@@ -134,5 +134,5 @@ class ByteUnits(Probeable):
     def generator(self) -> ByteGenerator:
         return ByteGenerator(self.network)
 
-    def steering(self, site: str) -> Steerable:
+    def steering(self, site: str) -> Steerable | None:
         return HeldUnits(self, "hidden")

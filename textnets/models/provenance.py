@@ -65,9 +65,24 @@ class StoredFinding:
     clamps: dict[str, float]  # for each class, the value at which to hold the first unit
     site: str | None = None
     direction: Direction | None = optional()
+    # The concept is present where sign * (the first unit - threshold) is above zero.
+    sign: int | None = optional()
+    threshold: float | None = optional()
 
     def without_vector(self) -> "StoredFinding":
         return replace(self, direction=None)
+
+
+SUPERVISE = "model.supervise"  # the setting
+SUPERVISED_SITE, LAST_SUPERVISED_SITE = "supervised", "last_supervised"
+
+
+@dataclass(frozen=True)
+class Supervision:
+    """What a language model's supervised units were taught."""
+
+    concept: str
+    classes: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -82,6 +97,7 @@ class Provenance:
     made_with: dict[str, str] | None = optional()
     source: SourceFacts | None = optional()
     parent: str | None = optional()
+    supervised: Supervision | None = optional()
     revision: str | None = optional()
     learned_texts: str | None = optional()  # the checksum of the file with their keys
     findings: tuple[StoredFinding, ...] = ()

@@ -13,9 +13,10 @@ from textnets.cluster.launch import Here, Outcome
 from textnets.cluster.remote_calls import side_by_side
 from textnets.cluster.routing import TRAINING, runs_here
 from textnets.cluster.sweep import trials_at_once
+from textnets.config.recipes import load_settings
 from textnets.models.settings import Settings
 from textnets.pipeline.planner import CorpusSize, Speeds
-from textnets.pipeline.recipes import Recipes
+from textnets.pipeline.recipes import TOKENS, Recipes
 from textnets.planning.costs import STARTING_HERE_SECONDS, STARTING_SECONDS, Machines
 from textnets.planning.speed import measure_speed, reading_speed
 from textnets.registry.opening import open_source
@@ -39,6 +40,7 @@ def final_workers(request: WorkerRequest) -> WorkerRequest:
 def _speeds(
     lms: dict[int, Settings],
     classifier: Settings,
+    tokens: Settings | None,
     encoder: Model | None,
     texts: Sequence[str],
     classes: int,
@@ -49,7 +51,8 @@ def _speeds(
         return Speeds(rates, 0)
     own = torch.device("cpu") if classifier.kind.estimator else device
     speed = measure_speed(classifier, texts, classes, encoder, own)
-    return Speeds(rates, speed.training, speed.preparing, speed.parameters)
+    token_rate = tokens and measure_speed(tokens, texts, classes, None, device).training
+    return Speeds(rates, speed.training, speed.preparing, speed.parameters, token_rate)
 
 
 def measure(
@@ -82,7 +85,8 @@ def measure(
     lms = {units: recipes.usual_lm(units) for units in (GPU_WIDTHS if final.gpus else CPU_WIDTHS)}
     classifier = recipes.usual_classifier()
     encoder = open_source(classifier.flat()[key]) if (key := classifier.source_key) else None
-    timed = partial(_speeds, lms, classifier, encoder, texts, size.classes)
+    tokens = None if recipes.for_tokens is None else load_settings(TOKENS)
+    timed = partial(_speeds, lms, classifier, tokens, encoder, texts, size.classes)
     speeds = on_one_worker(timed)
     if themes_encoder:
         reading = partial(reading_speed, open_source(themes_encoder), texts)

@@ -40,7 +40,7 @@ class Stage:
     needs: str | None = None  # the stage whose model it reads. If that changes, it runs again.
     share: float  # of the time that starting workers leaves
     starts: float = 1  # how often it starts workers
-    needs_classes: bool = False
+    applies: Callable[["Planner"], bool] = lambda _plan: True  # or else the plan leaves it out
     estimate: Callable[["Planner", "Stage"], Estimate]
     # It returns its part of the pipeline's JSON. Without one, the next stage does its work.
     run: Callable[["StageRun"], Mapping[str, Any]] | None
@@ -84,6 +84,7 @@ class Speeds:
     classifier: float
     features: float = 1.2e6  # on one core
     classifier_parameters: int = 0
+    token_classifier: float | None = None  # if the pipeline is to train one
     encoder: float | None = None  # of reading, if themes are to use one
 
     def at_width(self, units: int) -> float:
@@ -103,6 +104,8 @@ class UserConstraints:
     classifier_passes: float = 200
     features: str = "word2vec"
     trains_vectors: bool = True
+    classifier_has_units: bool = True
+    token_passes: float = 4  # of the token classifier's recipe
 
 
 @dataclass
@@ -156,7 +159,7 @@ class Planner:
             machines,
             constraints,
         )
-        self.stages = [stage for stage in stages if size.classes > 1 or not stage.needs_classes]
+        self.stages = [stage for stage in stages if stage.applies(self)]
         self.shares = {stage.name: stage.share for stage in stages}
         self.costs = Costs(machines, size.training_bytes)
         self.work = Work(seconds or LONGEST_UNASKED, is_timed=bool(seconds))

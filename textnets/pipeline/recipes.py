@@ -18,6 +18,7 @@ from textnets.runs.sweep_report import best_values
 from textnets.training.plan import Plan
 
 UNITS = "model.num_units"
+THESIS_SPACE, TOKENS = "densenet", "token-densenet"
 PREFIXES = (
     "lm",
     "lm-sweep",
@@ -25,6 +26,8 @@ PREFIXES = (
     "classifier",
     "classifier-sweep",
     "classifier-final",
+    "token-classifier",
+    "supervised",
     "dictionary",
 )
 
@@ -33,6 +36,17 @@ def _under(settings: Values, prefix: str) -> Values:
     return {
         k.removeprefix(f"{prefix}."): x for k, x in settings.items() if k.startswith(f"{prefix}.")
     }
+
+
+def _common(settings: Values) -> Values:
+    """Returns the settings that suit a model whatever its kind and size."""
+    return {k: x for k, x in settings.items() if k in ("train.max_steps", "train.seed")}
+
+
+def _for_tokens(settings: Values, encoder: str | None) -> Values:
+    values = _common(settings) | ({"features.vectors": encoder} if encoder else {})
+    load_settings(TOKENS, values := layered(values, _under(settings, "token-classifier")))
+    return values
 
 
 @dataclass(frozen=True)
@@ -59,10 +73,16 @@ class Recipes:
     lm: Family
     classifier: Family
     for_dictionary: Values
+    for_supervised: Values
+    for_tokens: Values | None  # None if the user's own classifier space is to give the champion
 
     @classmethod
     def of(
-        cls, lm_space: PathLike, classifier_space: PathLike, given: Mapping[str, object]
+        cls,
+        lm_space: PathLike,
+        classifier_space: PathLike,
+        given: Mapping[str, object],
+        encoder: str | None = None,
     ) -> "Recipes":
         """A key without a stage's prefix goes to every stage that knows it."""
         settings, spaces = flatten(given), {"lm": lm_space, "classifier": classifier_space}
@@ -95,7 +115,10 @@ class Recipes:
 
         for_dictionary = layered(for_dictionary, _under(settings, "dictionary"))
         load_settings("dictionary", for_dictionary)
-        return cls(family("lm"), family("classifier"), for_dictionary)
+        for_supervised = layered(_common(settings), _under(settings, "supervised"))
+        load_settings(kinds["lm"].name, for_supervised)
+        for_tokens = _for_tokens(settings, encoder) if classifier_space == THESIS_SPACE else None
+        return cls(family("lm"), family("classifier"), for_dictionary, for_supervised, for_tokens)
 
     def usual_lm(self, units: int) -> Settings:
         space = self.lm.sweep({})
@@ -115,15 +138,21 @@ class Recipes:
     def constraints(self, size: CorpusSize) -> UserConstraints:
         spaces = {"lm": self.lm.sweep({}), "classifier": self.classifier.sweep({})}
         usual = self.usual_classifier()
-        plan = Plan.of(load_settings(usual.kind.name), size.training_rows, size.training_bytes)
         assert usual.features
+
+        def passes(settings: Settings) -> float:
+            plan = Plan.of(settings, size.training_rows, size.training_bytes)
+            return plan.steps * plan.bytes_per_step / size.training_bytes
+
         return UserConstraints(
             {stage: space.num_samples for stage, space in spaces.items()},
             tuple(stage for stage, space in spaces.items() if "num_samples" in space.written),
             self.lm.for_final.get(UNITS),
-            plan.steps * plan.bytes_per_step / size.training_bytes,
+            passes(load_settings(usual.kind.name)),
             usual.features.kind,
             trains_vectors(usual),
+            bool(usual.kind.probeable),
+            passes(load_settings(TOKENS, self.for_tokens or {})),
         )
 
 

@@ -68,7 +68,7 @@ class StageRun:
     """What a stage knows and can do while it runs. `source` is the model that it reads."""
 
     def __init__(self, runner: Runner, stage: Stage, source: str) -> None:
-        self._runner, self._request = runner, runner.request
+        self._runner, self.request = runner, runner.request
         self.stage, self.source = stage, source
         self.corpus, self.ledger, self.recipes = (
             runner.corpus,
@@ -86,16 +86,16 @@ class StageRun:
         return trials[0]
 
     def latest_folder(self) -> RunFolder | None:
-        return self._request.latest_run(self.stage)
+        return self.request.latest_run(self.stage)
 
     @contextmanager
-    def _counting(self) -> Iterator[None]:
+    def counting(self) -> Iterator[None]:
         name, journal = self.stage.name, self.journal
         if self.work.is_cut:
             self._runner.require_time_for(name)
         spent, budget = spoken(journal.total_spent), spoken(self.work.budget)
         logger.info("Stage: %s. So far %s of at most %s.", name, spent, budget)
-        with journal.counting(name, self._request.out):
+        with journal.counting(name, self.request.out):
             yield
 
     def stored_report(self, model: str, result: str, *others: str) -> Json | None:
@@ -110,13 +110,13 @@ class StageRun:
 
     @contextmanager
     def reporting(self, model: str) -> Iterator[None]:
-        with self._counting():
+        with self.counting():
             yield
             self.journal.reports[self.stage.name] = model
 
     def _run_request(self, space: Space) -> RunRequest:
         """The request resumes only a run that this pipeline began, and from the same source."""
-        stage, request = self.stage, self._request
+        stage, request = self.stage, self.request
         assert stage.trains
         latest = folder.location.name if (folder := self.latest_folder()) else ""
         before = self.journal.runs_before.setdefault(run_key(stage.name, self.source), latest)
@@ -136,7 +136,7 @@ class StageRun:
 
     def sweep(self, space: Space) -> RunResult:
         request = self._run_request(space)
-        with self._counting():
+        with self.counting():
             if request.resume and request.seconds and (begun := self.latest_folder()):
                 shorten_trials(begun, request.seconds)
             result = tune(request, lambda _sweep: Outputs(self.folder, self.ledger))
@@ -147,8 +147,8 @@ class StageRun:
         self, space: Space, on_all_workers: bool = False, watch: Sequence[str] = ()
     ) -> RunResult:
         request = self._run_request(space)
-        workers = final_workers(self._request.workers) if on_all_workers else request.workers
-        with self._counting():
+        workers = final_workers(self.request.workers) if on_all_workers else request.workers
+        with self.counting():
             result = train(replace(request, workers=workers, watch=watch))
         self._runner.trained[self.stage.name] = result
         return result

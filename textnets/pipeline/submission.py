@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -30,6 +30,8 @@ from textnets.pipeline.planner import (
 from textnets.pipeline.replanning import cut, progress_of, remaining
 from textnets.pipeline.runner import Runner
 from textnets.pipeline.stages import all_stages
+from textnets.pipeline.stages.champion import TOKEN_CLASSIFIER
+from textnets.pipeline.stages.classifier import FINAL
 from textnets.planning.costs import Forecast, Machines
 from textnets.records import Json
 from textnets.registry.store import Store, check_name
@@ -38,31 +40,34 @@ from textnets.training.loop import Report
 
 logger = logging.getLogger(__name__)
 
-CURVES = {
-    "bits per byte": {"language model": "val_bits_per_byte"},
+CURVES = {  # For each axis, each line's stage and metric.
+    "bits per byte": {"language model": (LANGUAGE_MODEL, "val_bits_per_byte")},
     "MCC for sentiment": {
-        "best unit": "sentiment/best_unit_mcc",
-        "all units": "sentiment/all_units_mcc",
+        "best unit": (LANGUAGE_MODEL, "sentiment/best_unit_mcc"),
+        "all units": (LANGUAGE_MODEL, "sentiment/all_units_mcc"),
     },
-    "accuracy": {"classifier": "val_accuracy"},
+    "accuracy": {stage: (stage, "val_accuracy") for stage in (FINAL, TOKEN_CLASSIFIER)},
 }
+Reports = Mapping[str, Sequence[Report]]  # of the final runs, by stage
 
 
-def _curves(reports: Sequence[Report]) -> bytes:
-    def curve(key: str) -> tuple[list[float], list[float]]:
-        found = [report.metrics for report in reports if key in report.metrics]
+def _curves(reports: Reports) -> bytes:
+    def curve(stage: str, key: str) -> tuple[list[float], list[float]]:
+        found = [report.metrics for report in reports.get(stage, ()) if key in report.metrics]
         return [own["bytes_seen"] / 1e6 for own in found], [own[key] for own in found]
 
-    each = {axis: {name: curve(key) for name, key in own.items()} for axis, own in CURVES.items()}
+    each = {
+        axis: {name: curve(*line) for name, line in own.items()} for axis, own in CURVES.items()
+    }
     drawn = {axis: lines for axis, lines in each.items() if any(x for x, _ in lines.values())}
     figure, panels = new_panels(len(drawn))
     for panel, (axis, lines) in zip(panels, drawn.items(), strict=True):
-        draw_lines(panel, lines, "MB read", axis)
+        draw_lines(panel, {name: line for name, line in lines.items() if line[0]}, "MB read", axis)
     return render_figure(figure)
 
 
-def summary_page(result: Json, stages: Sequence[Stage], reports: Sequence[Report]) -> bytes:
-    """`stages` are those that gave a result, and `reports` come from the final runs."""
+def summary_page(result: Json, stages: Sequence[Stage], reports: Reports) -> bytes:
+    """`stages` are those that gave a result."""
     planned = {stage.name: stage.seconds for stage in result["plan"].stages}
     for stage in stages:
         if helper := helper_of(stage, all_stages()):
@@ -169,8 +174,8 @@ def submit(request: PipelineRequest) -> Json:
         "page": str(out / INDEX),
     }
     done = [stage for stage in all_stages() if results.get(stage.name)]
-    finals = (request.latest_run(x) for x in done if x.trains and not x.is_sweep)
-    reports = [report for run in finals if run for report in run.checkpoints.history()]
+    finals = {x.name: request.latest_run(x) for x in done if x.trains and not x.is_sweep}
+    reports = {stage: run.checkpoints.history() for stage, run in finals.items() if run}
     Outputs(out, ledger).write({INDEX: summary_page(result, done, reports)})
     return result
 

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from textnets.corpus.polarity import NO, YES, polarity
 from textnets.errors import UserError
 from textnets.models.probeable import Probeable
-from textnets.probing.concepts import MOST_CLASSES, NO, YES, polarity
+from textnets.probing.concepts import MOST_CLASSES
 from textnets.probing.documents import Document
 from textnets.probing.peaks import (
     DEVIATIONS_TO_FIRE,

@@ -7,11 +7,12 @@ import numpy as np
 
 from textnets.corpus.copies import as_learned, effective_count
 from textnets.corpus.learned import LearnedTexts
+from textnets.corpus.polarity import NEITHER
 from textnets.corpus.splitting import TRAIN, VALIDATION
 from textnets.errors import UserError
 from textnets.io.rows import Row
 from textnets.models.provenance import CorpusFacts, Provenance, ValidationFacts
-from textnets.probing.concepts import NEITHER, Target
+from textnets.probing.concepts import Target
 from textnets.probing.rows import ProbeRows
 from textnets.probing.search import logistic, part_of, problems_of
 from textnets.probing.study import Study

@@ -5,13 +5,13 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import regex
 
+from textnets.corpus.polarity import NEITHER, NO, YES, agreed, polarity
 from textnets.errors import UserError, suggest
-from textnets.io.readers.ratings import parse_rating
 from textnets.probing.documents import Document, Sampler, Span
 from textnets.probing.rows import ProbeRows, by_document
 
@@ -20,8 +20,6 @@ logger = logging.getLogger(__name__)
 FEWEST = (6, 1, 3)  # examples of each class, in the training, validation and test parts
 MOST_CLASSES = 100
 PATTERN_SECONDS = 10  # for all of a sample
-NO, YES, NEITHER = 0, 1, -1
-_POSITIVE, _NEGATIVE = {"pos", "positive", "good"}, {"neg", "negative", "bad"}
 
 
 @dataclass(frozen=True)
@@ -51,39 +49,6 @@ class Concept:
     per_position: bool
     reads: Literal["ratings", "labels", "tags", "text"]  # which part of the data says where it is
     targets: Callable[[Sequence[Document], ProbeRows], Iterable[Target]]  # given sampled positions
-
-
-def _agreed(sides: Iterable[int]) -> int:
-    """A text whose copies disagree is left out."""
-    distinct = set(sides)
-    return distinct.pop() if len(distinct) == 1 else NEITHER
-
-
-def polarity(documents: Sequence[Document]) -> tuple[tuple[str, str], np.ndarray]:
-    labels = {label for d in documents for label in d.labels}
-    classes, said = ("negative", "positive"), [list[Any](d.ratings) for d in documents]
-    rated = {rating for d in documents for rating in d.ratings}
-    if len(rated) < 2 and all(parse_rating(label) is not None for label in labels):
-        said = [list(map(parse_rating, d.labels)) for d in documents]
-    values = sorted({number for numbers in said for number in numbers})
-    if len(values) == 2 or values == [-1, 0, 1]:
-        sides = {values[0]: NO, values[-1]: YES}
-    elif len(values) > 2 and values[0] > 0 and values[-1] <= 5:
-        sides = {value: YES if value >= 4 else NO if value <= 2 else NEITHER for value in values}
-    else:
-        said = [list(d.labels) for d in documents]
-        sides = {
-            x: int(x.lower() in _POSITIVE) for x in labels if x.lower() in _POSITIVE | _NEGATIVE
-        }
-        if len(set(sides.values())) != 2:
-            if len(labels) != 2:
-                raise UserError(
-                    "Sentiment needs ratings of 1 to 5 stars, or a rating or label with two "
-                    "values, and this data has neither. Name such a column with --rating-column."
-                )
-            classes = min(labels), max(labels)
-            sides = {classes[0]: NO, classes[1]: YES}
-    return classes, np.array([_agreed(sides.get(x, NEITHER) for x in xs) for xs in said])
 
 
 def character_tags(text: str, spans: Iterable[Span]) -> np.ndarray:
@@ -142,7 +107,7 @@ def _each_against_the_rest(
             f"{len(classes)}. {remedy}."
         )
     if len(classes) == 2 and not are_sets:
-        y = np.array([_agreed(map(classes.index, own)) for own in values])
+        y = np.array([agreed(map(classes.index, own)) for own in values])
         yield Target(concept, (classes[0], classes[1]), rows, y, partial(_tagged, classes[1]))
         return
     for value in classes:

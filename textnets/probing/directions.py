@@ -8,10 +8,11 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
+from textnets.corpus.polarity import NO, YES
 from textnets.corpus.splitting import TRAIN
 from textnets.models.probeable import Features, Probeable, Steerable, add_along, read_pieces
 from textnets.models.provenance import Direction
-from textnets.probing.concepts import NO, YES, Target
+from textnets.probing.concepts import Target
 from textnets.probing.controls import NGRAM_STRENGTH, Ngrams
 from textnets.probing.documents import Document
 from textnets.probing.results import Clamping, Steered

@@ -58,10 +58,14 @@ def concept_picture(finding: Finding, values: Sequence[np.ndarray]) -> bytes:
 
 def in_plain_words(finding: Finding) -> str:
     best, every = finding.best_unit.scores, finding.all_units.scores
+    taught = (
+        f" Its teacher had MCC {finding.teacher.mcc:.2f} in validation." if finding.teacher else ""
+    )
     claim = {
         Verdict.SINGLE_UNIT: f"Unit {finding.units[0]} carries it almost alone.",
         Verdict.FEW_UNITS: f"{finding.units_needed} units carry most of it.",
         Verdict.DISTRIBUTED: "It takes many units together to predict it.",
+        Verdict.SUPERVISED: "The model was taught this, so it is no discovery." + taught,
         Verdict.NOT_LEARNED: "The units predict it, but not clearly better than before training.",
         Verdict.NOT_FOUND: "The units predict it no better than they predict shuffled labels.",
         Verdict.TOO_LITTLE_DATA: f"The test part has only {min(finding.test_texts)} texts on one "

@@ -12,6 +12,7 @@ class Verdict(StrEnum):
     SINGLE_UNIT = "single unit"
     FEW_UNITS = "few units"
     DISTRIBUTED = "distributed"
+    SUPERVISED = "supervised"  # The model was taught it, so it is no discovery.
     NOT_LEARNED = "not learned"
     NOT_FOUND = "not found"
     TOO_LITTLE_DATA = "too little data"
@@ -137,6 +138,14 @@ class RowCounts:
 
 
 @dataclass(frozen=True)
+class TeacherScores:
+    """Of the classifier that taught a supervised unit, on its training run's validation texts."""
+
+    accuracy: float
+    mcc: float
+
+
+@dataclass(frozen=True)
 class Finding:
     name: str
     classes: tuple[str, str]
@@ -155,6 +164,7 @@ class Finding:
     unit_curve: list[UnitCurvePoint]
     label_curve: list[LabelCurvePoint]
     steering: Steered | None = optional()
+    teacher: TeacherScores | None = optional()
 
     @property
     def best_unit_beats_luck(self) -> bool:

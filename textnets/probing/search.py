@@ -13,9 +13,10 @@ import scipy.sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
+from textnets.corpus.polarity import NEITHER
 from textnets.corpus.splitting import TEST, TRAIN, VALIDATION
 from textnets.models.probeable import Features
-from textnets.probing.concepts import NEITHER, Target
+from textnets.probing.concepts import Target
 from textnets.probing.results import UnitRule
 from textnets.probing.scoring import auroc, best_cut
 

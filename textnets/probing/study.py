@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from textnets.corpus.polarity import NO, YES
 from textnets.corpus.splitting import TEST
 from textnets.errors import UserError
 from textnets.models.probeable import (
@@ -18,7 +19,7 @@ from textnets.models.probeable import (
     related_sites,
 )
 from textnets.models.provenance import Direction
-from textnets.probing.concepts import NO, PART_OF_SPEECH, YES, Concept, Target, targets_of
+from textnets.probing.concepts import PART_OF_SPEECH, Concept, Target, targets_of
 from textnets.probing.controls import NGRAM_STRENGTH, Ngrams
 from textnets.probing.directions import Steering, find_direction, steerable_sites
 from textnets.probing.documents import Document

@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from textnets.corpus.polarity import NO, YES
 from textnets.corpus.splitting import TEST, TRAIN
 from textnets.models.probeable import Features
-from textnets.probing.concepts import NO, YES, Target
+from textnets.probing.concepts import Target
 from textnets.probing.controls import label_curve, permuted_labels, unit_curve
 from textnets.probing.results import (
     AllUnits,

@@ -20,6 +20,7 @@ from textnets.runs.folder import RUNS, RunFolder
 from textnets.runs.record import RunRecord, Status
 from textnets.training.parent import PARENTS
 from textnets.training.tasks.teaching import TAUGHT
+from textnets.training.tasks.word_teacher import TEACHERS
 
 IN_USE_SECONDS = 24 * 3600  # A command that is still filling a cache leaves no other sign.
 NOT_OURS = "textnets cannot tell that it wrote this"
@@ -37,6 +38,7 @@ _OWN_FILES = {
     TAUGHT: rf"manifest\.json|{_SHARD}|{_SOURCE}",
     "vectors": r"index\.json|vectors\.safetensors",
     PARENTS: _SOURCE,
+    TEACHERS: r"index\.json|teacher\.safetensors",
     "scratch": rf"manifest\.json|skipped\.jsonl|{_SHARD}",
 }
 _HALF_WRITTEN = re.compile(r"\.([^/]+)\.[0-9a-f]{8}\.partial$")

@@ -4,7 +4,8 @@ import logging
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -19,10 +20,13 @@ from textnets.errors import UserError, listing
 from textnets.io.progress import progress_bar
 from textnets.io.readers.options import ReadOptions
 from textnets.io.storage import PathLike
-from textnets.models.provenance import Direction, StoredFinding
+from textnets.models.lstm.network import CharLM
+from textnets.models.lstm.units import LSTMGenerator
+from textnets.models.provenance import SUPERVISED_SITE, Direction, StoredFinding
 from textnets.probing.concepts import concept_named, sampler_for, targets_of
 from textnets.probing.directions import find_direction, steerable_sites, write_along
 from textnets.probing.documents import sample_documents
+from textnets.probing.results import Verdict
 from textnets.probing.rows import ProbeRows, texts_for
 from textnets.records import Json
 from textnets.registry.opening import open_model
@@ -31,6 +35,7 @@ logger = logging.getLogger(__name__)
 
 
 DOCUMENTS, READ_CHARS, BATCH = 2000, 1000, 256
+GUIDANCE = 3.0  # the usual strength for a supervised concept
 
 
 def _choices(name: str, classes: tuple[str, str]) -> dict[str, int]:
@@ -89,7 +94,29 @@ def direction_for(
             f"No probe of {opened.name} has stored a direction for {wanted}.{known} "
             "Give labelled texts with --data."
         )
+    concept = wanted.partition("=")[0]
+    for finding in opened.provenance.findings:
+        if finding.direction is stored[wanted][0] and finding.verdict == Verdict.NOT_LEARNED:
+            logger.warning(
+                "The probe's verdict on %s was 'not learned', so steering will change little. "
+                "Teach it: textnets train char-lstm --supervise %s --data CORPUS --name NAME",
+                *(finding.concept, concept),
+            )
     return stored[wanted]
+
+
+def _guided(opened: Model, wanted: str, strength: float) -> LSTMGenerator | None:
+    """Returns a writer for the class, or None if the model was not taught its concept."""
+    taught, (concept, _, name) = opened.provenance.supervised, wanted.partition("=")
+    if not taught or concept != taught.concept:
+        return None
+    if name not in taught.classes:
+        known = listing([f"{concept}={own}" for own in taught.classes], 30)
+        raise UserError(f"{opened.name} was not taught {wanted}. Give --steer one of {known}.")
+    network = cast(CharLM, opened.network)
+    assert network.supervised
+    guide = partial(network.supervised.guidance, taught.classes.index(name), strength)
+    return LSTMGenerator(network, guide)
 
 
 class Clamp(NamedTuple):
@@ -176,7 +203,12 @@ def generate(
         raise UserError("--data and --strength are for --steer. Add --steer CONCEPT=CLASS.")
     if strength is not None and not math.isfinite(strength):
         raise UserError(f"--strength cannot be {strength}. Try a number from 0.1 to 1.")
-    if steer:
+    facts: Json
+    guidance = GUIDANCE if strength is None else strength
+    if steer and not data and (writer := _guided(opened, steer, guidance)):
+        texts = [prompt + x for x in writer.write(prompt, length, temperature, seed, samples, None)]
+        facts = {"clamp": {}, "site": SUPERVISED_SITE, "steer": steer, "strength": guidance}
+    elif steer:
         direction, sign = direction_for(opened, steer, data, options)
         direction = direction if strength is None else replace(direction, strength=strength)
         units, signs = probeable_of(opened), [sign] * samples

@@ -23,13 +23,14 @@ from textnets.cluster.inference import Inference, Work
 from textnets.cluster.routing import PROBING, is_quick, runs_here
 from textnets.corpus.inputs import input_files
 from textnets.corpus.learned import LearnedTexts
+from textnets.errors import UserError
 from textnets.io.outputs import Outputs, Overwrite, has_key
 from textnets.io.progress import progress_bar
 from textnets.io.readers.options import ReadOptions
 from textnets.io.storage import Location, PathLike
 from textnets.models.classifiers.unit_classifier import UnitClassifier, UnitClassifierSettings
 from textnets.models.probeable import choose_site
-from textnets.models.provenance import StoredFinding
+from textnets.models.provenance import LAST_SUPERVISED_SITE, SUPERVISED_SITE, StoredFinding
 from textnets.models.settings import Settings
 from textnets.models.tasks import NEXT_BYTE
 from textnets.probing.atlas import MOST_VALUES, AtlasBuilder, AtlasSummary
@@ -42,7 +43,7 @@ from textnets.probing.documents import (
 )
 from textnets.probing.peaks import Peaks, read_peaks
 from textnets.probing.report import atlas_page, report_page
-from textnets.probing.results import Finding, ProbeProvenance
+from textnets.probing.results import Finding, ProbeProvenance, TeacherScores, Verdict
 from textnets.probing.rows import Extractor, texts_for
 from textnets.probing.study import Exhibit, Study
 from textnets.records import optional, to_json
@@ -153,6 +154,32 @@ def _search(model: Model, study: Study) -> list[tuple[Finding, Exhibit]]:
     return found
 
 
+def _supervised(model: Model | None) -> Model | None:
+    """Returns the model, or the one that it reads through, if that has a supervised unit."""
+    return model if not model or model.provenance.supervised else _supervised(model.source)
+
+
+def _site_for(model: Model, request: ProbeRequest) -> str | None:
+    taught, names = model.provenance.supervised, [concept.name for concept in request.concepts]
+    return request.site or (LAST_SUPERVISED_SITE if taught and names == [taught.concept] else None)
+
+
+def _with_supervision(model: Model, finding: Finding) -> Finding:
+    """What a model was taught is never a discovery, in whichever of its units it is found."""
+    if not (owner := _supervised(model)) or finding.verdict.is_rejection:
+        return finding
+    facts = owner.provenance
+    assert facts.supervised
+    is_taught = finding.name.partition(":")[0] == facts.supervised.concept
+    if not (is_taught or finding.feature in (SUPERVISED_SITE, LAST_SUPERVISED_SITE)):
+        return finding
+    scores = [facts.metrics.get(f"val_teacher_{name}") for name in ("accuracy", "mcc")]
+    teacher = (
+        TeacherScores(*cast(list[float], scores)) if is_taught and None not in scores else None
+    )
+    return replace(finding, verdict=Verdict.SUPERVISED, teacher=teacher)
+
+
 def _map(
     opened: Model, request: ProbeRequest, documents: list[Document]
 ) -> tuple[ProbeResult, Files]:
@@ -177,6 +204,11 @@ def _check_registrable(model: Model, study: Study, name: str) -> None:
     if task_of(model) is not NEXT_BYTE:
         remedy = "Train one with `textnets train char-lstm`."
         raise wrong_kind("a language model of ours", model, remedy)
+    if model.provenance.supervised:
+        raise UserError(
+            "--register makes a classifier of what a model found by itself, and this one was "
+            "taught. Probe the untaught model, or train token-densenet on the labels."
+        )
     classifiable(study)
     Store.open().require_usable_for(name)
 
@@ -202,7 +234,14 @@ def _stored(finding: Finding, exhibit: Exhibit) -> StoredFinding:
     held = finding.controls.steering.values if finding.controls.steering else []
     clamps = dict(zip(finding.classes, held, strict=False))
     return StoredFinding(
-        finding.name, finding.verdict, finding.units, clamps, finding.feature, exhibit.direction
+        finding.name,
+        finding.verdict,
+        finding.units,
+        clamps,
+        finding.feature,
+        exhibit.direction,
+        finding.best_unit.rule.sign,
+        finding.best_unit.rule.threshold,
     )
 
 
@@ -244,12 +283,12 @@ def probe(request: ProbeRequest) -> ProbeResult:
     if request.concepts:
         learned = learned_texts(opened)
         documents, left_out = scoring_only_unseen(documents, learned, sampler)
-    study = Study(model, documents, request.concepts, request.seed, request.site)
+    study = Study(model, documents, request.concepts, request.seed, _site_for(opened, request))
     if request.register:
         _check_registrable(opened, study, request.register)
     found: list[tuple[Finding, Exhibit]] = []
     if request.concepts:
-        found = _search(opened, study)
+        found = [(_with_supervision(opened, x), shown) for x, shown in _search(opened, study)]
         provenance = _provenance(opened, request, found[0][0].feature, documents)
         provenance = replace(provenance, left_out=left_out, unknown_texts_of=learned.unknown)
         result = ProbeResult(concepts=[finding for finding, _ in found], provenance=provenance)

@@ -11,6 +11,7 @@ from textnets.features.fitting.featurizers import Inherited
 from textnets.io.labels import known_spellings
 from textnets.io.storage import Location, marked
 from textnets.models.network import Network
+from textnets.models.provenance import SUPERVISE
 from textnets.models.settings import Settings, Values
 
 logger = logging.getLogger(__name__)
@@ -37,6 +38,8 @@ def inherited_settings(parent: Model, wanted: Settings, given: Collection[str]) 
         if not key.startswith(("train.", "loss.", "features.teacher"))
         and key not in own.kind.keys_beside_weights
     }
+    if not fixed.get(SUPERVISE):  # An untaught model can be taught, but nothing can be untaught.
+        fixed.pop(SUPERVISE, None)
     for key in fixed.keys() & set(given):
         if wanted.flat()[key] != fixed[key]:
             raise UserError(

@@ -14,6 +14,8 @@ from textnets.kernels.compiled.products import compiled_linear
 from textnets.kernels.window import COMPILED, Kernel, reference_window, window_implementations
 from textnets.models.language_model import LanguageModel, State
 from textnets.models.lstm.inference import document_bits
+from textnets.models.lstm.supervised import SupervisedHead
+from textnets.models.network import Network
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,8 @@ class CharLMSettings:
     num_units: int = field(default=512, metadata={"ge": 1})
     embedding_size: int = field(default=64, metadata={"ge": 1})
     num_layers: int = field(default=1, metadata={"ge": 1})
+    supervise: Literal["sentiment", "label"] | None = None  # the concept that one unit is taught
+    num_classes: int = field(default=2, metadata={"ge": 2})  # of that concept; follows the corpus
 
 
 class Matrix(nn.Module):
@@ -73,9 +77,17 @@ class CharLM(LanguageModel, Layer):
             for _ in range(settings.num_layers - 1)
         )
         self.output = nn.Linear(units, 256)
+        self.supervised = (
+            SupervisedHead(units, settings.num_classes) if settings.supervise else None
+        )
         self._windows: dict[
             tuple[object, ...], Kernel
         ] = {}  # the implementation's, by layer and shape
+
+    def start_from(self, parent: Network, same_labels: bool) -> None:
+        """A supervised unit is always taught afresh, since the classes may be others."""
+        weights = {k: x for k, x in parent.state_dict().items() if not k.startswith("supervised.")}
+        self.load_state_dict(self.state_dict() | weights)
 
     @property
     def layers(self) -> list[Layer]:

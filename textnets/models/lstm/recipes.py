@@ -36,6 +36,7 @@ KINDS = [
         },
         variants={name.replace("char", "paper"): PAPERS_TRAINING},
         default_lr=_rate_for_width,
+        keys_beside_weights=("model.num_classes",),
         probeable=LSTMUnits,
         predicts_on_gpu=True,
         bf16_on_cpu=True,

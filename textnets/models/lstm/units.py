@@ -1,6 +1,7 @@
 """The LSTM as a probe sees it: each layer's cell and hidden state, by byte, word or text."""
 
-from collections.abc import Collection, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -25,10 +26,17 @@ from textnets.models.lstm.inference import (
 )
 from textnets.models.lstm.network import CharLM
 from textnets.models.probeable import Activations, Edit, Features, Pieces, Probeable, Site, hold
+from textnets.models.provenance import LAST_SUPERVISED_SITE, SUPERVISED_SITE
+
+TAUGHT = (SUPERVISED_SITE, LAST_SUPERVISED_SITE)
+
+
+Guide = Callable[[Tensor], Tensor]  # from hidden states to what is added to their logits
 
 
 class _Stepper:
-    def __init__(self, network: CharLM, count: int, edit: Edit | None) -> None:
+    def __init__(self, network: CharLM, count: int, edit: Edit | None, guide: Guide | None) -> None:
+        self.guide = guide
         self.network, self.first_layer = network, tabulate(network.embedding, *network.matrices())
         self.matrices = [layer.matrices() for layer in network.layers]
         layers = (x.split(network.num_units, 1) for x in network.initial_state(count))
@@ -52,15 +60,30 @@ class _Stepper:
             hidden = self.change(hidden) if site == "hidden" else hidden
             self.states[layer], summed = (hidden, cell), summed + hidden
         self.previous = tokens.numpy()
-        return self.network.output(summed)
+        return self.network.output(summed) + (self.guide(summed) if self.guide else 0)
 
 
 @dataclass(frozen=True)
 class LSTMGenerator(ByteGenerator):
     network: CharLM
+    guide: Guide | None = None
 
     def stepper(self, count: int, edit: Edit | None) -> ByteStep:
-        return _Stepper(self.network, count, edit)
+        return _Stepper(self.network, count, edit, self.guide)
+
+
+def supervised_units(network: CharLM, framed: Ragged) -> list[np.ndarray]:
+    """Returns each document's (bytes, units). A word counts from the byte after it on."""
+    head = network.supervised
+    assert head
+    scores = np.zeros((len(framed.values), head.width), np.float32)
+    for chunk in read_documents(network, framed):
+        steps = np.arange(CHUNK)[:, None]
+        inside = steps < chunk.remaining.cpu().numpy()
+        places = framed.offsets[chunk.rows] + chunk.start + steps
+        scores[places[inside]] = head.word_score(chunk.summed).float().numpy(force=True)[inside]
+    scores[~np.append(False, ENDS_WORD[framed.values[:-1], framed.values[1:]])] = 0
+    return [head.units(scores[start:end]) for start, end in itertools.pairwise(framed.offsets)]
 
 
 def clamp_values(cells: np.ndarray, hiddens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -97,14 +120,20 @@ class LSTMUnits(ByteUnits):
                     f"{hidden} just after each word", per_position=True, preferred=True
                 ),
             }
+        if head := self.network.supervised:
+            sites[LAST_SUPERVISED_SITE] = Site(
+                "the supervised unit after a text's last byte", head.width, pools=SUPERVISED_SITE
+            )
+            sites[SUPERVISED_SITE] = Site("the supervised unit at each byte", head.width, True)
         return sites
 
     def pieces(self, text: str, site: str) -> Pieces:
-        if not site.startswith("word"):
+        if not site.startswith(("word", SUPERVISED_SITE)):
             return Probeable.pieces(self, text, site)
         first, after = word_bounds(np.frombuffer(frame_cleaned(text), np.uint8))
         spans = self.spans(text)
-        return Pieces(after - 1, np.stack([spans[first, 0], spans[after - 1, 1]], 1))
+        positions = after if site == SUPERVISED_SITE else after - 1
+        return Pieces(positions, np.stack([spans[first, 0], spans[after - 1, 1]], 1))
 
     def read(
         self,
@@ -112,8 +141,25 @@ class LSTMUnits(ByteUnits):
         positions: Sequence[np.ndarray] = (),
         sites: Collection[str] | None = None,
     ) -> Activations:
-        framed, units = byte_rows(map(frame_cleaned, texts)), self.network.num_units
+        framed = byte_rows(map(frame_cleaned, texts))
         wanted = {name: site for name, site in self.sites.items() if name in (sites or self.sites)}
+        own = {name: site for name, site in wanted.items() if name not in TAUGHT}
+        found = self._states(framed, positions, own) if own else Activations({}, {})
+        if len(own) < len(wanted):
+            each = supervised_units(self.network, framed)
+            none = np.zeros((0, self.sites[SUPERVISED_SITE].width), np.float32)
+            if LAST_SUPERVISED_SITE in wanted:
+                last = [units[-1:] for units in each]
+                found.of_documents[LAST_SUPERVISED_SITE] = np.concatenate([none, *last])
+            if SUPERVISED_SITE in wanted:
+                chosen = [units[at] for units, at in zip(each, positions, strict=False)]
+                found.of_positions[SUPERVISED_SITE] = np.concatenate([none, *chosen])
+        return found
+
+    def _states(
+        self, framed: Ragged, positions: Sequence[np.ndarray], wanted: Mapping[str, Site]
+    ) -> Activations:
+        units = self.network.num_units
         owner = np.arange(len(positions)).repeat(np.array(list(map(len, positions)), int))
         places = {
             name: _places(framed, positions, name.startswith("word"))
@@ -124,7 +170,7 @@ class LSTMUnits(ByteUnits):
         pool = DocumentPool(self.network, framed)
         for chunk in read_documents(self.network, framed):
             pool.add(chunk)
-            batch_row = np.full(len(texts), -1)
+            batch_row = np.full(len(framed), -1)
             batch_row[chunk.rows] = np.arange(len(chunk.rows))
             for name, place in places.items():
                 here = (place // CHUNK == chunk.start // CHUNK) & (batch_row[owner] >= 0)
@@ -142,12 +188,14 @@ class LSTMUnits(ByteUnits):
     def generator(self) -> LSTMGenerator:
         return LSTMGenerator(self.network)
 
-    def promoted(self, site: str) -> list[list[str]]:
+    def promoted(self, site: str) -> list[list[str]] | None:
+        if site in TAUGHT:
+            return None
         each = torch.eye(self.network.num_units)
         return self.generator.promoted_by(site, torch.cat([each, -each]))
 
-    def steering(self, site: str) -> "LayerSteering":
-        return LayerSteering(self, site_parts(self.network, site)[1])
+    def steering(self, site: str) -> "LayerSteering | None":
+        return None if site in TAUGHT else LayerSteering(self, site_parts(self.network, site)[1])
 
 
 @dataclass(frozen=True)

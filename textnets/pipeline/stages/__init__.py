@@ -1,12 +1,14 @@
 """The pipeline's stages. A new one is a `Stage` in a file of this folder, and an entry below."""
 
 from textnets.pipeline.planner import Stage
-from textnets.pipeline.stages import classifier, language_model, themes
+from textnets.pipeline.stages import champion, classifier, language_model, supervised, themes
 
 STAGES = [
     language_model.SWEEP,
     *classifier.STAGES,
+    *champion.STAGES,
     language_model.FINAL,
+    *supervised.STAGES,
     *language_model.READERS,
     themes.THEMES,
 ]

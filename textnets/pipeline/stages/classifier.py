@@ -1,29 +1,25 @@
-"""The classifier's stages: its features, its sweep, its final run and its test."""
+"""The swept classifier's stages: its features, its sweep and its final run."""
 
 import logging
 import math
-from pathlib import Path
 
-from textnets.bundle import learned_texts
 from textnets.config.spaces import Space
 from textnets.corpus.manifest import Corpus
-from textnets.evaluation.linear_peer import linear_peer
-from textnets.evaluation.scores import ClassifierScores, Evaluation
-from textnets.io.readers.options import ReadOptions
-from textnets.pipeline.planner import INFERENCE_GAIN, Estimate, Planner, Stage, Work, between
+from textnets.pipeline.planner import Estimate, Planner, Stage, Work, between
 from textnets.pipeline.recipes import Recipes, trial_budget
 from textnets.pipeline.runner import StageRun
 from textnets.planning.costs import BYTES_PER_WORD, WORDS_PER_CORE_SECOND
-from textnets.records import Json, from_json
-from textnets.registry.opening import open_model
+from textnets.records import Json
 from textnets.runs import sweep_report
-from textnets.stages import evaluate
 from textnets.training.plan import batch_for_rows
 
 logger = logging.getLogger(__name__)
 
 FEATURES, SWEEP, FINAL = "features", "classifier sweep", "classifier"
-PEER_BYTES_PER_SECOND = 8e5
+
+
+def has_classes(plan: Planner) -> bool:
+    return plan.size.classes > 1
 
 
 def _amounts(plan: Planner) -> tuple[float, int, int]:
@@ -95,47 +91,20 @@ def _train_final(run: StageRun) -> Json:
     return {"classifier": run.train(space, on_all_workers=True)}
 
 
-def _estimate_test(plan: Planner, stage: Stage) -> Estimate:
-    size, half = plan.size, plan.seconds_for(stage.name) / 2
-    rows_a_second = INFERENCE_GAIN * plan.speeds.classifier / size.row_bytes
-    rows = between(half * rows_a_second, 1000, max(size.test_rows, 1))
-    peer_bytes = between(half * PEER_BYTES_PER_SECOND, 2e6, min(size.training_bytes, 1e8))
-    seconds = rows / rows_a_second + peer_bytes / PEER_BYTES_PER_SECOND
-    return plan.reading(stage, seconds, 0), {"rows": rows, "peer_bytes": peer_bytes}
-
-
-def _test(run: StageRun) -> Json:
-    corpus, model = run.corpus.head("test", run.sizes["rows"]), run.source
-    if not corpus.labelled_rows("test"):
-        return {}
-    if stored := run.stored_report(model, evaluate.SCORES, evaluate.PAGE):
-        keys = "model", "corpus", "split", "left_out", "unknown_texts_of"
-        scores = from_json(ClassifierScores, stored)
-        result = Evaluation(**{key: stored[key] for key in keys}, scores=scores)
-    else:
-        with run.reporting(model):
-            learned = learned_texts(open_model(model))
-            run.journal.peer = linear_peer(corpus, run.sizes["peer_bytes"], learned)
-            result = evaluate.evaluate(
-                [model], corpus, "test", ReadOptions(), run.folder, run.ledger
-            )
-    return {"evaluation": result} | ({"linear_svm": run.journal.peer} if run.journal.peer else {})
-
-
 STAGES = [
     Stage(
         name=FEATURES,
-        share=0.05,
+        share=0.04,
         starts=0.5,
-        needs_classes=True,
+        applies=has_classes,
         estimate=_estimate_features,
         run=None,
     ),
     Stage(
         name=SWEEP,
         needs=FEATURES,
-        share=0.11,
-        needs_classes=True,
+        share=0.08,
+        applies=has_classes,
         estimate=_estimate_sweep,
         run=_sweep,
         trains=("sweep", "classifier"),
@@ -145,24 +114,12 @@ STAGES = [
     Stage(
         name=FINAL,
         needs=SWEEP,
-        share=0.14,
-        needs_classes=True,
+        share=0.06,
+        applies=has_classes,
         estimate=_estimate_final,
         run=_train_final,
         trains=("train", "classifier"),
         summary='{{ family("The classifier", result.classifier_sweep, result.classifier, '
         '"classifier-sweep") }}',
-    ),
-    Stage(
-        name="test",
-        needs=FINAL,
-        share=0.02,
-        starts=0.5,
-        needs_classes=True,
-        estimate=_estimate_test,
-        run=_test,
-        folder="evaluation",
-        files=evaluate.FILES,
-        summary=Path(__file__).with_name("test.html").read_text(),
     ),
 ]

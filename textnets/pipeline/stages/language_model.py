@@ -4,12 +4,10 @@ import logging
 import math
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from textnets.bundle import probeable_of, untrained_model
 from textnets.config.recipes import keys_of
 from textnets.config.spaces import Space
-from textnets.corpus.manifest import Corpus
 from textnets.errors import UserError
 from textnets.io.progress import quietly
 from textnets.models.settings import BUDGET_KEYS, Values
@@ -25,12 +23,11 @@ from textnets.pipeline.planner import (
 )
 from textnets.pipeline.recipes import UNITS, Recipes, trial_budget
 from textnets.pipeline.runner import StageRun
+from textnets.pipeline.stages.probing import probed, supported_concept
 from textnets.planning.costs import BYTES_PER_WORD, STARTING_SECONDS
-from textnets.probing.concepts import LABEL_CONCEPT, SENTIMENT, Concept, sampler_for, targets_of
-from textnets.probing.documents import from_corpus
-from textnets.probing.rows import ProbeRows
+from textnets.probing.concepts import LABEL_CONCEPT, SENTIMENT
 from textnets.probing.watching import Watch
-from textnets.records import Json, from_json
+from textnets.records import Json
 from textnets.runs import sweep_report
 from textnets.stages import probe
 from textnets.training.plan import Plan
@@ -116,38 +113,15 @@ def _reading_speed(plan: Planner) -> float:
     return INFERENCE_GAIN * plan.speeds.at_width(plan.units) / 2
 
 
-def _estimate_probe(least: int, plan: Planner, stage: Stage) -> Estimate:
+def estimate_probe(least: int, plan: Planner, stage: Stage) -> Estimate:
     each = plan.size.row_bytes / _reading_speed(plan) + SEARCH_SECONDS_PER_VALUE * plan.units
     documents = plan.documents(stage, each, least, MOST_DOCUMENTS)
     forecast = plan.reading(stage, documents * each, documents * plan.size.row_bytes)
     return forecast, {"documents": documents}
 
 
-def _concept_for(corpus: Corpus, documents: int) -> list[Concept]:
-    """Returns the first of sentiment and label that the corpus can support, if either."""
-    for concept in (SENTIMENT, LABEL_CONCEPT):
-        sample = from_corpus(corpus, documents, sampler_for([concept], 0))
-        try:
-            targets_of(concept, sample, ProbeRows.of_documents(sample))
-        except UserError as reason:
-            logger.info("Not probing %s. %s", concept.name, reason)
-        else:
-            return [concept]
-    return []
-
-
-def _probe(run: StageRun, for_a_concept: bool) -> Json:
-    documents, out = run.sizes["documents"], run.folder
-    if stored := run.stored_report(run.source, probe.FINDINGS, probe.REPORT):
-        logger.info("%s is already probed.", run.source)
-        result = replace(from_json(probe.ProbeResult, stored), report=str(out / probe.REPORT))
-        return {run.stage.name: result}
-    with run.reporting(run.source):
-        concepts = _concept_for(run.corpus, documents) if for_a_concept else []
-        request = probe.ProbeRequest(
-            run.source, [run.corpus.location], out, concepts, None, documents
-        )
-        return {run.stage.name: probe.probe(replace(request, overwrite=run.ledger))}
+def _probe(run: StageRun) -> Json:
+    return {"probe": probed(run, run.source, supported_concept(run, [SENTIMENT, LABEL_CONCEPT]))}
 
 
 def _estimate_dictionary(plan: Planner, stage: Stage) -> Estimate:
@@ -169,7 +143,7 @@ def _train_dictionary(run: StageRun) -> Json:
 
 SWEEP = Stage(
     name="language model sweep",
-    share=0.11,
+    share=0.07,
     estimate=_estimate_sweep,
     run=lambda run: {"language_model_sweep": run.sweep(sweep_space(run.recipes, run.work))},
     trains=("sweep", "lm"),
@@ -192,11 +166,12 @@ READERS = [
         needs=LANGUAGE_MODEL,
         share=0.04,
         starts=0.5,
-        estimate=partial(_estimate_probe, 1500),
-        run=partial(_probe, for_a_concept=True),
+        estimate=partial(estimate_probe, 1500),
+        run=_probe,
         folder="probe",
         files=probe.FILES,
-        summary=Path(__file__).with_name("probe.html").read_text(),
+        summary='{{ findings("Units of the language model", result.probe, "probe") }}'
+        "{% for warning in result.plan.warnings %}<p>{{ warning }}</p>{% endfor %}",
     ),
     Stage(
         name="dictionary",
@@ -211,8 +186,8 @@ READERS = [
         needs="dictionary",
         share=0.01,
         starts=0.5,
-        estimate=partial(_estimate_probe, 1000),
-        run=partial(_probe, for_a_concept=False),
+        estimate=partial(estimate_probe, 1000),
+        run=lambda run: {"atlas": probed(run, run.source, [])},
         folder="atlas",
         files=probe.FILES,
         summary='<p><a href="atlas/report.html">The atlas</a> shows each unit of the dictionary '

@@ -24,7 +24,7 @@ from textnets.theming.sample import sampled_parts
 logger = logging.getLogger(__name__)
 
 SEARCHED_BYTES_PER_SECOND = 200_000  # on one core, for all but the encoder's work
-MOST_SHARE, MOST_SHARE_WITH_ENCODER = 0.08, 0.3  # of the time. Rare complaints need many texts.
+MOST_SHARE, MOST_SHARE_WITH_ENCODER = 0.08, 0.2  # of the time. Rare complaints need many texts.
 LEAST_DOCUMENTS = 1500
 
 
@@ -70,7 +70,7 @@ def _run(run: StageRun) -> Json:
         return {"themes": from_json(ThemesResult, stored)}
     if not (by := _outcome_to_explain(corpus := run.corpus, documents := run.sizes["documents"])):
         return {}
-    pipeline, latest = run._request, run.latest_folder()
+    pipeline, latest = run.request, run.latest_folder()
     name = pipeline.model_name("themes")
     # The texts' own words give better themes than a small language model's units do.
     request = themes.ThemesRequest(
@@ -88,7 +88,7 @@ def _run(run: StageRun) -> Json:
     run.journal.runs_before.setdefault(key, latest.location.name if latest else "")
     facts = CorpusFacts(str(corpus.location), corpus.fingerprint, corpus.rows("train"))
     record = RunRecord("train", name, Status.RUNNING, {"model.kind": "themes"}, CONFIRMED, facts)
-    with run._counting(), running(folder := RunFolder.new(pipeline.storage, name), record):
+    with run.counting(), running(folder := RunFolder.new(pipeline.storage, name), record):
         found = themes.themes(request)
         folder.update(result=RunResult(found.model, True, None, "", "themes", THEMES_TASK.name))
         run.journal.reports[run.stage.name] = found.model

@@ -57,8 +57,10 @@ LEAST_PROBABILITY = 1e-6  # of a label that a model does not know, so that its l
 
 
 def _knows_labels(model: Model | None) -> bool:
-    """Returns whether the model, or one that it reads through, is a classifier."""
-    return model is not None and (bool(model.labels) or _knows_labels(model.source))
+    """Returns whether the model, or one that it reads through, has learned from labels."""
+    if model is None:
+        return False
+    return bool(model.labels or model.provenance.supervised) or _knows_labels(model.source)
 
 
 def _features(cache: Location | None) -> FeatureSet:

@@ -13,6 +13,7 @@ from textnets.bundle import Model
 from textnets.corpus.framing import frame
 from textnets.corpus.learned import LearnedTexts
 from textnets.corpus.manifest import Corpus
+from textnets.errors import UserError
 from textnets.features.ragged import Ragged, Shards, byte_rows
 from textnets.io.rows import Row
 from textnets.models.language_model import LanguageModel
@@ -80,7 +81,9 @@ class NextByteObjective(Objective):
         return [torch.from_numpy(np.ascontiguousarray(self.batches.batch(number)[rows].T))]
 
     def forward(self, network: nn.Module, number: int, rows: slice) -> Forward:
-        window = self.group.send(*self.batch(number, rows)).long()
+        return self.read(network, self.group.send(*self.batch(number, rows)).long(), rows)
+
+    def read(self, network: nn.Module, window: Tensor, rows: slice) -> Forward:
         # These are copies, because the backward pass needs the state that is overwritten below.
         state = tuple(part[rows].clone() for part in self.carried.values())
         logits, state = network(window[:-1], state)
@@ -111,6 +114,13 @@ class NextByteObjective(Objective):
 
 
 class NextByte(TrainingTask):
+    def check(self, settings: Settings, corpus: Corpus, source: Model | None) -> Settings:
+        if unusable := sorted(settings.loss.keys() & {"supervision", "guidance"}):
+            raise UserError(
+                f"loss.{unusable[0]} is for a supervised unit. Add --supervise CONCEPT."
+            )
+        return super().check(settings, corpus, source)
+
     def settled(self, inputs: RunInputs, source: Model | None) -> Settings:
         """The batch follows the budget, and a resumed run may be given a larger one."""
         settings = inputs.settings
@@ -122,14 +132,17 @@ class NextByte(TrainingTask):
         rows = sum(rows for _, rows in corpus.training_shards(fraction))
         return TrainingSize(rows, sum(training_bytes(corpus, fraction).sizes))
 
-    def objective(self, inputs: RunInputs, plan: Plan, group: WorkerGroup) -> NextByteObjective:
+    def network(self, inputs: RunInputs, group: WorkerGroup) -> LanguageModel:
         with building_model(inputs.settings):
             model = cast(LanguageModel, inputs.settings.build(None, 0).to(group.device))
         if inputs.parent:
             inputs.parent.start(model)
+        return model
+
+    def objective(self, inputs: RunInputs, plan: Plan, group: WorkerGroup) -> NextByteObjective:
         text = training_bytes(inputs.corpus, plan.settings.data_fraction)
         validation = validation_bytes(inputs.held_out.validation_texts(inputs.corpus))
-        return NextByteObjective(model, text, validation, plan, group)
+        return NextByteObjective(self.network(inputs, group), text, validation, plan, group)
 
     def score(self, model: Model, rows: Sequence[Row], learned: LearnedTexts) -> dict[str, float]:
         documents = validation_bytes(row.text for row in rows)
