@@ -12,10 +12,11 @@ from textnets.corpus.synthetic import synthetic_reviews
 from textnets.errors import RunError
 from textnets.features.ragged import Shards, byte_rows
 from textnets.models.kinds import build_model
+from textnets.models.tasks import ACCURACY
 from textnets.training import loop
 from textnets.training.batches import Prefetcher
 from textnets.training.learner import GradientLearner
-from textnets.training.loop import Report, best_report, fit, is_finished
+from textnets.training.loop import TOLERANCE, Report, best_report, fit, is_finished
 from textnets.training.objectives import validate
 from textnets.training.plan import Plan
 from textnets.training.tasks import next_byte
@@ -190,3 +191,9 @@ def test_patience_counts_only_gains_that_are_large_enough(min_gain, finished):
     scores = [0.8, 0.9, 0.901, 0.902]
     history = [Report(step, {"val_accuracy": x}, True) for step, x in enumerate(scores, 1)]
     assert is_finished(history, plan) == finished
+
+
+def test_a_later_checkpoint_is_kept_if_only_noise_makes_it_worse():
+    scores = enumerate([0.91, 0.89, 0.905, 0.88], 1)
+    history = [Report(at, {"val_accuracy": x, TOLERANCE: 0.01}, True) for at, x in scores]
+    assert [best_report(history[:count], ACCURACY).step for count in (2, 3, 4)] == [1, 3, 3]

@@ -40,7 +40,14 @@ from textnets.training.worker_group import WorkerGroup
 logger = logging.getLogger(__name__)
 
 CELL_RUNS = ".reproduce"
-NOT_IN_THE_THESIS = {"train.folds", "train.multi_label", "train.parent", "features.encoder"}
+NOT_IN_THE_THESIS = {
+    "train.folds",
+    "train.multi_label",
+    "train.parent",
+    "features.encoder",
+    "features.teacher",
+    "features.max_ngrams",
+}
 
 
 @dataclass(frozen=True)

@@ -103,7 +103,9 @@ class Checkpoints:
     def best(self, metric: Metric) -> tuple[Report, dict[str, Tensor]]:
         left = {checkpoint.step: checkpoint for checkpoint in reversed(list(self.newest_first()))}
         while left:
-            report = best_report([checkpoint.history[-1] for checkpoint in left.values()], metric)
+            report = best_report(left[max(left)].history, metric)
+            if report.step not in left:
+                report = best_report([own.history[-1] for own in left.values()], metric)
             if tensors := left.pop(report.step).tensors():
                 return report, tensors
         raise RunError(

@@ -18,6 +18,7 @@ from textnets.training.plan import Plan
 from textnets.training.worker_group import WorkerGroup
 
 FOLDS = "val_folds"  # among the metrics of a run that is cross-validated
+TOLERANCE = "tolerance"  # among the metrics, if a later checkpoint may score this much lower
 EXPLODED = 10  # times the loss of guessing, which a run may pass only between two validations
 HOPELESS, LEAST_STEPS = 0.5, 20  # a run of this many steps must not end this far above guessing
 
@@ -35,6 +36,16 @@ class Report:
 
 
 def best_report(history: Sequence[Report], metric: Metric) -> Report:
+    """Returns the one to keep: the highest, or the latest that is within its tolerance of that."""
+    highest = _highest_report(history, metric)
+    least = metric.signed(highest.metrics[metric.name]) - highest.metrics.get(TOLERANCE, -math.inf)
+    close = (
+        r for r in history[::-1] if r.validated and metric.signed(r.metrics[metric.name]) >= least
+    )
+    return next(close, highest)
+
+
+def _highest_report(history: Sequence[Report], metric: Metric) -> Report:
     validated = [report for report in history if report.validated]
     if FOLDS in validated[-1].metrics:  # the metrics are the same at every step
         return validated[-1]
@@ -53,7 +64,7 @@ def is_finished(history: Sequence[Report], plan: Plan) -> bool:
     """Whether the budget is spent, or validation has stopped improving."""
     if not history or not history[-1].validated:
         return False
-    best = best_report(history, plan.metric)
+    best = _highest_report(history, plan.metric)
     if (least := plan.settings.min_gain) and FOLDS not in best.metrics:
         # Patience counts from the first validation that was nearly as good as the best.
         name = plan.metric.name

@@ -12,6 +12,7 @@ from textnets.features.ragged import FeatureColumns, Ragged, Shards, take_rows
 from textnets.models.classifier import Classifier
 from textnets.models.network import INFERENCE_ROWS
 from textnets.training.batches import RowBatches
+from textnets.training.loop import TOLERANCE
 from textnets.training.objectives import Forward, Objective, Validator, ahead_of_gpu
 from textnets.training.plan import Plan
 from textnets.training.worker_group import WorkerGroup
@@ -115,7 +116,12 @@ class LabelObjective(Objective):
         assert self.validation
         scored = self.held_out_scores(), self._targets(self.validation)
         self.calibrate(*scored)
-        return self.metrics(*scored)
+        metrics = self.metrics(*scored)
+        if len(self.model.mix) > 1:
+            # An ensemble's n-grams score well from the start, so noise would often choose a
+            # checkpoint whose network has hardly trained. This is about one standard error.
+            metrics[TOLERANCE] = min(0.3 / len(scored[1]) ** 0.5, 0.01)
+        return metrics
 
     def state(self) -> dict[str, Tensor]:
         return self.fold_answers
