@@ -23,6 +23,7 @@ NEGATIONS = frozenset(
 )
 NEGATED, NEGATED_WORDS = "¬", 3
 FAULT_WEIGHT, DENIED_WEIGHT = 0.4, 0.12  # as shares of the lowest weight, and of the word's own
+NEARLY_AS_BAD = 0.8
 _CONTRACTED = re.compile(r"(?i)n['\u2019]t\b")
 Encode = Callable[[list[str]], np.ndarray]
 
@@ -176,21 +177,26 @@ class Reader:
         return self.space.vectors(self.vocabulary.bags(clauses), encoded)
 
     @cached_property
-    def _denials(self) -> frozenset[str]:
-        """The negated words that deny a fault, as in "not bad" and "never broke". Such a word
-        lowers the rating by itself, and hardly does so after a negation."""
-        weights = dict(
-            zip(self.vocabulary.phrases, self.screen_weights[-1, :, 0].tolist(), strict=True)
-        )
-        fault = FAULT_WEIGHT * min(weights.values())
-        return frozenset(
-            NEGATED + word
-            for word, weight in weights.items()
-            if weight < fault and weights.get(NEGATED + word, 0) > DENIED_WEIGHT * weight
-        )
+    def _faults(self) -> dict[str, float]:
+        """How much each word of complaint lowers the rating. Its negated form is listed too, if
+        that hardly lowers the rating, as in "not bad" and "never broke"."""
+        costs = (-self.screen_weights[-1, :, 0]).tolist()
+        cost_of = dict(zip(self.vocabulary.phrases, costs, strict=True))
+        least = FAULT_WEIGHT * max(costs)
+        words = (x for x in cost_of if " " not in x and NEGATED not in x and x not in NEGATIONS)
+        faults = {word: cost_of[word] for word in words if cost_of[word] > least}
+        return faults | {
+            NEGATED + word: cost
+            for word, cost in faults.items()
+            if cost_of.get(NEGATED + word, 0) < DENIED_WEIGHT * cost
+        }
 
     def denies_a_fault(self, clause: str) -> bool:
-        return not self._denials.isdisjoint(phrases_of(clause))
+        """Whether its worst word is negated, and no other word is nearly as bad."""
+        found = [(x.startswith(NEGATED), self._faults.get(x, 0)) for x in phrases_of(clause)]
+        denied = max((cost for is_negated, cost in found if is_negated), default=0)
+        stated = max((cost for is_negated, cost in found if not is_negated), default=0)
+        return NEARLY_AS_BAD * denied > stated
 
     def read(self, clauses: Clauses, encode: Encode | None, skips: bool = True) -> Read:
         bags, folds = self.vocabulary.bags(clauses.texts), self.folds.of(clauses.keys)
