@@ -46,7 +46,7 @@ def test_the_readmes_commands_work_from_a_wheel(tmp_path):
         printed[command[1]] = done.stdout
     assert printed.keys() == {"demo", "prepare", "train", "predict"}
     assert "synthetic" in printed["demo"] and "probe/report.html" in printed["demo"]
-    assert "atlas/report.html" in printed["demo"]
+    assert "atlas/report.html" in printed["demo"] and "which was taught" in printed["demo"]
     assert "Electronics" in printed["predict"]
     # So small a corpus needs Ray for the two sweeps alone.
     on_ray = (tmp_path / "home/storage/runs").glob("*/*/ray-*")

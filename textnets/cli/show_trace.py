@@ -1,9 +1,13 @@
 """For a person: texts that are coloured by a unit's value."""
 
+import math
+from collections.abc import Iterator
+
 from textnets.cli.printing import cell_text, print_table
 from textnets.records import Json
 
 ABOVE, BELOW = (70, 150, 255), (255, 140, 40)  # Colour-blind readers tell these apart.
+MOST_PARTS = 12
 
 
 def _style(share: float) -> str:
@@ -11,6 +15,14 @@ def _style(share: float) -> str:
         round(255 + (part - 255) * min(abs(share), 1)) for part in (ABOVE if share > 0 else BELOW)
     )
     return f"black on rgb({red},{green},{blue})"
+
+
+def _rows(spans: list[Json]) -> Iterator[list[str]]:
+    """Without colour, the text is cut into a few parts, each with the value at its end."""
+    size = max(math.ceil(len(spans) / MOST_PARTS), 1)
+    for start in range(0, len(spans), size):
+        part = spans[start : start + size]
+        yield [f"{part[-1]['value']:+.2f}", "".join(span["text"] for span in part).strip()]
 
 
 def traced(result: Json) -> None:
@@ -28,5 +40,5 @@ def traced(result: Json) -> None:
             pieces = ((cell_text(x["text"]), _style(x["value"] / result["scale"])) for x in spans)
             console.print(Text.assemble(*pieces), end="\n\n")
         else:
-            print_table([], ([x["text"], f"{x['value']:+.2f}"] for x in spans), None)
+            print_table([], _rows(spans))
     return None
