@@ -1,11 +1,12 @@
 """Writes samples of today's formats from generated text. Run it once for each new format version:
 
-    python -m tests.formats.make_samples tests/formats/v3
+    python -m tests.formats.make_samples tests/formats/v4
 
 Never remake a folder that a release has shipped: it stands for what users have stored.
 """
 
 import json
+import os
 import shutil
 import sys
 import tempfile
@@ -14,6 +15,7 @@ from pathlib import Path
 
 import textnets
 from tests.support import ROOT, opened_run, tagged_texts, train_until, write_jsonl
+from tests.theming.reviews import kettle_reviews
 from textnets import bundle
 from textnets.corpus.synthetic import synthetic_reviews
 from textnets.io.storage import Location
@@ -45,6 +47,11 @@ RECIPES = {
 def answers(model):
     if model.kind == "dictionary":
         return model.embed(TEXTS).ravel().tolist()
+    if model.kind == "themes":
+        rows = model.predict([row["text"] for row in kettle_reviews(8)])
+        return [score for row in rows for score in (len(row["prediction"]), *row["score"])]
+    if "supervised" in model.info:
+        return [span["value"] for span in model.trace(TEXTS[0])]
     return (
         (model.probabilities(TEXTS) if model.labels else model.bits_per_byte(TEXTS))
         .ravel()
@@ -107,6 +114,13 @@ def main(out, scratch):
     settings = RECIPES["token-densenet"] | {"features.encoder": "source"}
     sets = out / "corpus-of-sets"
     models["sets-with-encoder"] = trained("token-densenet", settings, sets, storage, reader)[0]
+    supervised = RECIPES["char-lstm"] | {"model.supervise": "sentiment"}
+    models["supervised"] = trained("char-lstm", supervised, corpus, storage)[0]
+    static = RECIPES["token-densenet"] | {"features.vectors": encoder.name}
+    models["static-vectors"] = trained("token-densenet", static, corpus, storage)[0]
+    os.environ["TEXTNETS_HOME"] = str(scratch / "home")
+    kettles = write_jsonl(scratch / "kettles.jsonl", kettle_reviews(400))
+    models["themes"] = textnets.load(textnets.themes(data=kettles, out=scratch / "themes")["model"])
     for name, model in models.items():
         for file, content in (bundle.learned_file(model) | bundle.to_files(model)).items():
             (Location.of(out) / "models" / name / file).write_bytes(content)
