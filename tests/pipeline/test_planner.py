@@ -96,3 +96,9 @@ def test_more_time_goes_to_a_finished_pipelines_language_model(first):
     assert journal.work.sizes[LANGUAGE_MODEL]["passes"] > passes
     journal.extend(2 * HOUR)
     assert journal.settle_language_model() == allowed
+
+
+def test_without_labels_or_ratings_no_time_is_kept_for_a_supervised_unit():
+    plain, rated = (replace(SAMPLE, classes=0, is_rated=x) for x in (False, True))
+    assert "supervised model" in planned(rated, LAPTOP, 900)[0].stages
+    assert "supervised model" not in planned(plain, LAPTOP, 900)[0].stages

@@ -95,8 +95,9 @@ class Inputs:
             corpus.require("train")
             size = sum(shard.bytes for shard in corpus.shards("train"))
             counts = corpus.rows("train"), size, corpus.rows("test"), len(corpus.labels("train"))
-            rows = itertools.islice(corpus.records("train"), SAMPLE_TEXTS)
-            return CorpusSize(*counts, unprepared_bytes=0), [row.text for row in rows]
+            rows = list(itertools.islice(corpus.records("train"), SAMPLE_TEXTS))
+            is_rated = any(row.rating is not None for row in rows)
+            return CorpusSize(*counts, 0, is_rated), [row.text for row in rows]
         readings = plan_reading(self.paths, self.options)
         chosen = readings[:: -(-len(readings) // MOST_SAMPLED_FILES)]
         count, text_bytes, labels, texts = 0.0, 0.0, set[str | None](), []
@@ -119,7 +120,8 @@ class Inputs:
         # A file that is sorted by its labels shows only one at its start.
         has_column = any(own.roles.label or own.roles.flags for own in readings)
         classes = max(len(labels - {None}), 2 if has_column else 0)
-        return CorpusSize(*training, tested, classes, round(text_bytes)), texts
+        is_rated = any(own.roles.rating for own in readings)
+        return CorpusSize(*training, tested, classes, round(text_bytes), is_rated), texts
 
     def _stamp(self) -> bytes:
         """Changes when an input, or how it is read, may have."""

@@ -70,6 +70,11 @@ class CorpusSize:
     test_rows: int
     classes: int
     unprepared_bytes: int
+    is_rated: bool = False
+
+    @property
+    def has_labels_or_ratings(self) -> bool:
+        return self.classes > 1 or self.is_rated
 
     @property
     def row_bytes(self) -> float:

@@ -44,6 +44,10 @@ def _common(settings: Values) -> Values:
 
 
 def _for_tokens(settings: Values, encoder: str | None) -> Values:
+    if encoder and not encoder.startswith("hf:"):
+        raise UserError(
+            f"--encoder takes a Hugging Face model, as hf:NAME. Try --themes-encoder {encoder}."
+        )
     values = _common(settings) | ({"features.vectors": encoder} if encoder else {})
     load_settings(TOKENS, values := layered(values, _under(settings, "token-classifier")))
     return values

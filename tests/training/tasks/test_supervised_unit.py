@@ -71,9 +71,14 @@ def test_samples_follow_the_class(taught):
 
 def test_a_model_that_goes_on_from_it_stays_supervised(taught, corpus):
     textnets.train(
-        "char-lstm", corpus, "heir", from_model="taught", settings={"train.max_steps": 2}
+        "char-lstm",
+        corpus,
+        "heir",
+        from_model="taught",
+        settings={"train.max_steps": 2, "train.lr": 1e-4},
     )
     assert textnets.load("heir").info["supervised"]["concept"] == "sentiment"
+    assert textnets.load("heir").info["metrics"]["val_unit_mcc"] > 0.7
 
 
 def test_each_of_several_classes_gets_a_unit_and_the_run_resumes_exactly(corpus):

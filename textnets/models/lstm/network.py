@@ -85,9 +85,10 @@ class CharLM(LanguageModel, Layer):
         ] = {}  # the implementation's, by layer and shape
 
     def start_from(self, parent: Network, same_labels: bool) -> None:
-        """A supervised unit is always taught afresh, since the classes may be others."""
-        weights = {k: x for k, x in parent.state_dict().items() if not k.startswith("supervised.")}
-        self.load_state_dict(self.state_dict() | weights)
+        """The parent may have no supervised head, or one for another number of classes."""
+        own = self.state_dict()
+        fitting = {name: x for name, x in parent.state_dict().items() if x.shape == own[name].shape}
+        self.load_state_dict(own | fitting)
 
     @property
     def layers(self) -> list[Layer]:

@@ -29,6 +29,7 @@ from textnets.stages import evaluate, probe
 TOKEN_CLASSIFIER = "token classifier"
 PEER_BYTES_PER_SECOND = 8e5
 TOKEN_SETUP_SECONDS_PER_BYTE = 1.5e-6  # for its vocabulary, its features and its n-gram solver
+STATIC_VECTOR_SECONDS = 25  # for a small encoder, on two cores
 PROBE_SECONDS_PER_DOCUMENT = 2e-3  # of searching a classifier's units, for each class
 LEAST_PROBED_DOCUMENTS, LEAST_PROBED_CLASSES = 1000, 6
 
@@ -46,7 +47,8 @@ def _estimate_tokens(plan: Planner, stage: Stage) -> Estimate:
         seconds / 10 * INFERENCE_GAIN * plan.speeds.classifier / size.row_bytes, 1000, 10_000
     )
     sizes = {"fraction": used / size.training_bytes, "validation_rows": rows}
-    return plan.reading(stage, setup + read / speed, read), sizes
+    vectors = STATIC_VECTOR_SECONDS if plan.speeds.encoder else 0
+    return plan.reading(stage, vectors + setup + read / speed, read), sizes
 
 
 def _train_tokens(run: StageRun) -> Json:

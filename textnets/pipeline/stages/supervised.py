@@ -1,11 +1,13 @@
 """The stages that teach a copy of the language model one unit, and then probe and trace it."""
 
 import itertools
+import logging
 import math
 from functools import partial
 from pathlib import Path
 
 from textnets.config.spaces import Space
+from textnets.errors import UserError
 from textnets.models.provenance import SUPERVISE
 from textnets.pipeline.planner import LANGUAGE_MODEL, Estimate, Planner, Stage, lstm_parameters
 from textnets.pipeline.runner import StageRun
@@ -17,6 +19,9 @@ from textnets.records import Json
 from textnets.registry.opening import open_model
 from textnets.stages import probe
 from textnets.stages.trace import trace
+from textnets.training.tasks.word_teacher import ensure_teacher
+
+logger = logging.getLogger(__name__)
 
 SUPERVISED = "supervised model"
 MOST_BYTES = 60e6  # The unit cannot pass its teacher, and by then it has come close.
@@ -40,6 +45,12 @@ def _train(run: StageRun) -> Json:
     concepts = supported_concept(run, [SENTIMENT, *[LABEL_CONCEPT] * (not run.corpus.multi_label)])
     if not concepts or SUPERVISE not in Space.of_recipe(kind, {}).settings().flat():
         return {}
+    with run.counting():
+        try:  # The run will find this teacher in the cache.
+            ensure_teacher(run.request.storage, run.corpus, sizes["fraction"], concepts[0].name)
+        except UserError as reason:
+            logger.info("Teaching no unit. %s", reason)
+            return {}
     planned = {
         SUPERVISE: concepts[0].name,
         "train.parent": run.source,
@@ -72,6 +83,7 @@ STAGES = [
         name=SUPERVISED,
         needs=LANGUAGE_MODEL,
         share=0.12,
+        applies=lambda plan: plan.size.has_labels_or_ratings,
         estimate=_estimate,
         run=_train,
         trains=("train", "supervised"),
@@ -81,6 +93,7 @@ STAGES = [
         needs=SUPERVISED,
         share=0.02,
         starts=0.5,
+        applies=lambda plan: plan.size.has_labels_or_ratings,
         estimate=partial(estimate_probe, 1000),
         run=_probe,
         folder="supervised-probe",

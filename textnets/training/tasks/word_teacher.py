@@ -144,7 +144,7 @@ class WordTeacher:
 
 def ensure_teacher(storage: Location, corpus: Corpus, fraction: float, concept: str) -> Location:
     """It learns only from rows that the model may learn from too."""
-    cache = storage / TEACHERS / cache_key([corpus.fingerprint, fraction, concept])
+    cache = storage / TEACHERS / cache_key([corpus.fingerprint, float(fraction), concept])
     if not (folder := finished_folder(cache, INDEX)):
         logger.info("Fitting the teacher that scores each word for %s.", concept)
         rows, size = list[Row](), 0
