@@ -51,7 +51,7 @@ def _speeds(
         return Speeds(rates, 0)
     own = torch.device("cpu") if classifier.kind.estimator else device
     speed = measure_speed(classifier, texts, classes, encoder, own)
-    token_rate = tokens and measure_speed(tokens, texts, classes, None, device).training
+    token_rate = measure_speed(tokens, texts, classes, None, device).training if tokens else None
     return Speeds(rates, speed.training, speed.preparing, speed.parameters, token_rate)
 
 
