@@ -86,6 +86,7 @@ def train_every_kind(corpus, storage):
     small = {
         "char-lstm": SMALL_LM,
         "char-mlstm": SMALL_LM,
+        "densenet": {"model.blocks": 1, "model.layers": 1},
         "dictionary": {"model.source": encoder, "model.per": "document"},
         "token-densenet": {"features.encoder": encoder, "train.folds": 2},
     }
@@ -93,6 +94,7 @@ def train_every_kind(corpus, storage):
     runs = [
         *sorted(runs),
         ("char-lstm", {}, {"from_model": "any-char-lstm", "watch": "sentiment"}),
+        ("char-lstm", SMALL_LM, {"supervise": "sentiment"}),
         ("dictionary", SMALL_DICTIONARY | {"model.source": "any-char-lstm"}, {}),
         ("dictionary", {"model.source": encoder, "model.per": "sentence"}, {}),
         ("dictionary", {"model.source": encoder, "model.per": "document", "model.active": 2}, {}),
@@ -117,6 +119,7 @@ def test_all_that_any_kind_of_run_wrote_can_be_freed_but_for_a_users_file(tmp_pa
         "features": "*/*",
         "activations": "*/*",
         "texts": "*/*",
+        "teachers": "*/*",
         "parents": "*",
     }
     assert {path.name for path in storage.iterdir()} == {*depths}

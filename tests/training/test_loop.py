@@ -167,10 +167,8 @@ def test_the_thesis_schedule_and_the_default_rate():
 
 
 def test_the_history_is_scanned_only_after_a_validation(monkeypatch):
-    scans = []
-    monkeypatch.setattr(
-        loop, "_highest_report", lambda *given: scans.append(1) or _highest_report(*given)
-    )
+    scans, scan = [], loop._highest_report
+    monkeypatch.setattr(loop, "_highest_report", lambda *given: scans.append(1) or scan(*given))
     reports = list(fit(*set_up(max_steps=200, checkpoint_every=101, seq_length=2)))
     assert len(scans) == sum(report.validated for report in reports) == 2
 

@@ -16,9 +16,11 @@ from textnets.features.featurizer import FeatureSettings
 from textnets.io.numpy_values import plain_setting
 from textnets.io.storage import Location, PathLike
 from textnets.models.kinds import Kind, recipes
+from textnets.models.provenance import SUPERVISE
 from textnets.models.settings import BUDGET_KEYS, WATCHED_METRICS, Settings, TrainSettings, Values
 from textnets.models.tasks import LABEL, NEXT_BYTE
 from textnets.training.loss_terms import all_loss_terms
+from textnets.training.loss_terms.supervision import USUAL_WEIGHTS
 
 SECTIONS = ("model", "train", "features", "loss")
 MULTI_LABEL = "train.multi_label"
@@ -140,6 +142,8 @@ def build_settings(values: Values) -> Settings:
         values = {key: value for key, value in values.items() if key != MULTI_LABEL}
     if key := min(values.keys() - known, default=None):
         raise UserError(f"{kind.name} has no setting {key}. {suggest(key, known)}")
+    if values.get(SUPERVISE):
+        values = {f"loss.{name}": x for name, x in USUAL_WEIGHTS.items()} | values
     sections = {}
     for name, type_ in (_section_types(kind) | {"loss": dict[str, float]}).items():
         own = {

@@ -113,7 +113,7 @@ def survey(storage: Location, finished: bool) -> list[Item]:
     needed = {folder for run, reads in runs if run.kept_because for folder in reads}
     caches = [
         (kind, fitting)
-        for kind in ("features", "activations", "texts", TAUGHT, "vectors")
+        for kind in ("features", "activations", "texts", TAUGHT, TEACHERS, "vectors")
         for key in (storage / kind).folders()
         for fitting in key.folders()
     ]

@@ -14,11 +14,11 @@ logger = logging.getLogger(__name__)
 
 # Changing these leaves what was learned so far valid.
 FREE_KEYS = ("train.checkpoint_every", "train.micro_batch_size", "train.patience", "train.min_gain")
-# The defaults of these follow the budget, or have changed between releases.
+# The defaults of these follow the budget or the corpus, or have changed between releases.
 MOVING_DEFAULTS = (
     *("train.optimizer", "train.batch_size", "train.seq_length", "train.lr", "train.weight_decay"),
     *("train.folds", "train.min_gain", "model.solver_bytes", "model.expansion"),
-    *("model.layers", "model.dropout", "model.word_dropout", "train.patience"),
+    *("model.layers", "model.dropout", "model.word_dropout", "train.patience", "model.num_classes"),
 )
 
 

@@ -13,7 +13,6 @@ from textnets.models.lstm.supervised import SupervisedHead
 from textnets.training.tasks import supervised_unit
 from textnets.training.tasks.word_teacher import NO_WORD, Words, WordTeacher
 
-pytestmark = pytest.mark.xdist_group("supervised")
 SHORT = SMALL_LM | {"train.max_steps": 24, "train.checkpoint_every": 8, "model.supervise": "label"}
 TEXT = "The hose is {}. It was a gift. Such a {} hose!"
 
@@ -87,6 +86,12 @@ def test_each_of_several_classes_gets_a_unit_and_the_run_resumes_exactly(corpus)
     classes = sorted(Corpus.open(corpus).labels("train"))
     assert whole.embed(["A hose."], "last_supervised").shape == (1, len(classes))
     assert whole.trace("A hose.", concept=f"label:{classes[-1]}")
+
+
+def test_the_same_command_resumes_it(corpus):
+    train_until(opened_run("char-lstm", corpus, SHORT, name="paused"), 8)
+    result = textnets.train("char-lstm", corpus, "paused", settings=SHORT, resume=True)
+    assert result["resumed_from_step"] == 8
 
 
 @pytest.mark.integration

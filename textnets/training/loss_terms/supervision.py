@@ -10,6 +10,8 @@ from textnets.models.network import Network
 from textnets.models.tasks import NEXT_BYTE
 from textnets.training.loss_terms import Batch, LossTerm
 
+USUAL_WEIGHTS = {"supervision": 2.0, "guidance": 1.0}
+
 
 def _word_scores(network: Network, batch: Batch) -> Tensor:
     head, (_, scores, weights, _) = cast(CharLM, network).supervised, batch.inputs

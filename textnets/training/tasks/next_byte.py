@@ -17,9 +17,11 @@ from textnets.errors import UserError
 from textnets.features.ragged import Ragged, Shards, byte_rows
 from textnets.io.rows import Row
 from textnets.models.language_model import LanguageModel
+from textnets.models.provenance import SUPERVISE
 from textnets.models.settings import Settings
 from textnets.models.tasks import NEXT_BYTE
 from textnets.training.batches import ByteBatches
+from textnets.training.loss_terms.supervision import USUAL_WEIGHTS
 from textnets.training.memory import building_model
 from textnets.training.objectives import Forward, Objective, Validator, ahead_of_gpu
 from textnets.training.plan import Plan
@@ -115,7 +117,8 @@ class NextByteObjective(Objective):
 
 class NextByte(TrainingTask):
     def check(self, settings: Settings, corpus: Corpus, source: Model | None) -> Settings:
-        if unusable := sorted(settings.loss.keys() & {"supervision", "guidance"}):
+        unusable = sorted(settings.loss.keys() & USUAL_WEIGHTS)
+        if unusable and not settings.flat().get(SUPERVISE):
             raise UserError(
                 f"loss.{unusable[0]} is for a supervised unit. Add --supervise CONCEPT."
             )

@@ -10,7 +10,6 @@ from torch import nn
 
 from textnets.bundle import Model
 from textnets.corpus.framing import frame
-from textnets.corpus.manifest import Corpus
 from textnets.corpus.polarity import NEITHER
 from textnets.errors import UserError
 from textnets.features.fitting.shards import Mapper
@@ -41,7 +40,6 @@ from textnets.training.tasks.word_teacher import (
 )
 from textnets.training.worker_group import WorkerGroup
 
-LOSS_WEIGHTS = {"supervision": 2.0, "guidance": 1.0}
 # A batch is one array, so each byte shares its integer with its text's class and its word's terms.
 CLASS_SHIFT, WORD_SHIFT, PAIR_SHIFT, TERM_MASK = 8, 16, 38, 2**22 - 1
 
@@ -125,11 +123,6 @@ def _validation_rows(inputs: RunInputs, known: Sequence[str]) -> tuple[list[str]
 
 
 class SupervisedUnit(NextByte):
-    def check(self, settings: Settings, corpus: Corpus, source: Model | None) -> Settings:
-        corpus.require("train")
-        corpus.require("validation")
-        return replace(settings, loss=LOSS_WEIGHTS | settings.loss)
-
     def compute_cache(
         self, inputs: RunInputs, source: Model | None, storage: Location, mapper: Mapper
     ) -> Location:
