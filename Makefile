@@ -4,7 +4,7 @@ BIN := .venv/bin
 WRAPPER ?=
 IN_PARALLEL := --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
-.PHONY: setup models demo test test-integration lint
+.PHONY: setup models demo test test-integration test-slow lint
 
 setup: .venv/installed
 
@@ -26,7 +26,10 @@ test: setup
 	$(WRAPPER) $(BIN)/pytest $(IN_PARALLEL)
 
 test-integration: setup
-	$(WRAPPER) $(BIN)/pytest $(IN_PARALLEL) -m integration
+	$(WRAPPER) $(BIN)/pytest $(IN_PARALLEL) -m 'integration and not slow'
+
+test-slow: setup
+	$(WRAPPER) $(BIN)/pytest $(IN_PARALLEL) -m slow
 
 lint: setup
 	$(BIN)/ruff check .

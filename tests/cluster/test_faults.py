@@ -98,6 +98,7 @@ def test_a_killed_sweep_keeps_its_finished_trials(ray_session, corpus, end_with)
     assert len(statuses("swept")) == 6 and "RUNNING" not in statuses("swept")
 
 
+@pytest.mark.slow
 def test_a_killed_or_interrupted_driver_resumes_exactly(corpus, undisturbed, end_with):
     command = [
         "train",
@@ -178,7 +179,9 @@ def test_a_killed_trial_goes_on_from_its_checkpoint(ray_session, corpus):
     assert steps[-1] == 1200 and len(steps) == len(set(steps))
 
 
-@pytest.mark.parametrize("workers", [1, 2], ids=["in process", "on Ray"])
+@pytest.mark.parametrize(
+    "workers", [1, pytest.param(2, marks=pytest.mark.slow)], ids=["in process", "on Ray"]
+)
 def test_sigterm_ends_a_run_as_ctrl_c_does(corpus, workers, end_with):
     endless, name = as_options(SMALL_LM | {"train.max_steps": 10**6}), f"ended-{workers}"
     process = start(
@@ -190,6 +193,7 @@ def test_sigterm_ends_a_run_as_ctrl_c_does(corpus, workers, end_with):
     assert (process.returncode, statuses(name)) == (130, ["KILLED"])
 
 
+@pytest.mark.slow
 def test_training_outlasts_the_tracking_server(corpus, undisturbed, tmp_path, monkeypatch):
     expected, port = losses(undisturbed["run_id"]), free_port()
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:hunter2@127.0.0.1:{port}")

@@ -20,7 +20,7 @@ from tests.support import (
 from tests.warm_workers import warm_workers
 from textnets.io.storage import Location
 
-pytestmark = [pytest.mark.integration, pytest.mark.timeout(2400)]
+pytestmark = [pytest.mark.integration, pytest.mark.slow, pytest.mark.timeout(2400)]
 TINY = {"model.num_units": 16, "train.batch_size": 8, "train.seq_length": 32, "train.lr": 0.01}
 # Ray would take 15 s to miss a node, and then wait 60 s for a group of the old size.
 QUICK_TO_NOTICE = {
