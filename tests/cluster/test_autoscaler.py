@@ -143,6 +143,7 @@ def test_one_nodes_disk_and_sqlite_are_refused_before_there_is_a_second_node(clu
     assert nodes("CPU") == 0
 
 
+@pytest.mark.slow
 def test_an_impossible_request_ends_with_the_shortfall(cluster):
     # No node has room for three such shares, though its two cards add up to 2.
     done = train(cluster, "--workers=3", "--gpus-per-worker=0.6", TEXTNETS_WAIT_SECONDS="5")

@@ -75,6 +75,7 @@ def end_with():
 
 
 # The two that kill a driver come first, so that its agents end while the others run.
+@pytest.mark.slow
 def test_a_killed_sweep_keeps_its_finished_trials(ray_session, corpus, end_with):
     settings = SMALL_LM | {"train.max_steps": 400, "num_samples": 5}
     command = ["tune", "char_lstm", "--data", corpus, "--name", "swept", *as_options(settings)]

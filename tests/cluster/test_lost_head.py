@@ -14,6 +14,7 @@ from textnets.io.storage import Location
 pytestmark = pytest.mark.integration
 
 
+@pytest.mark.slow
 def test_the_registry_outlives_the_head_and_its_disk(corpus, tmp_path, monkeypatch):
     monkeypatch.setenv(
         "PATH", os.pathsep.join([str(BIN), f"{ROOT}/.venv/tools/bin", os.environ["PATH"]])

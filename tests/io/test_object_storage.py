@@ -72,6 +72,7 @@ def test_a_wrong_address_is_not_retried_for_minutes(relay):
 
 
 @pytest.mark.timeout(1500 + OUTAGE_SECONDS)
+@pytest.mark.slow
 def test_a_sweep_rides_out_an_outage(relay, ray_session, corpus):
     settings = SMALL_LM | {"num_samples": 1, "train.lr": 0.01}
     runs = Location.of(s3_uri(relay.target, "storage/runs"))

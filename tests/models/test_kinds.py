@@ -55,6 +55,7 @@ def run_with(model, script, corpus, folder):
     subprocess.run([sys.executable, "-c", program], cwd=folder, env=environment, check=True)
 
 
+@pytest.mark.slow
 def test_the_docs_classifier(ray_session, corpus, tmp_path):
     section = (ROOT / "docs/contributing.md").read_text().partition("## Adding a model")[2]
     model = re.search("```python\n(.*?)```", section, re.S)[1]
@@ -63,5 +64,6 @@ def test_the_docs_classifier(ray_session, corpus, tmp_path):
     run_with(model, CLASSIFIER, corpus, tmp_path)
 
 
+@pytest.mark.slow
 def test_a_language_model_that_is_no_lstm(ray_session, corpus, tmp_path):
     run_with(Path(__file__).with_name("trigram.py").read_text(), LANGUAGE_MODEL, corpus, tmp_path)

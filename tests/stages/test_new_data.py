@@ -62,7 +62,10 @@ def test_labels_are_matched_to_the_models(tmp_path, of_subjects):
             textnets.evaluate(refused, floats, **options)
 
 
-@pytest.mark.parametrize("kind", ["token-densenet", "densenet"])
+@pytest.mark.parametrize(
+    "kind",
+    ["token-densenet", pytest.param("densenet", marks=[pytest.mark.integration, pytest.mark.slow])],
+)
 def test_a_child_learns_new_classes_and_names_a_lost_one(kind, tmp_path, caplog):
     # Without the filler words both networks converge, so that chance does not decide between them.
     small = {"features.max_df": 0.1, "model.growth_rate": 24, "model.layers": 1}
