@@ -11,13 +11,14 @@ import time
 
 MARGIN, LEAST_USED = 1.25, 0.6
 IMPORTING_SECONDS = 10  # They pass before a command can start its clock.
-COMMANDS = (["train", "char-lstm"], ["tune", "char_lstm", "--set=num_samples=4"])
+COMMANDS = (["train", "char-lstm"], ["tune", "char_lstm", "--set=num_samples=2"])
+NARROW = "--set=model.num_units=128"  # A wide model needs minutes, and would be refused.
 
-corpus, seconds = sys.argv[1], float(sys.argv[2]) if len(sys.argv) > 2 else 90
+corpus, seconds = sys.argv[1], float(sys.argv[2]) if len(sys.argv) > 2 else 60
 kept = []
 for command in COMMANDS:
     with tempfile.TemporaryDirectory() as home:
-        options = ["--data", corpus, "--name=timed", f"--time={seconds:g}s"]
+        options = ["--data", corpus, "--name=timed", NARROW, f"--time={seconds:g}s"]
         began = time.monotonic()
         subprocess.run(
             [sys.executable, "-m", "textnets", *command, *options],
