@@ -14,7 +14,7 @@ IMPORTING_SECONDS = 10  # They pass before a command can start its clock.
 COMMANDS = (["train", "char-lstm"], ["tune", "char_lstm", "--set=num_samples=2"])
 NARROW = "--set=model.num_units=128"  # A wide model needs minutes, and would be refused.
 
-corpus, seconds = sys.argv[1], float(sys.argv[2]) if len(sys.argv) > 2 else 60
+corpus, seconds = sys.argv[1], float(sys.argv[2]) if len(sys.argv) > 2 else 55
 kept = []
 for command in COMMANDS:
     with tempfile.TemporaryDirectory() as home:
