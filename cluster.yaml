@@ -1,12 +1,13 @@
 # An autoscaling AWS cluster: a CPU head with MLflow, and CPU and GPU workers from zero.
 # Put your bucket's name in place of MY-BUCKET (once, below), then see docs/clusters.md.
 cluster_name: textnets
-max_workers: 10
+max_workers: 6
 idle_timeout_minutes: 10
 
 provider:
   type: aws
   region: us-west-2  # the bucket's region
+  availability_zone: us-west-2a  # One zone, since traffic between zones is slow and billed.
   cache_stopped_nodes: false
   # Ray's security group admits SSH and traffic between these nodes, and nothing else.
 
@@ -35,8 +36,8 @@ available_node_types:
       BlockDeviceMappings: &disk
         - DeviceName: /dev/sda1
           Ebs: {VolumeSize: 300, VolumeType: gp3}
-  # The autoscaler takes the type that a request fills best. Keep resources in step with InstanceType.
-  cpus:  # or else preparing a corpus would rent the GPU nodes for their cores
+  # Keep resources in step with InstanceType.
+  cpus:
     min_workers: 0
     max_workers: 4
     resources: {CPU: 32}
@@ -45,28 +46,22 @@ available_node_types:
       ImageId: *image
       IamInstanceProfile: {Name: textnets-worker}
       BlockDeviceMappings: *disk
-  one_gpu:
-    docker: &gpus {worker_run_options: [--gpus all]}
-    min_workers: 0
-    max_workers: 4
-    resources: {CPU: 8, GPU: 1}
-    node_config:
-      InstanceType: g6e.2xlarge
-      ImageId: *image
-      IamInstanceProfile: {Name: textnets-worker}
-      BlockDeviceMappings: *disk
-      # For spot instances, uncomment this and train with a range such as --workers 2:8.
-      # InstanceMarketOptions: {MarketType: spot}
-  four_gpus:  # for DDP, whose gradients then need not cross the network
-    docker: *gpus
+  # There is only one kind of GPU node, because the autoscaler would fill DDP with small ones.
+  # For one GPU, take g6e.2xlarge (8 CPUs). For eight on one node, take g6e.48xlarge (192 CPUs).
+  gpus:
+    docker: {worker_run_options: [--gpus all]}
     min_workers: 0
     max_workers: 2
     resources: {CPU: 48, GPU: 4}
+    labels: {textnets-gpus: "true"}  # Work that needs no GPU never rents such a node.
     node_config:
       InstanceType: g6e.12xlarge
       ImageId: *image
       IamInstanceProfile: {Name: textnets-worker}
       BlockDeviceMappings: *disk
+      Placement: {GroupName: textnets}  # from jobs/aws_roles.yaml; it keeps the nodes close
+      # For spot instances, uncomment this and train with a range such as --workers 4:8.
+      # InstanceMarketOptions: {MarketType: spot}
 
 file_mounts:
   ~/textnets/pyproject.toml: ./pyproject.toml

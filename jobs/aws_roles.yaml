@@ -1,9 +1,13 @@
-# The instance profiles that cluster.yaml names, as a CloudFormation template. Ray's own role may
-# not give a profile to a worker, and a worker without one cannot reach S3.
+# The instance profiles and the placement group that cluster.yaml names, as a CloudFormation
+# template. Ray's own role may not give a profile to a worker, which then cannot reach S3.
 Parameters:
   Bucket: {Type: String}
 
 Resources:
+  GpuNodes:
+    Type: AWS::EC2::PlacementGroup
+    Properties: {GroupName: textnets, Strategy: cluster}
+
   BucketAccess:
     Type: AWS::IAM::ManagedPolicy
     Properties:

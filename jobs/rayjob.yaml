@@ -38,7 +38,7 @@ spec:
                 # A shuffle spills about three times the corpus to the nodes' disks.
                 limits: {cpu: "8", memory: 32Gi, ephemeral-storage: 150Gi}
     workerGroupSpecs:
-      - groupName: cpu  # or else preparing a corpus would rent the GPU nodes for their cores
+      - groupName: cpu
         replicas: 0
         minReplicas: 0
         maxReplicas: 4
@@ -56,6 +56,7 @@ spec:
         replicas: 0
         minReplicas: 0
         maxReplicas: 8
+        labels: {textnets-gpus: "true"}  # Work that needs no GPU never starts such a pod.
         rayStartParams: {}
         template:
           spec:

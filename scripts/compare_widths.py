@@ -24,7 +24,7 @@ texts = [row.text for row in next(corpus.record_batches("train", 500))]
 torch.set_num_threads(1)
 for units in map(int, sys.argv[3:]):
     values = {"model.num_units": units, "train.checkpoint_every": 10**9}
-    speed = measure_speed(load_settings("char-lstm", values), texts, 0, None, cpu)
+    speed = measure_speed(load_settings("char-lstm", values), texts, 0, None, WorkerGroup(cpu))
     budget = {"train.max_bytes": round(1.5 * speed.training * seconds)}
     with temporary_folder() as folder:
         scratch = Location.of(folder)

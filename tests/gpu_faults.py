@@ -32,7 +32,7 @@ def emulate_cuda_graph(kernel, buffers):
     return Replay.apply
 
 
-def emulate_cudnn_under_autocast(x, hidden, cell, weights):
+def emulate_cudnn_under_autocast(x, hidden, cell, weights, _in_bf16=False):
     with torch.autocast("cpu", enabled=False):
         halves = [tensor.half() for tensor in (x, hidden, cell, *weights)]
         return tuple(state.float() for state in reference.lstm(*halves[:3], halves[3:]))

@@ -89,7 +89,7 @@ class Model:
     @property
     def info(self) -> Json:
         findings = tuple(finding.without_vector() for finding in self.provenance.findings)
-        return to_json(replace(self.provenance, findings=findings))
+        return to_json(replace(self.provenance, findings=findings, unit_names=None))
 
     @property
     def multi_label(self) -> bool:
@@ -134,7 +134,8 @@ class Model:
         `texts` are a string, a list, an array, a series, or a pandas, Polars or Arrow table.
         With `top_k`, the runners-up follow as `prediction_2`, `score_2` and so on. Below
         `min_score`, `prediction` is None or leaves the label out. `explain` adds `explanation`:
-        the words whose removal lowers the decision's log-odds most.
+        the words whose removal lowers the decision's log-odds most. For a DenseNet it also adds
+        `units`: those that add most to them, each with its `phrase` and its `name`.
         """
         texts = self.texts(texts, text_column)
         return predictor_of(self)(self, texts, top_k=top_k, min_score=min_score, explain=explain)

@@ -17,6 +17,7 @@ SettingsOf = Callable[[str], Collection[str]]  # from a kind of model to its `mo
 
 # Older data lacks a setting that did not exist yet, or that had the value given here.
 _UNWRITTEN_SETTINGS = {
+    "train.local_steps": None,
     "train.metric": None,
     "train.folds": 0,
     "train.min_gain": 0.0,
@@ -124,7 +125,7 @@ def _upgrade_provenance(info: Json) -> Json:
 
 def upgrade_model(stored: Json, name: str, settings_of: SettingsOf) -> Json:
     if _version(f"The model {name}", stored, MODEL_FORMAT) >= 3:
-        return stored
+        return stored | {"settings": _without(stored["settings"], "loss.guidance")}
     flat = {
         f"{section}.{key}": value
         for section, values in stored["settings"].items()
@@ -146,6 +147,11 @@ def upgrade_model(stored: Json, name: str, settings_of: SettingsOf) -> Json:
         "network_files": files or ["weights.safetensors"],
         "info": _upgrade_provenance(stored["info"]),
     }
+
+
+def upgrade_lstm_weights(stored: Json) -> Json:
+    """A supervised model once had a head for steering, which its unit now does alone."""
+    return {name: x for name, x in stored.items() if not name.startswith("supervised.guide_")}
 
 
 def upgrade_run(stored: Json, name: str, settings_of: SettingsOf) -> Json:

@@ -23,6 +23,7 @@ from tests.support import CPU_DENSENET, CPU_LSTM, ROOT, as_options, result_of, w
 from tests.warm_workers import warm_workers
 from textnets.io.storage import Location
 from textnets.registry.store import Store
+from textnets.runs.workers import GPU_NODE_LABEL
 
 pytestmark = [pytest.mark.integration, pytest.mark.timeout(2400)]
 README_PORT = 8265
@@ -35,9 +36,8 @@ STEPS = (
     "head_start_ray",
     "worker_start_ray",
 )
-# CPU nodes to spare: one stage's actors may outlast it for a moment, and once CPU nodes are at
-# their maximum, Ray meets any further demand with a GPU node.
-WORKER_TYPES = {"cpu": ({"CPU": 1}, 8), "gpu": ({"CPU": 2, "GPU": 2}, 1)}
+# Demand beyond the CPU nodes would rent the GPU node, but for its label.
+WORKER_TYPES = {"cpu": ({"CPU": 1}, 3), "gpu": ({"CPU": 2, "GPU": 2}, 1)}
 
 
 @contextmanager
@@ -73,6 +73,7 @@ def autoscaling_cluster(folder, worker_types):
             **{f"{step}_commands": [] for step in STEPS},
             "available_node_types": {
                 name: {"resources": resources | MEMORY, "node_config": {}, "max_workers": most}
+                | {"labels": {GPU_NODE_LABEL: "true"} if "GPU" in resources else {}}
                 for name, (resources, most) in types.items()
             },
         }
@@ -173,7 +174,7 @@ def test_the_readmes_line_runs_the_pipeline_on_added_nodes(cluster):
         assert (tags["workers"], tags["nodes"], tags["kernel_path"]) == ("2", "2", path)
     out = Location.of(cluster.uri("amazon"))
     links = re.findall(r'href="([\w/.-]+)"', (out / "index.html").read_bytes().decode())
-    assert len(links) == 8 and all(b"<html" in (out / link).read_bytes() for link in links)
+    assert len(set(links)) == 9 and all(b"<html" in (out / link).read_bytes() for link in links)
     assert len((out / "atlas/atlas.json").read_json()["units"]) == 32
     models = {(m["name"], m["version"]): m for m in result_of("models", "list")["models"]}
     champions = {name for (name, _), model in models.items() if model["aliases"] == ["champion"]}

@@ -75,7 +75,7 @@ def test_the_recurrence_matches_the_reference(kind, units, steps, lanes):
 @either_cell
 @pytest.mark.parametrize(("units", "lanes"), [(32, 16), (40, 7)])
 def test_it_is_the_default_in_bf16_and_serves_every_layer(kind, units, lanes, monkeypatch):
-    monkeypatch.setattr(library, "cpu_gains_from_bf16", lambda: True)  # Tests hold oneDNN to AVX2.
+    monkeypatch.setattr(library, "cpu_has_amx", lambda: True)  # Tests hold oneDNN to AVX2.
     model, tokens = CharLM(CharLMSettings(kind, units, 8, 3)), torch.randint(256, (12, lanes))
 
     def results(bf16):
@@ -116,7 +116,7 @@ def test_gates_saturate_and_let_nan_show():
 
 def test_without_a_compiler_bf16_takes_onednns_products(monkeypatch):
     monkeypatch.setattr(window, "can_pack", lambda _: True)
-    monkeypatch.setattr(library, "cpu_gains_from_bf16", lambda: True)
+    monkeypatch.setattr(library, "cpu_has_amx", lambda: True)
     monkeypatch.setattr(library, "why_not_compiled", lambda: "no such file")
     with torch.autocast("cpu", torch.bfloat16):
         default = next(iter(window.window_implementations(torch.device("cpu"), False)))

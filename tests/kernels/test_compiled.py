@@ -99,7 +99,7 @@ def test_the_relu_in_bf16_is_the_exact_one_rounded_once(width):
 
 
 def test_a_densenet_in_bf16_is_as_near_the_reference_as_the_portable_one(monkeypatch):
-    monkeypatch.setattr(library, "cpu_gains_from_bf16", torch.cpu._init_amx)
+    monkeypatch.setattr(library, "cpu_has_amx", torch.cpu._init_amx)
     model = DenseNet(DenseNetSettings(growth_rate=5, blocks=2, layers=2), 61, 4)
     x = torch.randn(32, 61)
     exact = densenet_step(model, reference.NAME, x.double())

@@ -85,6 +85,7 @@ class Begun:
         best = self.run("classifier sweep", "first-classifier", 200)
         self.report("test", final := self.run("classifier", "first-classifier", 200, best))
         self.report("classifier probe", final)
+        self.report("classifier atlas", final)
         return self.run("language model sweep", "first-lm", 200, **options)
 
     def run_all(self, **options):

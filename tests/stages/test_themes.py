@@ -184,7 +184,9 @@ def test_sentences(of_sentences):
 def test_an_export_for_saelens_computes_the_same_units(of_sentences, tmp_path):
     result_of("models", "export", of_sentences, "--format=saelens", "--out", tmp_path)
     w = safetensors.numpy.load_file(tmp_path / "sae_weights.safetensors")
-    site = json.loads((tmp_path / "cfg.json").read_text())["metadata"]["hook_name"]
+    metadata = json.loads((tmp_path / "cfg.json").read_text())["metadata"]
+    assert metadata["hook_name"] is None  # SAELens cannot run our LSTM.
+    site = metadata["textnets_site"]
     before = (textnets.load("lm/1").embed("I love it.", site) - w["b_dec"]) @ w["W_enc"] + w[
         "b_enc"
     ]

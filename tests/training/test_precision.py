@@ -31,7 +31,7 @@ FEW_STEPS = {"train.max_steps": 2, "train.checkpoint_every": 1}
     ],
 )
 def test_auto_is_bf16_only_where_it_gains(kind, settings, has_amx, expected, corpus, monkeypatch):
-    monkeypatch.setattr("textnets.training.worker_group.cpu_gains_from_bf16", lambda: has_amx)
+    monkeypatch.setattr("textnets.training.worker_group.cpu_has_amx", lambda: has_amx)
     run = opened_run(kind, corpus, settings | FEW_STEPS)
     first, *reports = run.job.run(run.folder.checkpoints, ONE_CPU)
     assert (first.hardware.precision, first.hardware.kernel_path) == expected

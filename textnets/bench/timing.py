@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -19,6 +20,7 @@ from textnets.kernels.precision import cpu_has_bf16, mixed_precision
 from textnets.models.network import Network
 from textnets.models.settings import Settings
 from textnets.records import optional
+from textnets.training.cpu_race import at_its_fastest
 from textnets.training.learner import GradientLearner, build_optimizer
 from textnets.training.plan import Plan
 from textnets.training.worker_group import WorkerGroup
@@ -110,10 +112,8 @@ def benchmark(workload: Workload, settings: Settings, seconds: float) -> Benchma
     """The contenders take three turns each, so that a drift in speed hits them all."""
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     torch.backends.cudnn.benchmark = True
-    plan, group = (
-        Plan.of(settings, ROWS, BYTES),
-        WorkerGroup(device).in_precision(settings.train.precision, settings.kind),
-    )
+    plan, build = Plan.of(settings, ROWS, BYTES), partial(workload.objective, settings)
+    group = at_its_fastest(WorkerGroup(device), settings, plan, build)
     objective = workload.objective(settings, plan, group)
     learner = GradientLearner(objective, plan, group)
     timers = {"ours": _Timer(learner.step, device)}

@@ -187,6 +187,20 @@ def written(result: Json) -> None:
     print_facts(result)
 
 
+def _print_units(rows: list[Json]) -> None:
+    explained = (
+        row if isinstance(row.get("explanation"), list) else {} for row in rows[:MOST_ROWS]
+    )
+    units = [(at, x) for at, row in enumerate(explained, 1) for x in row.get("units") or ()]
+    if not (units := [(at, x) for at, x in units if isinstance(x, dict)]):
+        return
+    print("\nThe units behind each answer:")
+    keys = ["label", "unit", "name", "phrase", "effect"]
+    print_table(["row", *keys], ([at, *map(x.get, keys)] for at, x in units))
+    if not any(x["name"] for _, x in units):
+        print("The units get their names from an atlas: textnets probe MODEL --data DATA --out DIR")
+
+
 def predicted(result: Json) -> None:
     if "out" in result:
         return written(result)
@@ -200,11 +214,11 @@ def predicted(result: Json) -> None:
     added = list(dict.fromkeys(key for row in rows for key in row if is_ours(key)))
 
     def longest(row: Mapping[str, Any]) -> str:
-        return shortened(
-            max((cell_text(v) for k, v in row.items() if k not in added), key=len, default="")
-        )
+        own = (x for key, x in row.items() if key not in added and not isinstance(x, list))
+        return shortened(max(map(cell_text, own), key=len, default=""))
 
     print_table([*added, "text"], ([*map(row.get, added), longest(row)] for row in rows))
+    _print_units(result["predictions"])
     return print("To keep every row, add --out predictions.csv.") if len(rows) > MOST_ROWS else None
 
 

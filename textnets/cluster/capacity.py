@@ -1,11 +1,15 @@
 """The cluster's nodes: getting them from the autoscaler, and checking what they can all see."""
 
 import logging
+import math
 import os
 import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import ray
 import yaml
@@ -16,13 +20,21 @@ from textnets.cluster.connection import LAUNCHER_CONFIG, own_error
 from textnets.cluster.routing import named_address
 from textnets.errors import UserError
 from textnets.io.storage import Location, job_folder
-from textnets.runs.workers import GPUS_VARIABLE, Capacity, Node, WorkerSpec, number_from_environment
+from textnets.runs.workers import (
+    GPU_NODE_LABEL,
+    GPUS_VARIABLE,
+    Capacity,
+    Node,
+    WorkerSpec,
+    number_from_environment,
+)
 
 logger = logging.getLogger(__name__)
 
 
 WAIT_SECONDS = 1200  # a cloud node may take ten minutes to boot and install torch
 SECONDS_BETWEEN_REMINDERS = 60
+_most_gpus = ContextVar("most_gpus", default=math.inf)
 if TYPE_CHECKING:
     from textnets.registry.store import Store
 
@@ -45,12 +57,30 @@ def _autoscales(_cluster_address: str) -> bool:
     return ray.get(ask.options(num_cpus=0, scheduling_strategy=on_this_node()).remote())
 
 
+@contextmanager
+def holding_at_most(gpus: float) -> Iterator[None]:
+    """No run, sweep or pool that starts in this block grows beyond that many GPUs."""
+    token = _most_gpus.set(gpus)
+    try:
+        yield
+    finally:
+        _most_gpus.reset(token)
+
+
+def _node(described: Mapping[str, Any]) -> Node:
+    resources, is_for_gpus = (
+        described["Resources"],
+        described["Labels"].get(GPU_NODE_LABEL) == "true",
+    )
+    return Node(resources.get("CPU", 0), resources.get("GPU", 0), is_for_gpus)
+
+
 def current_capacity() -> Capacity:
-    resources = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     stated = number_from_environment("TEXTNETS_AUTOSCALING")
     return Capacity(
-        [Node(r.get("CPU", 0), r.get("GPU", 0)) for r in resources],
+        [_node(node) for node in ray.nodes() if node["Alive"]],
         _autoscales(ray.get_runtime_context().gcs_address) if stated is None else stated > 0,
+        _most_gpus.get(),
     )
 
 
@@ -65,6 +95,9 @@ def choose_workers(counts: tuple[int, int] | None, gpus: float | None, runs: int
             GPUS_VARIABLE,
         )
     _refuse_if_hopeless(spec, capacity)
+    if spec.gpus and not counts and not capacity.gpus:
+        wait_for_nodes(spec)  # A node is paid for as a whole, so all its GPUs get a worker.
+        return current_capacity().spec(None, spec.gpus, runs)
     return spec
 
 
@@ -115,7 +148,9 @@ def wait_for_nodes(spec: WorkerSpec) -> None:
     if watch.has_room():
         return
     # The autoscaler adds nodes for a pending group, and the group dies with this job.
-    request = placement_group([spec.resources] * spec.fewest)
+    request = placement_group(
+        [spec.resources] * spec.fewest, bundle_label_selector=[spec.node_selector] * spec.fewest
+    )
     try:
         while not watch.has_room():
             time.sleep(0.5)

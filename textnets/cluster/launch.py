@@ -6,8 +6,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol, TypeVar
 
-import torch
-
 from textnets.cluster.routing import TRAINING, runs_here
 from textnets.features.fitting.shards import Mapper, map_here
 from textnets.models.settings import Settings
@@ -16,6 +14,7 @@ from textnets.runs.this_process import as_worker, local_worker, train_here
 from textnets.runs.workers import WorkerSpec
 from textnets.runs.workspace import Run, RunRequest
 from textnets.training.loop import Report
+from textnets.training.worker_group import WorkerGroup
 
 SECONDS_TO_STOP = 5
 Outcome = TypeVar("Outcome")
@@ -30,7 +29,13 @@ class Launcher(Protocol):
 
     def train(self, run: Run) -> Generator[Report, None, None]: ...
 
-    def on_one_worker(self, function: Callable[[torch.device], Outcome]) -> Outcome: ...
+    def room_by_node(self) -> list[int]:
+        """Returns how many of the workers fit on each node that is up."""
+
+    def on_one_worker(self, function: Callable[[WorkerGroup], Outcome]) -> Outcome: ...
+
+    def on_all_workers(self, function: Callable[[WorkerGroup], Outcome]) -> Outcome:
+        """Returns the first worker's outcome."""
 
 
 @dataclass(frozen=True)
@@ -43,17 +48,21 @@ class Here:
     def train(self, run: Run) -> Generator[Report, None, None]:
         return train_here(run.job, run.folder.checkpoints, self.spec)
 
-    def on_one_worker(self, function: Callable[[torch.device], Outcome]) -> Outcome:
+    def room_by_node(self) -> list[int]:
+        return [1]
+
+    def on_one_worker(self, function: Callable[[WorkerGroup], Outcome]) -> Outcome:
         with as_worker(self.spec) as device:
-            return function(device)
+            return function(WorkerGroup(device))
+
+    on_all_workers = on_one_worker
 
 
 @dataclass(frozen=True)
 class OnRay:
     spec: WorkerSpec
-    request: RunRequest
-    store: Store
-    is_small: bool
+    is_small: bool = False
+    require_shared: Callable[[], None] = lambda: None  # of all that the workers read and write
 
     def mapper(self, settings: Settings) -> Mapper:
         gpus = self.spec.gpus if settings.source_key else 0
@@ -63,16 +72,28 @@ class OnRay:
 
         return partial(map_on_ray, gpus=gpus)
 
-    def on_one_worker(self, function: Callable[[torch.device], Outcome]) -> Outcome:
+    def room_by_node(self) -> list[int]:
+        from textnets.cluster.capacity import current_capacity
+
+        return current_capacity().room_by_node(self.spec.cpus, self.spec.gpus)
+
+    def on_one_worker(self, function: Callable[[WorkerGroup], Outcome]) -> Outcome:
         from textnets.cluster.remote_calls import side_by_side
 
-        return next(side_by_side([function], replace(self.spec, fewest=1, most=1)))
+        one = replace(self.spec, fewest=1, most=1)
+        return next(side_by_side([lambda device: function(WorkerGroup(device))], one))
+
+    def on_all_workers(self, function: Callable[[WorkerGroup], Outcome]) -> Outcome:
+        from textnets.cluster.train import call_on_workers
+
+        self.wait()
+        return call_on_workers(function, replace(self.spec, fewest=self.spec.most))
 
     def wait(self) -> None:
         from textnets.cluster.capacity import wait_for_workers
 
         wait_for_workers(self.spec)
-        _require_shared(self.request, self.store)  # A cluster may grow without having shown it.
+        self.require_shared()  # A cluster may grow without having shown it.
 
     def train(self, run: Run) -> Generator[Report, None, None]:
         from textnets.cluster.capacity import NodeWatch
@@ -101,7 +122,8 @@ def on_ray(request: RunRequest, store: Store) -> Iterator[OnRay]:
     runs = request.space.num_samples if request.kind == "sweep" else 1
     with connect():
         _require_shared(request, store)
-        yield OnRay(choose_workers(workers.counts, workers.gpus, runs), request, store, is_small)
+        spec = choose_workers(workers.counts, workers.gpus, runs)
+        yield OnRay(spec, is_small, partial(_require_shared, request, store))
 
 
 def launch(request: RunRequest, store: Store) -> AbstractContextManager[Launcher]:

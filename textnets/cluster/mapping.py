@@ -13,7 +13,7 @@ from textnets.cluster.capacity import current_capacity, wait_for_workers
 from textnets.cluster.connection import hide_chatter, own_error
 from textnets.cluster.routing import is_quick
 from textnets.io.readers.examples import Reading
-from textnets.runs.workers import WorkerSpec
+from textnets.runs.workers import OFF_GPU_NODES, WorkerSpec
 
 BLOCK_BYTES = 2**23
 FILE_GROUP_BYTES = 2**21
@@ -27,6 +27,7 @@ def configure() -> None:
     context.enable_progress_bars = False
     context.print_on_execution_start = False
     context.execution_options.preserve_order = True
+    context.execution_options.label_selector = OFF_GPU_NODES
     context.target_max_block_size = BLOCK_BYTES
     context.shuffle_input_batch_bytes = 8 * BLOCK_BYTES  # by default one task holds a gigabyte
 
@@ -81,8 +82,8 @@ def chunks_of(readings: Sequence[tuple[Any, Reading]]) -> ray.data.Dataset:
 
 
 class _Worker:
-    def __init__(self, start: Callable[[str], Callable[[Any], Any]], device: str) -> None:
-        self.work = start(device)
+    def __init__(self, start: "ray.ObjectRef[Any]", device: str) -> None:
+        self.work = ray.get(start)(device)
 
     def __call__(self, table: pa.Table) -> pa.Table:
         return boxed(map(self.work, unboxed(table)))
@@ -103,13 +104,15 @@ def map_on_actors(
     wait_for_workers(spec)
     capacity = current_capacity()
     now = max(min(capacity.room(spec.cpus, spec.gpus), spec.most), 1)
+    dataset.context.execution_options.label_selector = spec.node_selector or None
     mapped = each(
         dataset,
         _Worker,
-        fn_constructor_args=(start, spec.device),
+        # It may hold a model's weights, which Ray Data would copy and print as an argument.
+        fn_constructor_args=(ray.put(start), spec.device),
         compute=ray.data.ActorPoolStrategy(
             min_size=now,
-            max_size=spec.most if capacity.autoscales else now,
+            max_size=capacity.allowed(spec.most, gpus) if capacity.autoscales else now,
             max_tasks_in_flight_per_actor=2,
         ),
         num_cpus=0.45,  # the reading tasks before it need some too

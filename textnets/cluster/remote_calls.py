@@ -18,7 +18,9 @@ def side_by_side(
 ) -> Iterator[Any]:
     """Each on one worker. Results come as they finish."""
 
-    @ray.remote(num_cpus=spec.cpus, num_gpus=spec.resources.get("GPU", 0))
+    @ray.remote(
+        num_cpus=spec.cpus, num_gpus=spec.resources.get("GPU", 0), label_selector=spec.node_selector
+    )
     def call(function: Callable[[torch.device], Any]) -> Any:
         keep_freed_memory()
         torch.set_num_threads(spec.threads)
@@ -38,7 +40,7 @@ def side_by_side(
 def on_a_worker(function: Callable[[], Any], spec: WorkerSpec) -> Any:
     wait_for_nodes(spec)
     call = ray.remote(lambda: function()).options(
-        num_cpus=spec.cpus, num_gpus=spec.resources.get("GPU", 0)
+        num_cpus=spec.cpus, num_gpus=spec.resources.get("GPU", 0), label_selector=spec.node_selector
     )
     return ray.get(call.remote())
 

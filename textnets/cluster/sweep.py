@@ -6,6 +6,7 @@ A trial whose process dies is run again in the same way.
 """
 
 import math
+import sys
 import time
 import uuid
 from collections.abc import Generator, Sequence
@@ -163,10 +164,14 @@ def _draw(trial: optuna.Trial, key: str, dimension: Dimension) -> Any:
 
 
 def trials_at_once(spec: WorkerSpec) -> int:
-    """As many as fit. An autoscaler is taken to add nodes for a few, if it has none yet."""
+    """As many as fit. An autoscaler is taken to add the plan's GPUs, or else nodes for a few."""
     capacity = current_capacity()
-    fitting = capacity.room(spec.cpus, spec.gpus) // spec.most
-    return max(fitting, max(LEAST_WORKERS_ASKED // spec.most, 1) if capacity.autoscales else 1)
+    workers = capacity.room(spec.cpus, spec.gpus)
+    if capacity.autoscales:
+        is_planned = spec.gpus and capacity.most_gpus < math.inf
+        workers = capacity.allowed(sys.maxsize, spec.gpus) if is_planned else workers
+        workers = capacity.allowed(max(workers, LEAST_WORKERS_ASKED), spec.gpus)
+    return max(workers // spec.most, 1)
 
 
 class _Optuna(Searcher):
@@ -206,7 +211,8 @@ class _Optuna(Searcher):
         """Under an autoscaler as many again wait as fit, so that it adds nodes."""
         capacity = current_capacity()
         fitting = capacity.room(self.spec.cpus, self.spec.gpus) // self.spec.most
-        return max(2 * fitting if capacity.autoscales else 0, trials_at_once(self.spec))
+        waiting = capacity.allowed(2 * fitting * self.spec.most, self.spec.gpus) // self.spec.most
+        return max(waiting if capacity.autoscales else 0, trials_at_once(self.spec))
 
     def suggest(self, trial_id: str) -> dict[str, Any] | str | None:  # type: ignore[override]
         if not self.keeper.has_time_for(len(self.tried)):
@@ -264,7 +270,9 @@ class _Relay(tune.Callback):
 
 def _trial_resources(spec: WorkerSpec) -> tune.PlacementGroupFactory:
     if spec.most == 1:
-        return tune.PlacementGroupFactory([spec.resources])
+        return tune.PlacementGroupFactory(
+            [spec.resources], bundle_label_selector=[spec.node_selector]
+        )
     # A DDP trial's own process only drives its workers, so it stays beside the sweep's driver,
     # off the nodes that come and go. It asks for memory because a head node may offer no CPU.
     here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}

@@ -8,7 +8,7 @@ import re
 import time
 import traceback
 import uuid
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from concurrent.futures import Future, wait
 from threading import Thread
 from typing import Any
@@ -22,6 +22,8 @@ from textnets.cluster.capacity import NodeWatch, on_this_node
 from textnets.cluster.connection import environment, hide_chatter
 from textnets.cluster.report_buffer import ReportBuffer
 from textnets.errors import RunError, UserError
+from textnets.io.storage import Location
+from textnets.io.temporary import temporary_folder
 from textnets.kernels.devices import require_cuda
 from textnets.process_settings import keep_freed_memory
 from textnets.runs.folder import RunFolder
@@ -32,6 +34,7 @@ from textnets.training.worker_group import WorkerGroup
 
 RESTARTS = 10
 POLL_SECONDS = 1.0  # on a small machine, every poll takes time from the workers
+_QUICK_TO_NOTICE = {"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5"}
 
 
 def _may_pass(error: Exception) -> bool:
@@ -41,10 +44,14 @@ def _may_pass(error: Exception) -> bool:
     return isinstance(error, torch.distributed.DistError) or "gloo" in str(error).lower()
 
 
-def _work(job: Job, folder: RunFolder, spec: WorkerSpec, buffer: Any) -> None:
+def _joined_group(spec: WorkerSpec) -> WorkerGroup:
     keep_freed_memory()
     torch.set_num_threads(spec.threads)
-    group = WorkerGroup(get_device(), node=ray.get_runtime_context().get_node_id())
+    return WorkerGroup(get_device(), node=ray.get_runtime_context().get_node_id())
+
+
+def _work(job: Job, folder: RunFolder, spec: WorkerSpec, buffer: Any) -> None:
+    group = _joined_group(spec)
     unsent: list[bytes] = []
     sent_at, stop = 0.0, group.from_first(ray.get(buffer.post.remote([])))
     if stop:
@@ -67,22 +74,25 @@ def _work(job: Job, folder: RunFolder, spec: WorkerSpec, buffer: Any) -> None:
         raise
 
 
-def _trainer(job: Job, folder: RunFolder, spec: WorkerSpec, buffer: Any) -> TorchTrainer:
+def _trainer(
+    work: Callable[[], None], folder: Location, spec: WorkerSpec, restarts: int
+) -> TorchTrainer:
     workers: Any = spec.most if spec.fewest == spec.most else (spec.fewest, spec.most)
     return TorchTrainer(
-        lambda: _work(job, folder, spec, buffer),
+        work,
         scaling_config=ray.train.ScalingConfig(
             num_workers=workers,
             use_gpu=spec.gpus > 0,
             resources_per_worker=spec.resources,
+            label_selector=spec.node_selector or None,  # type: ignore[call-arg]
         ),
         # NCCL refuses two workers on one GPU.
         torch_config=TorchConfig(backend="nccl" if spec.resources.get("GPU", 0) >= 1 else "gloo"),
         run_config=ray.train.RunConfig(
             name=f"ray-{uuid.uuid4().hex[:8]}",  # Ray would resume a name that it has seen
-            storage_path=folder.location.path,
-            storage_filesystem=folder.location.filesystem,
-            failure_config=ray.train.FailureConfig(max_failures=RESTARTS),
+            storage_path=folder.path,
+            storage_filesystem=folder.filesystem,
+            failure_config=ray.train.FailureConfig(max_failures=restarts),
         ),
     )
 
@@ -101,6 +111,34 @@ def _in_background(trainer: TorchTrainer) -> Future[object]:
     return outcome
 
 
+def _new_buffer() -> Any:
+    return ray.remote(ReportBuffer).options(num_cpus=0, scheduling_strategy=on_this_node()).remote()
+
+
+def call_on_workers(function: Callable[[WorkerGroup], Any], spec: WorkerSpec) -> Any:
+    """Runs a short function on workers that are placed as a run's are, for the first's result."""
+    hide_chatter("ray.train")
+    buffer = _new_buffer()
+
+    def work() -> None:
+        try:
+            result = function(group := _joined_group(spec))
+        except (UserError, RunError) as error:
+            ray.get(buffer.fail.remote(error))
+            raise
+        if group.rank == 0:
+            ray.get(buffer.post.remote([pickle.dumps(result)]))
+
+    with temporary_folder() as scratch, environment(_QUICK_TO_NOTICE):
+        error = _in_background(_trainer(work, Location.of(scratch), spec, 0)).exception()
+    results, failure = ray.get(buffer.collect.remote())
+    if not results:
+        raise failure or RunError(
+            f"The workers could not be measured. Try again. Ray said: {error}"
+        )
+    return pickle.loads(results[0])
+
+
 def train_on_workers(
     job: Job, folder: RunFolder, spec: WorkerSpec, patience: float, watch: NodeWatch | None = None
 ) -> Generator[Report, None, None]:
@@ -109,11 +147,12 @@ def train_on_workers(
     `watch` ends a run whose lost nodes are not replaced.
     """
     hide_chatter("ray.train")
-    buffer: Any = (
-        ray.remote(ReportBuffer).options(num_cpus=0, scheduling_strategy=on_this_node()).remote()
-    )
-    with environment({"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5"}):
-        outcome = _in_background(_trainer(job, folder, spec, buffer))
+    buffer = _new_buffer()
+    with environment(_QUICK_TO_NOTICE):
+        trainer = _trainer(
+            lambda: _work(job, folder, spec, buffer), folder.location, spec, RESTARTS
+        )
+        outcome = _in_background(trainer)
         try:
             step, ended = 0, False
             while not ended:

@@ -29,7 +29,7 @@ from textnets.io.storage import Location
 from textnets.io.temporary import temporary_folder
 from textnets.kernels import reference
 from textnets.kernels.devices import c_compiler, device_name, driver_version, why_no_cuda
-from textnets.kernels.precision import mixed_precision, relative_error
+from textnets.kernels.precision import cpu_has_bf16, mixed_precision, relative_error
 from textnets.models.kinds import Kind, build_model
 from textnets.models.settings import Values
 from textnets.training.checkpoints import Checkpoints
@@ -177,6 +177,12 @@ def check_gpu_software(found: Checklist) -> bool:
     return reason is None
 
 
+def _in_lowest_precision(group: WorkerGroup, kind: Kind) -> WorkerGroup:
+    """Returns the worker with the lowest precision that `auto` may choose for it."""
+    may_choose_bf16 = group.device.type == "cpu" and kind.is_timed_on_cpu and cpu_has_bf16()
+    return group.computing(torch.bfloat16) if may_choose_bf16 else group
+
+
 def check_models(device: str) -> Checklist:
     found, start = Checklist(), time.monotonic()
     if device == "cuda" and not check_gpu_software(found):
@@ -189,7 +195,7 @@ def check_models(device: str) -> Checklist:
             with found.noting_failure(name, Exception):  # A driver can fail in any way.
                 if name == kind.name and not kind.estimator:
                     compared = comparison_job(kind, corpus, scratch)
-                    check_implementations(compared, group.in_precision("auto", kind), found)
+                    check_implementations(compared, _in_lowest_precision(group, kind), found)
                 trains_on = WorkerGroup(torch.device("cpu")) if kind.estimator else group
                 job = users_job(name, corpus, scratch, device)
                 model = check_training(name, job, trains_on, scratch, found)

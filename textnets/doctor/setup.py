@@ -12,8 +12,8 @@ from textnets.cluster.remote_calls import on_every_node
 from textnets.doctor.checklist import Checklist
 from textnets.errors import RunError, UserError
 from textnets.io.storage import Location, PathLike, storage_root
-from textnets.kernels.compiled.library import is_worth_compiling, uses_amx, why_not_compiled
-from textnets.kernels.precision import cpu_gains_from_bf16
+from textnets.kernels.compiled.library import uses_amx, why_not_compiled
+from textnets.kernels.precision import cpu_has_amx
 from textnets.registry.store import Store
 from textnets.runs.workers import GPUS_VARIABLE, wanted_gpus
 
@@ -51,11 +51,9 @@ def _gpus() -> str:
 
 
 def _cpu_kernels() -> str:
-    if not is_worth_compiling() and not cpu_gains_from_bf16():
-        return "torch's own, since the C ones are known to gain only on AMD processors and with AMX"
     if reason := why_not_compiled():
         return f"portable, and slower. For the C ones, install gcc or set CC. ({reason})"
-    if cpu_gains_from_bf16() and not uses_amx():
+    if cpu_has_amx() and not uses_amx():
         return "portable in bf16, and slower. For the ones on AMX, install gcc 11 or later."
     return "compiled for this processor"
 

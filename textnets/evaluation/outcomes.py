@@ -14,7 +14,7 @@ from textnets.io.rows import Row
 from textnets.models.answers import answers
 from textnets.models.network import INFERENCE_ROWS
 
-MISTAKE_CHARS = 300
+MISTAKE_CHARS = 20_000  # Only a text of many pages is cut.
 
 
 class Compressed(NamedTuple):

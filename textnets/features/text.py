@@ -84,6 +84,12 @@ def cased_tokens(text: str, tokeniser: int = LATEST_TOKENISER) -> list[str]:
     return patterns.token.findall(text)
 
 
+def token_spans(text: str, tokeniser: int) -> tuple[str, list[tuple[int, int]]]:
+    """Returns the text as it is read, and where each of its `cased_tokens` lies in that."""
+    text, patterns = _prepared(clean(text), tokeniser)
+    return text, [match.span() for match in patterns.token.finditer(text)]
+
+
 def tokens(text: str) -> list[str]:
     return [token.lower() for token in cased_tokens(text)]
 

@@ -18,7 +18,7 @@ from textnets.features.ngrams import (
 )
 from textnets.features.pieces import continues_word, pieces_of
 from textnets.features.ragged import FeatureColumns, Ragged
-from textnets.features.text import batches_by_size, cased_tokens
+from textnets.features.text import batches_by_size, cased_tokens, token_spans
 
 GAP, UNKNOWN, FIRST_WORD = 0, 1, 2  # token ids; a gap ends each document
 # A text tends to name its subject first, so an n-gram near the start counts for more.
@@ -66,6 +66,13 @@ class Tokens(Featurizer):
         places = whole.repeat(lengths)
         places[(places == unknown) & self._has_pieces] = list(chain.from_iterable(split))
         return Ragged(places + FIRST_WORD, np.append(0, lengths.cumsum()))
+
+    def words_in(self, text: str) -> tuple[str, np.ndarray, Ragged]:
+        """Returns the text as it is read, and the span and token ids of each word that is read."""
+        text, spans = token_spans(text, self.tokeniser)
+        spans = spans[: self.settings.max_tokens]
+        ids = self._spelled([text[start:end].lower() for start, end in spans])
+        return text, np.array(spans, int).reshape(-1, 2), ids
 
     def _token_ids(self, batch: TokenBatch) -> Ragged:
         kept = batch.position < self.settings.max_tokens

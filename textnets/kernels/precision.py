@@ -66,8 +66,7 @@ def cpu_has_bf16() -> bool:
     return has_them and can_pack(torch.bfloat16)
 
 
-def cpu_gains_from_bf16() -> bool:
-    """AMX does. Without it, Intel's cores are slower in bf16, and AMD's have not been measured."""
+def cpu_has_amx() -> bool:
     # Linux lets a process use AMX only once it has asked, as this does.
     return torch.cpu._init_amx() and cpu_has_bf16()
 

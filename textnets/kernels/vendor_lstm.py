@@ -10,14 +10,14 @@ from textnets.kernels.precision import exact_dtype
 
 
 def vendor_lstm(
-    x: Tensor, hidden: Tensor, cell: Tensor, weights: Sequence[Tensor]
+    x: Tensor, hidden: Tensor, cell: Tensor, weights: Sequence[Tensor], in_bf16: bool = False
 ) -> tuple[Tensor, Tensor]:
     """Every hidden state and the last cell state. `weights` are in `nn.LSTM`'s order.
 
-    Never in half precision: under autocast cuDNN runs in fp16, whatever format was asked for,
-    and the gradients of a mean loss underflow in it.
+    It ignores autocast, under which cuDNN runs in fp16 whatever format was asked for. The
+    gradients of a mean loss underflow in that. `in_bf16` is for oneDNN, which has that format.
     """
-    dtype = exact_dtype(x.dtype)
+    dtype = torch.bfloat16 if in_bf16 else exact_dtype(x.dtype)
     with torch.autocast(x.device.type, enabled=False), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous")
         hiddens, _, cells = torch.lstm(

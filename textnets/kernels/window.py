@@ -24,6 +24,7 @@ from textnets.kernels.steps import Steps
 from textnets.kernels.vendor_lstm import vendor_lstm
 
 COMPILED, AMX, PACKED = "C recurrence", "C recurrence on AMX", "packed oneDNN products"
+STOCK = "oneDNN LSTM"  # what `nn.LSTM` runs on a CPU
 
 Kernel = Callable[..., tuple[Tensor, Tensor]]
 KernelBuilder = Callable[[tuple[Any, ...]], Kernel]  # for inputs of the given shapes
@@ -63,7 +64,7 @@ def reference_window(
 
 
 def vendor_window(
-    tokens: Tensor | None, hidden: Tensor, cell: Tensor, *matrices: Tensor
+    tokens: Tensor | None, hidden: Tensor, cell: Tensor, *matrices: Tensor, in_bf16: bool = False
 ) -> tuple[Tensor, Tensor]:
     def reorder(gates_first: Tensor) -> Tensor:
         i, f, o, u = gates_first.chunk(4)
@@ -72,7 +73,7 @@ def vendor_window(
     inputs, w_x, bias, w_h = matrices
     weights = [reorder(w_x.T), reorder(w_h.T), reorder(bias), torch.zeros_like(bias)]
     x = inputs if tokens is None else F.embedding(tokens, inputs)
-    return vendor_lstm(x, hidden, cell, weights)
+    return vendor_lstm(x, hidden, cell, weights, in_bf16)
 
 
 def _fused_and_graphed(inputs: tuple[Any, ...]) -> Kernel:
@@ -85,14 +86,16 @@ def window_implementations(device: torch.device, multiplicative: bool) -> dict[s
     """By name, the default first."""
     implementations: dict[str, KernelBuilder] = {"hand-written backward": lambda _: portable_window}
     if device.type != "cuda":
-        if torch.is_autocast_enabled("cpu"):  # steps.c and oneDNN's LSTM run in float32 alone.
+        if torch.is_autocast_enabled("cpu"):  # steps.c runs in float32 alone.
             if can_pack(torch.get_autocast_dtype("cpu")):
                 implementations = {PACKED: lambda _: packed_window} | implementations
             if uses_amx():
                 implementations = {AMX: lambda _: amx_window} | implementations
+            if not multiplicative:
+                implementations[STOCK] = lambda _: partial(vendor_window, in_bf16=True)
             return implementations
         if not multiplicative:
-            implementations = {"oneDNN LSTM": lambda _: vendor_window} | implementations
+            implementations = {STOCK: lambda _: vendor_window} | implementations
         if uses_compiled():
             implementations = {COMPILED: lambda _: compiled_window} | implementations
         return implementations

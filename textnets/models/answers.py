@@ -1,22 +1,17 @@
-"""From a classifier's probabilities to what `predict` returns, and the words behind it."""
+"""From a classifier's probabilities to what `predict` returns."""
 
-import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from torch import Tensor
 
 from textnets.errors import UserError
-from textnets.features.text import cased_tokens, composed
+from textnets.models.explanations import units_behind, words_behind
 from textnets.records import Json
 
 if TYPE_CHECKING:
     from textnets.models.classifier import Classifier
-
-WORDS_TRIED, WORDS_SHOWN = 200, 5
-EXPLAINED_CHARS = 10_000
 
 
 def require_answerable(top_k: int, min_score: float) -> None:
@@ -56,37 +51,6 @@ def answers(
     return rows
 
 
-def without_words(text: str, words: Sequence[str]) -> str:
-    """Every occurrence goes, in any case. Some scripts have no spaces around a word."""
-    text = composed(text)
-    lowered = {word.lower() for word in words}
-    whole = re.compile("|".join(map(re.escape, sorted(set(cased_tokens(text)), key=len)[::-1])))
-    return whole.sub(lambda match: "" if match[0].lower() in lowered else match[0], text)
-
-
-def explanation(
-    text: str,
-    answer: Mapping[str, Any],
-    labels: Sequence[str],
-    probabilities_of: Callable[[list[str]], np.ndarray],
-) -> list[Json]:
-    """For each label given: the words without which its log-odds fall most, and by how much."""
-    said, text = answer["prediction"], text[:EXPLAINED_CHARS]
-    given = said if isinstance(said, list) else [said] if said is not None else []
-    words = list({w.lower(): w for w in cased_tokens(text)[::-1]}.values())[::-1][:WORDS_TRIED]
-    if not given or not words:
-        return []
-    texts = [text, *(without_words(text, [word]) for word in words)]
-    shares = probabilities_of(texts)[:, list(map(labels.index, given))].clip(1e-15, 1 - 1e-15)
-    odds = np.log(shares) - np.log1p(-shares)
-    return [
-        {"label": label, "word": words[at], "effect": round(float(effects[at]), 3)}
-        for label, effects in zip(given, (odds[0] - odds[1:]).T, strict=True)
-        for at in np.argsort(-effects, kind="stable")[:WORDS_SHOWN]
-        if effects[at] >= 0.001
-    ]
-
-
 def classify(
     model: Any, texts: list[str], top_k: int, min_score: float, explain: bool
 ) -> list[Json]:
@@ -95,5 +59,9 @@ def classify(
     for probabilities in model.probability_batches(texts):
         rows += answers(model.network, probabilities, model.labels, top_k, min_score)
     for row, text in zip(rows, texts, strict=True) if explain else ():
-        row["explanation"] = explanation(text, row, model.labels, model.probabilities)
+        said = row["prediction"]
+        given = said if isinstance(said, list) else [said] if said is not None else []
+        row["explanation"] = words_behind(text, given, model.labels, model.probabilities)
+        if model.network.has_units:
+            row["units"] = units_behind(model, text, given)
     return rows

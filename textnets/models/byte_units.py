@@ -37,6 +37,16 @@ def draw(logits: Tensor, temperature: float, generator: torch.Generator) -> Tens
     return (logits + temperature * noise).argmax(1)  # Gumbel's trick
 
 
+def prompt_bytes(prompt: str) -> bytes:
+    return (PREFIX + encodable(prompt)).encode()
+
+
+def decoded(sampled: Tensor) -> list[str]:
+    """The incremental decoder leaves out a character that the length has cut in half."""
+    decoder = codecs.getincrementaldecoder("utf-8")
+    return [decoder("replace").decode(bytes(row)) for row in sampled.tolist()]
+
+
 @dataclass(frozen=True)
 class ByteGenerator:
     network: LanguageModel
@@ -57,15 +67,13 @@ class ByteGenerator:
         self, prompt: str, length: int, temperature: float, seed: int, count: int, edit: Edit | None
     ) -> list[str]:
         step, generator = self.stepper(count, edit), torch.Generator().manual_seed(seed)
-        for byte in (PREFIX + encodable(prompt)).encode():
+        for byte in prompt_bytes(prompt):
             logits = step(torch.full((count,), byte))
         sampled = torch.zeros(count, length, dtype=torch.long)
         for position in range(length):
             sampled[:, position] = draw(logits, temperature, generator)
             logits = step(sampled[:, position])
-        # The incremental decoder leaves out a character that the length cut in half.
-        decoder = codecs.getincrementaldecoder("utf-8")
-        return [decoder("replace").decode(bytes(row)) for row in sampled.tolist()]
+        return decoded(sampled)
 
     @torch.no_grad()
     def bits(self, texts: Sequence[str], edit: Edit | None = None) -> tuple[np.ndarray, np.ndarray]:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from textnets.features.featurizer import Featurizer
 from textnets.models.network import INFERENCE_ROWS, Network
-from textnets.models.probeable import Activations, Probeable, Site
+from textnets.models.probeable import Activations, Along, Probeable, Site, choose_site
 from textnets.models.tasks import macro_f1
 
 STRENGTHS = (0, 0.25, 0.5, 0.75, 1)
@@ -72,6 +72,7 @@ class Classifier(Network):
     thresholds: Tensor
     never_empty: Tensor
     multi_label = False
+    has_units = False  # whose sum, with weights, is its first component
     aims_at_macro_f1 = False
     head: tuple[str, ...] = ("output.",)  # how the names of the weights for each class begin
 
@@ -194,10 +195,15 @@ class Classifier(Network):
 
 class PooledClassifier(Classifier):
     output: nn.Linear
+    has_units = True
 
     def units(self, *inputs: Tensor) -> Tensor:
         """(batch, channels): what `output` reads."""
         raise NotImplementedError
+
+    def units_along(self, featurizer: Featurizer, text: str) -> Along | None:
+        """Returns the units at each word before pooling, unless it reads the text as one vector."""
+        return None
 
 
 @dataclass(frozen=True)
@@ -222,6 +228,13 @@ class PooledUnits(Probeable):
         parts = [self.network.units(*inputs).cpu() for inputs in batches]
         units = torch.cat([torch.zeros(0, self.network.output.in_features), *parts])
         return Activations({POOLED: units.numpy()}, {})
+
+    def traced_site(self, name: str | None) -> str | None:
+        return choose_site(self, name) if self.network.units_along(self.featurizer, "a") else None
+
+    def along(self, text: str, site: str) -> Along:
+        along = self.network.units_along(self.featurizer, text)
+        return along or Along(text, np.zeros((0, 2), int), np.zeros((0, self.sites[site].width)))
 
     def untrained(self) -> "PooledUnits":
         return replace(self, network=self.build_untrained().to(self.network.device).eval())

@@ -58,8 +58,8 @@ class Kind:
     # From the network, its inputs, and a function that builds the network untrained.
     probeable: Callable[[Any, Any, Callable[[], Any]], Probeable] | None = None
     predicts_on_gpu: bool = False  # whether that pays
-    # Whether it is mostly matrix products, and has been shown to learn as well with those in bf16.
-    bf16_on_cpu: bool = False
+    # Whether a CPU times its implementations and precisions. It must learn as well in bf16.
+    is_timed_on_cpu: bool = False
     # For a network whose files also give its shape, so that it cannot be built first.
     from_files: Callable[[Mapping[str, bytes]], Network] | None = None
     requires: tuple[str, ...] = ()  # packages that it needs to run, besides torch

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from textnets.corpus.framing import clean
 from textnets.errors import UserError, suggest
 
 Features = dict[str, np.ndarray]  # (rows, units), by the name of the site
@@ -39,6 +40,14 @@ class Pieces(NamedTuple):
 
     positions: np.ndarray
     spans: np.ndarray  # (pieces, 2), in characters
+
+
+class Along(NamedTuple):
+    """A site's units at each piece of one text."""
+
+    text: str  # as the model reads it
+    spans: np.ndarray  # (pieces, 2), in characters
+    values: np.ndarray  # (pieces, units)
 
 
 class Edit(NamedTuple):
@@ -112,6 +121,17 @@ class Probeable(Protocol):
         spans = self.spans(text)
         positions = np.flatnonzero(spans[:, 1] > spans[:, 0])
         return Pieces(positions, spans[positions])
+
+    def traced_site(self, name: str | None) -> str | None:
+        """Returns the site that shows `name`'s units along a text, if the model has one."""
+        return choose_site(self, name, per_position=True) if has_positions(self) else None
+
+    def along(self, text: str, site: str) -> Along:
+        positions, spans = self.pieces(text := clean(text), site)
+        # Several bytes or tokens may read one character, and the last has seen all of it.
+        is_last = np.diff(spans[:, 1], append=-1) != 0
+        values = self.read([text], [positions[is_last]], [site]).of_positions[site]
+        return Along(text, spans[is_last], values)
 
     @property
     def position_noun(self) -> str:

@@ -101,3 +101,4 @@ class Provenance:
     revision: str | None = optional()
     learned_texts: str | None = optional()  # the checksum of the file with their keys
     findings: tuple[StoredFinding, ...] = ()
+    unit_names: dict[str, str] | None = optional()  # by a classifier's unit, from its atlas

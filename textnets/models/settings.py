@@ -30,6 +30,7 @@ class TrainSettings:
     validation_rows: int | None = field(default=None, metadata={"ge": 1})
     optimizer: Literal["adam", "sgd", "muon"] = "adam"
     precision: Literal["auto", "float32", "bf16"] = "auto"
+    local_steps: int | None = field(default=None, metadata={"ge": 1})  # between nodes
     lr: float | None = field(default=None, metadata={"gt": 0})
     schedule: Literal["linear", "steps", "constant"] = "linear"
     warmup: float = field(default=0.0, metadata={"ge": 0, "lt": 1})

@@ -2,11 +2,9 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from textnets.corpus.framing import clean
 from textnets.errors import UserError, listing
-from textnets.models.probeable import Probeable, choose_site, has_positions
+from textnets.models.probeable import Probeable
 from textnets.models.provenance import SUPERVISED_SITE, Provenance
 from textnets.records import Json
 
@@ -25,30 +23,32 @@ class TracedUnit:
 
     def spans(self, model: Probeable, text: str) -> list[Json]:
         """Returns pieces that join up to the text as the model reads it."""
-        positions, spans = model.pieces(text := clean(text), self.site)
-        if not len(positions):
+        if not clean(text):
             return []
-        # Several bytes or tokens may read one character, and the last has seen all of it.
-        is_last = np.diff(spans[:, 1], append=-1) != 0
-        units = model.read([text], [positions[is_last]], [self.site]).of_positions[self.site]
+        text, spans, units = model.along(text, self.site)
         values = self.sign * (units[:, self.unit].astype(float) - self.threshold)
-        ends = [*spans[is_last, 1][:-1].tolist(), len(text)]
+        ends = [*spans[:-1, 1].tolist(), len(text)]
         return [
             {"text": text[start:end], "value": value}
             for start, end, value in zip([0, *ends], ends, values.tolist(), strict=False)
         ]
 
 
+def _sides_of(concept: str) -> tuple[str, ...]:
+    """A concept such as label:Books is one class against the rest."""
+    return ("other", concept.partition(":")[2]) if concept.startswith("label:") else ()
+
+
 def _concepts(model: Probeable, facts: Provenance) -> dict[str, TracedUnit]:
     found = {
         own.concept: TracedUnit(
-            choose_site(model, own.site, per_position=True),
+            str(model.traced_site(own.site)),
             own.units[0],
             own.sign or 1,
             own.threshold or 0,
             own.concept,
             own.verdict,
-            tuple(own.clamps),
+            tuple(own.clamps) or _sides_of(own.concept),
         )
         for own in facts.findings
     }
@@ -67,15 +67,15 @@ def traced_unit(
     model: Probeable, facts: Provenance, concept: str | None, unit: int | None, site: str | None
 ) -> TracedUnit:
     """Without a concept or a unit, it is the unit of the model's only concept."""
-    if not has_positions(model):
+    if not model.traced_site(None):
         raise UserError(
             "This model has units only for whole texts, so there is nothing to trace. "
-            "Name a language model, or use `textnets predict --explain`."
+            "Name a language model or a token-densenet, or use `textnets predict --explain`."
         )
     if concept is not None and (unit is not None or site):
         raise UserError("A concept has its own unit and site. Give --concept or --unit, not both.")
     if unit is not None:
-        width = model.sites[site := choose_site(model, site, per_position=True)].width
+        width = model.sites[site := str(model.traced_site(site))].width
         if not 0 <= unit < width:
             raise UserError(f"The site {site} has no unit {unit}. Choose from 0 to {width - 1}.")
         return TracedUnit(site, unit)

@@ -15,10 +15,12 @@ from textnets.planning.costs import (
     Forecast,
     Machines,
     StageForecast,
+    Training,
     sentiment_warnings,
     trial_seconds,
 )
 from textnets.runs.record import RunKind
+from textnets.training.plan import batch_for_bytes
 
 if TYPE_CHECKING:
     from textnets.pipeline.runner import StageRun
@@ -27,7 +29,7 @@ PREPARE = "prepare"
 LANGUAGE_MODEL = "language model"  # It takes the time that the other stages leave.
 LONGEST_UNASKED = 24 * 3600
 WIDTHS = (64, 96, 128, 192, 256, 384, 512, 768, 1024, 1536, 2048, 3072, 4096)
-INFERENCE_GAIN = 2  # over the speed of training
+USUAL_WINDOW = 64  # bytes in a row of a language model's batch
 PREPARED_BYTES_PER_CORE_SECOND = 5e6
 LEAST_TRIAL_SECONDS, LEAST_TRIAL_BYTES = 40, 1_000_000
 Sizes = dict[str, Any]  # numbers that say how much a stage does, under names of its own
@@ -123,21 +125,21 @@ class Work:
     allowed: dict[str, float] = field(default_factory=dict)  # seconds, at most
     sizes: dict[str, Sizes] = field(default_factory=dict)
     is_cut: bool = False  # whether a later submission has made the budget smaller
+    workers: int | None = None  # of the final runs. Journals of older releases lack it.
 
 
 def lstm_parameters(units: int) -> int:
     return 4 * units * (units + 128)
 
 
-def width_for(speeds: Speeds, worker_seconds: float, most_bytes: float) -> int:
+def width_for(bytes_read: Callable[[int], float]) -> int:
     """The widest model that reads a twentieth of its width in bytes for each of its parameters.
 
     A wider one would be undertrained. `scripts/compare_widths.py` checks the rule.
     """
 
     def is_fed(units: int) -> bool:
-        read = min(speeds.at_width(units) * worker_seconds, most_bytes)
-        return read >= units / 20 * lstm_parameters(units)
+        return bytes_read(units) >= units / 20 * lstm_parameters(units)
 
     return max(filter(is_fed, WIDTHS), default=WIDTHS[0])
 
@@ -167,7 +169,7 @@ class Planner:
         self.stages = [stage for stage in stages if stage.applies(self)]
         self.shares = {stage.name: stage.share for stage in stages}
         self.costs = Costs(machines, size.training_bytes)
-        self.work = Work(seconds or LONGEST_UNASKED, is_timed=bool(seconds))
+        self.work = Work(seconds or LONGEST_UNASKED, bool(seconds), workers=machines.workers)
         self.passes = MOST_PASSES if seconds else 1  # of the language model, at most
         preparing = size.unprepared_bytes / PREPARED_BYTES_PER_CORE_SECOND / machines.cores
         self.preparing = preparing + STARTING_SECONDS
@@ -182,13 +184,23 @@ class Planner:
         return self.shares[stage] * self.spare
 
     @property
-    def lm_worker_seconds(self) -> float:
-        return self.spare * (1 - sum(self.shares.values())) * self.machines.speedup
+    def _lm_seconds(self) -> float:
+        return self.spare * (1 - sum(self.shares.values()))
+
+    def language_model(self, units: int) -> Training:
+        """Returns the final run's work, if nothing but its passes and its workers limited it."""
+        speed, most = self.speeds.at_width(units), self.passes * self.size.training_bytes
+        read = min(speed * self.machines.workers * self._lm_seconds, most)
+        rows = batch_for_bytes(read, USUAL_WINDOW)
+        return Training(speed, lstm_parameters(units), rows, rows * USUAL_WINDOW, read)
+
+    def lm_bytes(self, units: int) -> float:
+        work = self.language_model(units)
+        return min(self.machines.speed_of(work) * self._lm_seconds, work.read)
 
     @cached_property
     def units(self) -> int:
-        most = self.passes * self.size.training_bytes
-        return self.constraints.units or width_for(self.speeds, self.lm_worker_seconds, most)
+        return self.constraints.units or width_for(self.lm_bytes)
 
     def documents(self, stage: Stage, seconds_each: float, least: int, most: int) -> int:
         """Returns how many documents fit into the stage's share of the time."""
@@ -246,4 +258,5 @@ def forecast_of(
     stages = list(work.stages.values())
     total = sum(stage.seconds for stage in stages)
     warnings = plan_warnings(stages, work.budget, can_raise_time)
-    return Forecast(total, seconds, str(machines), stages, warnings)
+    gpus = math.ceil(machines.workers * machines.gpus)
+    return Forecast(total, seconds, str(machines), stages, warnings, gpus)

@@ -147,7 +147,8 @@ class StageRun:
         self, space: Space, on_all_workers: bool = False, watch: Sequence[str] = ()
     ) -> RunResult:
         request = self._run_request(space)
-        workers = final_workers(self.request.workers) if on_all_workers else request.workers
+        final = final_workers(self.request.workers, self.work.workers)
+        workers = final if on_all_workers else request.workers
         with self.counting():
             result = train(replace(request, workers=workers, watch=watch))
         self._runner.trained[self.stage.name] = result

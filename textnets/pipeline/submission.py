@@ -1,12 +1,13 @@
 """One submission of a pipeline: its plan, its stages, and the page that sums them up."""
 
 import logging
+import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
+from textnets.cluster.capacity import holding_at_most
 from textnets.cluster.connection import connect
 from textnets.cluster.routing import routing_as_before
 from textnets.corpus.manifest import is_corpus
@@ -17,13 +18,12 @@ from textnets.pages.render import draw_lines, new_panels, render_figure, render_
 from textnets.pipeline.folder import claim_folder, owning_folder, require_same_corpus
 from textnets.pipeline.inputs import CORPUS, Inputs, PipelineRequest
 from textnets.pipeline.journal import INDEX, Journal
-from textnets.pipeline.measuring import measure
+from textnets.pipeline.measuring import final_workers, measure
 from textnets.pipeline.planner import (
     LANGUAGE_MODEL,
     PREPARE,
     Planner,
     Stage,
-    Work,
     forecast_of,
     helper_of,
 )
@@ -32,7 +32,7 @@ from textnets.pipeline.runner import Runner
 from textnets.pipeline.stages import all_stages
 from textnets.pipeline.stages.champion import TOKEN_CLASSIFIER
 from textnets.pipeline.stages.classifier import FINAL
-from textnets.planning.costs import Forecast, Machines
+from textnets.planning.costs import Forecast
 from textnets.records import Json
 from textnets.registry.store import Store, check_name
 from textnets.stages.prepare import CorpusSummary
@@ -85,26 +85,36 @@ def summary_page(result: Json, stages: Sequence[Stage], reports: Reports) -> byt
 
 
 def _planner_for(
-    request: PipelineRequest, inputs: Inputs, units: int | None = None
-) -> tuple[Callable[[float | None], Work], Machines]:
-    """Measures the machines, and returns a function from a budget to a plan for them."""
+    request: PipelineRequest, inputs: Inputs, units: int | None = None, workers: int | None = None
+) -> Callable[[float | None], Planner]:
+    """Measures the machines, and returns a function from a budget to a planner for them.
+
+    Unless the user or an earlier plan has given their number, only workers that help are used.
+    """
     size, texts = inputs.survey()
     with connect():
-        machines, speeds = measure(
-            request.recipes, size, texts, request.workers, request.themes_encoder
-        )
+        wanted = final_workers(request.workers, workers)
+        machines, speeds = measure(request.recipes, size, texts, wanted, request.themes_encoder)
     constraints = request.recipes.constraints(size)
     constraints = replace(constraints, units=units or constraints.units)
-    planner = partial(Planner, all_stages(), size, speeds, machines, constraints)
-    return lambda seconds: planner(seconds).plan(), machines
+
+    def planner(seconds: float | None) -> Planner:
+        plan = Planner(all_stages(), size, speeds, machines, constraints, seconds)
+        if request.workers.counts or workers:
+            return plan
+        helpful = machines.limited_to(machines.helpful_workers(plan.language_model(plan.units)))
+        return Planner(all_stages(), size, speeds, helpful, constraints, seconds)
+
+    return planner
 
 
 def _planned(request: PipelineRequest, earlier: Journal | None) -> Journal:
     """Returns a new plan. `earlier` is the journal of submissions that came to no training."""
     seconds = request.seconds or (earlier.forecast.budget_seconds if earlier else None)
-    plan_for, machines = _planner_for(request, request.inputs)
-    work = plan_for(seconds)
+    planner = _planner_for(request, request.inputs)(seconds)
+    work, machines = planner.plan(), planner.machines
     plan = forecast_of(work, machines, seconds, request.can_raise_time)
+    plan.warnings.extend(machines.idle_warnings(planner.language_model(planner.units)))
     return Journal(work, plan, spent=earlier.spent if earlier else {})
 
 
@@ -115,13 +125,13 @@ def _cut(request: PipelineRequest, journal: Journal, seconds: float, began: floa
     if not inputs.given_corpus() and is_corpus(request.out / CORPUS):
         inputs = Inputs([request.out / CORPUS], ReadOptions(), Splitting())
     units = journal.work.sizes[LANGUAGE_MODEL]["units"] if LANGUAGE_MODEL in progress.runs else None
-    plan_for, _ = _planner_for(request, inputs, units)
+    planner = _planner_for(request, inputs, units, journal.work.workers)
     cut(
         journal,
         progress,
         all_stages(),
         seconds,
-        plan_for,
+        lambda budget: planner(budget).plan(),
         planning_seconds=time.monotonic() - began,
     )
 
@@ -138,6 +148,13 @@ def _settled(
     elif request.seconds:
         journal.extend(request.seconds)
     return journal, remaining(journal, progress_of(journal, request, all_stages()))
+
+
+def _most_gpus(request: PipelineRequest, journal: Journal) -> float:
+    """A later submission keeps the plan's number, unless it names its own workers."""
+    if counts := request.workers.counts:
+        return math.ceil(counts[1] * (request.workers.gpus or 1))
+    return journal.forecast.gpus or math.inf
 
 
 def forecast(request: PipelineRequest) -> Forecast:
@@ -163,7 +180,8 @@ def submit(request: PipelineRequest) -> Json:
             corpus = request.inputs.corpus(ledger)
             require_same_corpus(journal, progress_of(journal, request, all_stages()), corpus, out)
             journal.corpus = corpus.fingerprint
-        results = Runner(all_stages(), request, journal, corpus, ledger, began).run()
+        with holding_at_most(_most_gpus(request, journal)):
+            results = Runner(all_stages(), request, journal, corpus, ledger, began).run()
     result: Json = {} if request.is_synthetic is None else {"synthetic": request.is_synthetic}
     result |= {
         "corpus": CorpusSummary.of(corpus),

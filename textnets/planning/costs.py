@@ -11,6 +11,10 @@ from rich.filesize import decimal
 from textnets.features.fitting.vectors import ONE_THREAD_WORDS, passes_over
 from textnets.io.progress import spoken
 from textnets.models.settings import Settings
+from textnets.planning.speed import CPU_BATCH, GPU_BATCH
+from textnets.training.communication import BYTES_PER_WEIGHT, Links, local_steps_for, outer_seconds
+from textnets.training.pacing import MOST_VALIDATION_SHARE
+from textnets.training.tasks.next_byte import VALIDATION_BYTES
 
 SENTIMENT_UNIT_BYTES = 2_500_000_000  # after which Puri et al. 2018's best unit is 75% accurate
 STARTING_SECONDS = 18  # to start a stage's workers, and to register its model
@@ -21,7 +25,11 @@ SPARE_STEPS = 2  # A timed run may take this many times its forecast steps, if t
 WORDS_PER_CORE_SECOND, BYTES_PER_WORD = 150_000, 5.5  # in training word vectors
 FEATURE_BYTES = {"tokens": 10.5, "tfidf": 0.8, "word2vec": 2, "encoder": 2.5}  # for a byte of text
 TRIAL_STARTING_SECONDS = 3
-DDP_EFFICIENCY = 0.8
+INFERENCE_GAIN = 2  # over the speed of training
+VALIDATED_BYTES = 8 * VALIDATION_BYTES  # in all of a run's validations
+# A step costs as much as this many further rows would. The GPU's figure is from cuDNN on an H100.
+CPU_OVERHEAD_ROWS, GPU_OVERHEAD_ROWS = 8, 128
+WORTHWHILE_SHARE = 0.85  # of the best speed. Workers that add no more than the rest are not used.
 
 
 @dataclass(frozen=True)
@@ -54,6 +62,7 @@ class Forecast:
     workers: str
     stages: list[StageForecast]
     warnings: list[str] = field(default_factory=list)
+    gpus: float = 0  # the most that any stage holds
 
     def lines(self) -> list[str]:
         rows = [("stage", "trials", "reads", "of the corpus", "time", "GPU-hours", "storage", "")]
@@ -74,6 +83,7 @@ class Forecast:
         table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
         budget = f", of a budget of {spoken(self.budget_seconds)}" if self.budget_seconds else ""
         total = f"In all about {spoken(self.seconds)}{budget}, on {self.workers}."
+        total += f" No stage holds more than {self.gpus:g} GPU(s)." if self.gpus else ""
         return [*table, total, *self.warnings]
 
 
@@ -84,10 +94,6 @@ def sentiment_warnings(bytes_read: float) -> list[str]:
         "This is far too little for a single sentiment unit. The language model will read "
         f"{decimal(round(bytes_read))}, and that needs {decimal(SENTIMENT_UNIT_BYTES)} or more."
     ]
-
-
-def speedup_of(workers: int) -> float:
-    return max(DDP_EFFICIENCY * workers, 1)
 
 
 def trial_seconds(seconds: float, trials: int, at_once: int) -> float:
@@ -114,6 +120,17 @@ def checkpoint_bytes(parameters: float) -> int:
 
 
 @dataclass(frozen=True)
+class Training:
+    """The work of one run."""
+
+    speed: float  # in bytes of text a second, on one worker
+    parameters: float
+    rows: int  # in a step
+    step_bytes: float
+    read: float  # bytes, in all
+
+
+@dataclass(frozen=True)
 class Machines:
     workers: int  # of a run that is no trial
     gpus: float  # for each
@@ -122,13 +139,57 @@ class Machines:
     trial_speed: float = 1  # as a multiple of one such worker's
     starting_seconds: float = STARTING_SECONDS  # of a stage other than a sweep
     trial_workers: int = 1
+    workers_per_node: float = math.inf
+    links: Links = field(default_factory=Links)
 
     @property
-    def speedup(self) -> float:
-        return speedup_of(self.workers)
+    def nodes(self) -> int:
+        return max(math.ceil(self.workers / self.workers_per_node), 1)
+
+    def speed_of(self, work: Training) -> float:
+        """Returns the bytes a second of all workers together, with their communication."""
+        overhead, measured = (
+            (GPU_OVERHEAD_ROWS, GPU_BATCH) if self.gpus else (CPU_OVERHEAD_ROWS, CPU_BATCH)
+        )
+
+        def efficiency(rows: float) -> float:
+            return min(rows, measured) / (min(rows, measured) + overhead)
+
+        each = work.speed * efficiency(work.rows / self.workers) / efficiency(work.rows)
+        seconds, size = work.step_bytes / each / self.workers, BYTES_PER_WEIGHT * work.parameters
+        if self.workers > self.nodes:
+            seconds += 2 * size / self.links.within_node  # Muon sends as much as DDP does.
+        if self.nodes > 1:
+            exchange = size / self.links.between_nodes
+            local_steps = local_steps_for(seconds, exchange, work.read / work.step_bytes)
+            seconds += exchange if local_steps == 1 else outer_seconds(exchange) / local_steps
+        return work.step_bytes / seconds
+
+    def helpful_workers(self, work: Training) -> int:
+        """Returns the fewest workers that are nearly as fast as any number up to ours."""
+        counts = sorted({self.workers, *(2**n for n in range(self.workers.bit_length()))})
+        speeds = {count: replace(self, workers=count).speed_of(work) for count in counts}
+        return next(n for n, x in speeds.items() if x >= WORTHWHILE_SHARE * max(speeds.values()))
+
+    def limited_to(self, workers: int) -> "Machines":
+        """On GPUs the trials are limited too, since the plan's GPUs are all that it may hold."""
+        at_once = min(self.trials_at_once, workers) if self.gpus else self.trials_at_once
+        return replace(self, workers=workers, trials_at_once=at_once)
+
+    def idle_warnings(self, work: Training) -> list[str]:
+        if (helpful := self.helpful_workers(work)) == self.workers:
+            return []
+        return [
+            f"More than {helpful} worker(s) cannot help much here, since they would wait for the "
+            f"network or have too few rows each. Save the rest with --workers {helpful}."
+        ]
 
     def __str__(self) -> str:
-        return f"{self.workers} {'GPU' if self.gpus else 'CPU'} worker(s)"
+        workers = f"{self.workers} {'GPU' if self.gpus else 'CPU'} worker(s)"
+        if self.nodes == 1:
+            return workers
+        assumed = ", assuming 5 Gbit/s between them" if self.links == Links() else ""
+        return f"{workers} on {self.nodes} nodes{assumed}"
 
 
 @dataclass(frozen=True)
@@ -153,14 +214,13 @@ class Costs:
         stored = read * FEATURE_BYTES[kind] if kind else 0
         return self.stage("features", seconds + self.machines.starting_seconds / 2, read, 0, stored)
 
-    def training(
-        self, name: str, read: float, speed: float, parameters: float, most: float = math.inf
-    ) -> StageForecast:
-        """The run reads less if it would train for more than `most` seconds."""
-        machines = self.machines
-        read = min(read, most * speed * machines.speedup)
-        seconds = read / speed / machines.speedup + machines.starting_seconds
-        return self.stage(name, seconds, read, machines.workers, checkpoint_bytes(parameters))
+    def training(self, name: str, work: Training, most: float = math.inf) -> StageForecast:
+        """The run reads less if it would train and validate for more than `most` seconds."""
+        machines, speed = self.machines, self.machines.speed_of(work)
+        validating = min(VALIDATED_BYTES / INFERENCE_GAIN / speed, MOST_VALIDATION_SHARE * most)
+        read = min(work.read, (most - validating) * speed)
+        seconds = read / speed + validating + machines.starting_seconds
+        return self.stage(name, seconds, read, machines.workers, checkpoint_bytes(work.parameters))
 
     def trial_bytes(self, trials: int, speed: float, seconds: float) -> float:
         """Returns what each trial can read in a sweep of that length."""

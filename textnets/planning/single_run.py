@@ -2,6 +2,8 @@
 
 import itertools
 import math
+import time
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -15,20 +17,21 @@ from textnets.planning.costs import (
     Costs,
     Forecast,
     Machines,
+    Training,
     sentiment_warnings,
-    speedup_of,
     trains_vectors,
 )
+from textnets.planning.placement import measured_in_place
 from textnets.planning.speed import SAMPLE_TEXTS, Speed, measure_speed
 from textnets.runs.workspace import Workspace
 from textnets.training.plan import Plan
+from textnets.training.worker_group import WorkerGroup
 
 
-def _speed(workspace: Workspace, launcher: Launcher, settings: Settings) -> Speed:
+def _measuring(workspace: Workspace, settings: Settings) -> Callable[[WorkerGroup], Speed]:
     corpus, source = workspace.request.corpus, workspace.source_of(settings)
     texts = [row.text for row in itertools.islice(corpus.records("train"), SAMPLE_TEXTS)]
-    classes = len(corpus.manifest.labels)
-    return launcher.on_one_worker(partial(measure_speed, settings, texts, classes, source))
+    return partial(measure_speed, settings, texts, len(corpus.manifest.labels), source)
 
 
 def _training_size(workspace: Workspace, settings: Settings) -> tuple[int, int]:
@@ -48,8 +51,9 @@ def fill_the_time(workspace: Workspace, launcher: Launcher) -> None:
     if record and record.seconds and (before := record.values["train.max_bytes"]):
         wanted = before * max(seconds / record.seconds, 1)
     else:
-        rate = _speed(workspace, launcher, settings).training * speedup_of(launcher.spec.most)
-        wanted = SPARE_STEPS * rate * seconds
+        # This is only a limit. The run paces itself by its real steps, with their communication.
+        speed = launcher.on_one_worker(_measuring(workspace, settings))
+        wanted = SPARE_STEPS * speed.training * launcher.spec.most * seconds
     most = MOST_PASSES * _training_size(workspace, settings)[1]
     # A run that has begun never gets a smaller limit. Its time will shorten it where it must.
     step_bytes = record.values["train.batch_size"] * settings.train.seq_length if record else 0
@@ -58,28 +62,38 @@ def fill_the_time(workspace: Workspace, launcher: Launcher) -> None:
 
 
 def forecast(workspace: Workspace, launcher: Launcher, at_once: int = 1) -> Forecast:
-    """Of a sweep, from the speed of its first trial."""
+    """A sweep's is made from the speed of its first trial."""
     space, spec, budget = workspace.space, launcher.spec, workspace.seconds
     settings, trials = space.settings(space.defaults()), space.num_samples
-    speed, (rows, size) = _speed(workspace, launcher, settings), _training_size(workspace, settings)
+    spent = time.time() - workspace.request.began  # The real run will have spent this too.
     starting = STARTING_HERE_SECONDS if isinstance(launcher, Here) else STARTING_SECONDS
-    cores, speedup = spec.cpus * spec.most * at_once, speedup_of(spec.most)
-    costs = Costs(
-        Machines(spec.most, spec.gpus, cores, at_once, speedup, starting, spec.most), size
+    cores = spec.cpus * spec.most * at_once
+    machines = Machines(spec.most, spec.gpus, cores, at_once, 1, starting, spec.most)
+    speed, machines = measured_in_place(launcher, machines, _measuring(workspace, settings))
+    rows, size = _training_size(workspace, settings)
+    plan = Plan.of(settings, rows, size)
+    read = plan.steps * plan.bytes_per_step
+    work = Training(speed.training, speed.parameters, plan.batch_size, plan.bytes_per_step, read)
+    machines = replace(
+        machines,
+        trial_speed=machines.speed_of(work) / work.speed,
+        starting_seconds=machines.starting_seconds + spent,
     )
-    stages = []
+    costs, stages = Costs(machines, size), []
     if (features := settings.features) or settings.source_key:
         fitted = min(size, features.fit_bytes) if features and trains_vectors(settings) else 0
         # A source is timed on a whole worker, and a featurizer on one core.
         rate = speed.preparing / (spec.cpus if settings.source_key else 1)
         stages.append(costs.features(size, rate, features.kind if features else None, fitted))
-    plan = Plan.of(settings, rows, size)
     left = max((budget or math.inf) - sum(stage.seconds for stage in stages), 0)
-    work = plan.steps * plan.bytes_per_step, speed.training, speed.parameters
     if workspace.request.kind == "sweep":
-        stages.append(costs.sweep("sweep", trials, *work, max(left - STARTING_SECONDS, left / 2)))
+        most = max(left - STARTING_SECONDS, left / 2)
+        stages.append(costs.sweep("sweep", trials, read, work.speed, work.parameters, most))
     else:
-        stages.append(costs.training("train", *work, max(left - starting, left / 2)))
+        stages.append(
+            costs.training("train", work, max(left - machines.starting_seconds, left / 2))
+        )
     stages[-1] = replace(stages[-1], seconds=min(stages[-1].seconds, left))
     warnings = sentiment_warnings(stages[-1].bytes / trials) if plan.task.unit == "bytes" else []
+    warnings += machines.idle_warnings(work)
     return Forecast(sum(stage.seconds for stage in stages), budget, str(spec), stages, warnings)

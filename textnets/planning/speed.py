@@ -56,9 +56,13 @@ def measure_speed(
     texts: Sequence[str],
     classes: int,
     source: Model | None,
-    device: torch.device,
+    group: WorkerGroup,
 ) -> Speed:
-    """On a corpus made of the texts, whose labels are made up because only their number matters."""
+    """Times this worker alone, on a corpus that is made of the texts.
+
+    Its labels are made up, because only their number matters.
+    """
+    device, group = group.device, group.alone()
     numbered = list(zip(range(SAMPLE_TEXTS), itertools.cycle(texts)))
     table = {
         "text": [f"{number} {text[:SAMPLE_CHARS]}" for number, text in numbered],
@@ -75,7 +79,7 @@ def measure_speed(
             featurizer.encode(timed)
         preparing = sum(map(len, timed)) / (time.perf_counter() - began + 1e-9)
         preparing = reading_speed(source, timed, device) if source else preparing
-        group = WorkerGroup(device).in_precision(job.settings.train.precision, job.settings.kind)
+        group = job.at_its_fastest(group)
         learner = job.task.learner(job.inputs, job.plan, group, resuming=True)
         float(learner.step(0, 0))
         durations: list[float] = []

@@ -40,4 +40,5 @@ def open_model(reference: PathLike | bundle.Model) -> bundle.Model:
 def open_source(name: str) -> bundle.Model:
     """Opens a model for a run to build on, without the findings that a later probe would change."""
     model = open_model(name)
-    return replace(model, provenance=replace(model.provenance, findings=()), registered=None)
+    facts = replace(model.provenance, findings=(), unit_names=None)
+    return replace(model, provenance=facts, registered=None)

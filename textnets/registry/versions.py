@@ -3,7 +3,7 @@
 import json
 import re
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 CHAMPION = "champion"
 MODEL_FOLDER = "artifacts/model"  # inside the pyfunc model
 LEARNED_SUFFIX = "-texts"  # of the folder beside the pyfunc model, which a server never fetches
-PROBE_TAG = "probe."
+PROBE_TAG, NAMES_TAG = "probe.", "atlas.names"
 _REFERENCE = re.compile(r"(?:models:/)?([^/@']+)(?:@([\w-]+)|/(\d+|latest))?")
 
 
@@ -120,7 +120,8 @@ def load_version(store: Store, version: ModelVersion) -> "Model":
             ) from None
         files = {file.name: file.read_bytes() for file in folder.iterdir()}
     model = from_files(files.__getitem__, f"models:/{version.name}/{version.version}")
-    model.provenance = replace(model.provenance, findings=findings_of(version))
+    names = json.loads(version.tags.get(NAMES_TAG, "null")) or model.provenance.unit_names
+    model.provenance = replace(model.provenance, findings=findings_of(version), unit_names=names)
     model.read_learned = partial(_fetch_learned, store.uri, str(version.source))
     return model
 
@@ -175,6 +176,11 @@ def tag_findings(store: Store, version: ModelVersion, findings: Iterable[StoredF
             PROBE_TAG + key,
             json.dumps(asdict(finding)),
         )
+
+
+def tag_unit_names(store: Store, version: ModelVersion, names: Mapping[str, str]) -> None:
+    tag = json.dumps(names, ensure_ascii=False, separators=(",", ":"))
+    _upsert(store.client.set_model_version_tag, version.name, str(version.version), NAMES_TAG, tag)
 
 
 def move_alias(store: Store, name: str, alias: str, number: str) -> str | None:

@@ -37,6 +37,7 @@ _OWN_FILES = {
     "texts": r"learned\.safetensors",
     TAUGHT: rf"manifest\.json|{_SHARD}|{_SOURCE}",
     "vectors": r"index\.json|vectors\.safetensors",
+    "encodings": r"vectors\.safetensors",
     PARENTS: _SOURCE,
     TEACHERS: r"index\.json|teacher\.safetensors",
     "scratch": rf"manifest\.json|skipped\.jsonl|{_SHARD}",
@@ -113,7 +114,7 @@ def survey(storage: Location, finished: bool) -> list[Item]:
     needed = {folder for run, reads in runs if run.kept_because for folder in reads}
     caches = [
         (kind, fitting)
-        for kind in ("features", "activations", "texts", TAUGHT, TEACHERS, "vectors")
+        for kind in ("features", "activations", "texts", TAUGHT, TEACHERS, "vectors", "encodings")
         for key in (storage / kind).folders()
         for fitting in key.folders()
     ]

@@ -13,7 +13,10 @@ from textnets.training.pacing import TOO_LITTLE_TIME
 logger = logging.getLogger(__name__)
 
 # Changing these leaves what was learned so far valid.
-FREE_KEYS = ("train.checkpoint_every", "train.micro_batch_size", "train.patience", "train.min_gain")
+FREE_KEYS = (
+    *("train.checkpoint_every", "train.micro_batch_size", "train.local_steps"),
+    *("train.patience", "train.min_gain"),
+)
 # The defaults of these follow the budget or the corpus, or have changed between releases.
 MOVING_DEFAULTS = (
     *("train.optimizer", "train.batch_size", "train.seq_length", "train.lr", "train.weight_decay"),

@@ -17,6 +17,8 @@ logger = logging.getLogger(__name__)
 
 Workers = int | str | tuple[int, int] | None
 GPUS_VARIABLE = "TEXTNETS_GPUS_PER_WORKER"
+GPU_NODE_LABEL = "textnets-gpus"  # A node on which it is "true" takes no work that needs no GPU.
+OFF_GPU_NODES = {GPU_NODE_LABEL: "!true"}
 _ROUNDING = 1e-6
 
 
@@ -56,6 +58,10 @@ class WorkerSpec:
         share = 10_000 // int(1 / self.gpus + _ROUNDING) / 10_000 if self.gpus < 1 else self.gpus
         return {"CPU": self.cpus, "GPU": share}
 
+    @property
+    def node_selector(self) -> dict[str, str]:
+        return {} if self.gpus else OFF_GPU_NODES
+
     def __str__(self) -> str:
         each = _counted(self.gpus, "GPU") if self.gpus else _counted(self.cpus, "CPU")
         return f"{_counted(self.fewest, 'worker')} of {each}"
@@ -64,12 +70,14 @@ class WorkerSpec:
 class Node(NamedTuple):
     cpus: float
     gpus: float
+    is_for_gpus: bool = False
 
 
 @dataclass(frozen=True)
 class Capacity:
     nodes: Sequence[Node]  # those that are up now
     autoscales: bool
+    most_gpus: float = math.inf  # that a plan allows
 
     @property
     def is_one_machine(self) -> bool:
@@ -83,15 +91,22 @@ class Capacity:
     def gpus(self) -> float:
         return sum(node.gpus for node in self.nodes)
 
-    def room(self, cpus: float, gpus: float) -> int:
-        """How many workers of this size fit. No worker spans nodes, and no share spans cards."""
+    def room_by_node(self, cpus: float, gpus: float) -> list[int]:
+        """Returns how many such workers fit. No worker spans nodes, and no share spans cards."""
 
-        def on_cards(cards: float) -> float:
+        def on_cards(node: Node) -> float:
             if not gpus:
-                return math.inf
-            return cards // gpus if gpus >= 1 else cards * int(1 / gpus + _ROUNDING)
+                return 0 if node.is_for_gpus else math.inf
+            return node.gpus // gpus if gpus >= 1 else node.gpus * int(1 / gpus + _ROUNDING)
 
-        return sum(int(min(n.cpus / cpus + _ROUNDING, on_cards(n.gpus))) for n in self.nodes)
+        return [int(min(node.cpus / cpus + _ROUNDING, on_cards(node))) for node in self.nodes]
+
+    def allowed(self, count: int, gpus: float) -> int:
+        """Returns as many of `count` workers as the plan allows."""
+        return int(min(count, max(self.most_gpus / gpus + _ROUNDING, 1))) if gpus else count
+
+    def room(self, cpus: float, gpus: float) -> int:
+        return self.allowed(sum(self.room_by_node(cpus, gpus)), gpus)
 
     def shortfall(self, spec: WorkerSpec) -> str | None:
         if (room := self.room(spec.cpus, spec.gpus)) >= spec.fewest:

@@ -184,12 +184,7 @@ class Workspace:
         if self.watch and not self._watcher:  # All trials get one sample, so that they compare.
             unseen = self.watch.without(read_learned_texts(job.learned_texts))
             self._watcher = unseen.sized(job.plan.bytes_between_checkpoints)
-        began_in = (
-            record.hardware.precision.replace("bfloat16", "bf16")
-            if record and record.hardware
-            else None
-        )
-        return replace(job, watcher=self._watcher, earlier_precision=began_in)
+        return replace(job, watcher=self._watcher, began_on=record.hardware if record else None)
 
     def _record(self, kind: RunKind, values: Values) -> RunRecord:
         corpus = self.request.corpus

@@ -4,7 +4,6 @@ import logging
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -20,8 +19,8 @@ from textnets.errors import UserError, listing
 from textnets.io.progress import progress_bar
 from textnets.io.readers.options import ReadOptions
 from textnets.io.storage import PathLike
+from textnets.models.lstm.guided import USUAL_STRENGTH, write_for_class
 from textnets.models.lstm.network import CharLM
-from textnets.models.lstm.units import LSTMGenerator
 from textnets.models.provenance import SUPERVISED_SITE, Direction, StoredFinding
 from textnets.probing.concepts import concept_named, sampler_for, targets_of
 from textnets.probing.directions import find_direction, steerable_sites, write_along
@@ -35,7 +34,6 @@ logger = logging.getLogger(__name__)
 
 
 DOCUMENTS, READ_CHARS, BATCH = 2000, 1000, 256
-GUIDANCE = 3.0  # the usual strength for a supervised concept
 
 
 def _choices(name: str, classes: tuple[str, str]) -> dict[str, int]:
@@ -105,18 +103,15 @@ def direction_for(
     return stored[wanted]
 
 
-def _guided(opened: Model, wanted: str, strength: float) -> LSTMGenerator | None:
-    """Returns a writer for the class, or None if the model was not taught its concept."""
+def _taught_class(opened: Model, wanted: str) -> int | None:
+    """Returns the class's number, or None if the model was not taught its concept."""
     taught, (concept, _, name) = opened.provenance.supervised, wanted.partition("=")
     if not taught or concept != taught.concept:
         return None
     if name not in taught.classes:
         known = listing([f"{concept}={own}" for own in taught.classes], 30)
         raise UserError(f"{opened.name} was not taught {wanted}. Give --steer one of {known}.")
-    network = cast(CharLM, opened.network)
-    assert network.supervised
-    guide = partial(network.supervised.guidance, taught.classes.index(name), strength)
-    return LSTMGenerator(network, guide)
+    return taught.classes.index(name)
 
 
 class Clamp(NamedTuple):
@@ -204,10 +199,16 @@ def generate(
     if strength is not None and not math.isfinite(strength):
         raise UserError(f"--strength cannot be {strength}. Try a number from 0.1 to 1.")
     facts: Json
-    guidance = GUIDANCE if strength is None else strength
-    if steer and not data and (writer := _guided(opened, steer, guidance)):
-        texts = [prompt + x for x in writer.write(prompt, length, temperature, seed, samples, None)]
-        facts = {"clamp": {}, "site": SUPERVISED_SITE, "steer": steer, "strength": guidance}
+    if steer and not data and (taught := _taught_class(opened, steer)) is not None:
+        network, strength = (
+            cast(CharLM, opened.network),
+            USUAL_STRENGTH if strength is None else strength,
+        )
+        written = write_for_class(
+            network, taught, strength, prompt, length, temperature, seed, samples
+        )
+        texts = [prompt + text for text in written]
+        facts = {"clamp": {}, "site": SUPERVISED_SITE, "steer": steer, "strength": strength}
     elif steer:
         direction, sign = direction_for(opened, steer, data, options)
         direction = direction if strength is None else replace(direction, strength=strength)

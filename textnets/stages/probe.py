@@ -9,6 +9,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, cast
 
+import torch
+
 from textnets import __version__
 from textnets.bundle import (
     Model,
@@ -45,16 +47,18 @@ from textnets.probing.peaks import Peaks, read_peaks
 from textnets.probing.report import atlas_page, report_page
 from textnets.probing.results import Finding, ProbeProvenance, TeacherScores, Verdict
 from textnets.probing.rows import Extractor, texts_for
-from textnets.probing.study import Exhibit, Study
+from textnets.probing.study import MOST_STEERED, Exhibit, Study
 from textnets.records import optional, to_json
 from textnets.registry.opening import open_model
 from textnets.runs.record import RunResult
+from textnets.runs.workers import wanted_gpus
 
 logger = logging.getLogger(__name__)
 
 FINDINGS, REPORT, ATLAS = FILES = ("probe.json", "report.html", "atlas.json")
 SECONDS_FOR_A_TARGET = 3
 ATLAS_BATCH = 512
+MOST_NAMED_UNITS = 2048  # Their names must fit into one of MLflow's tags.
 Files = dict[str, bytes]
 
 
@@ -132,23 +136,40 @@ def _searcher(study: Study, _device: str) -> Callable[[int], Any]:
     return lambda number: study.finding(study.targets[number])
 
 
+def _findings_on(model: Model, study: Study, device: torch.device) -> list[tuple[Finding, Exhibit]]:
+    """The study reads through the model's own network, so it moves with it."""
+    model.to(device.type)
+    return list(map(study.finding, study.targets))
+
+
+def _findings_on_ray(model: Model, study: Study) -> Iterable[tuple[Finding, Exhibit]] | None:
+    """Returns None if the search is too quick to send away."""
+    from textnets.cluster.capacity import choose_workers
+    from textnets.cluster.mapping import map_on_ray
+    from textnets.cluster.remote_calls import side_by_side
+
+    count = len(study.targets)
+    if study.model.generator and count <= MOST_STEERED:  # Steering writes many samples.
+        portable = replace(model, registered=None, read_learned=None)
+        worker = choose_workers((1, 1), wanted_gpus())
+        return next(side_by_side([partial(_findings_on, portable, study)], worker))
+    if is_quick(count * SECONDS_FOR_A_TARGET):
+        return None
+    return map_on_ray(partial(_searcher, study), range(count), count // 2)
+
+
 def _search(model: Model, study: Study) -> list[tuple[Finding, Exhibit]]:
     found: list[tuple[Finding, Exhibit]] = []
-    size, count = _size(study.documents), len(study.targets)
+    size = _size(study.documents)
     with ExitStack() as stack:
         if not (is_here := runs_here(PROBING, size)):
             from textnets.cluster.connection import connect
-            from textnets.cluster.mapping import map_on_ray
 
             stack.enter_context(connect())  # Both steps share one Ray.
         study.receive(_read(model, partial(_extractor, study.sites), study.batches(), size))
-        update = stack.enter_context(progress_bar("Searching for units", count))
-        findings: Iterable[tuple[Finding, Exhibit]] = (
-            (study.finding(x, lambda phase: update(len(found), phase)) for x in study.targets)
-            if is_here or is_quick(count * SECONDS_FOR_A_TARGET)
-            else map_on_ray(partial(_searcher, study), range(count), count // 2)
-        )
-        for finding, exhibit in findings:
+        update = stack.enter_context(progress_bar("Searching for units", len(study.targets)))
+        here = (study.finding(x, lambda phase: update(len(found), phase)) for x in study.targets)
+        for finding, exhibit in (None if is_here else _findings_on_ray(model, study)) or here:
             found.append((finding, exhibit))
             update(len(found), finding.name)
     return found
@@ -262,7 +283,7 @@ def _publish(
     if not opened.registered:
         return
     from textnets.registry.tracking import log_results
-    from textnets.registry.versions import tag_findings
+    from textnets.registry.versions import tag_findings, tag_unit_names
 
     store, version = opened.registered
     remedy = "The report is written. Probe again to keep the findings in the registry."
@@ -270,6 +291,13 @@ def _publish(
         path = f"probe/version-{version.version}/{outputs.folder.name}"
         log_results(store, str(version.run_id), path, files, {})
         tag_findings(store, version, stored)
+        if ATLAS in files and getattr(
+            opened.network, "has_units", False
+        ):  # for `predict --explain`
+            units = json.loads(files[ATLAS])["units"][:MOST_NAMED_UNITS]
+            tag_unit_names(
+                store, version, {x["unit"]: ", ".join(x["name"]) for x in units if x["name"]}
+            )
 
 
 def probe(request: ProbeRequest) -> ProbeResult:

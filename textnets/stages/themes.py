@@ -25,7 +25,7 @@ from textnets.io.outputs import Outputs, Overwrite, require_not_inputs
 from textnets.io.progress import quietly
 from textnets.io.readers.options import ReadOptions, Splitting
 from textnets.io.readers.planning import read_alike
-from textnets.io.storage import Location, PathLike
+from textnets.io.storage import Location, PathLike, storage_root
 from textnets.models.dictionary.network import RECONSTRUCTION
 from textnets.models.provenance import CorpusFacts, Provenance
 from textnets.models.settings import Settings
@@ -36,6 +36,7 @@ from textnets.registry.opening import open_model
 from textnets.registry.publishing import register_alone
 from textnets.registry.store import Store, check_name
 from textnets.registry.versions import CHAMPION, load_version, move_alias, resolve
+from textnets.stages.encoding import BATCH_CHARS, CachingEncoder
 from textnets.stages.prepare import prepare
 from textnets.theming.editing import Edits, editable_file, edited, read_edits
 from textnets.theming.findings import Findings
@@ -54,7 +55,7 @@ RESULT, REPORT, TABLE, EDITABLE = FILES = (
     "themes.csv",
     "themes.yaml",
 )
-MOST_DOCUMENTS, BATCH_CHARS = 100_000, 50_000
+MOST_DOCUMENTS = 100_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,26 +71,9 @@ class ThemesRequest:
     edit: Location | None = None
     overwrite: Overwrite = False
     options: ReadOptions = field(default_factory=ReadOptions)
+    storage: Location | None = None  # for the vectors of clauses
     takes_champion: bool = False  # even from themes that it does not build on
     reads_every_row: bool = True  # or else the table has only the sample
-
-
-class Encoder:
-    """Encodes each distinct clause once, here or on Ray Data."""
-
-    def __init__(self, model: Model) -> None:
-        self.model, self.vectors = model, dict[str, np.ndarray]()
-
-    def __call__(self, clauses: list[str]) -> np.ndarray:
-        if new := sorted({*clauses} - self.vectors.keys(), key=lambda x: (len(x), x)):
-            inference = Inference(self.model, _encoding, sum(map(len, new)), READING_SENTENCES)
-            parts = inference.over_items("Encoding clauses", batches_by_size(new, BATCH_CHARS))
-            self.vectors |= dict(zip(new, itertools.chain(*parts), strict=True))
-        return np.array([self.vectors[clause] for clause in clauses])
-
-
-def _encoding(model: Model) -> Callable[[list[str]], np.ndarray]:
-    return model.encode
 
 
 def _finding(model: Model) -> Callable[[list[str]], list[Evidence]]:
@@ -103,12 +87,13 @@ class Start:
 
     given: Model | None
     settings: ThemesSettings
-    encoder: Encoder | None
+    encoder: CachingEncoder | None
     registered: ThemeFinder | None  # if it has themes of the kind that is asked for
     learned: LearnedTexts
 
     @classmethod
-    def of(cls, reference: PathLike | None, by: str | None, seed: int | None) -> "Start":
+    def of(cls, reference: PathLike | None, request: ThemesRequest) -> "Start":
+        by, seed, storage = request.by, request.seed, storage_root(request.storage)
         if by not in (None, "rating", "label"):
             raise UserError(f"--by cannot be {by}. Give rating or label.")
         wanted = ThemesSettings(by=by or "rating", seed=seed or 0)
@@ -118,10 +103,16 @@ class Start:
         learned = learned_texts(given)
         if task_of(given) not in (THEMES, RECONSTRUCTION):
             probeable_of(given)
-            return cls(given, replace(wanted, source=given.name), Encoder(given), None, learned)
+            return cls(
+                given,
+                replace(wanted, source=given.name),
+                CachingEncoder(given, storage),
+                None,
+                learned,
+            )
         # A dictionary, like themes, gives the model that it reads through.
         own = cast(ThemesSettings, given.settings.model)
-        encoder = Encoder(given.source) if given.source else None
+        encoder = CachingEncoder(given.source, storage) if given.source else None
         if task_of(given) is RECONSTRUCTION or by not in (None, own.by):
             return cls(given, replace(wanted, source=own.source), encoder, None, learned)
         settings = own if seed is None else replace(own, seed=seed)
@@ -319,7 +310,7 @@ def _claim(request: ThemesRequest) -> tuple[Outputs, list[str]]:
 def themes(request: ThemesRequest) -> ThemesResult:
     out, (outputs, names) = request.out, _claim(request)
     edits = read_edits(request.edit) if request.edit else None
-    start = Start.of(edits.model if edits else request.model, request.by, request.seed)
+    start = Start.of(edits.model if edits else request.model, request)
     by, name = start.settings.by, _name_to_register(request, start)
     if edits and not start.registered:
         raise UserError(

@@ -12,6 +12,7 @@ from textnets.errors import UserError
 from textnets.io.outputs import Outputs, files_at
 from textnets.io.storage import Location, PathLike
 from textnets.models.dictionary.sparse_coder import SparseCoder
+from textnets.models.huggingface.network import Pretrained
 from textnets.models.lstm.openai_weights import read_openai_weights
 from textnets.registry.opening import HUGGING_FACE, open_model
 from textnets.runs.record import RunResult
@@ -23,7 +24,7 @@ _FILE_NAME = re.compile(
 
 
 @torch.no_grad()
-def saelens_files(coder: SparseCoder, model_name: str, site: str) -> dict[str, bytes]:
+def saelens_files(coder: SparseCoder, metadata: dict[str, str | None]) -> dict[str, bytes]:
     weights = {
         "W_enc": coder.encoder.T / coder.scale,
         "b_enc": coder.bias,
@@ -39,7 +40,7 @@ def saelens_files(coder: SparseCoder, model_name: str, site: str) -> dict[str, b
         "device": "cpu",
         "apply_b_dec_to_input": True,
         "normalize_activations": "none",
-        "metadata": {"sae_lens_version": "6.0.0", "model_name": model_name, "hook_name": site},
+        "metadata": {"sae_lens_version": "6.0.0"} | metadata,
     }
     return {
         "sae_weights.safetensors": safetensors.torch.save(
@@ -49,10 +50,21 @@ def saelens_files(coder: SparseCoder, model_name: str, site: str) -> dict[str, b
     }
 
 
+def _saelens_hook(source: bundle.Model | None, site: str) -> dict[str, str | None]:
+    """SAELens can read a module's output in a causal transformer. No other site is one."""
+    network, layer = source and source.network, re.fullmatch(r"layer\.(\d+)", site)
+    if not (isinstance(network, Pretrained) and network.causal and layer):
+        return {}
+    names = {module: name for name, module in network.transformer.named_modules()}
+    hook = names[network.layers[int(layer[1])]]
+    return {"hook_name": hook, "model_class_name": "AutoModelForCausalLM"}
+
+
 def _for_saelens(model: bundle.Model) -> dict[str, bytes]:
     dictionary, source = bundle.dictionary_of(model), model.provenance.source
     name = source.model.removeprefix(HUGGING_FACE) if source else ""
-    return saelens_files(dictionary.coder, name, dictionary.site)
+    metadata = {"model_name": name, "hook_name": None, "textnets_site": dictionary.site}
+    return saelens_files(dictionary.coder, metadata | _saelens_hook(model.source, dictionary.site))
 
 
 def export(

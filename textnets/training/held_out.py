@@ -53,7 +53,8 @@ def _training_hashes(
     items = [(*own, rows_before[at] < MOST_SKETCHES) for at, own in enumerate(shards)]
     seconds = sum(shard.bytes for shard, _ in shards) / HASHED_BYTES_PER_SECOND
     with progress_bar("Noting the training texts", len(items)) as update:
-        for done, hashes in enumerate(mapper(start, items, len(items), core_seconds=seconds), 1):
+        results = mapper(start, items, len(items), core_seconds=seconds, gpus=0)
+        for done, hashes in enumerate(results, 1):
             update(done, f"{done} shards")
             yield hashes
 
@@ -67,11 +68,17 @@ def ensure_learned_texts(
     mapper: Mapper,
 ) -> Location:
     """Returns the folder with the hashes of the training texts and of the ancestors' texts."""
-    origins = [(own.name, own.provenance.learned_texts) for own in ancestors]
-    cache = storage / "texts" / cache_key([corpus.fingerprint, fraction, labelled_only, origins])
+
+    def cache_for(origins: Sequence[object]) -> Location:
+        return storage / "texts" / cache_key([corpus.fingerprint, fraction, labelled_only, origins])
+
+    cache = cache_for([(own.name, own.provenance.learned_texts) for own in ancestors])
     if cached := finished_folder(cache, LEARNED_FILE):
         return cached
-    own = LearnedTexts.of(_training_hashes(corpus, fraction, labelled_only, mapper))
+    if alone := finished_folder(cache_for([]), LEARNED_FILE):  # as its source's run has left it
+        own = read_learned_texts(alone)
+    else:
+        own = LearnedTexts.of(_training_hashes(corpus, fraction, labelled_only, mapper))
     learned = LearnedTexts.union([own, *(learned_texts(ancestor) for ancestor in ancestors)])
     folder = new_cache_folder(cache)
     (folder / LEARNED_FILE).write_bytes(learned.to_bytes())

@@ -61,12 +61,13 @@ def worst_difference(found: Mapping[str, Tensor], expected: Trace) -> tuple[floa
     return float(errors.max()), list(expected)[int(errors.argmax())]  # NaN wins both
 
 
-def _seconds(gradients: Gradients) -> float:
+def step_seconds(gradients: Gradients) -> float:
+    """Times this worker alone, and leaves the model as it was."""
     with _undoing(gradients):
         start = time.perf_counter()
         for number in range(TIMED_STEPS):
             gradients.compute(gradients.objective.model, number).item()  # waits for the GPU
-        return time.perf_counter() - start
+        return (time.perf_counter() - start) / TIMED_STEPS
 
 
 def fastest_correct_implementation(gradients: Gradients) -> ImplementationChoice:
@@ -74,7 +75,7 @@ def fastest_correct_implementation(gradients: Gradients) -> ImplementationChoice
     model = gradients.objective.model
     default, *others = model.implementations(gradients.group.device)
     expected = trace_two_steps(gradients, default)
-    seconds, rejected = {default: _seconds(gradients)}, {}
+    seconds, rejected = {default: step_seconds(gradients)}, {}
     for implementation in others:
         try:
             error, where = worst_difference(trace_two_steps(gradients, implementation), expected)
@@ -82,7 +83,7 @@ def fastest_correct_implementation(gradients: Gradients) -> ImplementationChoice
                 raise ArithmeticError(
                     f"{where} differs from the default implementation's by {error:.1%}"
                 )
-            seconds[implementation] = _seconds(gradients)
+            seconds[implementation] = step_seconds(gradients)
         except Exception as failure:  # a compiler or driver can fail in any way
             rejected[implementation] = str(failure)
     fastest = min(seconds, key=seconds.__getitem__)
@@ -91,13 +92,15 @@ def fastest_correct_implementation(gradients: Gradients) -> ImplementationChoice
 
 
 def choose_implementation(gradients: Gradients) -> ImplementationChoice:
-    with gradients.group.autocast():  # The best one depends on the precision.
-        implementations = gradients.objective.model.implementations(gradients.group.device)
-    # On a CPU never by timing: a resumed run must repeat the first one's arithmetic.
-    if len(implementations) == 1 or gradients.group.device.type == "cpu":
-        gradients.objective.model.use_implementation(implementations[0])
-        return ImplementationChoice(implementations[0])
-    return fastest_correct_implementation(gradients)
+    """`cpu_race.py` has chosen for a CPU already, together with the precision."""
+    model, group = gradients.objective.model, gradients.group
+    with group.autocast():  # Not every one has every precision.
+        offered = model.implementations(group.device)
+    if len(offered) > 1 and group.device.type != "cpu":
+        return fastest_correct_implementation(gradients)
+    name = next((own for own in offered if own == group.implementation), offered[0])
+    model.use_implementation(name)
+    return ImplementationChoice(name)
 
 
 @dataclass(frozen=True)
@@ -108,14 +111,15 @@ class Hardware:
     precision: str
     kernel_path: str  # the implementation, under the name that users see
     rejected_implementations: dict[str, str]  # each with the reason
+    local_steps: int = 1  # that each node takes between two outer steps. One means DDP.
 
     @classmethod
-    def of(cls, group: WorkerGroup, choice: ImplementationChoice) -> "Hardware":
-        own = group.node, device_name(group.device), choice
-        nodes, devices, choices = zip(*group.from_each(own), strict=True)
+    def of(cls, group: WorkerGroup, choice: ImplementationChoice, local_steps: int) -> "Hardware":
+        devices, choices = zip(*group.from_each((device_name(group.device), choice)), strict=True)
         return cls(
             workers=group.size,
-            nodes=len(set(nodes)),
+            nodes=group.nodes,
+            local_steps=local_steps,
             device=" + ".join(dict.fromkeys(devices)),
             precision=str(group.dtype).removeprefix("torch."),
             kernel_path=" + ".join(dict.fromkeys(c.name for c in choices)),
@@ -126,7 +130,8 @@ class Hardware:
 
     @property
     def tags(self) -> dict[str, str]:
-        names = ("workers", "nodes", "device", "precision", "kernel_path")
+        names: tuple[str, ...] = ("workers", "nodes", "device", "precision", "kernel_path")
+        names += ("local_steps",) if self.nodes > 1 else ()
         return {name: str(getattr(self, name)) for name in names}
 
     def announce(self, subject: str) -> None:

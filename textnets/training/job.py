@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Protocol
 
 from textnets.bundle import Model, probeable_of
@@ -10,14 +10,16 @@ from textnets.corpus.manifest import Corpus
 from textnets.errors import UserError
 from textnets.features.fitting.shards import Mapper, map_here
 from textnets.io.storage import Location
+from textnets.kernels.devices import device_name
 from textnets.models.network import Network
 from textnets.models.probeable import Probeable
 from textnets.models.provenance import WatchFacts
 from textnets.models.settings import Settings
 from textnets.training.checkpoints import Checkpoints
+from textnets.training.cpu_race import at_its_fastest
 from textnets.training.held_out import ensure_learned_texts, read_learned_texts
 from textnets.training.implementation_choice import Hardware
-from textnets.training.learner import Learner
+from textnets.training.learner import Learner, recorded_local_steps
 from textnets.training.loop import Report, fit
 from textnets.training.memory import using_batches
 from textnets.training.objectives import Objective, Validator
@@ -47,7 +49,7 @@ class Job:
     rung_shares: tuple[float, ...] = ()
     watcher: Watcher | None = None
     budget: Clock | None = None
-    earlier_precision: str | None = None  # what "auto" became when the run began
+    began_on: Hardware | None = None  # A resumed run keeps its precision and implementation.
 
     @classmethod
     def of(
@@ -99,6 +101,16 @@ class Job:
     def objective(self, group: WorkerGroup) -> Objective:
         return self.task.objective(self.inputs, self.plan, group)
 
+    def at_its_fastest(self, group: WorkerGroup) -> WorkerGroup:
+        """Returns the workers with the precision and the implementation for this job."""
+        build, began = partial(self.task.objective, self.inputs), self.began_on
+        precision = began.precision.replace("bfloat16", "bf16") if began else None
+        group = at_its_fastest(group, self.settings, self.plan, build, precision)
+        if began and (began.workers, began.device) == (group.size, device_name(group.device)):
+            kept = began.kernel_path if " + " not in began.kernel_path else group.implementation
+            return group.computing(group.dtype, kept)
+        return group
+
     def check_workers(self, workers: int) -> None:
         if workers > self.plan.batch_size:
             raise UserError(
@@ -122,19 +134,22 @@ class Job:
     def run(self, checkpoints: Checkpoints, group: WorkerGroup) -> Generator[Report, None, None]:
         """Yields the hardware, the reports that the latest checkpoint holds, and then new ones."""
         batch_size = self.plan.batch_size
-        precision = self.earlier_precision or self.settings.train.precision
-        group = group.in_precision(precision, self.settings.kind)
-        rows = min(self.settings.train.micro_batch_size or batch_size, -(-batch_size // group.size))
+        rows = min(self.plan.micro_batch_size, -(-batch_size // group.size))
         with using_batches(self.settings, batch_size, rows):
             history, tensors = checkpoints.latest()
-            learner = self.task.learner(self.inputs, self.plan, group, resuming=bool(tensors))
+            group, train = self.at_its_fastest(group), self.plan.settings
+            local_steps = train.local_steps or recorded_local_steps(tensors or {}, group)
+            plan = replace(self.plan, settings=replace(train, local_steps=local_steps))
+            learner = self.task.learner(self.inputs, plan, group, resuming=bool(tensors))
             if self.watcher:
                 watching = self._watching(self.watcher, learner.objective.model, group)
                 learner.objective.validators.append(watching)
             if tensors:
                 learner.restore(tensors)
             del tensors
-            yield Report(0, hardware=Hardware.of(group, learner.implementation))
+            yield Report(
+                0, hardware=Hardware.of(group, learner.implementation, learner.local_steps)
+            )
             yield from history
             yield from self._train(learner, checkpoints, group, history)
 

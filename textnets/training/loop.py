@@ -111,6 +111,8 @@ def fit(
             continue
         loss = float(group.sum(loss_sum)) / (step - logged)
         seconds = time.perf_counter() - clock
+        if validating:
+            learner.synchronise()
         elapsed += seconds
         metrics = {
             "loss": loss,

@@ -75,7 +75,7 @@ class Gradients:
     @property
     def micro_batches(self) -> list[slice]:
         mine = self.group.share(self.plan.batch_size)
-        size = self.plan.settings.micro_batch_size or self.plan.batch_size
+        size = self.plan.micro_batch_size
         starts = range(mine.start, mine.stop, size)
         return [slice(start, min(start + size, mine.stop)) for start in starts]
 

@@ -7,6 +7,9 @@ from dataclasses import dataclass, field
 from textnets.models.settings import Settings, TrainSettings
 from textnets.models.tasks import Metric, Task
 
+MOST_STEP_BYTES = 2**19  # Puri et al. 2018 trained well with 2,048 rows of 256 bytes.
+MOST_ROWS_AT_ONCE = 512  # of a language model's batch, on one worker, unless the user says
+
 
 def _power_of_two(near: float, least: int, most: int) -> int:
     return min(max(2 ** round(math.log2(near)), least), most)
@@ -16,11 +19,18 @@ def batch_for_rows(rows: float) -> int:
     return _power_of_two(math.sqrt(rows / 3), 16, 1024)
 
 
+def batch_for_bytes(read: float, seq_length: int) -> int:
+    """A language model learns most with about as many bytes in a step as there are steps.
+
+    So the batch grows with the workers, since more of them read more in the same time.
+    """
+    most = max(MOST_STEP_BYTES // seq_length, MOST_ROWS_AT_ONCE)
+    return _power_of_two(math.sqrt(read) / seq_length, 16, most)
+
+
 def _language_model_batch(train: TrainSettings, bytes_in_epochs: float) -> int:
-    """A language model learns most with about as many bytes in a step as there are steps."""
-    limits = train.max_steps, train.max_bytes and math.sqrt(train.max_bytes)
-    step_bytes = min(filter(None, limits), default=math.sqrt(bytes_in_epochs))
-    return _power_of_two(step_bytes / train.seq_length, 16, 512)
+    limits = train.max_steps and train.max_steps**2, train.max_bytes
+    return batch_for_bytes(min(filter(None, limits), default=bytes_in_epochs), train.seq_length)
 
 
 @dataclass(frozen=True)
@@ -70,6 +80,11 @@ class Plan:
             rung_shares,
             settings.loss,
         )
+
+    @property
+    def micro_batch_size(self) -> int:
+        usual = MOST_ROWS_AT_ONCE if self.task.unit == "bytes" else self.batch_size
+        return self.settings.micro_batch_size or min(usual, self.batch_size)
 
     @property
     def units_per_step(self) -> float:

@@ -1,5 +1,7 @@
 """The workers that train one model together. Alone, every method is a no-op."""
 
+import copy
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -7,47 +9,64 @@ import torch.distributed as dist
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from textnets.kernels.precision import cpu_gains_from_bf16, mixed_precision, training_dtype
-from textnets.models.kinds import Kind
+from textnets.kernels.precision import mixed_precision, training_dtype
 
 
 class WorkerGroup:
     def __init__(
         self, device: torch.device, dtype: torch.dtype | None = None, node: str = ""
     ) -> None:
-        self.node = node
+        """All workers must call this together. `node` names the machine that this one is on."""
         self.device, self.dtype = device, dtype or training_dtype(device)
+        self.implementation: str | None = None  # of the network on a CPU, if one has been chosen
         self.rank = dist.get_rank() if dist.is_initialized() else 0
         self.size = dist.get_world_size() if dist.is_initialized() else 1
+        self._members = self._neighbours = None  # Torch takes None for all the workers.
+        names = self.from_each(node)
+        ranks = [[at for at, own in enumerate(names) if own == x] for x in dict.fromkeys(names)]
+        self.nodes = len(ranks)
+        if self.nodes > 1:
+            self._neighbours = dist.new_subgroups_by_enumeration(ranks)[0]
 
-    def in_precision(self, precision: str, kind: Kind) -> "WorkerGroup":
-        """The same workers. "auto" follows their devices' features, so that seeded runs repeat."""
-        dtypes = {"auto": self.dtype, "float32": torch.float32, "bf16": torch.bfloat16}
-        on_cpus = precision == "auto" and self.device.type == "cpu"
-        if on_cpus and kind.bf16_on_cpu and all(self.from_each(cpu_gains_from_bf16())):
-            precision = "bf16"
-        return WorkerGroup(self.device, dtypes[precision], self.node)
+    def _with(self, **changes: object) -> "WorkerGroup":
+        vars(changed := copy.copy(self)).update(changes)
+        return changed
+
+    def computing(self, dtype: torch.dtype, implementation: str | None = None) -> "WorkerGroup":
+        """Returns the same workers with another precision."""
+        return self._with(dtype=dtype, implementation=implementation)
+
+    def within_node(self) -> "WorkerGroup":
+        """Returns the workers that are on this worker's node."""
+        if self.nodes == 1:
+            return self
+        own = self._neighbours
+        rank, size = dist.get_rank(own), dist.get_world_size(own)
+        return self._with(_members=own, rank=rank, size=size, nodes=1)
+
+    def alone(self) -> "WorkerGroup":
+        return self._with(rank=0, size=1, nodes=1)
 
     def autocast(self) -> torch.autocast:
         return mixed_precision(self.device, self.dtype)
 
     def send(self, tensor: Tensor) -> Tensor:
-        """To the device, without waiting for the work that is queued there."""
+        """Moves a tensor to the device, without waiting for the work that is queued there."""
         staged = tensor.pin_memory() if self.device.type == "cuda" else tensor
         return staged.to(self.device, non_blocking=True)
 
     def share(self, count: int) -> slice:
-        """This worker's part of `count` things."""
+        """Returns this worker's part of `count` things."""
         return slice(count * self.rank // self.size, count * (self.rank + 1) // self.size)
 
     def sum(self, x: Tensor) -> Tensor:
         total = x.to(self.device, copy=True)
         if self.size > 1:
-            dist.all_reduce(total)
+            dist.all_reduce(total, group=self._members)
         return total
 
     def join(self, part: Tensor, count: int) -> Tensor:
-        """Every worker's share of `count` rows, put back together."""
+        """Puts every worker's share of `count` rows back together."""
         whole = part.new_zeros(count, *part.shape[1:])
         whole[self.share(count)] = part
         return self.sum(whole).cpu()
@@ -55,25 +74,26 @@ class WorkerGroup:
     def from_first(self, value: Any) -> Any:
         box = [value]
         if self.size > 1:
-            dist.broadcast_object_list(box, src=0)
+            dist.broadcast_object_list(box, group=self._members, group_src=0)
         return box[0]
 
     def from_each(self, value: Any) -> list[Any]:
         values = [value] * self.size
         if self.size > 1:
-            dist.all_gather_object(values, value)
+            dist.all_gather_object(values, value, self._members)
         return values
 
-    def copy_buffers_from_first(self, model: nn.Module) -> None:
+    def copy_from_first(self, tensors: Iterable[Tensor]) -> None:
         if self.size > 1:
-            for buffer in model.buffers():
-                dist.broadcast(buffer, src=0)
+            for tensor in tensors:
+                dist.broadcast(tensor.detach(), group=self._members, group_src=0)
 
     def parallel(self, model: nn.Module) -> nn.Module:
         if self.size == 1:
             return model
         return DistributedDataParallel(
             model,
+            process_group=self._members,
             broadcast_buffers=False,
             gradient_as_bucket_view=True,
             # This stops DDP from rearranging its buckets after the first step. With three workers

@@ -7,7 +7,7 @@ import textnets
 from tests.support import result_of
 from textnets.corpus.synthetic import synthetic_reviews
 from textnets.features.text import cased_tokens
-from textnets.models.answers import without_words
+from textnets.models.explanations import without_words
 
 TEXTS = [review["text"] for review in synthetic_reviews(40, seed=5)]
 

@@ -11,7 +11,7 @@ from textnets.corpus.synthetic import ADJECTIVES
 from textnets.features.ragged import byte_rows
 from textnets.models.lstm.supervised import SupervisedHead
 from textnets.training.tasks import supervised_unit
-from textnets.training.tasks.word_teacher import NO_WORD, Words, WordTeacher
+from textnets.training.tasks.word_teacher import NO_WORD, WordTeacher
 
 SHORT = SMALL_LM | {"train.max_steps": 24, "train.checkpoint_every": 8, "model.supervise": "label"}
 TEXT = "The hose is {}. It was a gift. Such a {} hose!"
@@ -31,10 +31,10 @@ def test_the_word_scores_in_a_batch_add_up_to_the_teachers_verdict(corpus):
     marked, head = supervised_unit.annotated(documents, teacher), SupervisedHead(1, 2)
     head.bias += teacher.bias[0]
     assert (marked.values & 255 == documents.values).all()
-    for at, verdict in enumerate(teacher.predict(documents, Words.of(documents))):
+    for at, verdict in enumerate(teacher.predict(documents)):
         word = marked[at] >> supervised_unit.WORD_SHIFT & supervised_unit.TERM_MASK
         scores = teacher.weights[word] + teacher.weights[marked[at] >> supervised_unit.PAIR_SHIFT]
-        assert (head.units(scores)[-1, 0] > 0) == verdict == marked[at][0] >> 8 & 255
+        assert (head.units(scores)[-1, 0] > 0) == verdict
     assert np.flatnonzero(word != NO_WORD).tolist() == [7, 11, 12]
 
 

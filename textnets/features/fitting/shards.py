@@ -34,8 +34,12 @@ class Mapper(Protocol):
         /,
         *,
         core_seconds: float = math.inf,
+        gpus: float = ...,
     ) -> Iterable[Any]:
-        """`start` sets a worker up for a device. `core_seconds` estimates all of the work."""
+        """`start` sets a worker up for a device. `core_seconds` estimates all of the work.
+
+        Work that runs no model passes `gpus=0`, so that it holds none on a cluster.
+        """
 
 
 def map_here(
@@ -44,6 +48,7 @@ def map_here(
     _most_workers: int,
     *,
     core_seconds: float = math.inf,
+    gpus: float = 0,
     device: str = "cpu",
 ) -> Iterable[Any]:
     return map(start(device), items)

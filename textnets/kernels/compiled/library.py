@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 import torch
 from torch import Tensor
 
-from textnets.kernels.precision import cpu_gains_from_bf16
+from textnets.kernels.precision import cpu_has_amx
 
 # Not -ffast-math, which hides NaN and changes how the whole process rounds.
 FLAGS = "-O2", "-march=native", "-fno-trapping-math", "-fopenmp", "-shared", "-fPIC"
@@ -55,24 +55,13 @@ def why_not_compiled() -> str | None:
     return None
 
 
-@cache
-def _is_amd() -> bool:
-    info = Path("/proc/cpuinfo")
-    return info.is_file() and "AuthenticAMD" in info.read_text()
-
-
-def is_worth_compiling() -> bool:
-    """The float32 kernels gain on AMD's cores, not on Intel's. `CC` asks for them anywhere."""
-    return _is_amd() or bool(os.environ.get("CC"))
-
-
 def uses_compiled() -> bool:
-    return is_worth_compiling() and not why_not_compiled()
+    return not why_not_compiled()
 
 
 def uses_amx() -> bool:
     """The kernels in bf16 need a processor with AMX, and a compiler that knows it."""
-    return cpu_gains_from_bf16() and not why_not_compiled() and hasattr(library(), "amx_recurrence")
+    return cpu_has_amx() and not why_not_compiled() and hasattr(library(), "amx_recurrence")
 
 
 def address(x: Tensor, dtype: torch.dtype = torch.float32) -> ctypes.c_void_p:

@@ -179,7 +179,7 @@ KINDS = [
         },
         probeable=PooledUnits,
         predicts_on_gpu=True,
-        bf16_on_cpu=True,
+        is_timed_on_cpu=True,
         small_settings={"model.blocks": 2, "model.layers": 2, "train.batch_size": 32},
         doctor_settings={
             "features.kind": "word2vec",  # TF-IDF's zeros tie in the pooling, and rounding decides

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, cast
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -28,6 +29,7 @@ from textnets.models.classifier import (
 )
 from textnets.models.classifiers.token_blocks import TabulatedBlock, TokenBlock
 from textnets.models.kinds import Kind, epochs_for_size
+from textnets.models.probeable import Along
 from textnets.models.tasks import LABEL
 
 RANDOM_SCALE, GIVEN_SCALE, STATIC_SCALE = 0.03, 0.1, 0.3  # of the initial embeddings
@@ -158,9 +160,8 @@ class TokenDenseNet(PooledClassifier):
             offsets = offsets + extra * torch.arange(len(offsets), device=tokens.device)
         return tokens, offsets
 
-    def units(self, *inputs: Tensor) -> Tensor:
-        lengths = inputs[1].diff()
-        tokens, offsets = self._with_wide_gaps(*inputs[:2])
+    def _channels(self, tokens: Tensor) -> Tensor:
+        """Returns what is pooled, at each token. It is zero in the gaps."""
         real = (tokens != GAP)[:, None].to(self.embedding.dtype)
         if self.training:
             dropped = torch.rand(len(tokens), device=tokens.device) < self.settings.word_dropout
@@ -168,8 +169,26 @@ class TokenDenseNet(PooledClassifier):
         x = self.blocks[0](self._embed(tokens) * real, real)
         for transition, block in zip(self.transitions, self.blocks[1:], strict=True):
             x = block(transition(x) * real, real)
+        return self.expand(x) * real if self.expand else x
+
+    @torch.no_grad()
+    def units_along(self, featurizer: Featurizer, text: str) -> Along | None:
+        text, spans, ids = cast(Tokens, featurizer).words_in(text)
+        if not len(spans):
+            return None
+        tokens = F.pad(
+            torch.from_numpy(ids.values).long(), (0, self.settings.kernel_size), value=GAP
+        )
+        pieces = self._channels(tokens.to(self.device))[: len(ids.values)].relu().cpu().numpy()
+        words = np.maximum.reduceat(pieces, ids.offsets[:-1])
+        return Along(text, spans, words if self.expand else np.tile(words, 2))
+
+    def units(self, *inputs: Tensor) -> Tensor:
+        lengths = inputs[1].diff()
+        tokens, offsets = self._with_wide_gaps(*inputs[:2])
+        x = self._channels(tokens)
         if self.expand:
-            return self._largest(self.expand(x) * real, offsets)
+            return self._largest(x, offsets)
         positions = torch.arange(len(x), device=x.device)
         total = F.embedding_bag(positions, x, offsets[:-1], mode="sum")
         return torch.cat(

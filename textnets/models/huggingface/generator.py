@@ -73,7 +73,7 @@ class TokenGenerator:
 
     def bits(self, texts: Sequence[str], edit: Edit | None = None) -> tuple[np.ndarray, np.ndarray]:
         network, nats, first = self.network, np.zeros(len(texts)), len(self.network.prefix)
-        for batch in batches(network, texts):
+        for batch in batches(network, texts, with_logits=True):
             with hooked(network, _hooks(edit, batch.ids.shape, first)):
                 logits = network.transformer(input_ids=batch.ids, attention_mask=batch.mask).logits
             targets = batch.ids[:, first:]

@@ -12,6 +12,7 @@ from textnets.models.huggingface.network import Pretrained
 
 BATCH_TOKENS = 1024  # on a CPU, where a batch should stay in the cache
 TOKENS_PER_GPU_GB = 512
+LOGITS_PER_TOKEN = 16_384  # A larger vocabulary gets fewer tokens, where its logits are computed.
 Hook = Callable[[Tensor], Tensor]  # of (windows, tokens, units)
 
 
@@ -39,9 +40,11 @@ def padded_batches(
     device: torch.device,
     prefix: Sequence[int] = (),
     suffix: Sequence[int] = (),
+    vocabulary: int = 0,
 ) -> Iterator[Batch]:
     """Like lengths go together, so that little work goes on padding."""
-    waiting, limit, at = sorted(windows, key=lambda w: -len(w.tokens)), batch_tokens(device), 0
+    waiting, at = sorted(windows, key=lambda w: -len(w.tokens)), 0
+    limit = batch_tokens(device) * LOGITS_PER_TOKEN // max(vocabulary, LOGITS_PER_TOKEN)
     while at < len(waiting):
         chosen = waiting[at : (at := at + max(limit // (len(waiting[at].tokens) + 2), 1))]
         rows = [torch.tensor([*prefix, *w.tokens, *suffix] or [0]) for w in chosen]
@@ -49,14 +52,17 @@ def padded_batches(
         yield Batch(chosen, ids.clamp(min=0), (ids >= 0).long())
 
 
-def batches(network: Pretrained, texts: Sequence[str]) -> Iterator[Batch]:
+def batches(
+    network: Pretrained, texts: Sequence[str], with_logits: bool = False
+) -> Iterator[Batch]:
     """A text past the context is cut into windows, each read afresh."""
     windows = [
         Window(text, start, tokens[start : start + network.window])
         for text, tokens in enumerate(network.tokenize(list(texts))["input_ids"] if texts else [])
         for start in range(0, max(len(tokens), 1), network.window)
     ]
-    return padded_batches(windows, network.device, network.prefix, network.suffix)
+    vocabulary = network.transformer.config.vocab_size if with_logits else 0
+    return padded_batches(windows, network.device, network.prefix, network.suffix, vocabulary)
 
 
 def depth(site: str) -> tuple[int, bool]:

@@ -1,21 +1,24 @@
 """A language model over bytes: layers of LSTM, or of Krause et al.'s multiplicative LSTM."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
+import safetensors.torch
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from textnets.features.ragged import Ragged
+from textnets.formats import upgrade_lstm_weights
 from textnets.kernels import reference
 from textnets.kernels.compiled.products import compiled_linear
 from textnets.kernels.window import COMPILED, Kernel, reference_window, window_implementations
 from textnets.models.language_model import LanguageModel, State
 from textnets.models.lstm.inference import document_bits
 from textnets.models.lstm.supervised import SupervisedHead
-from textnets.models.network import Network
+from textnets.models.network import WEIGHTS, Network
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,9 @@ class CharLM(LanguageModel, Layer):
         self._windows: dict[
             tuple[object, ...], Kernel
         ] = {}  # the implementation's, by layer and shape
+
+    def load_files(self, files: Mapping[str, bytes]) -> None:
+        self.load_state_dict(upgrade_lstm_weights(safetensors.torch.load(files[WEIGHTS])))
 
     def start_from(self, parent: Network, same_labels: bool) -> None:
         """The parent may have no supervised head, or one for another number of classes."""

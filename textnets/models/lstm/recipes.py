@@ -39,7 +39,7 @@ KINDS = [
         keys_beside_weights=("model.num_classes",),
         probeable=LSTMUnits,
         predicts_on_gpu=True,
-        bf16_on_cpu=True,
+        is_timed_on_cpu=True,
         small_settings={"model.num_units": 32},
         # A mean over many bytes, since only small gradients show an underflow.
         doctor_settings={"model.num_units": 32, "train.batch_size": 2048, "train.seq_length": 32},

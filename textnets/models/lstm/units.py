@@ -1,7 +1,7 @@
 """The LSTM as a probe sees it: each layer's cell and hidden state, by byte, word or text."""
 
 import itertools
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -31,12 +31,8 @@ from textnets.models.provenance import LAST_SUPERVISED_SITE, SUPERVISED_SITE
 TAUGHT = (SUPERVISED_SITE, LAST_SUPERVISED_SITE)
 
 
-Guide = Callable[[Tensor], Tensor]  # from hidden states to what is added to their logits
-
-
-class _Stepper:
-    def __init__(self, network: CharLM, count: int, edit: Edit | None, guide: Guide | None) -> None:
-        self.guide = guide
+class Stepper:
+    def __init__(self, network: CharLM, count: int, edit: Edit | None) -> None:
         self.network, self.first_layer = network, tabulate(network.embedding, *network.matrices())
         self.matrices = [layer.matrices() for layer in network.layers]
         layers = (x.split(network.num_units, 1) for x in network.initial_state(count))
@@ -59,17 +55,21 @@ class _Stepper:
                 hidden = torch.where(ended[:, None], self.change(hidden), hidden)
             hidden = self.change(hidden) if site == "hidden" else hidden
             self.states[layer], summed = (hidden, cell), summed + hidden
-        self.previous = tokens.numpy()
-        return self.network.output(summed) + (self.guide(summed) if self.guide else 0)
+        self.previous, self.summed = tokens.numpy(), summed
+        return self.network.output(summed)
+
+    def keep(self, rows: Tensor) -> None:
+        """Makes each text go on from the state of the one that `rows` names."""
+        self.states = [(hidden[rows], cell[rows]) for hidden, cell in self.states]
+        self.previous = self.previous[rows.numpy()]
 
 
 @dataclass(frozen=True)
 class LSTMGenerator(ByteGenerator):
     network: CharLM
-    guide: Guide | None = None
 
     def stepper(self, count: int, edit: Edit | None) -> ByteStep:
-        return _Stepper(self.network, count, edit, self.guide)
+        return Stepper(self.network, count, edit)
 
 
 def supervised_units(network: CharLM, framed: Ragged) -> list[np.ndarray]:

@@ -12,11 +12,12 @@ from textnets.corpus.polarity import YES
 from textnets.evaluation.linear_peer import linear_peer
 from textnets.evaluation.scores import ClassifierScores, Evaluation
 from textnets.io.readers.options import ReadOptions
-from textnets.pipeline.planner import INFERENCE_GAIN, Estimate, Planner, Stage, between
+from textnets.pipeline.planner import Estimate, Planner, Stage, between
 from textnets.pipeline.recipes import TOKENS
 from textnets.pipeline.runner import StageRun
 from textnets.pipeline.stages.classifier import FINAL, has_classes
 from textnets.pipeline.stages.probing import probed, supported_concept
+from textnets.planning.costs import INFERENCE_GAIN
 from textnets.probing.concepts import LABEL_CONCEPT, Target
 from textnets.probing.documents import Document
 from textnets.probing.rows import ProbeRows
@@ -99,6 +100,15 @@ def _probe(run: StageRun) -> Json:
     return {"classifier_probe": probed(run, _better(run), concepts)} if concepts else {}
 
 
+def _estimate_atlas(plan: Planner, stage: Stage) -> Estimate:
+    size, speeds = plan.size, plan.speeds
+    each = size.row_bytes / INFERENCE_GAIN / (speeds.token_classifier or speeds.classifier)
+    documents = plan.documents(stage, each, LEAST_PROBED_DOCUMENTS, 10_000)
+    return plan.reading(stage, documents * each, documents * size.row_bytes), {
+        "documents": documents
+    }
+
+
 def _estimate_test(plan: Planner, stage: Stage) -> Estimate:
     size, half = plan.size, plan.seconds_for(stage.name) / 2
     rows_a_second = INFERENCE_GAIN * plan.speeds.classifier / size.row_bytes
@@ -161,5 +171,18 @@ STAGES = [
         files=probe.FILES,
         summary='{{ findings("Units of the classifier", result.classifier_probe, '
         '"classifier-probe") }}',
+    ),
+    Stage(
+        name="classifier atlas",
+        needs=FINAL,
+        share=0.005,
+        starts=0.5,
+        applies=lambda plan: has_classes(plan) and plan.constraints.classifier_has_units,
+        estimate=_estimate_atlas,
+        run=lambda run: {"classifier_atlas": probed(run, _better(run), [])},
+        folder="classifier-atlas",
+        files=probe.FILES,
+        summary='<p><a href="classifier-atlas/report.html">The classifier\'s atlas</a> names each '
+        "of its units, and shows the texts that fire it.</p>",
     ),
 ]

@@ -8,7 +8,7 @@ from textnets.corpus.manifest import Corpus
 from textnets.pipeline.planner import Estimate, Planner, Stage, Work, between
 from textnets.pipeline.recipes import Recipes, trial_budget
 from textnets.pipeline.runner import StageRun
-from textnets.planning.costs import BYTES_PER_WORD, WORDS_PER_CORE_SECOND
+from textnets.planning.costs import BYTES_PER_WORD, WORDS_PER_CORE_SECOND, Training
 from textnets.records import Json
 from textnets.runs import sweep_report
 from textnets.training.plan import batch_for_rows
@@ -16,10 +16,17 @@ from textnets.training.plan import batch_for_rows
 logger = logging.getLogger(__name__)
 
 FEATURES, SWEEP, FINAL = "features", "classifier sweep", "classifier"
+THESIS_BATCH = 512
 
 
 def has_classes(plan: Planner) -> bool:
     return plan.size.classes > 1
+
+
+def _training(plan: Planner, read: float) -> Training:
+    speeds, row_bytes = plan.speeds, plan.size.row_bytes
+    rows = min(batch_for_rows(read / row_bytes / 4), THESIS_BATCH)
+    return Training(speeds.classifier, speeds.classifier_parameters, rows, rows * row_bytes, read)
 
 
 def _amounts(plan: Planner) -> tuple[float, int, int]:
@@ -29,7 +36,9 @@ def _amounts(plan: Planner) -> tuple[float, int, int]:
     core_seconds = plan.seconds_for(FEATURES) / 2 * machines.cores
     computed = min(size.training_bytes, core_seconds * speeds.features)
     passes = plan.constraints.classifier_passes if plan.work.is_timed else 1
-    read = min(speeds.classifier * machines.speedup * plan.seconds_for(FINAL), passes * computed)
+    seconds = plan.seconds_for(FINAL)
+    most = min(speeds.classifier * machines.workers * seconds, passes * computed)
+    read = min(machines.speed_of(_training(plan, most)) * seconds, most)
     rows = between(min(read, computed) / size.row_bytes, 1000, math.inf)
     words = core_seconds * WORDS_PER_CORE_SECOND / 3
     return read, rows, between(words * BYTES_PER_WORD, 100_000, 48e6)
@@ -78,10 +87,8 @@ def _sweep(run: StageRun) -> Json:
 
 
 def _estimate_final(plan: Planner, stage: Stage) -> Estimate:
-    read, speeds = _amounts(plan)[0], plan.speeds
-    return plan.costs.training(
-        stage.name, read, speeds.classifier, speeds.classifier_parameters
-    ), {}
+    work = _training(plan, _amounts(plan)[0])
+    return plan.costs.training(stage.name, work, plan.seconds_for(stage.name)), {}
 
 
 def _train_final(run: StageRun) -> Json:

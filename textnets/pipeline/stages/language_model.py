@@ -12,7 +12,6 @@ from textnets.errors import UserError
 from textnets.io.progress import quietly
 from textnets.models.settings import BUDGET_KEYS, Values
 from textnets.pipeline.planner import (
-    INFERENCE_GAIN,
     LANGUAGE_MODEL,
     Estimate,
     Planner,
@@ -24,7 +23,7 @@ from textnets.pipeline.planner import (
 from textnets.pipeline.recipes import UNITS, Recipes, trial_budget
 from textnets.pipeline.runner import StageRun
 from textnets.pipeline.stages.probing import probed, supported_concept
-from textnets.planning.costs import BYTES_PER_WORD, STARTING_SECONDS
+from textnets.planning.costs import BYTES_PER_WORD, INFERENCE_GAIN, STARTING_SECONDS
 from textnets.probing.concepts import LABEL_CONCEPT, SENTIMENT
 from textnets.probing.watching import Watch
 from textnets.records import Json
@@ -42,8 +41,7 @@ MOST_DICTIONARY_ROWS, MOST_DOCUMENTS = 250_000, 10_000
 
 def _estimate_sweep(plan: Planner, stage: Stage) -> Estimate:
     speeds, narrow = plan.speeds, min(plan.units, WIDEST_TRIAL)
-    readable = speeds.at_width(plan.units) * plan.lm_worker_seconds
-    final_bytes = min(readable, plan.passes * plan.size.training_bytes)
+    final_bytes = plan.lm_bytes(plan.units)
     forecast, sizes = plan.sweep(
         stage, speeds.at_width(narrow), final_bytes, lstm_parameters(narrow)
     )
@@ -60,11 +58,13 @@ def sweep_space(recipes: Recipes, work: Work) -> Space:
 
 
 def _estimate_final(plan: Planner, stage: Stage) -> Estimate:
-    work, speed = plan.work, plan.speeds.at_width(plan.units)
+    work, training = plan.work, plan.language_model(plan.units)
     left = work.budget - plan.starting(stage) - sum(own.seconds for own in work.stages.values())
-    read, parameters = plan.passes * plan.size.training_bytes, lstm_parameters(plan.units)
-    forecast = plan.costs.training(stage.name, read, speed, parameters, max(left, work.budget / 8))
-    sizes = {"units": plan.units, "speed": speed * plan.machines.speedup, "passes": plan.passes}
+    speed, most = plan.machines.speed_of(training), plan.passes * plan.size.training_bytes
+    forecast = plan.costs.training(
+        stage.name, replace(training, read=most), max(left, work.budget / 8)
+    )
+    sizes = {"units": plan.units, "speed": speed, "passes": plan.passes}
     return replace(forecast, note=f"{plan.units} units"), sizes
 
 

@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 SUPERVISED = "supervised model"
 MOST_BYTES = 60e6  # The unit cannot pass its teacher, and by then it has come close.
-SLOWER = 1.4  # than the untaught model's training
+SLOWER = 1.1  # than the untaught model's training
 TEACHER_SECONDS_PER_BYTE, TEACHER_BYTES = 6e-7, 32e6
 TRACED_CHARS, LOOKED_AT = range(80, 300), 200
 

@@ -81,6 +81,7 @@ def _run(run: StageRun) -> Json:
         name=name,
         max_documents=documents,
         overwrite=run.ledger,
+        storage=pipeline.storage,
         takes_champion=True,
         reads_every_row=False,
     )

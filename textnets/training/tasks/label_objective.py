@@ -91,7 +91,7 @@ class LabelObjective(Objective):
         mine = range(count)[self.group.share(count)]
         with self.group.autocast():
             model.estimate_statistics(self._sample_inputs())
-        self.group.copy_buffers_from_first(model)
+        self.group.copy_from_first(model.buffers())
         model.eval()
         parts = [torch.zeros(0, self.classes, len(model.mix), device=self.group.device)]
         with torch.no_grad(), self.group.autocast():

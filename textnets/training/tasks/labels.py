@@ -98,7 +98,7 @@ class _Trainer:
         # A solver starts from nothing, and would throw away what the parent's components know.
         if not (parent and parent.has_head_for(self.labels)):
             components = objective.model.hand_over_linear_components(self.training_bytes)
-        if self.group.rank == 0 and not resuming:  # DDP copies the first worker's weights.
+        if self.group.rank == 0 and not resuming:  # The others copy the first worker's weights.
             train = settings.train
             solve(components, objective.shards, self.training_bytes, train.multi_label, train.seed)
         return GradientLearner(objective, objective.plan, self.group)
@@ -110,6 +110,7 @@ class _Trainer:
         learner = self.learner(objective := self.objective(featurizer, rows, held_out, plan))
         for number in range(plan.steps):
             learner.step(number, plan.rate_factor(number))
+        learner.synchronise()
         return objective
 
     def cross_validate(self, objective: LabelObjective, folds: Folds) -> None:

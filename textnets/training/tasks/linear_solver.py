@@ -95,6 +95,7 @@ class EstimatorLearner:
     """Where texts have sets of labels, each label has an estimator of its own."""
 
     guessing_loss = math.inf  # raw margins are not probabilities, so their loss says little
+    local_steps = 1
 
     def __init__(
         self, objective: LabelObjective, estimator: Estimator, settings: ModelSettings
@@ -132,6 +133,9 @@ class EstimatorLearner:
             load_linear(model.output, *self._learn(vectors.double().numpy(), labels.numpy()))
         with torch.no_grad():
             return model.loss(model(vectors), labels) / batch_size
+
+    def synchronise(self) -> None:
+        """There is only one worker."""
 
     def state(self) -> dict[str, Tensor]:
         tensors = prefixed("model", self.objective.model.state_dict())

@@ -128,7 +128,7 @@ class ReconstructionObjective(Objective):
 
     def _task_metrics(self, model: Dictionary) -> dict[str, float]:
         """Also sets the thresholds."""
-        self.group.copy_buffers_from_first(model)
+        self.group.copy_from_first(model.buffers())
         model.coder.calibrate(self.sample[:, 0])
         model.control.calibrate(self.sample[:, 1])
         return self.group.from_first(self.validation.metrics(model.coder))

@@ -40,15 +40,13 @@ from textnets.training.tasks.word_teacher import (
 )
 from textnets.training.worker_group import WorkerGroup
 
-# A batch is one array, so each byte shares its integer with its text's class and its word's terms.
-CLASS_SHIFT, WORD_SHIFT, PAIR_SHIFT, TERM_MASK = 8, 16, 38, 2**22 - 1
+# A batch is one array, so each byte shares its integer with the terms of the word that it ends.
+WORD_SHIFT, PAIR_SHIFT, TERM_MASK = 8, 30, 2**22 - 1
 
 
 def annotated(documents: Ragged, teacher: WordTeacher) -> Ragged:
-    """A text's class is the teacher's verdict, so that unlabelled texts have one too."""
-    words = Words.of(documents)
-    classes = teacher.predict(documents, words).repeat(documents.lengths)
-    values, (word, pair) = documents.values | classes << CLASS_SHIFT, teacher.term_numbers(words)
+    words, values = Words.of(documents), documents.values.astype(np.int64)
+    word, pair = teacher.term_numbers(words)
     values[words.after] |= word << WORD_SHIFT | pair << PAIR_SHIFT
     return Ragged(values, documents.offsets)
 
@@ -65,17 +63,26 @@ def _scores(name: str, truth: np.ndarray, said: np.ndarray) -> dict[str, float]:
 class SupervisedObjective(NextByteObjective):
     model: CharLM
 
-    def learn_from(self, teacher: WordTeacher, texts: Sequence[str], classes: np.ndarray) -> None:
-        """`texts` and their `classes` are for validation."""
-        assert self.model.supervised
-        self.model.supervised.bias.copy_(torch.from_numpy(teacher.bias))
-        self.teacher, self.term_scores = (
-            teacher,
-            torch.from_numpy(teacher.weights).to(self.group.device),
-        )
-        self.guessing_loss *= 1 + sum(self.plan.loss_weights.values())
-        self.labelled, self.truth = byte_rows(map(frame, texts)), classes
-        if len(texts):
+    def __init__(
+        self,
+        model: CharLM,
+        shards: Shards[Ragged],
+        validation: Ragged,
+        plan: Plan,
+        group: WorkerGroup,
+        teacher: WordTeacher,
+        labelled: tuple[Sequence[str], np.ndarray],
+    ) -> None:
+        """`labelled` are validation texts and their classes."""
+        marked = Shards(shards.sizes, lambda number: annotated(shards.load(number), teacher))
+        super().__init__(model, marked, validation, plan, group)
+        assert model.supervised
+        model.supervised.bias.copy_(torch.from_numpy(teacher.bias))
+        self.teacher, self.term_scores = teacher, torch.from_numpy(teacher.weights).to(group.device)
+        self.guessing_loss *= 1 + sum(plan.loss_weights.values())
+        self.labelled, self.truth = byte_rows(map(frame, labelled[0])), labelled[1]
+        if len(self.truth):
+            self.teachers_scores = _scores("teacher", self.truth, teacher.predict(self.labelled))
             self.validators.append(self._unit_metrics)
 
     def forward(self, network: nn.Module, number: int, rows: slice) -> Forward:
@@ -84,16 +91,15 @@ class SupervisedObjective(NextByteObjective):
         word, pair = window[:-1] >> WORD_SHIFT & TERM_MASK, window[:-1] >> PAIR_SHIFT
         scores = self.term_scores[word] + self.term_scores[pair]
         weights = (word != NO_WORD) / self.teacher.mean_square
-        return [tokens, scores, weights, window[1:] >> CLASS_SHIFT & 255], targets, logits
+        return [tokens, scores, weights], targets, logits
 
     def _unit_metrics(self, model: CharLM) -> dict[str, float]:
         count = len(self.labelled)
         mine, said = self.group.share(count), torch.zeros(count)
         if units := supervised_units(model, self.labelled.take(range(count)[mine])):
             said[mine] = torch.from_numpy(decide(np.stack([own[-1] for own in units]))).float()
-        taught = self.teacher.predict(self.labelled, Words.of(self.labelled))
         answers = self.group.sum(said).cpu().numpy().astype(int)
-        return _scores("unit", self.truth, answers) | _scores("teacher", self.truth, taught)
+        return _scores("unit", self.truth, answers) | self.teachers_scores
 
 
 def _concept(settings: Settings) -> str:
@@ -136,15 +142,11 @@ class SupervisedUnit(NextByte):
         )
 
     def objective(self, inputs: RunInputs, plan: Plan, group: WorkerGroup) -> SupervisedObjective:
-        teacher, plain = (
-            _teacher(inputs.cache),
-            training_bytes(inputs.corpus, plan.settings.data_fraction),
-        )
-        text = Shards(plain.sizes, lambda number: annotated(plain.load(number), teacher))
+        teacher, model = _teacher(inputs.cache), cast(CharLM, self.network(inputs, group))
+        text = training_bytes(inputs.corpus, plan.settings.data_fraction)
         validation = validation_bytes(inputs.held_out.validation_texts(inputs.corpus))
-        objective = SupervisedObjective(self.network(inputs, group), text, validation, plan, group)
-        objective.learn_from(teacher, *_validation_rows(inputs, teacher.classes))
-        return objective
+        labelled = _validation_rows(inputs, teacher.classes)
+        return SupervisedObjective(model, text, validation, plan, group, teacher, labelled)
 
     def reopen(self, settings: Settings, cache: Location | None, device: str = "cpu") -> Model:
         model, taught = (

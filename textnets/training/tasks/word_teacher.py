@@ -138,8 +138,9 @@ class WordTeacher:
     def term_numbers(self, words: Words) -> np.ndarray:
         return _numbers(self.terms, words)
 
-    def predict(self, documents: Ragged, words: Words) -> np.ndarray:
-        return decide(_counts(self.terms, words, documents) @ self.weights + self.bias)
+    def predict(self, documents: Ragged) -> np.ndarray:
+        counts = _counts(self.terms, Words.of(documents), documents)
+        return decide(counts @ self.weights + self.bias)
 
 
 def ensure_teacher(storage: Location, corpus: Corpus, fraction: float, concept: str) -> Location:

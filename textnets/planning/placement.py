@@ -1,0 +1,49 @@
+"""Measuring a run's workers where they will really be, with the links between them."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+from textnets.cluster.launch import Launcher, Outcome
+from textnets.planning.costs import Machines
+from textnets.runs.workspace import REGISTERING_SECONDS
+from textnets.training.communication import Links, measure_links
+from textnets.training.worker_group import WorkerGroup
+
+
+class _Seen(NamedTuple):
+    workers_per_node: float
+    links: Links
+    seconds: float
+
+
+def _with_links(
+    measure: Callable[[WorkerGroup], Outcome], group: WorkerGroup
+) -> tuple[Outcome, _Seen]:
+    began, outcome, links = time.monotonic(), measure(group), measure_links(group)
+    return outcome, _Seen(group.size / group.nodes, links, time.monotonic() - began)
+
+
+def measured_in_place(
+    launcher: Launcher, machines: Machines, measure: Callable[[WorkerGroup], Outcome]
+) -> tuple[Outcome, Machines]:
+    """Runs `measure` on all workers at once if their nodes are up, and otherwise rents only one.
+
+    The machines come back with their nodes and links.
+    """
+    if launcher.spec.most == 1:
+        return launcher.on_one_worker(measure), machines
+    if sum(launcher.room_by_node()) < launcher.spec.most:
+        outcome = launcher.on_one_worker(measure)
+        return outcome, replace(machines, workers_per_node=max([1, *launcher.room_by_node()]))
+    began = time.monotonic()
+    outcome, seen = launcher.on_all_workers(partial(_with_links, measure))
+    return outcome, replace(
+        machines,
+        workers_per_node=math.ceil(seen.workers_per_node),
+        links=seen.links,
+        starting_seconds=time.monotonic() - began - seen.seconds + REGISTERING_SECONDS,
+    )

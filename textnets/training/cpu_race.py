@@ -1,0 +1,114 @@
+"""Choosing the precision and the implementation on a CPU, by timing them.
+
+A machine remembers its times, so that a seeded run makes the same choice, and repeats exactly.
+"""
+
+import json
+import math
+import platform
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+
+import torch
+from platformdirs import user_cache_path
+
+from textnets import __version__
+from textnets.io.storage import cache_key
+from textnets.kernels.compiled.library import uses_amx, uses_compiled
+from textnets.kernels.precision import cpu_has_bf16
+from textnets.models.settings import Settings
+from textnets.training.objectives import Gradients, Objective
+from textnets.training.plan import Plan
+from textnets.training.worker_group import WorkerGroup
+
+DTYPES = {"float32": torch.float32, "bf16": torch.bfloat16}
+LEAST_PARAMETERS = 100_000  # A smaller network's step is too short to time, and to matter.
+MOST_ROWS, ROUNDS, SLOW_SECONDS = 64, 3, 1.0
+MARGIN = 0.95  # A later candidate must take less than this share of an earlier one's time.
+Times = dict[str, dict[str, float]]  # seconds, by precision and then by implementation
+Build = Callable[[Plan, WorkerGroup], Objective]
+
+
+def _step_seconds(gradients: Gradients, implementation: str) -> float:
+    model = gradients.objective.model
+    model.use_implementation(implementation)
+    began = time.perf_counter()
+    gradients.compute(model, 0)
+    return time.perf_counter() - began
+
+
+def _race(objective: Objective, group: WorkerGroup, precisions: list[str]) -> Times:
+    """The candidates take turns, so that a passing disturbance does not decide."""
+    each = {x: Gradients(objective, objective.plan, group.computing(DTYPES[x])) for x in precisions}
+    times: Times = {}
+    for precision, gradients in each.items():
+        with gradients.group.autocast():
+            names = objective.model.implementations(group.device)
+        times[precision] = dict.fromkeys(names, math.inf)
+    for _ in range(ROUNDS):
+        for precision, own in times.items():
+            for name, seconds in own.items():
+                if not SLOW_SECONDS < seconds < math.inf:
+                    own[name] = min(seconds, _step_seconds(each[precision], name))
+    return times
+
+
+def _record_of(settings: Settings, plan: Plan, precisions: list[str]) -> Path:
+    machine = platform.node(), torch.get_num_threads(), uses_compiled(), uses_amx()
+    work = repr(settings.model), repr(settings.features), plan.batch_size, plan.settings.seq_length
+    key = cache_key([__version__, torch.__version__, precisions, *machine, *work])
+    return user_cache_path("textnets") / "step-times" / f"{key}.json"
+
+
+def _remember(record: Path, times: Times) -> Times:
+    """The first writer's times stand, since workers of one machine may race side by side."""
+    with suppress(OSError):
+        record.parent.mkdir(parents=True, exist_ok=True)
+        with NamedTemporaryFile("w", dir=record.parent) as file:
+            json.dump(times, file)
+            file.flush()
+            record.hardlink_to(file.name)
+    return json.loads(record.read_bytes()) if record.is_file() else times
+
+
+def _times(
+    settings: Settings, plan: Plan, build: Build, group: WorkerGroup, precisions: list[str]
+) -> Times:
+    """Is empty for a network that is not worth timing."""
+    rows = min(plan.micro_batch_size, -(-plan.batch_size // group.size))
+    plan, alone = replace(plan, batch_size=min(rows, MOST_ROWS)), group.alone()
+    if (record := _record_of(settings, plan, precisions)).is_file():
+        return json.loads(record.read_bytes())
+    objective = build(plan, alone)
+    if sum(weight.numel() for weight in objective.model.parameters()) < LEAST_PARAMETERS:
+        return {}
+    return _remember(record, _race(objective, alone, precisions))
+
+
+def _fastest(seconds: dict[str, float]) -> str:
+    best, *others = seconds
+    for name in others:
+        best = name if seconds[name] < MARGIN * seconds[best] else best
+    return best
+
+
+def at_its_fastest(
+    group: WorkerGroup, settings: Settings, plan: Plan, build: Build, precision: str | None = None
+) -> WorkerGroup:
+    """Returns the workers with one precision for all, and each CPU's own best implementation."""
+    precision = precision or settings.train.precision
+    untimed = group.computing(DTYPES.get(precision, group.dtype))
+    if group.device.type != "cpu" or not settings.kind.is_timed_on_cpu:
+        return untimed
+    offered = list(DTYPES) if all(group.from_each(cpu_has_bf16())) else ["float32"]
+    precisions = offered if precision == "auto" else [precision]
+    everyones = group.from_each(mine := _times(settings, plan, build, group, precisions))
+    if not mine:
+        return untimed
+    # A step waits for the slowest worker.
+    precision = _fastest({x: max(min(own[x].values()) for own in everyones) for x in precisions})
+    return group.computing(DTYPES[precision], _fastest(mine[precision]))
