@@ -28,7 +28,7 @@ class Host:
     def __init__(self, stack, core):
         self.stack, self.core, self.address = stack, core, ADDRESSES[core]
         self.holder = self._ended_later(subprocess.Popen(["unshare", "--net", "sleep", "infinity"]))
-        while os.readlink(f"/proc/{self.holder.pid}/ns/net") == os.readlink("/proc/self/ns/net"):
+        while Path(f"/proc/{self.holder.pid}/ns/net").samefile("/proc/self/ns/net"):
             time.sleep(0.01)
 
     def _ended_later(self, process):

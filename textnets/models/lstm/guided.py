@@ -14,7 +14,7 @@ from textnets.models.lstm.network import CharLM
 from textnets.models.lstm.units import Stepper
 
 CANDIDATES, STRETCH_BYTES = 48, 8
-USUAL_STRENGTH = 0.5
+USUAL_STRENGTH = 0.25  # Twice this makes the samples repeat themselves.
 
 
 def _direction(width: int, wanted: int) -> Tensor:
