@@ -100,10 +100,16 @@ def start(*arguments, **environment):
 
 
 def fits_both_widths(page):
-    """Whether nothing overflows the page, no word breaks, and no chart shrinks past reading."""
+    """Whether nothing overflows the page, no word breaks, and every chart is whole and legible."""
     problems = """() => {
       const found = document.documentElement.scrollWidth > innerWidth ? ["sideways scrolling"] : [];
       for (const image of document.images) if (image.width < 300) found.push(image.alt);
+      for (const part of document.querySelectorAll("img, table:not(.confusion), pre")) {
+        const right = part.getBoundingClientRect().right, box = part.parentElement;
+        if (right > innerWidth || box.scrollWidth > box.clientWidth + 1) {
+          found.push(part.outerHTML.slice(0, 80));
+        }
+      }
       const texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
       const words = /(?<=^|\\s)[a-z0-9.]{2,12}(?=\\s|$)/gi, range = new Range();
       while (texts.nextNode()) {
@@ -118,6 +124,7 @@ def fits_both_widths(page):
     }"""
     for width in (390, 1280):
         page.set_viewport_size({"width": width, "height": 800})
+        page.evaluate("new Promise(requestAnimationFrame)")  # The page hears of its size by then.
         assert page.evaluate(problems) == [], width
     return True
 

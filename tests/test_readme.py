@@ -10,12 +10,12 @@ import zipfile
 
 import pytest
 
-from tests.support import ROOT
+from tests.support import ROOT, fits_both_widths
 from textnets.corpus.synthetic import synthetic_reviews
 
 
 @pytest.mark.integration
-def test_the_readmes_commands_work_from_a_wheel(tmp_path):
+def test_the_readmes_commands_work_from_a_wheel(tmp_path, page):
     build = [sys.executable, "-m", "hatchling", "build", "--target=wheel", "--directory", tmp_path]
     subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
@@ -51,3 +51,10 @@ def test_the_readmes_commands_work_from_a_wheel(tmp_path):
     # So small a corpus needs Ray for the two sweeps alone.
     on_ray = (tmp_path / "home/storage/runs").glob("*/*/ray-*")
     assert sorted(folder.parts[-3] for folder in on_ray) == ["demo-classifier", "demo-lstm"]
+
+    page.goto(f"file://{next(tmp_path.glob('*/index.html'))}")
+    opening, whole = page.inner_text("#conclusions"), page.inner_text("body")
+    assert page.title() == "What textnets learned from made-up reviews"
+    assert "linear SVM" in opening and "no discovery" in opening and "textnets predict" in opening
+    assert "far too little" not in whole and whole.count("0 is chance") == 1
+    assert fits_both_widths(page)

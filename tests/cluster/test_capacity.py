@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -35,6 +36,26 @@ def test_gpus_are_asked_for_whether_or_not_there_are_any_yet():
 def test_shared_gpus_fit_card_by_card_and_ray_counts_the_same(share, room):
     assert TWO_CARDS.room(1, share) == room
     assert 2 // WorkerSpec(1, 1, 1, share).resources["GPU"] == room
+
+
+def test_work_without_a_gpu_has_no_room_on_a_node_that_is_kept_for_gpus():
+    capacity = Capacity([Node(4, 0), Node(48, 4, is_for_gpus=True)], autoscales=True)
+    assert (capacity.room(1, 0), capacity.room(1, 1)) == (4, 4)
+
+
+@pytest.mark.parametrize(("up", "share", "trials"), [(0, 1, 3), (12, 1, 3), (12, 0.5, 6)])
+def test_a_sweep_holds_the_plans_gpus_and_no_more(up, share, trials, monkeypatch):
+    from textnets.cluster import sweep
+
+    capacity = Capacity([Node(96, up)], autoscales=True, most_gpus=3)
+    monkeypatch.setattr(sweep, "current_capacity", lambda: capacity)
+    spec = capacity.spec((1, 1), share)
+    assert (
+        sweep._Optuna._most_at_once(SimpleNamespace(spec=spec))
+        == sweep.trials_at_once(spec)
+        == trials
+    )
+    assert capacity.spec(None, share).most == (trials if up else 1)
 
 
 def test_the_variable_is_the_default_of_the_option(monkeypatch):

@@ -4,6 +4,7 @@ import pytest
 import yaml
 
 from tests.support import ROOT
+from textnets.runs.workers import GPU_NODE_LABEL
 
 
 def test_cluster_yaml_is_valid_and_closed():
@@ -43,6 +44,17 @@ def test_both_files_ask_for_gpus_and_can_compile_for_them():
     nodes = aws["available_node_types"].values()
     assert all(node["node_config"]["ImageId"] for node in nodes)
     assert max(node["resources"].get("GPU", 0) for node in nodes) > 1
+
+
+def test_gpu_nodes_are_large_close_together_and_kept_for_work_on_gpus():
+    files = "cluster.yaml", "jobs/aws_roles.yaml", "jobs/rayjob.yaml"
+    aws, stack, job = (yaml.safe_load((ROOT / f).read_text()) for f in files)
+    (node,) = (own for own in aws["available_node_types"].values() if "GPU" in own["resources"])
+    group = stack["Resources"]["GpuNodes"]["Properties"]
+    assert node["node_config"]["Placement"]["GroupName"] == group["GroupName"]
+    assert node["resources"]["GPU"] > 1 and "," not in aws["provider"]["availability_zone"]
+    pods = job["spec"]["rayClusterSpec"]["workerGroupSpecs"][-1]
+    assert node["labels"] == pods["labels"] == {GPU_NODE_LABEL: "true"}
 
 
 def test_the_head_may_pass_the_role_that_workers_have():

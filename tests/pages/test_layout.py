@@ -1,6 +1,7 @@
 """Every kind of page in a browser, on a phone and on a desktop."""
 
 import json
+import re
 
 import pytest
 
@@ -29,6 +30,23 @@ def test_a_comparison_names_the_better_model_and_leads_to_mistakes(
     assert shown and all("hose" in row for row in shown) and fits_both_widths(page)
 
 
+def test_a_long_mistake_can_be_read_whole_and_as_it_was_meant(classifier, page, tmp_path):
+    text = "The &#34;hose&#34; &lt;b&gt;" + "x" * 150 + " is long." * 60 + " The end."
+    rows = [
+        *synthetic_reviews(30, seed=5),
+        {"text": text, "label": "A_Label_Of_Very_Many_Words_Indeed"},
+    ]
+    result = textnets.evaluate(
+        "topics/1", write_jsonl(tmp_path / "a.jsonl", rows), out=tmp_path / "out"
+    )
+    page.goto(f"file://{result['page']}")
+    cell = page.locator(".mistakes td.text:has(details)")
+    assert cell.inner_text().startswith('The "hose" <b>') and "The end." not in cell.inner_text()
+    cell.locator("summary").click()
+    assert cell.inner_text().endswith("The end.") and fits_both_widths(page)
+    assert page.locator(".mistakes:not(.stacked)").count() == 1  # on the wide screen
+
+
 def test_an_evaluation_of_label_sets(page, tmp_path):
     corpus = textnets.prepare(tagged_texts(600), tmp_path / "c", multi_label=True)["corpus"]
     result = textnets.evaluate(trained_here("svm", corpus, {})[0], corpus, out=tmp_path / "out")
@@ -43,6 +61,10 @@ def test_a_probes_report(concept, language_model, page, tmp_path):
         "lm/1", write_jsonl(tmp_path / "a.jsonl", rows), tmp_path, concepts=concept
     )
     page.goto(f"file://{result['report']}")
+    answers, headline = page.locator(".answers li").all_inner_texts(), page.inner_text("#verdicts")
+    assert ("No." in answers[0]) == (concept == "label") == ("than luck would" in headline)
+    assert re.split("Yes. |No. ", answers[-1])[1] in headline
+    assert page.inner_text("body").count("0 is chance") == 1
     assert bool(page.locator("[data-v]").count()) == (concept == "sentiment") and fits_both_widths(
         page
     )
@@ -54,8 +76,18 @@ def test_the_atlas(dictionary, corpus, page, tmp_path):
     named = [unit for unit in units if unit["name_scores"]]
     assert len(named) > 20 and all(unit["name_scores"]["precision"] > 0.15 for unit in named)
     for unit in named:
-        marked = [(c["before"] + c["peak"]).lower().replace(" ", "␣") for c in unit["strongest"]]
+        strongest, others = ([c["value"] for c in unit[x]] for x in ("strongest", "name_examples"))
+        assert max(others, default=0) <= min(strongest)
+        shown = unit["strongest"] + unit["name_examples"]
+        marked = [(c["before"] + c["peak"]).lower().replace(" ", "␣") for c in shown]
         assert all(any(x.endswith(part.lstrip("…")) for x in marked) for part in unit["name"])
+    presses = 0
+    while not page.evaluate("document.getElementById('detail').contains(document.activeElement)"):
+        page.keyboard.press("Tab")
+        assert (presses := presses + 1) < 14
+    for key in ("Escape", "ArrowDown", "Enter"):
+        page.keyboard.press(key)
+    page.wait_for_selector("#units tr:nth-child(2)[aria-current]")
     page.click("th[data-key=fit]")
     fits = [float(x or 0) for x in page.locator("#units td:nth-child(3)").all_inner_texts()]
     assert fits == sorted(fits, reverse=True)

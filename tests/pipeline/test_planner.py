@@ -13,6 +13,7 @@ from textnets.pipeline.planner import (
 )
 from textnets.pipeline.stages import all_stages
 from textnets.planning.costs import Machines
+from textnets.training.communication import Links
 
 CLASSIFIER, CLASSIFIER_SWEEP, LM_SWEEP = "classifier", "classifier sweep", "language model sweep"
 AMAZON = CorpusSize(82_000_000, 38 * 10**9, 100_000, 24, 38 * 10**9)
@@ -20,6 +21,7 @@ SAMPLE = CorpusSize(62_000, 40 * 10**6, 46_000, 24, 75 * 10**6)
 # cuDNN's LSTM, and a DenseNet at 15,200 reviews a second, on one H100.
 H100 = Speeds({1024: 7_291_000, 4096: 1_141_000}, 15_200 * 463), Machines(8, 1, 96, 8)
 LAPTOP = Speeds({128: 150_000, 256: 60_000, 512: 18_000}, 60_000), Machines(1, 0, 2, 2, 0.6)
+L40S = Speeds({1024: 2_400_000, 4096: 300_000}, 5000 * 463)  # These speeds are assumed.
 HOUR = 3600
 
 
@@ -102,3 +104,29 @@ def test_without_labels_or_ratings_no_time_is_kept_for_a_supervised_unit():
     plain, rated = (replace(SAMPLE, classes=0, is_rated=x) for x in (False, True))
     assert "supervised model" in planned(rated, LAPTOP, 900)[0].stages
     assert "supervised model" not in planned(plain, LAPTOP, 900)[0].stages
+
+
+def planner_for(machines, speeds=L40S, size=AMAZON, seconds=12 * HOUR):
+    return Planner(all_stages(), size, speeds, machines, UserConstraints(), seconds)
+
+
+def test_eight_small_nodes_read_nearly_as_much_as_one_large_one():
+    one, eight = (Machines(8, 1, 64, 8, workers_per_node=count) for count in (8, 1))
+    read = [planner_for(own).plan().stages[LANGUAGE_MODEL].bytes for own in (one, eight)]
+    assert read[1] > 0.7 * read[0] > 0.7 * 50e9
+    plan = planner_for(eight)
+    assert not eight.idle_warnings(plan.language_model(plan.units))
+    assert plan.language_model(plan.units).rows > 8 * 256  # The batch has grown with the workers.
+    lines = forecast_of(plan.plan(), eight, 12 * HOUR).lines()
+    assert "on 8 nodes, assuming 5 Gbit/s between them. No stage holds more than 8" in lines[-1]
+
+
+def test_workers_that_would_wait_for_the_network_or_for_rows_do_not_help():
+    machines = Machines(8, 1, 64, 8, workers_per_node=2, links=Links(between_nodes=1e5))
+    plan = planner_for(machines, seconds=HOUR)
+    assert "--workers 2" in machines.idle_warnings(plan.language_model(4096))[0]
+    small = planner_for(
+        one_node := Machines(8, 1, 64, 8), size=replace(SAMPLE, training_bytes=10**6)
+    )
+    assert one_node.helpful_workers(small.language_model(small.units)) == 1
+    assert one_node.limited_to(1).trials_at_once == 1

@@ -26,11 +26,16 @@ def test_the_report_works_offline_and_keeps_text_as_text(language_model, hostile
     page.goto(f"file://{result['report']}")
     assert result["concepts"][0]["verdict"] in page.inner_text("#verdicts")
     assert page.locator(".passage p").first.text_content().startswith(HOSTILE)
-    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 2
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 6
     colours = "[...document.querySelectorAll('[data-v]')].map(piece => piece.style.background)"
     before = page.evaluate(colours)
     page.locator("select").first.select_option(index=1)
     assert len(set(before)) > 5 and page.evaluate(colours) != before
+    second = page.evaluate(colours)
+    page.goto("about:blank")
+    page.go_back()
+    is_second = page.locator("select").first.evaluate("select => select.selectedIndex") == 1
+    assert page.evaluate(colours) == (second if is_second else before)
     assert "".join(page.locator(".true").all_text_contents()) == "café" * 4
 
 

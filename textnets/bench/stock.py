@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from textnets.kernels import reference
 from textnets.kernels.recurrence import CellWeights
 from textnets.models.classifiers.densenet import DenseNet
-from textnets.models.language_model import State
+from textnets.models.language_model import LanguageModel, State
 from textnets.models.lstm.network import CharLM, CharLMSettings
 from textnets.models.network import Network
 
@@ -53,18 +53,25 @@ class StockDenseNet(Network):
         return self.output(self.stages(vectors[:, None]).mean(2))[..., None]
 
 
-class StockLSTM(Network):
+class StockLSTM(LanguageModel):
+    state_names = ("hidden", "cell")
+
     def __init__(self, settings: CharLMSettings) -> None:
         super().__init__()
         self.embedding = nn.Embedding(256, settings.embedding_size)
         self.lstm = nn.LSTM(settings.embedding_size, settings.num_units, settings.num_layers)
         self.output = nn.Linear(settings.num_units, 256)
 
-    def forward(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
+    def initial_state(self, batch: int) -> State:
+        return tuple(
+            self.output.bias.new_zeros(2, batch, self.lstm.num_layers * self.lstm.hidden_size)
+        )
+
+    def hidden_states(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
         by_layer = (x.unflatten(1, (self.lstm.num_layers, -1)).transpose(0, 1) for x in state)
         hiddens, ends = self.lstm(self.embedding(tokens), tuple(x.contiguous() for x in by_layer))
         hidden, cell = (x.detach().transpose(0, 1).flatten(1) for x in ends)
-        return self.output(hiddens), (hidden, cell)
+        return hiddens, (hidden, cell)
 
 
 class StockMLSTM(CharLM):

@@ -237,6 +237,9 @@ def reproduced(result: Json) -> None:
 
 
 def benchmarked(result: Json) -> None:
+    if "stock_seconds" in result:
+        print_facts(result)
+        return
     ours, unit = result["ours"], result["unit"]
     print_facts(
         {

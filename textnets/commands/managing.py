@@ -11,6 +11,7 @@ from textnets.commands.declaring import (
     Storage,
     command,
 )
+from textnets.errors import UserError
 from textnets.options import Argument, Option
 from textnets.records import Json, to_json
 
@@ -113,11 +114,21 @@ def bench(
     model: Annotated[str, Argument("densenet, lstm or mlstm.")],
     settings: Settings = None,
     seconds: Annotated[float, Option("How long to time each contender.", min=0)] = 6,
+    data: Annotated[
+        str | None, Option("Instead, time how long an LSTM needs to reach --bits on this corpus.")
+    ] = None,
+    bits: Annotated[float, Option("The bits per byte to reach.", min=0)] = 1.9,
 ) -> Json:
     """Time the training step beside stock PyTorch."""
+    from textnets.bench.quality import time_to_quality
     from textnets.bench.timing import bench
+    from textnets.corpus.manifest import Corpus
 
-    return to_json(bench(model, settings or {}, seconds))
+    if data is None:
+        return to_json(bench(model, settings or {}, seconds))
+    if model != "lstm":
+        raise UserError("--data compares with `nn.LSTM`. Run `textnets bench lstm`, or drop it.")
+    return to_json(time_to_quality(Corpus.open(data), bits, settings or {}))
 
 
 @command("doctor --storage s3://bucket/textnets")

@@ -14,19 +14,20 @@ from textnets.pages.render import (
     plain_label,
     render_figure,
     render_page,
+    render_panels,
 )
 from textnets.records import Json
 
 MOST_CONFUSION_CLASSES = 40
-MOST_TABLE_ROWS, CONFUSED_PAIRS = 10_000, 10
+MOST_TABLE_ROWS, CONFUSED_PAIRS, SHOWN_CHARS = 10_000, 10, 300
 
 
 def commonest_classes(counts: Sequence[Sequence[int]]) -> list[int]:
     return sorted(np.argsort(-np.sum(counts, 1), kind="stable")[:MOST_CONFUSION_CLASSES].tolist())
 
 
-def confidence_picture(scores: Mapping[str, Any]) -> bytes:
-    figure, (left, right) = new_panels(2, 4.4, 3.2)
+def confidence_picture(scores: Mapping[str, Any]) -> dict[str, bytes]:
+    figure, (left, right) = new_panels(2)
     x, y, rows = np.array([list(point.values()) for point in scores["calibration"]]).T
     left.plot([0, 1], [0, 1], color=GREY, linewidth=1)
     left.scatter(x, y, s=10 + 150 * np.sqrt(rows / rows.sum()), color=BLUE, zorder=2)
@@ -36,7 +37,7 @@ def confidence_picture(scores: Mapping[str, Any]) -> bytes:
     for at in range(len(x) - 2, -1, -3):
         right.annotate(f"{least[at]:.2f}", (x[at], y[at]), (3, 4), textcoords="offset points")
     right.set(xlabel="share of rows answered", ylabel="accuracy", title="Abstaining", xlim=(0, 1.1))
-    return render_figure(figure)
+    return render_panels(figure)
 
 
 def confusion_picture(labels: Sequence[str], counts: Sequence[Sequence[int]]) -> bytes:
@@ -84,6 +85,14 @@ def _most_confused(labels: list[str], counts: list[list[int]]) -> list[tuple[int
     return sorted(pairs, key=lambda pair: -pair[0])[:CONFUSED_PAIRS]
 
 
+def _start_and_rest(text: str) -> tuple[str, str]:
+    """Cuts a long text at a space, where there is one."""
+    if len(text) <= 1.2 * SHOWN_CHARS:
+        return text, ""
+    cut = space if (space := text.rfind(" ", SHOWN_CHARS // 2, SHOWN_CHARS)) > 0 else SHOWN_CHARS
+    return text[:cut], text[cut:]
+
+
 def evaluation_page(result: Json) -> bytes:
     return render_page(
         Path(__file__).with_name("evaluation.html"),
@@ -92,5 +101,6 @@ def evaluation_page(result: Json) -> bytes:
         picture=confidence_picture,
         commonest_classes=commonest_classes,
         most_confused=_most_confused,
+        start_and_rest=_start_and_rest,
         most_rows=MOST_TABLE_ROWS,
     )

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -9,9 +10,13 @@ from typing import Any
 
 import jinja2
 import matplotlib
+from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
+
+from textnets.corpus.framing import unescape
+from textnets.pages.metrics import explainer, spoken_metric
 
 BLUE, ORANGE, GREEN, PINK, GREY = "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#777777"
 PALETTE = (BLUE, ORANGE, GREEN, PINK, "#56B4E9", "#D55E00", "#000000")
@@ -20,6 +25,11 @@ Series = Mapping[str, tuple[Sequence[float], Sequence[float]]]
 
 def _data_uri(content: bytes, media_type: str) -> str:
     return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+
+
+def _breakable(text: object) -> Markup:
+    """Lets a line break between the parts of a long name, and so not inside one of its words."""
+    return Markup("<wbr>").join(re.split(r"(?<=[_/.:])(?=[^\W\d]{2})", str(text)))
 
 
 def render_page(template: Path, parts: Iterable[str] = (), **values: Any) -> bytes:
@@ -36,6 +46,12 @@ def render_page(template: Path, parts: Iterable[str] = (), **values: Any) -> byt
     )
     templates.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
     templates.filters["data_uri"] = _data_uri
+    templates.filters |= {
+        "breakable": _breakable,
+        "as_meant": unescape,
+        "spoken_metric": spoken_metric,
+    }
+    templates.globals["explain"] = explainer()
     values["parts"] = list(map(templates.from_string, parts))
     # A label or a path may hold a lone surrogate, which becomes an escape.
     return templates.get_template(template.name).render(values).encode(errors="backslashreplace")
@@ -55,12 +71,26 @@ def new_panels(count: int, width: float = 3.6, height: float = 2.9) -> tuple[Fig
     return figure, panels
 
 
-def render_figure(figure: Figure, format: str = "png") -> bytes:
+def render_figure(figure: Figure, **options: Any) -> bytes:
+    """The picture is a PNG, unless `options` say otherwise."""
     buffer = io.BytesIO()
     with warnings.catch_warnings(), matplotlib.rc_context({"svg.fonttype": "none"}):
         warnings.simplefilter("ignore")  # about characters that the font lacks
-        figure.savefig(buffer, format=format, dpi=110)
+        figure.savefig(buffer, dpi=110, **options)
     return buffer.getvalue()
+
+
+def render_panels(figure: Figure) -> dict[str, bytes]:
+    """Returns each panel as an SVG of its own, by its description, so that a page can wrap them."""
+    render_figure(figure, format="svg")  # This lays the panels out.
+    figure.set_layout_engine("none")
+    pictures = {}
+    for panel in figure.axes:
+        for other in figure.axes:
+            other.set_visible(other is panel)
+        described = " against ".join(filter(None, (panel.get_ylabel(), panel.get_xlabel())))
+        pictures[described] = render_figure(figure, format="svg", bbox_inches="tight")
+    return pictures
 
 
 def use_log_scale(panel: Axes) -> None:

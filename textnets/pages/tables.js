@@ -18,3 +18,19 @@ for (const link of document.querySelectorAll("a[data-query]")) {
     filter(box);
   });
 }
+
+// A table that is too wide for the screen shows each row as a block, with its headings beside the
+// values. A matrix has no such form, and keeps its shape.
+function stackWideTables() {
+  for (const table of document.querySelectorAll("table:not(.keeps-shape)")) {
+    table.classList.remove("stacked");
+    if (table.offsetWidth <= document.body.clientWidth - 2 * parseFloat(getComputedStyle(document.body).paddingLeft) + 1) continue;
+    const headings = [...table.tHead?.rows[0].cells ?? []].map(cell => cell.textContent.trim());
+    for (const cell of table.querySelectorAll("tbody td")) {
+      if (headings[cell.cellIndex]) cell.dataset.heading = headings[cell.cellIndex];
+    }
+    table.classList.add("stacked");
+  }
+}
+stackWideTables();
+addEventListener("resize", stackWideTables);

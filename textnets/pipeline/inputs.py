@@ -76,6 +76,14 @@ class Inputs:
         published = filter(None, (self.splitting.validation, self.splitting.test))
         return [*self.paths, *(path for given in published for path in as_paths(given))]
 
+    @property
+    def name(self) -> str:
+        """Returns what a reader would call the data. A corpus is known by the files behind it."""
+        corpus = corpus_among(self.paths)
+        files = [own["file"] for own in corpus.manifest.files] if corpus else []
+        first, *others = (Location.of(path).name for path in files or self.paths)
+        return first + (f" and {len(others)} more file(s)" if others else "")
+
     def files(self) -> Iterator[Location]:
         return input_files(self.all_paths)
 

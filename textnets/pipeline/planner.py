@@ -54,6 +54,7 @@ class Stage:
     folder: str = ""  # of its report
     files: tuple[str, ...] = ()
     summary: str = ""  # a template for its part of index.html
+    place: int = 100  # of that part. What was found comes before how the models were trained.
 
     @property
     def is_sweep(self) -> bool:

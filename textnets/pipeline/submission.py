@@ -3,18 +3,15 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 
 from textnets.cluster.capacity import holding_at_most
 from textnets.cluster.connection import connect
 from textnets.cluster.routing import routing_as_before
 from textnets.corpus.manifest import is_corpus
 from textnets.io.outputs import Outputs
-from textnets.io.progress import spoken
 from textnets.io.readers.options import ReadOptions, Splitting
-from textnets.pages.render import draw_lines, new_panels, render_figure, render_page
 from textnets.pipeline.folder import claim_folder, owning_folder, require_same_corpus
 from textnets.pipeline.inputs import CORPUS, Inputs, PipelineRequest
 from textnets.pipeline.journal import INDEX, Journal
@@ -23,65 +20,18 @@ from textnets.pipeline.planner import (
     LANGUAGE_MODEL,
     PREPARE,
     Planner,
-    Stage,
     forecast_of,
-    helper_of,
 )
 from textnets.pipeline.replanning import cut, progress_of, remaining
 from textnets.pipeline.runner import Runner
 from textnets.pipeline.stages import all_stages
-from textnets.pipeline.stages.champion import TOKEN_CLASSIFIER
-from textnets.pipeline.stages.classifier import FINAL
+from textnets.pipeline.summary import summary_page
 from textnets.planning.costs import Forecast
 from textnets.records import Json
 from textnets.registry.store import Store, check_name
 from textnets.stages.prepare import CorpusSummary
-from textnets.training.loop import Report
 
 logger = logging.getLogger(__name__)
-
-CURVES = {  # For each axis, each line's stage and metric.
-    "bits per byte": {"language model": (LANGUAGE_MODEL, "val_bits_per_byte")},
-    "MCC for sentiment": {
-        "best unit": (LANGUAGE_MODEL, "sentiment/best_unit_mcc"),
-        "all units": (LANGUAGE_MODEL, "sentiment/all_units_mcc"),
-    },
-    "accuracy": {stage: (stage, "val_accuracy") for stage in (FINAL, TOKEN_CLASSIFIER)},
-}
-Reports = Mapping[str, Sequence[Report]]  # of the final runs, by stage
-
-
-def _curves(reports: Reports) -> bytes:
-    def curve(stage: str, key: str) -> tuple[list[float], list[float]]:
-        found = [report.metrics for report in reports.get(stage, ()) if key in report.metrics]
-        return [own["bytes_seen"] / 1e6 for own in found], [own[key] for own in found]
-
-    each = {
-        axis: {name: curve(*line) for name, line in own.items()} for axis, own in CURVES.items()
-    }
-    drawn = {axis: lines for axis, lines in each.items() if any(x for x, _ in lines.values())}
-    figure, panels = new_panels(len(drawn))
-    for panel, (axis, lines) in zip(panels, drawn.items(), strict=True):
-        draw_lines(panel, {name: line for name, line in lines.items() if line[0]}, "MB read", axis)
-    return render_figure(figure)
-
-
-def summary_page(result: Json, stages: Sequence[Stage], reports: Reports) -> bytes:
-    """`stages` are those that gave a result."""
-    planned = {stage.name: stage.seconds for stage in result["plan"].stages}
-    for stage in stages:
-        if helper := helper_of(stage, all_stages()):
-            planned[stage.name] += planned.pop(helper)
-    # What was found in the language model comes before the models themselves.
-    first = 1 + [stage.name for stage in stages].index(LANGUAGE_MODEL)
-    return render_page(
-        Path(__file__).with_name(INDEX),
-        [stage.summary for stage in (*stages[first:], *stages[:first])],
-        result=result,
-        planned=planned,
-        curves=_curves(reports),
-        spoken=spoken,
-    )
 
 
 def _planner_for(
@@ -194,7 +144,8 @@ def submit(request: PipelineRequest) -> Json:
     done = [stage for stage in all_stages() if results.get(stage.name)]
     finals = {x.name: request.latest_run(x) for x in done if x.trains and not x.is_sweep}
     reports = {stage: run.checkpoints.history() for stage, run in finals.items() if run}
-    Outputs(out, ledger).write({INDEX: summary_page(result, done, reports)})
+    name = "made-up reviews" if request.is_synthetic else request.inputs.name
+    Outputs(out, ledger).write({INDEX: summary_page(result, name, done, reports)})
     return result
 
 

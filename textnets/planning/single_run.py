@@ -52,7 +52,9 @@ def fill_the_time(workspace: Workspace, launcher: Launcher) -> None:
         wanted = before * max(seconds / record.seconds, 1)
     else:
         # This is only a limit. The run paces itself by its real steps, with their communication.
-        speed = launcher.on_one_worker(_measuring(workspace, settings))
+        # This process stands in for a CPU worker, which would take longer to start than to time.
+        timed_on = launcher if launcher.spec.gpus else Here(launcher.spec)
+        speed = timed_on.on_one_worker(_measuring(workspace, settings))
         wanted = SPARE_STEPS * speed.training * launcher.spec.most * seconds
     most = MOST_PASSES * _training_size(workspace, settings)[1]
     # A run that has begun never gets a smaller limit. Its time will shorten it where it must.

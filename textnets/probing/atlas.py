@@ -74,6 +74,7 @@ class AtlasUnit(UnitSummary):
     peak: float
     histogram: Histogram
     strongest: list[Context]
+    name_examples: list[Context]  # for the parts of its name that the strongest do not show
     weaker: list[Context]
     nearest: list[Neighbour]
     promotes: list[str]
@@ -234,10 +235,8 @@ class AtlasBuilder:
         # Each text has one value, so none can appear twice.
         ranked = np.argsort(-strength, kind="stable")[: np.count_nonzero(strength > 0)]
         shown_by = self._name(unit, ranked)
-        name, shown = (
-            list(shown_by),
-            list(dict.fromkeys([*shown_by.values(), *ranked[:STRONGEST].tolist()]))[:STRONGEST],
-        )
+        name, strongest = list(shown_by), ranked[:STRONGEST].tolist()
+        shown = list(dict.fromkeys([*strongest, *shown_by.values()]))
         rest = ranked[~np.isin(ranked, shown)].tolist()
         parts = {at: [part for part in name if shown_by[part] == at] + name for at in shown}
         weaker = dict.fromkeys(rest[int(share * len(rest))] for share in WEAKER_QUANTILES if rest)
@@ -253,9 +252,8 @@ class AtlasBuilder:
             sign=int(self.sign[unit]),
             peak=_short(values[ranked[0]]) if len(ranked) else 0,
             histogram=Histogram(_short(edges[0]), _short(edges[-1]), counts.tolist()),
-            strongest=[
-                self._context(unit, at, parts[at]) for at in ranked[np.isin(ranked, shown)].tolist()
-            ],
+            strongest=[self._context(unit, at, parts[at]) for at in strongest],
+            name_examples=[self._context(unit, at, parts[at]) for at in shown[len(strongest) :]],
             weaker=[self._context(unit, at, name) for at in weaker],
             nearest=nearest,
             promotes=promotes,

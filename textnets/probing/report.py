@@ -13,16 +13,17 @@ from textnets.pages.render import (
     draw_lines,
     new_panels,
     plain_label,
-    render_figure,
     render_page,
+    render_panels,
 )
-from textnets.probing.results import Finding, ProbeProvenance, Verdict
+from textnets.probing.results import Finding, ProbeProvenance
 from textnets.probing.study import Exhibit
+from textnets.probing.wording import account_of
 from textnets.records import Json, to_json
 
 
-def concept_picture(finding: Finding, values: Sequence[np.ndarray]) -> bytes:
-    """SVG: the best unit's histogram by class, and the curves over units and over labels."""
+def concept_picture(finding: Finding, values: Sequence[np.ndarray]) -> dict[str, bytes]:
+    """Returns the best unit's histogram by class, and the curves over units and over labels."""
     figure, (histogram, by_units, by_labels) = new_panels(3)
     bins = np.histogram_bin_edges(np.concatenate(values).astype(float), 36).tolist()
     for side, name, colour in zip(values, finding.classes, (ORANGE, BLUE), strict=True):
@@ -53,32 +54,7 @@ def concept_picture(finding: Finding, values: Sequence[np.ndarray]) -> bytes:
             "n-grams": (labels, [point.ngrams.mcc for point in points]),
         }
         draw_lines(by_labels, lines, "labels used", "MCC")
-    return render_figure(figure, "svg")
-
-
-def in_plain_words(finding: Finding) -> str:
-    best, every = finding.best_unit.scores, finding.all_units.scores
-    taught = (
-        f" Its teacher had MCC {finding.teacher.mcc:.2f} in validation." if finding.teacher else ""
-    )
-    claim = {
-        Verdict.SINGLE_UNIT: f"Unit {finding.units[0]} carries it almost alone.",
-        Verdict.FEW_UNITS: f"{finding.units_needed} units carry most of it.",
-        Verdict.DISTRIBUTED: "It takes many units together to predict it.",
-        Verdict.SUPERVISED: "The model was taught this, so it is no discovery." + taught,
-        Verdict.NOT_LEARNED: "The units predict it, but not clearly better than before training.",
-        Verdict.NOT_FOUND: "The units predict it no better than they predict shuffled labels.",
-        Verdict.TOO_LITTLE_DATA: f"The test part has only {min(finding.test_texts)} texts on one "
-        "side, which can neither show it nor rule it out. Add data, or raise --max-documents.",
-    }[finding.verdict]
-    if finding.verdict.is_rejection:
-        return claim
-    before = finding.controls.untrained
-    return (
-        f"{claim} All units have MCC {every.mcc:.2f} and AUROC {every.auroc:.2f}, where the "
-        f"untrained model's have {before.all_units.mcc:.2f} and {before.all_units.auroc:.2f}. The "
-        f"best unit has MCC {best.mcc:.2f}, and the untrained one's {before.best_unit.mcc:.2f}."
-    )
+    return render_panels(figure)
 
 
 def report_page(
@@ -89,7 +65,7 @@ def report_page(
         found=found,
         provenance=to_json(provenance),
         picture=lambda finding, exhibit: concept_picture(finding, exhibit.values),
-        in_plain_words=in_plain_words,
+        account_of=account_of,
         sites=sites,
     )
 

@@ -66,6 +66,8 @@ def investigate(
     texts = [len(set(target.rows.family[test][target.y[test] == side])) for side in (NO, YES)]
     rejection = _rejection([all_units, best_unit], permuted.highest_auroc, min(texts))
     needed = None if rejection else _units_needed(search, scorer, all_units)
+    if needed == 1 and not best_unit.beats(permuted.highest_auroc):
+        needed = None  # A unit that may be luck carries nothing.
     gain = scorer.auroc_gain(search.all_units.test_margins, baseline.all_units.test_margins)
     # Training may also have gathered into a few units what an untrained model spreads over all.
     few = (own.top(needed).test_margins for own in (search, baseline) if needed)

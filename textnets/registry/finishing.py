@@ -26,6 +26,8 @@ from textnets.runs.resuming import require_a_success
 from textnets.training.loop import Report, best_report
 from textnets.training.tasks import training_task
 
+RUNG_WIDTH = 0.1  # of the budget
+
 
 def _draw_watched(tracker: Tracker) -> str | None:
     if not (watched := tracker.folder.record().watched):
@@ -52,11 +54,14 @@ def _register_best(tracker: Tracker, corpus: Corpus | None) -> RunResult:
 
 
 def _history_by_share(history: list[Report], steps: int) -> dict[str, list[Report]]:
-    """Up to each point at which a sweep compares its trials."""
+    """Returns it up to each point at which a sweep compares trials, if it validated there.
+
+    A trial that has run out of time jumps past such points.
+    """
     found: dict[str, list[Report]] = {}
     for at, report in enumerate(history):
         for share in (0.25, 0.5, 1):
-            if report.validated and report.share_done(steps) >= share:
+            if report.validated and share <= report.share_done(steps) <= share + RUNG_WIDTH:
                 found.setdefault(f"{share:.0%}", history[: at + 1])
     return found
 
@@ -87,7 +92,8 @@ def _trial_result(tracker: Tracker) -> TrialResult:
 
 
 def _finish_sweep(sweep: Tracker, known: Mapping[int, Tracker], corpus: Corpus | None) -> RunResult:
-    from textnets.runs.sweep_report import sweep_picture
+    from textnets.pages.render import render_figure
+    from textnets.runs.sweep_report import sweep_figure
 
     metric = sweep.folder.record().metric
     trackers = [
@@ -101,7 +107,9 @@ def _finish_sweep(sweep: Tracker, known: Mapping[int, Tracker], corpus: Corpus |
     sweep.catch_up()
     require_a_success(sweep.folder)
     best = scored[0]
-    pictures = {"scores.png": sweep_picture(scored, metric.name)} if best.settings else {}
+    pictures = (
+        {"scores.png": render_figure(sweep_figure(scored, metric.name))} if best.settings else {}
+    )
     log_results(
         sweep.store, sweep.run_id, "sweep", pictures, {f"best_{metric.name}": scores[best.trial]}
     )

@@ -1,40 +1,43 @@
 """What a sweep leaves in `--out`: its page, its trials as a table, and the best one as a recipe."""
 
 import math
+import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import yaml
+from matplotlib.figure import Figure
 
 from textnets.config.recipes import MULTI_LABEL
 from textnets.config.spaces import Dimension, Space
 from textnets.io.outputs import Ledger, Outputs, csv_bytes
 from textnets.io.storage import Location
 from textnets.models.settings import BUDGET_KEYS, Values
+from textnets.pages.metrics import spoken_metric
 from textnets.pages.render import (
     BLUE,
     ORANGE,
     new_panels,
     plain_label,
-    render_figure,
     render_page,
+    render_panels,
     use_log_scale,
 )
 from textnets.runs.folder import RunFolder, storable
 from textnets.runs.record import RunResult, TrialResult
+from textnets.runs.sweep_effects import FIRST_RUNG, importances, what_mattered
 
-FIRST_RUNG, WHOLE = "25%", "100%"
+WHOLE = "100%"
 REPORT, TRIALS, BEST = FILES = ("report.html", "trials.csv", "best.yaml")
-LEAST_TRIALS_FOR_IMPORTANCE = 8
 EDGE = 0.1  # of a range
 
 
-def sweep_picture(trials: Sequence[TrialResult], metric: str) -> bytes:
+def sweep_figure(trials: Sequence[TrialResult], metric: str) -> Figure:
     """Points of one colour have had the same share of the budget, and only those compare."""
-    keys = list(trials[0].settings)
-    figure, (*panels, by_time) = new_panels(len(keys) + 1, 3.2)
+    keys, metric = list(trials[0].settings), spoken_metric(metric)
+    figure, (*panels, by_time) = new_panels(len(keys) + 1)
     for share, colour, marker in ((FIRST_RUNG, ORANGE, "x"), (WHOLE, BLUE, "o")):
         chosen = [trial for trial in trials if share in trial.scores_by_share]
         scores = [trial.scores_by_share[share] for trial in chosen]
@@ -52,7 +55,7 @@ def sweep_picture(trials: Sequence[TrialResult], metric: str) -> bytes:
     by_time.set(xlabel="seconds of training", ylabel=metric)
     for first in panels[:1]:
         first.legend(fontsize=8)
-    return render_figure(figure)
+    return figure
 
 
 def best_values(space: Space, best: TrialResult) -> Values:
@@ -78,30 +81,6 @@ def edges(space: Space, best: TrialResult) -> dict[str, str]:
     return {key: end for key, end in found.items() if end}
 
 
-def importances(space: Space, trials: Sequence[TrialResult]) -> dict[str, float]:
-    """Optuna's, from the scores at the first rung, which every trial has."""
-    import optuna
-    from optuna import distributions, importance
-
-    scored = [trial for trial in trials if FIRST_RUNG in trial.scores_by_share]
-    if len({t.scores_by_share[FIRST_RUNG] for t in scored}) < LEAST_TRIALS_FOR_IMPORTANCE:
-        return {}
-    ranges: dict[str, distributions.BaseDistribution] = {
-        key: distributions.CategoricalDistribution(own.values)
-        if own.kind == "choice"
-        else distributions.FloatDistribution(own.values[0], own.values[1], own.kind == "loguniform")
-        for key, own in space.searched.items()
-    }
-    study = optuna.create_study()
-    for trial in scored:
-        score = trial.scores_by_share[FIRST_RUNG]
-        study.add_trial(
-            optuna.create_trial(params=trial.settings, distributions=ranges, value=score)
-        )
-    evaluator = importance.FanovaImportanceEvaluator(seed=0)
-    return importance.get_param_importances(study, evaluator=evaluator)
-
-
 def _trials_table(trials: Sequence[TrialResult]) -> bytes:
     rows = [
         {"trial": t.trial, "status": str(t.status), "score": t.score, "steps": t.steps}
@@ -117,11 +96,15 @@ def write_sweep_report(space: Space, result: RunResult, outputs: Outputs) -> Run
     assert result.trials
     trials, metric = result.trials, space.settings().metric.name
     recipe = yaml.safe_dump(storable(best_values(space, trials[0])), sort_keys=False)
+    name = result.model.removeprefix("models:/").rpartition("/")[0]
+    arguments = outputs.folder / BEST, "--data", result.corpus, "--name", name
     page = render_page(
         Path(__file__).with_name("sweep.html"),
         result=result,
         metric=metric,
-        picture=sweep_picture(trials, metric),
+        pictures=render_panels(sweep_figure(trials, metric)),
+        what_mattered=what_mattered(trials, space.settings().metric),
+        command=shlex.join(["textnets", "train", *map(str, arguments)]),
         edges=edges(space, trials[0]),
         importances=importances(space, trials),
         recipe=recipe,

@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 Metrics = Mapping[str, float]
 AIM = 0.98  # of the time that is left, so that a small delay changes nothing
-UNMEASURED_VALIDATION_SHARE, MOST_VALIDATION_SHARE = 0.1, 0.2
+UNMEASURED_VALIDATION_SHARE, MOST_VALIDATION_SHARE = 0.1, 0.1
 MOST_SECONDS_UNSAVED = 600
 LEAST_STEPS, ADVISED_STEPS = 20, 200
 LEAST_TRAINING_SHARE = 0.1  # of a budget, unless half of the schedule fits into less

@@ -1,10 +1,12 @@
+import json
 import random
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import textnets
-from tests.support import result_of
+from tests.support import result_of, trained_here
 from textnets.corpus.synthetic import synthetic_reviews
 from textnets.features.text import cased_tokens
 from textnets.models.explanations import without_words
@@ -56,3 +58,40 @@ def test_mlflow_refuses_such_a_number_as_a_bad_request(classifier):
         with pytest.raises(MlflowException, match="top_k") as refusal:
             served.predict(TEXTS, params={"top_k": top_k})
         assert refusal.value.get_http_status_code() == 400
+
+
+def test_each_unit_behind_an_answer_has_the_phrase_that_fired_it_and_its_name(
+    classifier, corpus, tmp_path
+):
+    report = textnets.probe(classifier["model"], corpus, tmp_path, max_documents=400)["report"]
+    atlas, model = (
+        json.loads(Path(report).with_name("atlas.json").read_text()),
+        textnets.load(classifier["model"]),
+    )
+    text = "It came on a day in May, as the seller had said that it would. The hose is good."
+    (answer,) = model.predict(text, explain=True)
+    assert len(answer["units"]) == 3 and any("hose" in own["phrase"] for own in answer["units"])
+    for own in answer["units"]:
+        assert own["name"] == (", ".join(atlas["units"][own["unit"]]["name"]) or None)
+        spans = model.trace(text, unit=own["unit"])
+        strongest = max(spans, key=lambda span: span["value"])
+        assert (
+            "".join(span["text"] for span in spans) == text
+            and strongest["text"].strip() in own["phrase"]
+        )
+        assert strongest["value"] == pytest.approx(model.embed(text)[0, own["unit"]], abs=1e-5)
+    assert (
+        any(own["name"] for own in answer["units"])
+        and model.predict(" ", explain=True)[0]["units"] == []
+    )
+
+
+def test_a_network_that_reads_one_vector_names_the_word_that_fired_each_unit(corpus):
+    small = {"model.blocks": 1, "model.layers": 1, "features.max_features": 64}
+    model = trained_here(
+        "densenet", corpus, small | {"train.max_steps": 8, "train.batch_size": 16}
+    )[0]
+    units = model.predict("The hose is good", explain=True)[0]["units"]
+    assert units and {own["phrase"] for own in units} <= {"The", "hose", "is", "good"}
+    with pytest.raises(textnets.UserError, match="nothing to trace"):
+        model.trace("The hose", unit=0)

@@ -11,8 +11,10 @@ import torch
 import textnets
 from tests.support import result_of, run, write_jsonl
 from textnets.bundle import probeable_of
+from textnets.models.huggingface.running import BATCH_TOKENS, LOGITS_PER_TOKEN, batches
 from textnets.models.probeable import Edit, add_along
 from textnets.registry.store import Store
+from textnets.stages.transfer import _saelens_hook
 
 pytestmark = pytest.mark.integration
 ENCODER, CAUSAL = "sentence-transformers/all-MiniLM-L6-v2", "distilbert/distilgpt2"
@@ -100,6 +102,18 @@ def test_generating_is_the_librarys_and_a_clamp_changes_it(causal, monkeypatch):
     assert causal.generate(prompt, clamp={7: 500}, site="mlp.1", **options) not in expected
     monkeypatch.setattr(network, "window", 6)
     assert len(causal.generate("one two three four five six seven", length=60).encode()) > 85
+
+
+def test_a_large_vocabulary_gets_smaller_batches_where_its_logits_are_computed(causal):
+    texts = ["a b c d e f g h"] * 200
+    plain, scored = (next(batches(causal.network, texts, x)).ids.numel() for x in (False, True))
+    assert scored * 50_257 <= BATCH_TOKENS * LOGITS_PER_TOKEN < plain * 50_257
+
+
+def test_an_export_names_only_a_hook_whose_output_is_the_site(causal):
+    hook = _saelens_hook(causal, "layer.3")["hook_name"]
+    assert causal.network.transformer.get_submodule(hook) is causal.network.layers[3]
+    assert _saelens_hook(causal, "mlp.3") == _saelens_hook(causal, "layer.3.mean") == {}
 
 
 def test_a_steered_sample_does_not_loop(causal):

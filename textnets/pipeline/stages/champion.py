@@ -115,11 +115,14 @@ def _estimate_test(plan: Planner, stage: Stage) -> Estimate:
     rows = between(half * rows_a_second, 1000, max(size.test_rows, 1))
     peer_bytes = between(half * PEER_BYTES_PER_SECOND, 2e6, min(size.training_bytes, 1e8))
     seconds = rows / rows_a_second + peer_bytes / PEER_BYTES_PER_SECOND
-    return plan.reading(stage, seconds, 0), {"rows": rows, "peer_bytes": peer_bytes}
+    gain = max((plan.speeds.token_classifier or 0) / plan.speeds.classifier, 1)
+    sizes = {"rows": rows, "token_rows": round(gain * rows), "peer_bytes": peer_bytes}
+    return plan.reading(stage, seconds, 0), sizes
 
 
 def _test(run: StageRun) -> Json:
-    corpus, model = run.corpus.head("test", run.sizes["rows"]), _better(run)
+    model = _better(run)
+    corpus = run.corpus.head("test", run.sizes["rows" if model == run.source else "token_rows"])
     if not corpus.labelled_rows("test"):
         return {}
     if stored := run.stored_report(run.source, evaluate.SCORES, evaluate.PAGE):
@@ -156,6 +159,7 @@ STAGES = [
         estimate=_estimate_test,
         run=_test,
         folder="evaluation",
+        place=10,
         files=evaluate.FILES,
         summary=Path(__file__).with_name("test.html").read_text(),
     ),
@@ -168,6 +172,7 @@ STAGES = [
         estimate=_estimate_probe,
         run=_probe,
         folder="classifier-probe",
+        place=30,
         files=probe.FILES,
         summary='{{ findings("Units of the classifier", result.classifier_probe, '
         '"classifier-probe") }}',
@@ -181,6 +186,7 @@ STAGES = [
         estimate=_estimate_atlas,
         run=lambda run: {"classifier_atlas": probed(run, _better(run), [])},
         folder="classifier-atlas",
+        place=31,
         files=probe.FILES,
         summary='<p><a href="classifier-atlas/report.html">The classifier\'s atlas</a> names each '
         "of its units, and shows the texts that fire it.</p>",

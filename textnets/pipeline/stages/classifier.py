@@ -126,7 +126,7 @@ STAGES = [
         estimate=_estimate_final,
         run=_train_final,
         trains=("train", "classifier"),
-        summary='{{ family("The classifier", result.classifier_sweep, result.classifier, '
+        summary='{{ family("The swept classifier", result.classifier_sweep, result.classifier, '
         '"classifier-sweep") }}',
     ),
 ]

@@ -169,9 +169,9 @@ READERS = [
         estimate=partial(estimate_probe, 1500),
         run=_probe,
         folder="probe",
+        place=50,
         files=probe.FILES,
-        summary='{{ findings("Units of the language model", result.probe, "probe") }}'
-        "{% for warning in result.plan.warnings %}<p>{{ warning }}</p>{% endfor %}",
+        summary='{{ findings("Units of the language model", result.probe, "probe") }}',
     ),
     Stage(
         name="dictionary",
@@ -189,8 +189,9 @@ READERS = [
         estimate=partial(estimate_probe, 1000),
         run=lambda run: {"atlas": probed(run, run.source, [])},
         folder="atlas",
+        place=51,
         files=probe.FILES,
-        summary='<p><a href="atlas/report.html">The atlas</a> shows each unit of the dictionary '
-        "<code>{{ result.dictionary.model }}</code>.</p>",
+        summary='<p><a href="atlas/report.html">The atlas</a> shows what the model has learned, '
+        "as the units of the dictionary <code>{{ result.dictionary.model }}</code>.</p>",
     ),
 ]

@@ -97,6 +97,7 @@ STAGES = [
         estimate=partial(estimate_probe, 1000),
         run=_probe,
         folder="supervised-probe",
+        place=40,
         files=probe.FILES,
         summary=Path(__file__).with_name("supervised.html").read_text(),
     ),

@@ -107,6 +107,7 @@ THEMES = Stage(
     reads_encoder=True,
     free_sizes=("documents",),
     folder="themes",
+    place=20,
     files=themes.FILES,
     summary=Path(__file__).with_name("themes.html").read_text(),
 )
