@@ -119,6 +119,7 @@ def compare(head, given, workers):
         "bytes_read": last["bytes_seen"],
         "bytes_forecast": forecast,
         "seconds": seconds,
+        "seconds_in_steps": round(last["seconds"]),
     }
 
 

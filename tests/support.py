@@ -125,7 +125,7 @@ def fits_both_widths(page):
     for width in (390, 1280):
         page.set_viewport_size({"width": width, "height": 800})
         page.evaluate("new Promise(requestAnimationFrame)")  # The page hears of its size by then.
-        assert page.evaluate(problems) == [], width
+        assert (found := page.evaluate(problems)) == [], (width, found)
     return True
 
 

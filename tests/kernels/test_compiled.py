@@ -171,9 +171,8 @@ def test_a_compiler_that_fails_in_latin_1_is_quoted(tmp_path, monkeypatch):
     assert library.why_not_compiled.__wrapped__() == "\ufffdchec fatal"
 
 
-@pytest.mark.parametrize(("is_amd", "compiler", "is_used"), [(1, "", 1), (0, "", 0), (0, "gcc", 1)])
-def test_they_are_used_where_they_gain_or_are_asked_for(is_amd, compiler, is_used, monkeypatch):
-    monkeypatch.setenv("CC", compiler)
-    monkeypatch.setattr(library, "_is_amd", lambda: is_amd)
-    default = next(iter(window_implementations(torch.device("cpu"), multiplicative=False)))
-    assert default == ("C recurrence" if is_used else "oneDNN LSTM")
+@pytest.mark.parametrize("failure", [None, "no compiler"])
+def test_they_are_a_candidate_wherever_they_compile_and_stock_always_is(failure, monkeypatch):
+    monkeypatch.setattr(library, "why_not_compiled", lambda: failure)
+    names = window_implementations(torch.device("cpu"), multiplicative=False)
+    assert "oneDNN LSTM" in names and ("C recurrence" in names) == (failure is None)

@@ -10,6 +10,7 @@ from textnets.kernels.precision import relative_error
 from textnets.kernels.window import (
     AMX,
     PACKED,
+    STOCK,
     packed_window,
     portable_window,
     reference_window,
@@ -77,7 +78,13 @@ print(max(worst_error(packed_window, window_inputs(kind), bf16=True)
 def test_bf16_on_a_cpu_never_takes_a_float32_implementation(multiplicative):
     with torch.autocast("cpu", torch.bfloat16):
         names = window_implementations(torch.device("cpu"), multiplicative)
-    assert names.keys() <= {AMX, PACKED, "hand-written backward"}
+        assert names.keys() <= {AMX, PACKED, STOCK, "hand-written backward"}
+        inputs = window_inputs("char-mlstm" if multiplicative else "char-lstm")
+        assert all(x(inputs)(*inputs)[0].dtype == torch.bfloat16 for x in names.values())
+
+
+def test_the_vendors_lstm_in_bf16_stays_near_the_reference():
+    assert worst_error(partial(vendor_window, in_bf16=True), window_inputs("char-lstm")) < 3e-2
 
 
 def test_vendor_lstm_matches_the_reference():

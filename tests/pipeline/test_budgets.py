@@ -123,7 +123,7 @@ def test_a_dry_run_shows_what_is_left_and_writes_nothing(begun, tmp_path):
 
     before, planned = files(), {stage.name: stage for stage in journal.forecast.stages}
     left = {stage.name: stage for stage in submission.forecast(request).stages}
-    assert [name for name, stage in left.items() if stage.seconds] == list(planned)[7:]
+    assert [name for name, stage in left.items() if stage.seconds] == list(planned)[8:]
     assert left[LANGUAGE_MODEL].seconds == planned[LANGUAGE_MODEL].seconds - 300
     assert left[LANGUAGE_MODEL].bytes < planned[LANGUAGE_MODEL].bytes
     longer = submission.forecast(replace(request, seconds=3600))

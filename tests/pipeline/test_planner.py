@@ -113,7 +113,7 @@ def planner_for(machines, speeds=L40S, size=AMAZON, seconds=12 * HOUR):
 def test_eight_small_nodes_read_nearly_as_much_as_one_large_one():
     one, eight = (Machines(8, 1, 64, 8, workers_per_node=count) for count in (8, 1))
     read = [planner_for(own).plan().stages[LANGUAGE_MODEL].bytes for own in (one, eight)]
-    assert read[1] > 0.7 * read[0] > 0.7 * 50e9
+    assert read[1] > 0.7 * read[0] > 0.7 * AMAZON.training_bytes
     plan = planner_for(eight)
     assert not eight.idle_warnings(plan.language_model(plan.units))
     assert plan.language_model(plan.units).rows > 8 * 256  # The batch has grown with the workers.

@@ -48,7 +48,9 @@ def test_a_rejected_unit_gets_no_caption_and_no_advice_to_clamp_it(language_mode
     outcome = run("probe", "lm", "--data", data, "--concept=label", "--out", tmp_path / "out")
     assert "not found" in outcome.out and "--clamp" not in outcome.out
     report = (tmp_path / "out/report.html").read_text()
-    assert "no evidence" in report and " means " not in report and "Held at" not in report
+    assert (
+        "No examples are coloured" in report and " means " not in report and "Held at" not in report
+    )
 
 
 def test_the_atlas_can_be_searched_sorted_and_followed(dictionary, hostile, page, tmp_path):

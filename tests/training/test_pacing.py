@@ -21,7 +21,7 @@ PLAN = Plan.of(load_settings("char-lstm", {"train.max_steps": 100_000}), 100, 10
 class Slow:
     """A learner whose steps take `step_seconds(number)`."""
 
-    guessing_loss = 5
+    guessing_loss, local_steps = 5, 1
 
     def __init__(self, monkeypatch, step_seconds, validation_seconds=1):
         self.now, self.step_seconds, self.rates = 0, step_seconds, {}
@@ -35,6 +35,9 @@ class Slow:
         self.now += self.step_seconds(number)
         self.rates[number] = rate_factor
         return torch.tensor(1.0)
+
+    def synchronise(self):
+        pass
 
     def validate(self, _model):
         self.now += self.validation_seconds

@@ -36,7 +36,7 @@ logger = logging.getLogger(__name__)
 FIRST_BYTES, MOST_PASSES, MOST_RUNS = 400_000, 8, 8
 FIRST_STOCK_RATE = 8e-3
 NEAR_ENOUGH, MOST_DOUBLINGS = 0.02, 4
-WANING = 0.7  # Each doubling of the budget gains about this share of what the one before gained.
+WANING = 0.75  # Each doubling of the budget gains about this share of what the one before gained.
 
 
 class Outcome(NamedTuple):

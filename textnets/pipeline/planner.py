@@ -95,6 +95,11 @@ class Speeds:
     token_classifier: float | None = None  # if the pipeline is to train one
     encoder: float | None = None  # of reading, if themes are to use one
 
+    @property
+    def training(self) -> float:
+        """Returns one figure, by which the slowest of several workers is told."""
+        return min(self.language_model.values())
+
     def at_width(self, units: int) -> float:
         """A power law joins the measured widths, and beyond them the work grows as the square."""
         widths, rates = zip(*sorted(self.language_model.items()), strict=True)

@@ -71,7 +71,12 @@ def forecast(workspace: Workspace, launcher: Launcher, at_once: int = 1) -> Fore
     starting = STARTING_HERE_SECONDS if isinstance(launcher, Here) else STARTING_SECONDS
     cores = spec.cpus * spec.most * at_once
     machines = Machines(spec.most, spec.gpus, cores, at_once, 1, starting, spec.most)
-    speed, machines = measured_in_place(launcher, machines, _measuring(workspace, settings))
+    speed, machines = measured_in_place(
+        launcher,
+        machines,
+        _measuring(workspace, settings),
+        times_start=workspace.request.kind == "train",
+    )
     rows, size = _training_size(workspace, settings)
     plan = Plan.of(settings, rows, size)
     read = plan.steps * plan.bytes_per_step

@@ -1,10 +1,12 @@
 """A short measurement of how fast one worker trains a model."""
 
 import itertools
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from statistics import fmean
 
 import torch
 
@@ -87,7 +89,7 @@ def measure_speed(
             began = time.perf_counter()
             float(learner.step(len(durations) % job.plan.steps, 0))  # Reading it waits for a GPU.
             durations.append(time.perf_counter() - began)
-    # The quicker steps count, because workers that are just starting slow the others.
-    seconds = sorted(durations)[len(durations) // 4]
+    # Ray's own processes slow a real run too. Only the worst delays, of starting, are left out.
+    seconds = fmean(sorted(durations)[: math.ceil(0.85 * len(durations))])
     parameters = sum(weight.numel() for weight in learner.objective.model.parameters())
     return Speed(job.plan.bytes_per_step / seconds, preparing, parameters)

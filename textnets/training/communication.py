@@ -9,7 +9,7 @@ import torch
 from textnets.training.worker_group import WorkerGroup
 
 BYTES_PER_WEIGHT = 4
-MOST_DDP_SHARE, OUTER_SHARE = 0.15, 0.08  # of a step's time, that the network may add
+MOST_DDP_SHARE, OUTER_SHARE = 0.15, 0.04  # of a step's time, that the network may add
 LEAST_LOCAL_STEPS, MOST_LOCAL_STEPS = 16, 512
 LEAST_OUTER_STEPS = 16  # Nodes that seldom meet learn different things, and average badly.
 FIRST_TIMED_BYTES, MOST_TIMED_BYTES, ENOUGH_SECONDS = 2**18, 2**26, 0.1
@@ -23,7 +23,7 @@ class Links:
     all-reduce sends each byte about twice.
     """
 
-    within_node: float = 4e9
+    within_node: float = 8e9
     between_nodes: float = 5e9 / 8 / 2
 
 

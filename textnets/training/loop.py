@@ -106,7 +106,7 @@ def fit(
         loss_sum += learner.step(step, plan.rate_factor(step))
         step += 1
         validating = plan.checkpoints_at(step)
-        if not (validating or plan.logs_at(step)):
+        if not (validating or plan.logs_at(step, learner.local_steps)):
             yield Report(step)  # reading the loss would make a GPU wait
             continue
         loss = float(group.sum(loss_sum)) / (step - logged)

@@ -123,8 +123,9 @@ class Plan:
         parts = self.validations or 8
         return int(now * parts) > int(before * parts)
 
-    def logs_at(self, step: int) -> bool:
+    def logs_at(self, step: int, local_steps: int = 1) -> bool:
+        """Logging makes all workers wait for each other, so nodes do it when they meet anyway."""
         # About 100 points for a short run, and at most 2,000 for a long one.
         every = max(min(self.steps // 100, 50), self.steps // 2000, 1)
         is_early_check = bool(self.validations) and step.bit_count() == 1
-        return step % every == 0 or is_early_check
+        return step % (local_steps * max(every // local_steps, 1)) == 0 or is_early_check

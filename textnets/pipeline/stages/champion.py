@@ -153,7 +153,7 @@ STAGES = [
     Stage(
         name="test",
         needs=FINAL,
-        share=0.02,
+        share=0.015,
         starts=0.5,
         applies=has_classes,
         estimate=_estimate_test,
@@ -166,7 +166,7 @@ STAGES = [
     Stage(
         name="classifier probe",
         needs=FINAL,
-        share=0.03,
+        share=0.05,
         starts=0.5,
         applies=lambda plan: has_classes(plan) and plan.constraints.classifier_has_units,
         estimate=_estimate_probe,
@@ -181,7 +181,7 @@ STAGES = [
         name="classifier atlas",
         needs=FINAL,
         share=0.005,
-        starts=0.5,
+        starts=0.25,
         applies=lambda plan: has_classes(plan) and plan.constraints.classifier_has_units,
         estimate=_estimate_atlas,
         run=lambda run: {"classifier_atlas": probed(run, _better(run), [])},

@@ -11,6 +11,7 @@ from textnets.pipeline.runner import StageRun
 from textnets.planning.costs import BYTES_PER_WORD, WORDS_PER_CORE_SECOND, Training
 from textnets.records import Json
 from textnets.runs import sweep_report
+from textnets.training.pacing import MOST_VALIDATION_SHARE
 from textnets.training.plan import batch_for_rows
 
 logger = logging.getLogger(__name__)
@@ -36,7 +37,7 @@ def _amounts(plan: Planner) -> tuple[float, int, int]:
     core_seconds = plan.seconds_for(FEATURES) / 2 * machines.cores
     computed = min(size.training_bytes, core_seconds * speeds.features)
     passes = plan.constraints.classifier_passes if plan.work.is_timed else 1
-    seconds = plan.seconds_for(FINAL)
+    seconds = plan.seconds_for(FINAL) * (1 - MOST_VALIDATION_SHARE)
     most = min(speeds.classifier * machines.workers * seconds, passes * computed)
     read = min(machines.speed_of(_training(plan, most)) * seconds, most)
     rows = between(min(read, computed) / size.row_bytes, 1000, math.inf)
@@ -101,7 +102,7 @@ def _train_final(run: StageRun) -> Json:
 STAGES = [
     Stage(
         name=FEATURES,
-        share=0.04,
+        share=0.03,
         starts=0.5,
         applies=has_classes,
         estimate=_estimate_features,

@@ -143,7 +143,7 @@ def _train_dictionary(run: StageRun) -> Json:
 
 SWEEP = Stage(
     name="language model sweep",
-    share=0.07,
+    share=0.05,
     estimate=_estimate_sweep,
     run=lambda run: {"language_model_sweep": run.sweep(sweep_space(run.recipes, run.work))},
     trains=("sweep", "lm"),
