@@ -27,7 +27,8 @@ from textnets.training.worker_group import WorkerGroup
 
 DTYPES = {"float32": torch.float32, "bf16": torch.bfloat16}
 LEAST_PARAMETERS = 100_000  # A smaller network's step is too short to time, and to matter.
-MOST_ROWS, ROUNDS, SLOW_SECONDS = 64, 3, 1.0
+MOST_ROWS, LEAST_ROUNDS, MOST_ROUNDS, ENOUGH_SECONDS = 32, 2, 5, 1.0  # The first round warms up.
+HOPELESS = 1.5  # times the best time
 MARGIN = 0.95  # A later candidate must take less than this share of an earlier one's time.
 Times = dict[str, dict[str, float]]  # seconds, by precision and then by implementation
 Build = Callable[[Plan, WorkerGroup], Objective]
@@ -49,11 +50,15 @@ def _race(objective: Objective, group: WorkerGroup, precisions: list[str]) -> Ti
         with gradients.group.autocast():
             names = objective.model.implementations(group.device)
         times[precision] = dict.fromkeys(names, math.inf)
-    for _ in range(ROUNDS):
+    began = time.perf_counter()
+    for number in range(MOST_ROUNDS):
+        best = min(min(own.values()) for own in times.values())
         for precision, own in times.items():
             for name, seconds in own.items():
-                if not SLOW_SECONDS < seconds < math.inf:
+                if number < LEAST_ROUNDS or seconds < HOPELESS * best:
                     own[name] = min(seconds, _step_seconds(each[precision], name))
+        if number >= LEAST_ROUNDS and time.perf_counter() - began > ENOUGH_SECONDS:
+            break
     return times
 
 

@@ -80,7 +80,7 @@ def _local_steps(gradients: Gradients, weights: Sequence[Tensor]) -> int:
     if plan.settings.local_steps:
         return plan.settings.local_steps
     size = BYTES_PER_WEIGHT * sum(weight.numel() for weight in weights)
-    slowest = max(group.from_each(step_seconds(gradients)))
+    slowest = max(group.from_each(min(step_seconds(gradients) for _ in range(2))))
     return local_steps_for(slowest, size / exchange_rate(group, size), plan.steps)
 
 
