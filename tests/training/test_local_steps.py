@@ -6,6 +6,7 @@ import pickle
 
 import pytest
 import torch
+from ray import cloudpickle
 
 from tests.support import ONE_CPU, SMALL_LM, opened_run, same_tensors
 from textnets.io.storage import Location
@@ -25,7 +26,7 @@ KILLED_AT = 15  # between two outer steps, and after a checkpoint that lay betwe
     [
         (0.1, 0.01, 10_000, 1),
         (0.1, 0.03, 10_000, 16),
-        (0.06, 0.33, 2000, 32),
+        (0.06, 0.33, 2000, 64),
         (0.06, 9, 130, 8),
         (0.06, 9, 20, 1),
     ],
@@ -68,7 +69,7 @@ def trained(corpus, tmp_path_factory):
         "ddp": opened_run("char-lstm", corpus, SMALL_LM | STEPS | {"train.local_steps": 1}).job,
         "densenet": opened_run("densenet", corpus, DENSENET | STEPS | {"train.batch_size": 12}).job,
     }
-    (folder / "jobs").write_bytes(pickle.dumps(jobs))
+    (folder / "jobs").write_bytes(cloudpickle.dumps(jobs))
     torch.multiprocessing.spawn(train_as_one_of_three, (folder,), nprocs=3)
     return folder, jobs
 

@@ -215,7 +215,7 @@ class PooledUnits(Probeable):
     @property
     def sites(self) -> Mapping[str, Site]:
         width = self.network.output.in_features
-        return {POOLED: Site("the pooled channels before the last layer", width)}
+        return {POOLED: Site("the pooled channels before the last layer", width, detects=True)}
 
     @torch.no_grad()
     def read(

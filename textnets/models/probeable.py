@@ -27,6 +27,12 @@ class Site:
     preferred: bool = False  # where no site is named
     sparse: bool = False  # a unit is zero unless it fires
     steers: bool = False  # it is the mean of a state that can be pushed while the model writes
+    detects: bool = False  # a unit rises when it finds something, and its low values say little
+
+    @property
+    def deviations_to_fire(self) -> int:
+        """A detector of a common class is never two standard deviations above its mean."""
+        return 1 if self.detects else 2
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,6 @@ from textnets.models.probeable import Probeable
 from textnets.probing.concepts import MOST_CLASSES
 from textnets.probing.documents import Document
 from textnets.probing.peaks import (
-    DEVIATIONS_TO_FIRE,
     SAMPLED_ROWS,
     NameChecker,
     NameScores,
@@ -94,6 +93,7 @@ class Atlas:
     description: str
     per_position: bool
     sparse: bool
+    deviations_to_fire: int  # for a dense unit, beyond its mean
     units: list[AtlasUnit]
 
     def summary(self) -> AtlasSummary:
@@ -128,8 +128,8 @@ class AtlasBuilder:
         else:  # a dense unit is described on the side of its longer tail
             self.resting = rows.mean(0)
             z = (rows - self.resting) / (rows.std(0) + 1e-12)
-            self.side = ((z * z * z).mean(0) < 0).astype(int)
-            self.rate = (z * (1 - 2 * self.side) > DEVIATIONS_TO_FIRE).mean(0)
+            self.side = ((z * z * z).mean(0) < 0).astype(int) * (not self.about.detects)
+            self.rate = (z * (1 - 2 * self.side) > self.about.deviations_to_fire).mean(0)
         self.sign = 1 - 2 * self.side
         self.checker = NameChecker(peaks.checked_strings, peaks.checked_firings)
         self.values = np.take_along_axis(peaks.values, self.side[None, None], 1)[:, 0]
@@ -266,4 +266,11 @@ class AtlasBuilder:
             self._unit(n, nearest, labels, promoted[self._column(n)] if promoted else [])
             for n, (nearest, labels) in enumerate(related)
         ]
-        return Atlas(self.site, about.description, about.per_position, about.sparse, units)
+        return Atlas(
+            self.site,
+            about.description,
+            about.per_position,
+            about.sparse,
+            about.deviations_to_fire,
+            units,
+        )

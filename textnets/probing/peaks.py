@@ -10,7 +10,7 @@ import numpy as np
 import regex
 import scipy.sparse
 
-from textnets.models.probeable import Probeable, read_pieces
+from textnets.models.probeable import Probeable, Site, read_pieces
 from textnets.probing.documents import Document
 from textnets.probing.rows import texts_for
 
@@ -19,7 +19,6 @@ LEAST_PRECISION, LEAST_LIFT = 0.2, 1.5  # of a part; the lift is over the unit's
 READ_CHARS = 1000  # of each text, where units are read at each position
 SAMPLED_ROWS = 2  # of each text
 CHECKED_SHARE = 0.25  # of the texts, on which names are checked and not chosen
-DEVIATIONS_TO_FIRE = 2  # for a dense unit, beyond its mean
 _WORD = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]|\w{1,30}[#+]*")
 
 
@@ -104,12 +103,12 @@ def words_of(text: str) -> list[str]:
     return list(dict.fromkeys(_WORD.findall(text.lower())))
 
 
-def _firing(x: np.ndarray, usual: np.ndarray | None) -> scipy.sparse.csr_matrix:
+def _firing(site: Site, x: np.ndarray, usual: np.ndarray | None) -> scipy.sparse.csr_matrix:
     """(rows, sides times units). `usual` are other rows of a dense site."""
     if usual is None:
         return scipy.sparse.csr_matrix(x > 0)
     z = (x - usual.mean(0)) / (usual.std(0) + 1e-12)
-    return scipy.sparse.csr_matrix(np.hstack([z, -z]) > DEVIATIONS_TO_FIRE)
+    return scipy.sparse.csr_matrix(np.hstack([z, -z]) > site.deviations_to_fire)
 
 
 @dataclass(frozen=True)
@@ -155,7 +154,7 @@ def read_peaks(model: Probeable, site: str, documents: Sequence[Document]) -> Pe
         x = model.read(texts, (), [site]).of_documents[site]
         rows = x[:0] if about.sparse else x
         words = [words_of(document.text) for document in documents[named:]]
-        checks = is_checked, words, _firing(x[named:], None if about.sparse else x)
+        checks = is_checked, words, _firing(about, x[named:], None if about.sparse else x)
         return Peaks(
             np.stack([x] * sides, 1), None, rows, x, (x > 0).sum(0), len(x), Counter(), *checks
         )
@@ -183,6 +182,6 @@ def read_peaks(model: Probeable, site: str, documents: Sequence[Document]) -> Pe
         if at >= named:
             usual = np.concatenate(sampled) if usual is None and not about.sparse else usual
             checked_strings += [strings_at(texts[at], *span) for span in pieces.spans.tolist()]
-            checked.append(_firing(x, usual))
+            checked.append(_firing(about, x, usual))
     checks = is_checked, checked_strings, scipy.sparse.vstack(checked, "csr")
     return Peaks(values, spans, np.concatenate(sampled), means, firings, count, strings, *checks)

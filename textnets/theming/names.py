@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
@@ -90,9 +90,11 @@ class Namer:
             for clause in clauses[:NAMING_CLAUSES]
         ]
         free = [name for name in names if name and name.lower() not in taken]
-        short = (
+        short: Iterator[str] = (
             x for x in free if width_of(x) <= MOST_NAME_WIDTH and len(words(x)) > 2 and "," not in x
         )
+        # A verdict such as "I would not recommend it" does not say what is wrong.
+        short = iter(sorted(short, key=lambda x: bool(_ABOUT_THE_RATING.search(x))))
         return next(short, min(free, key=len, default=f"{names[0]} ({len(taken) + 1})"))
 
 

@@ -22,7 +22,7 @@ NEARLY_BEST = 0.96  # of the best correlation, so that milder complaints are not
 LEAST_COHERENCE, SAME_THEME = 0.5, 0.6
 LEAST_OF_USUAL_TONE = 0.4
 STRICTER_TONES = (0.55, 0.7)  # as shares of a theme's strong tone, which is its ninth decile
-STRICTER_SIMILARITY, WEAK_EFFECT = 0.58, 0.8
+NEAR, VERY_NEAR, WEAK_EFFECT = 0.5, 0.58, 0.8  # The first two are stricter similarities.
 CONTENTED = 0.65  # of the way from the lowest rating to the highest
 
 
@@ -88,8 +88,12 @@ class Search:
             if are_contented(is_mild) and target[is_mild].mean() < WEAK_EFFECT * strong_effect:
                 least = cut
         similarities = self._strongest(owners, members.similarities)
-        is_loose = are_contented((similarities > 0) & (similarities < STRICTER_SIMILARITY))
-        return Rule(rule.centres, least, STRICTER_SIMILARITY if is_loose else LEAST_SIMILARITY)
+        is_member, is_near = similarities > 0, similarities >= NEAR
+        if are_contented(is_member & (similarities < VERY_NEAR)):
+            return Rule(rule.centres, least, VERY_NEAR)
+        loose, near = target[is_member & ~is_near], target[is_near]
+        is_diluted = len(loose) and len(near) and loose.mean() < WEAK_EFFECT * near.mean()
+        return Rule(rule.centres, least, NEAR if is_diluted else LEAST_SIMILARITY)
 
     def themes(
         self, outcome: int, sign: int, target: np.ndarray, most: int

@@ -114,7 +114,8 @@ class GradientLearner:
         if self.outer:
             self.outer.average(self.optimizer)
         elif self.group.nodes > 1 and isinstance(self.optimizer, Muon):
-            self.group.copy_from_first(self.weights)  # Each node rounds in its own way.
+            # Each node has rounded the iteration in its own way.
+            self.group.copy_from_first([*self.weights, *self.optimizer.update_sizes()])
 
     def state(self) -> dict[str, Tensor]:
         tensors = prefixed("model", self.objective.model.state_dict())

@@ -90,6 +90,10 @@ class Muon(torch.optim.AdamW):
         super().__init__(groups, lr, ADAMS_BETAS, weight_decay=decay, fused=True)
         self.workers = group
 
+    def update_sizes(self) -> list[Tensor]:
+        """Returns the part of the state that depends on the iteration."""
+        return [self.state[matrix]["size"] for matrix in self.param_groups[0]["params"]]
+
     def _update(self, matrix: Tensor) -> Tensor:
         state, gradient = self.state[matrix], matrix.grad
         assert gradient is not None

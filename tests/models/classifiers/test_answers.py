@@ -70,7 +70,9 @@ def test_each_unit_behind_an_answer_has_the_phrase_that_fired_it_and_its_name(
     )
     text = "It came on a day in May, as the seller had said that it would. The hose is good."
     (answer,) = model.predict(text, explain=True)
-    assert len(answer["units"]) == 3 and any("hose" in own["phrase"] for own in answer["units"])
+    assert len(answer["units"]) == 3 and any("hose" in own["phrase"] for own in answer["units"]), (
+        answer
+    )
     for own in answer["units"]:
         assert own["name"] == (", ".join(atlas["units"][own["unit"]]["name"]) or None)
         spans = model.trace(text, unit=own["unit"])

@@ -25,6 +25,8 @@ NEGATED, NEGATED_WORDS = "¬", 3
 FAULT_WEIGHT, DENIED_WEIGHT = 0.4, 0.12  # as shares of the lowest weight, and of the word's own
 NEARLY_AS_BAD = 0.8
 _CONTRACTED = re.compile(r"(?i)n['\u2019]t\b")
+# A clause that begins so only supposes something, as in "if it ever breaks".
+_SUPPOSING = re.compile(r"(?i)\W*(?:(?:and|so|even|now)\s+)?(?:if|unless|in case|если)\b")
 Encode = Callable[[list[str]], np.ndarray]
 
 
@@ -191,8 +193,10 @@ class Reader:
             if cost_of.get(NEGATED + word, 0) < DENIED_WEIGHT * cost
         }
 
-    def denies_a_fault(self, clause: str) -> bool:
-        """Whether its worst word is negated, and no other word is nearly as bad."""
+    def states_no_fault(self, clause: str) -> bool:
+        """Whether it only supposes one, or its worst word is negated and no other is as bad."""
+        if _SUPPOSING.match(clause):
+            return True
         found = [(x.startswith(NEGATED), self._faults.get(x, 0)) for x in phrases_of(clause)]
         denied = max((cost for is_negated, cost in found if is_negated), default=0)
         stated = max((cost for is_negated, cost in found if not is_negated), default=0)
@@ -211,5 +215,5 @@ class Reader:
             tones[rows] += inputs[rows] @ self.vector_weights[fold]
         if tones.shape[1] == 1:  # The outcome is the rating.
             low = np.flatnonzero(tones[:, 0] < 0)
-            tones[[at for at in low if self.denies_a_fault(texts[at])]] = 0
+            tones[[at for at in low if self.states_no_fault(texts[at])]] = 0
         return Read(numbers, vectors, tones * marked[numbers, None])
