@@ -22,7 +22,8 @@ NEARLY_BEST = 0.96  # of the best correlation, so that milder complaints are not
 LEAST_COHERENCE, SAME_THEME = 0.5, 0.6
 LEAST_OF_USUAL_TONE = 0.4
 STRICTER_TONES = (0.55, 0.7)  # as shares of a theme's strong tone, which is its ninth decile
-NEAR, VERY_NEAR, WEAK_EFFECT = 0.5, 0.58, 0.8  # The first two are stricter similarities.
+NEAR, VERY_NEAR = 0.5, 0.58  # stricter similarities
+WEAK_EFFECT, VERY_WEAK_EFFECT = 0.8, 0.6  # as shares of the effect of its clearest clauses
 CONTENTED = 0.65  # of the way from the lowest rating to the highest
 
 
@@ -84,8 +85,8 @@ class Search:
 
         for cut in (share * float(np.quantile(own, 0.9)) for share in STRICTER_TONES):
             is_mild = (tones >= least) & (tones < cut)
-            strong_effect = target[tones >= cut].mean()
-            if are_contented(is_mild) and target[is_mild].mean() < WEAK_EFFECT * strong_effect:
+            weak = WEAK_EFFECT if are_contented(is_mild) else VERY_WEAK_EFFECT
+            if is_mild.any() and target[is_mild].mean() < weak * target[tones >= cut].mean():
                 least = cut
         similarities = self._strongest(owners, members.similarities)
         is_member, is_near = similarities > 0, similarities >= NEAR
