@@ -22,8 +22,7 @@ NEARLY_BEST = 0.96  # of the best correlation, so that milder complaints are not
 LEAST_COHERENCE, SAME_THEME = 0.5, 0.6
 LEAST_OF_USUAL_TONE = 0.4
 STRICTER_TONES = (0.55, 0.7)  # as shares of a theme's strong tone, which is its ninth decile
-NEAR, VERY_NEAR = 0.5, 0.58  # stricter similarities
-WEAK_EFFECT, VERY_WEAK_EFFECT = 0.8, 0.6  # as shares of the effect of its clearest clauses
+STRICTER_SIMILARITY, WEAK_EFFECT = 0.58, 0.8
 CONTENTED = 0.65  # of the way from the lowest rating to the highest
 
 
@@ -85,16 +84,12 @@ class Search:
 
         for cut in (share * float(np.quantile(own, 0.9)) for share in STRICTER_TONES):
             is_mild = (tones >= least) & (tones < cut)
-            weak = WEAK_EFFECT if are_contented(is_mild) else VERY_WEAK_EFFECT
-            if is_mild.any() and target[is_mild].mean() < weak * target[tones >= cut].mean():
+            strong_effect = target[tones >= cut].mean()
+            if are_contented(is_mild) and target[is_mild].mean() < WEAK_EFFECT * strong_effect:
                 least = cut
         similarities = self._strongest(owners, members.similarities)
-        is_member, is_near = similarities > 0, similarities >= NEAR
-        if are_contented(is_member & (similarities < VERY_NEAR)):
-            return Rule(rule.centres, least, VERY_NEAR)
-        loose, near = target[is_member & ~is_near], target[is_near]
-        is_diluted = len(loose) and len(near) and loose.mean() < WEAK_EFFECT * near.mean()
-        return Rule(rule.centres, least, NEAR if is_diluted else LEAST_SIMILARITY)
+        is_loose = are_contented((similarities > 0) & (similarities < STRICTER_SIMILARITY))
+        return Rule(rule.centres, least, STRICTER_SIMILARITY if is_loose else LEAST_SIMILARITY)
 
     def themes(
         self, outcome: int, sign: int, target: np.ndarray, most: int
