@@ -74,6 +74,13 @@ def test_the_table_has_every_row_and_agrees_with_predict(found, kettles):
     ]
 
 
+def test_a_fault_that_is_only_supposed_is_no_complaint(found):
+    stated, supposed = textnets.load(found["model"]).predict(
+        ["The lid leaks badly.", "If the lid leaks badly."]
+    )
+    assert stated["prediction"] and not supposed["prediction"]
+
+
 def test_mlflow_gives_each_theme_with_its_clause(found):
     texts = [f"The box is grey but {LEAK.lower()} {REFUND}", "The cord is grey."]
     source = Store.open().client.get_model_version("kettle", "1").source

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
@@ -15,7 +15,7 @@ from textnets.theming.sample import Sample
 
 USUAL_CLAUSES, NAMING_CLAUSES, NAME_WIDTH, MOST_NAME_WIDTH = 50_000, 20, 30, 60
 COMMON_SHARE, VERY_COMMON_SHARE, SHORT_WORD, LEAST_LIFT = 0.01, 0.03, 3, 2
-RESTATING_SHARE, RESTATING_CLAUSES, TYPICAL_CLAUSES = 0.4, 200, 7
+RESTATING_SHARE, RESTATING_CLAUSES = 0.4, 200
 _WORD = re.compile(r"\w+(?:['’]\w+)?")  # noqa: RUF001
 _FILLERS = ENGLISH_STOP_WORDS - {"back", "off", "fire", "thin", "thick", "empty", "full"}
 _FILLERS |= {"just", "really", "does", "did", "got", "thing", "things", "bit", "quite", "simply"}
@@ -33,10 +33,7 @@ _ABOUT_THE_RATING = re.compile(r"(?i)\b(?:stars?|rating|recommend\w*)\b")
 
 
 def restates_rating(clauses: Sequence[str], sign: int) -> bool:
-    """As "five stars" and "I was disappointed" do. The most typical clauses come first.
-
-    It knows only English.
-    """
+    """As "five stars" and "I was disappointed" do. It knows only English."""
 
     def is_verdict(clause: str) -> bool:
         # "It works" is mere praise, and "it does not work" is a fault.
@@ -45,9 +42,7 @@ def restates_rating(clauses: Sequence[str], sign: int) -> bool:
         return is_bare or bool(_ABOUT_THE_RATING.search(clause))
 
     some = clauses[:: len(clauses) // RESTATING_CLAUSES + 1]
-    typical = clauses[:TYPICAL_CLAUSES]
-    is_typically_one = sum(map(is_verdict, typical)) > len(typical) / 2
-    return is_typically_one or sum(map(is_verdict, some)) > RESTATING_SHARE * len(some)
+    return sum(map(is_verdict, some)) > RESTATING_SHARE * len(some)
 
 
 def by_typicality(members: Members, sample: Sample, sign: int, label: str | None) -> list[int]:
@@ -95,11 +90,9 @@ class Namer:
             for clause in clauses[:NAMING_CLAUSES]
         ]
         free = [name for name in names if name and name.lower() not in taken]
-        short: Iterator[str] = (
+        short = (
             x for x in free if width_of(x) <= MOST_NAME_WIDTH and len(words(x)) > 2 and "," not in x
         )
-        # A verdict such as "I would not recommend it" does not say what is wrong.
-        short = iter(sorted(short, key=lambda x: bool(_ABOUT_THE_RATING.search(x))))
         return next(short, min(free, key=len, default=f"{names[0]} ({len(taken) + 1})"))
 
 

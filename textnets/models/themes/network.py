@@ -86,7 +86,8 @@ def members_of(themes: Sequence[Definition], read: Read) -> list[Members]:
     for outcome, sign in {(theme.outcome, theme.sign) for theme in themes}:
         places = [at for at, own in enumerate(themes) if (own.outcome, own.sign) == (outcome, sign)]
         rules = [rule for at in places for rule in themes[at].rules]
-        toned = read.where(sign * read.tones[:, outcome] >= min(x.least_tone for x in rules))
+        is_toned = sign * read.tones[:, outcome] >= min(x.least_tone for x in rules)
+        toned = read.where(is_toned & ~read.is_supposed)
         tones = sign * toned.tones[:, outcome]
         ends = np.cumsum([len(themes[at].rules) for at in places])[:-1]
         each = np.split(_similarities(rules, toned.vectors, tones), ends)

@@ -139,6 +139,7 @@ class Read(NamedTuple):
     clauses: np.ndarray  # their numbers among all clauses
     vectors: np.ndarray
     tones: np.ndarray  # (clauses, outcomes). An outcome is the rating, or one class.
+    is_supposed: np.ndarray  # Such a clause shows what a theme is about, but is no case of it.
 
     def where(self, mask: np.ndarray) -> "Read":
         return Read(*(column[mask] for column in self))
@@ -193,10 +194,8 @@ class Reader:
             if cost_of.get(NEGATED + word, 0) < DENIED_WEIGHT * cost
         }
 
-    def states_no_fault(self, clause: str) -> bool:
-        """Whether it only supposes one, or its worst word is negated and no other is as bad."""
-        if _SUPPOSING.match(clause):
-            return True
+    def denies_a_fault(self, clause: str) -> bool:
+        """Whether its worst word is negated, and no other word is nearly as bad."""
         found = [(x.startswith(NEGATED), self._faults.get(x, 0)) for x in phrases_of(clause)]
         denied = max((cost for is_negated, cost in found if is_negated), default=0)
         stated = max((cost for is_negated, cost in found if not is_negated), default=0)
@@ -215,5 +214,6 @@ class Reader:
             tones[rows] += inputs[rows] @ self.vector_weights[fold]
         if tones.shape[1] == 1:  # The outcome is the rating.
             low = np.flatnonzero(tones[:, 0] < 0)
-            tones[[at for at in low if self.states_no_fault(texts[at])]] = 0
-        return Read(numbers, vectors, tones * marked[numbers, None])
+            tones[[at for at in low if self.denies_a_fault(texts[at])]] = 0
+        is_supposed = np.array([bool(_SUPPOSING.match(text)) for text in texts], bool)
+        return Read(numbers, vectors, tones * marked[numbers, None], is_supposed)
