@@ -49,7 +49,7 @@ def test_only_what_was_confirmed_or_found_is_named():
     complaints, units, taught = conclusions.found
     assert complaints.startswith("One complaint") and "“it leaks” (in 5.0%" in complaints
     assert "a single unit recognises a." in units and "no discovery" in taught
-    assert any("stand for b." in sentence for sentence in conclusions.not_found)
+    assert any("units for b." in sentence for sentence in conclusions.not_found)
 
 
 def test_what_is_missing_comes_with_what_would_change_that():

@@ -20,6 +20,7 @@ from textnets.pages.metrics import explainer, spoken_metric
 
 BLUE, ORANGE, GREEN, PINK, GREY = "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#777777"
 PALETTE = (BLUE, ORANGE, GREEN, PINK, "#56B4E9", "#D55E00", "#000000")
+_WHOLE = Markup('<span class="whole">{}</span>')
 Series = Mapping[str, tuple[Sequence[float], Sequence[float]]]
 
 
@@ -28,8 +29,12 @@ def _data_uri(content: bytes, media_type: str) -> str:
 
 
 def _breakable(text: object) -> Markup:
-    """Lets a line break between the parts of a long name, and so not inside one of its words."""
-    return Markup("<wbr>").join(re.split(r"(?<=[_/.:])(?=[^\W\d]{2})", str(text)))
+    """Lets a line break between the parts of a long name, and not inside a word or an --option."""
+    pieces = []
+    for at, piece in enumerate(re.split(r"((?<!\S)'?--[a-z-]{1,20})", str(text))):
+        parts = re.split(r"(?<=[_/.:])(?=[^\W\d]{2})", piece)
+        pieces.append(_WHOLE.format(piece) if at % 2 else Markup("<wbr>").join(parts))
+    return Markup("").join(pieces)
 
 
 def render_page(template: Path, parts: Iterable[str] = (), **values: Any) -> bytes:

@@ -99,7 +99,9 @@ def _missing_from_language_model(result: Json, read: float) -> Iterator[str]:
     elif 0 < read < SENTIMENT_UNIT_BYTES:
         stage = next(own for own in result["plan"].stages if own.name == "language model")
         corpus = stage.bytes / (stage.share_of_corpus or 1)
-        more_text = "a far larger corpus, " if MOST_PASSES * corpus < SENTIMENT_UNIT_BYTES else ""
+        more_text = (
+            "a far larger corpus, and " if MOST_PASSES * corpus < SENTIMENT_UNIT_BYTES else ""
+        )
         yield (
             f"{said} It read {decimal(round(read))}, and such a unit has been seen only after "
             f"{decimal(SENTIMENT_UNIT_BYTES)}. That takes {more_text}GPUs or a --time about "
@@ -113,8 +115,8 @@ def _missing_elsewhere(result: Json) -> Iterator[str]:
     findings = _findings(result, "classifier_probe")
     if spread := _named(findings, *(own for own in Verdict if own not in IN_FEW_UNITS)):
         yield (
-            f"No few units of the classifier stand for {_joined(spread)}. More examples of a "
-            "class, or a larger --time, give the search more to go on."
+            f"The classifier has no small set of units for {_joined(spread)}. More examples of "
+            "a class, or a larger --time, give the search more to go on."
         )
     if "evaluation" not in result:
         yield "No classifier was tested. That takes --label-column or --label-from-filename."

@@ -69,7 +69,7 @@ class StageRun:
 
     def __init__(self, runner: Runner, stage: Stage, source: str) -> None:
         self._runner, self.request = runner, runner.request
-        self.stage, self.source = stage, source
+        self.stage, self.source, self._is_announced = stage, source, False
         self.corpus, self.ledger, self.recipes = (
             runner.corpus,
             runner.ledger,
@@ -94,7 +94,9 @@ class StageRun:
         if self.work.is_cut:
             self._runner.require_time_for(name)
         spent, budget = spoken(journal.total_spent), spoken(self.work.budget)
-        logger.info("Stage: %s. So far %s of at most %s.", name, spent, budget)
+        if not self._is_announced:
+            logger.info("Stage: %s. So far %s of at most %s.", name, spent, budget)
+        self._is_announced = True
         with journal.counting(name, self.request.out):
             yield
 

@@ -58,7 +58,7 @@ def _claim(finding: Finding) -> str:
     return {
         Verdict.SINGLE_UNIT: f"Unit {finding.units[0]} carries it almost alone.",
         Verdict.FEW_UNITS: f"{finding.units_needed} units carry most of it.",
-        Verdict.DISTRIBUTED: "The model has learned it, but no few units carry it.",
+        Verdict.DISTRIBUTED: "The model has learned it, but spreads it over many units.",
         Verdict.SUPERVISED: "The model was taught this, so it is no discovery."
         + (f" Its teacher had an MCC of {teacher.mcc:.2f} in validation." if teacher else ""),
         Verdict.NOT_LEARNED: "The units predict it, but not clearly better than before training.",

@@ -41,7 +41,7 @@ def what_mattered(trials: Sequence[TrialResult], metric: Metric) -> list[str]:
     if not keys:
         return ["No setting was searched."]
     if len(scored) < LEAST_TRIALS or len(set(scores)) < 2:
-        return [f"{len(scored)} comparable trial(s) cannot tell which setting mattered. {more}"]
+        return [f"These few trials cannot tell which setting mattered. {more}"]
     effects = {key: _effect([trial.settings[key] for trial in scored], scores) for key in keys}
     clear = {
         key: said for key, (chance, said) in effects.items() if chance * len(keys) < FALSE_ALARMS
