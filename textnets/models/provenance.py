@@ -68,6 +68,7 @@ class StoredFinding:
     # The concept is present where sign * (the first unit - threshold) is above zero.
     sign: int | None = optional()
     threshold: float | None = optional()
+    classes: tuple[str, str] | None = optional()  # the side below zero, and the side above
 
     def without_vector(self) -> "StoredFinding":
         return replace(self, direction=None)

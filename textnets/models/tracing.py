@@ -1,6 +1,6 @@
 """One unit's value along a text."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from textnets.corpus.framing import clean
 from textnets.errors import UserError, listing
@@ -34,11 +34,6 @@ class TracedUnit:
         ]
 
 
-def _sides_of(concept: str) -> tuple[str, ...]:
-    """A concept such as label:Books is one class against the rest."""
-    return ("other", concept.partition(":")[2]) if concept.startswith("label:") else ()
-
-
 def _concepts(model: Probeable, facts: Provenance) -> dict[str, TracedUnit]:
     found = {
         own.concept: TracedUnit(
@@ -48,7 +43,7 @@ def _concepts(model: Probeable, facts: Provenance) -> dict[str, TracedUnit]:
             own.threshold or 0,
             own.concept,
             own.verdict,
-            tuple(own.clamps) or _sides_of(own.concept),
+            own.classes or tuple(own.clamps),
         )
         for own in facts.findings
     }
@@ -61,6 +56,14 @@ def _concepts(model: Probeable, facts: Provenance) -> dict[str, TracedUnit]:
         for unit, (name, classes) in enumerate(sides.items()):
             found[name] = TracedUnit(SUPERVISED_SITE, unit, 1, 0, name, "supervised", classes)
     return found
+
+
+def _by_class(traced: TracedUnit) -> dict[str, TracedUnit]:
+    """A concept of two classes can also be asked for by either, as one of many classes is."""
+    if len(traced.classes) != 2 or traced.concept not in ("label", "sentiment"):
+        return {}
+    flipped = replace(traced, sign=-traced.sign, classes=traced.classes[::-1])
+    return {f"{traced.concept}:{own.classes[1]}": own for own in (flipped, traced)}
 
 
 def traced_unit(
@@ -82,6 +85,8 @@ def traced_unit(
     known = _concepts(model, facts)
     if concept is None and len(known) == 1 and not site:
         return next(iter(known.values()))
+    for own in list(known.values()):
+        known = _by_class(own) | known
     if concept not in known:
         raise UserError(
             f"Give --concept one of {listing(list(known), 30)}, or --unit a number."

@@ -263,6 +263,7 @@ def _stored(finding: Finding, exhibit: Exhibit) -> StoredFinding:
         exhibit.direction,
         finding.best_unit.rule.sign,
         finding.best_unit.rule.threshold,
+        finding.classes,
     )
 
 
