@@ -28,6 +28,15 @@ def test_a_probed_concept_is_zero_at_its_threshold():
         model.trace(TEXT, unit=16)
 
 
+def test_a_concept_of_two_classes_can_be_traced_for_either():
+    found = StoredFinding("label", "single unit", [3], {}, "hidden", classes=("a", "b"))
+    model = untrained(findings=(found,))
+    plain, first, second = (
+        [x["value"] for x in model.trace(TEXT, own)] for own in (None, "label:a", "label:b")
+    )
+    assert plain == second == [-value for value in first]
+
+
 def test_a_file_is_traced_on_a_page_that_replaces_nothing(language_model, tmp_path):
     (file := tmp_path / "a.csv").write_text(f'text\n"{TEXT}"\nIt broke in a week.\n')
     command = "trace", "lm", file, "--unit=1", "--out", (page := tmp_path / "trace.html")
