@@ -97,3 +97,17 @@ def test_what_restates_a_rating():
     assert restates_rating(["I would not recommend this amp", "Very disappointed."], -1)
     assert restates_rating(["Works great"], 1) and not restates_rating(["It doesn't work"], -1)
     assert not restates_rating(["I sent it back", "The price is bad"], -1)
+
+
+@pytest.mark.parametrize(
+    ("text", "is_complaint"),
+    [
+        ("The lid leaks badly if you tilt it.", True),
+        ("I will write again if the lid leaks badly.", False),
+        ("Keep a towel in case the lid leaks badly.", False),
+    ],
+)
+def test_a_supposition_within_a_clause_is_no_complaint(found, text, is_complaint):
+    assert (
+        bool(found.finder.find([text], None)[0].keys() & complaints(found).keys()) == is_complaint
+    )

@@ -22,6 +22,7 @@ from textnets.models.themes.reader import (
     tone_inputs,
     word_tones,
 )
+from textnets.theming.fault_words import fault_scores
 
 MOST_PHRASES, MOST_WEIGHTS = 100_000, 500_000  # The second is for all outcomes together.
 MOST_WORDS, WORD_WIDTH = 20_000, 64
@@ -132,6 +133,9 @@ def fit_reader(
     vectors = space.vectors(vocabulary.bags(marked_texts), encoded)
     by_vectors = summing[:, marked] @ tone_inputs(marked_texts, vectors)
     weights = _cross_fitted(by_phrases, by_vectors, targets, folds)
+    faults = np.zeros(0, np.float32)
+    if encode and has_two_sides and not needs_word_vectors:
+        faults = fault_scores(vocabulary.phrases, encode)
 
     keys = clauses.keys[is_training]
     return Reader(
@@ -142,4 +146,5 @@ def fit_reader(
         plain_tones,
         phrase_weights=weights[:, : x.shape[1]],
         vector_weights=weights[:, x.shape[1] :],
+        fault_scores=faults,
     )

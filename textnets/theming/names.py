@@ -29,6 +29,7 @@ _VERDICTS = re.compile(
     r"(?:i|it|you|they|that|we)['’]\w+|\w+n['’]t"  # noqa: RUF001
 )
 _KEPT_IN_NAMES = {"i", "it", "we", "you", "they", "too", "bad", "all", "be", "one"}
+_HEDGE = re.compile(r"(?i)\b(?:may|maybe|might|perhaps|possibl[ey]|probably|if)\b")
 _ABOUT_THE_RATING = re.compile(r"(?i)\b(?:stars?|rating|recommend\w*)\b")
 
 
@@ -46,15 +47,17 @@ def restates_rating(clauses: Sequence[str], sign: int) -> bool:
 
 
 def by_typicality(members: Members, sample: Sample, sign: int, label: str | None) -> list[int]:
-    """Returns a theme's clauses. The first are near its middle, clear in tone, short, and from
-    texts whose rating or label agrees with the theme."""
+    """Returns a theme's clauses. The first are near its middle, clear in tone, short, sure of
+    what they say, and from texts whose rating or label agrees with the theme."""
     clauses, outcome = sample.clauses, np.nan_to_num(sign * sample.outcome(label))
     agreement = (outcome[clauses.owners[members.clauses]] - outcome.min()) / (np.ptp(outcome) or 1)
     nearness = members.vectors @ unit_length(members.vectors.sum(0))
     clarity = members.tones.argsort().argsort() / max(len(nearness), 1)
     widths = np.array([width_of(clauses.texts[at]) for at in members.clauses])
     too_long = (widths - NAME_WIDTH).clip(0) / NAME_WIDTH
+    is_hedged = np.array([bool(_HEDGE.search(clauses.texts[at])) for at in members.clauses], bool)
     scores = nearness + 0.1 * clarity + 0.3 * agreement.clip(max=0.75) - 0.05 * too_long
+    scores -= 0.15 * is_hedged
     return members.clauses[np.argsort(-scores, kind="stable")].tolist()
 
 

@@ -22,8 +22,10 @@ NEARLY_BEST = 0.96  # of the best correlation, so that milder complaints are not
 LEAST_COHERENCE, SAME_THEME = 0.5, 0.6
 LEAST_OF_USUAL_TONE = 0.4
 STRICTER_TONES = (0.55, 0.7)  # as shares of a theme's strong tone, which is its ninth decile
-STRICTER_SIMILARITY, WEAK_EFFECT = 0.58, 0.8
-CONTENTED = 0.65  # of the way from the lowest rating to the highest
+WEAK_EFFECT = 0.8
+INDIFFERENT, CONTENTED = 0.5, 0.65  # of the way from the lowest rating to the highest
+# Clauses under each similarity are left out if their texts' mean rating is above its level.
+STRICTER_SIMILARITIES = ((0.5, INDIFFERENT), (0.58, CONTENTED))
 
 
 @dataclass(frozen=True)
@@ -78,18 +80,22 @@ class Search:
             return replace(rule, least_tone=least)
         stars = self.sample.outcome(None)[self.is_training]
 
-        def are_contented(texts: np.ndarray) -> bool:
-            contented = stars.min() + CONTENTED * np.ptp(stars)
-            return bool(texts.any() and stars[texts].mean() > contented)
+        def are_above(texts: np.ndarray, share: float) -> bool:
+            return bool(texts.any() and stars[texts].mean() > stars.min() + share * np.ptp(stars))
 
         for cut in (share * float(np.quantile(own, 0.9)) for share in STRICTER_TONES):
             is_mild = (tones >= least) & (tones < cut)
             strong_effect = target[tones >= cut].mean()
-            if are_contented(is_mild) and target[is_mild].mean() < WEAK_EFFECT * strong_effect:
+            is_weak = is_mild.any() and target[is_mild].mean() < WEAK_EFFECT * strong_effect
+            if is_weak and are_above(is_mild, CONTENTED):
                 least = cut
         similarities = self._strongest(owners, members.similarities)
-        is_loose = are_contented((similarities > 0) & (similarities < STRICTER_SIMILARITY))
-        return Rule(rule.centres, least, STRICTER_SIMILARITY if is_loose else LEAST_SIMILARITY)
+        floors = [
+            floor
+            for floor, share in STRICTER_SIMILARITIES
+            if are_above((similarities > 0) & (similarities < floor), share)
+        ]
+        return Rule(rule.centres, least, max(floors, default=LEAST_SIMILARITY))
 
     def themes(
         self, outcome: int, sign: int, target: np.ndarray, most: int

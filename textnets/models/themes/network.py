@@ -19,7 +19,13 @@ from textnets.records import Json
 
 DESCRIPTION = "themes.json"
 TEXTS_AT_ONCE = 1024
-_READER_ARRAYS = ("screen_weights", "plain_tones", "phrase_weights", "vector_weights")
+_READER_ARRAYS = (
+    "screen_weights",
+    "plain_tones",
+    "phrase_weights",
+    "vector_weights",
+    "fault_scores",
+)
 # By each theme's place in the list: the text's most typical clause, and its similarity.
 Evidence = dict[int, tuple[str, float]]
 
@@ -148,7 +154,8 @@ class ThemeFinder(Network):
 
     @classmethod
     def from_files(cls, files: Mapping[str, bytes]) -> "ThemeFinder":
-        arrays, described = safetensors.numpy.load(files[WEIGHTS]), json.loads(files[DESCRIPTION])
+        arrays = {"fault_scores": np.zeros(0, np.float32)} | safetensors.numpy.load(files[WEIGHTS])
+        described = json.loads(files[DESCRIPTION])
         reader = Reader(
             Vocabulary(described["phrases"], arrays["idf"]),
             Folds(arrays["keys"], arrays["numbers"]),

@@ -25,8 +25,11 @@ NEGATED, NEGATED_WORDS = "¬", 3
 FAULT_WEIGHT, DENIED_WEIGHT = 0.4, 0.12  # as shares of the lowest weight, and of the word's own
 NEARLY_AS_BAD = 0.8
 _CONTRACTED = re.compile(r"(?i)n['\u2019]t\b")
-# A clause that begins so only supposes something, as in "if it ever breaks".
-_SUPPOSING = re.compile(r"(?i)\W*(?:(?:and|so|even|now)\s+)?(?:if|unless|in case|если)\b")
+# Such a clause only supposes something, as in "if it ever breaks" or "I can return it if need be".
+_SUPPOSING = re.compile(
+    r"(?i)\W*(?:(?:and|so|even|now)\s+)?(?:if|unless|если)\b"
+    r"|.*\b(?:in case\b|(?:can|could|will|ll)\s.*\bif\b|if (?:it|they|you|anything) ever\b)"
+)
 Encode = Callable[[list[str]], np.ndarray]
 
 
@@ -172,6 +175,7 @@ class Reader:
     plain_tones: np.ndarray  # (the lowest and the highest, outcomes)
     phrase_weights: np.ndarray
     vector_weights: np.ndarray
+    fault_scores: np.ndarray  # by phrase, from a sentence encoder. It is empty without one.
 
     def vectors(self, clauses: list[str], encode: Encode | None) -> np.ndarray:
         encoded = encode(clauses) if encode and clauses else None
@@ -188,6 +192,9 @@ class Reader:
         least = FAULT_WEIGHT * max(costs)
         words = (x for x in cost_of if " " not in x and NEGATED not in x and x not in NEGATIONS)
         faults = {word: cost_of[word] for word in words if cost_of[word] > least}
+        for at in np.flatnonzero(self.fault_scores > 1):
+            if (word := self.vocabulary.phrases[at].removeprefix(NEGATED)) not in NEGATIONS:
+                faults.setdefault(word, least * float(self.fault_scores[at]))
         return faults | {
             NEGATED + word: cost
             for word, cost in faults.items()
