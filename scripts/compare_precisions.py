@@ -1,4 +1,4 @@
-"""Trains a recipe in float32 and in bf16 with three seeds, and prints each run's best metrics.
+"""Trains a recipe in each precision with three seeds, and prints each run's best metrics.
 
     python scripts/compare_precisions.py RECIPE CORPUS [KEY=VALUE]...
 
@@ -17,6 +17,8 @@ import yaml
 
 import textnets
 from textnets.kernels.precision import Product, cpu_has_bf16
+
+PRECISIONS = ("float32", "int16", "bf16")
 
 
 def emulate_bf16():
@@ -43,7 +45,7 @@ recipe, corpus, *pairs = sys.argv[1:]
 given = {key: yaml.safe_load(value) for key, value in (pair.split("=") for pair in pairs)}
 with tempfile.TemporaryDirectory() as home:
     os.environ["TEXTNETS_HOME"] = home
-    for precision in ("float32", "bf16"):
+    for precision in [given["train.precision"]] if "train.precision" in given else PRECISIONS:
         kept_alive = emulate_bf16() if precision == "bf16" and not cpu_has_bf16() else None
         for seed in range(3):
             settings = given | {"train.precision": precision, "train.seed": seed}

@@ -27,7 +27,7 @@ pytestmark = [
 ]
 
 
-@pytest.fixture(params=[[], ["-U__AVX512F__", "-U__AVX__"], ["-D__AVX512F__"]], ids=str)
+@pytest.fixture(params=[[], ["-DLANES=4"], ["-DLANES=16"]], ids=str)
 def any_vector_width(request, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(library, "FLAGS", (*library.FLAGS, *request.param))

@@ -4,7 +4,8 @@ import pytest
 import torch
 
 from tests.support import CPU_LSTM, ONE_CPU, SMALL_CLASSIFIER, SMALL_LM, opened_run
-from textnets.kernels.window import STOCK
+from textnets.kernels.compiled import library
+from textnets.kernels.window import INT16, STOCK
 from textnets.training import cpu_race
 
 FEW_STEPS = {"train.max_steps": 2, "train.checkpoint_every": 1}
@@ -70,3 +71,17 @@ def test_a_machine_keeps_its_choice_and_so_does_a_run_that_moves(
     run = opened_run("char-lstm", corpus, SMALL_LM | FEW_STEPS)
     assert first_hardware(replace(run, job=replace(run.job, began_on=began))) == began
     assert chosen(corpus) == ("bfloat16", STOCK)
+
+
+@pytest.mark.skipif(not library.uses_int16(), reason="needs gcc and AVX2")
+def test_int16_is_taken_only_where_it_is_allowed_and_can_run(seconds, corpus, monkeypatch):
+    seconds[torch.float32, INT16] = 0.3
+    began = first_hardware(opened_run("char-lstm", corpus, SMALL_LM | FEW_STEPS))
+    assert (began.precision, began.kernel_path) == ("int16", INT16)
+    assert chosen(corpus, settings=SMALL_LM | {"train.precision": "float32"})[0] == "float32"
+    small = {"model.blocks": 1, "model.layers": 1, "train.precision": "int16"}
+    assert chosen(corpus, "densenet", small | {"train.batch_size": 8})[0] == "float32"
+    monkeypatch.setattr(library, "why_not_compiled", lambda: "no compiler")
+    run = opened_run("char-lstm", corpus, SMALL_LM | FEW_STEPS)
+    moved = first_hardware(replace(run, job=replace(run.job, began_on=began)))
+    assert (moved.precision, moved.kernel_path) == ("float32", STOCK)

@@ -11,14 +11,15 @@ from ray import cloudpickle
 from tests.support import ONE_CPU, SMALL_LM, opened_run, same_tensors
 from textnets.io.storage import Location
 from textnets.training.checkpoints import Checkpoints
-from textnets.training.communication import local_steps_for
+from textnets.training.communication import local_steps_for, waiting_seconds
 from textnets.training.learner import recorded_local_steps, section
+from textnets.training.outer_steps import MOMENTUM, OuterOptimizer
 from textnets.training.worker_group import WorkerGroup
 
 NODES = "aab"  # So the first node has DDP inside it.
-STEPS = {"train.max_steps": 30, "train.checkpoint_every": 10, "train.local_steps": 4}
+STEPS = {"train.max_steps": 30, "train.checkpoint_every": 11, "train.local_steps": 4}
 DENSENET = {"model.blocks": 1, "model.layers": 1, "features.max_features": 32}
-KILLED_AT = 15  # between two outer steps, and after a checkpoint that lay between two others
+KILLED_AT = 17  # between two outer steps, after a checkpoint at which the changes were travelling
 
 
 @pytest.mark.parametrize(
@@ -26,13 +27,29 @@ KILLED_AT = 15  # between two outer steps, and after a checkpoint that lay betwe
     [
         (0.1, 0.01, 10_000, 1),
         (0.1, 0.03, 10_000, 16),
-        (0.06, 0.33, 2000, 64),
+        (0.06, 0.33, 2000, 16),
+        (0.06, 1.3, 2000, 64),
         (0.06, 9, 130, 8),
         (0.06, 9, 20, 1),
     ],
 )
 def test_nodes_meet_as_seldom_as_the_link_needs_and_the_run_allows(step, exchange, steps, expected):
     assert local_steps_for(step, exchange, steps) == expected
+
+
+def test_nodes_wait_only_for_what_their_local_steps_cannot_hide():
+    assert waiting_seconds(0.1, 0.01, 10_000) == 0.01
+    assert waiting_seconds(0.06, 0.33, 2000) == 0
+    assert waiting_seconds(0.06, 9, 130) == pytest.approx((4.5 - 2 * 0.06) / 8)
+
+
+def test_what_a_node_learns_while_its_change_travels_is_kept():
+    outer, seen = OuterOptimizer([weight := torch.zeros(1)], ONE_CPU, 4), []
+    for step in range(1, 5):
+        weight += 1
+        outer.after(step)
+        seen.append(weight.item())
+    assert seen == [1, 2, 3, (1 + MOMENTUM) * 3 + 1] and outer.shared == (1 + MOMENTUM) * 3
 
 
 def run_until(job, folder, group, step=None):
@@ -48,9 +65,9 @@ def train_as_one_of_three(rank, folder):
     group, sent = WorkerGroup(torch.device("cpu"), node=NODES[rank]), []
     all_reduce = torch.distributed.all_reduce
 
-    def counting(tensor, group=None):
+    def counting(tensor, group=None, **options):
         sent.append(tensor.numel() * (group is None))
-        all_reduce(tensor, group=group)
+        return all_reduce(tensor, group=group, **options)
 
     torch.distributed.all_reduce = counting
     for name, job in pickle.loads((folder / "jobs").read_bytes()).items():

@@ -12,8 +12,9 @@ from torch import Tensor
 from textnets.bench.stock import StockDenseNet, StockLSTM, StockMLSTM
 from textnets.features.document_vectors import MeanVectors
 from textnets.features.ragged import Ragged, Shards
-from textnets.kernels.compiled.library import address, call, uses_compiled
-from textnets.kernels.compiled.products import deep_matmul, matrices, panels_of
+from textnets.kernels.compiled.library import address, call, uses_compiled, uses_int16
+from textnets.kernels.compiled.products import matrices
+from textnets.kernels.compiled.steps import CompiledSteps, Int16Steps
 from textnets.kernels.cuda_graphs import without_garbage_collection
 from textnets.kernels.precision import PackedProduct, can_pack, cpu_has_bf16, training_dtype
 from textnets.models.classifier import Classifier
@@ -42,9 +43,9 @@ def _by_onednn(weight: Tensor, rows: int) -> Callable[[Tensor], object]:
     return PackedProduct(weight, rows).of
 
 
-def _in_c(weight: Tensor, rows: int) -> Callable[[Tensor], object]:
-    panels, out = panels_of(weight), weight.new_empty(rows, weight.shape[1])
-    return lambda x: call("multiply_by_panels", matrices(x), address(panels), matrices(out), False)
+def _in_c(steps: type[CompiledSteps], weight: Tensor, rows: int) -> Callable[[Tensor], object]:
+    panels, out = steps.panels_of(weight), weight.new_empty(rows, weight.shape[1])
+    return lambda x: call(steps.multiply, matrices(x), address(panels), matrices(out), False)
 
 
 def _products(
@@ -88,8 +89,9 @@ def products_only(model: CharLM, plan: Plan, device: torch.device) -> dict[str, 
     for dtype in (torch.float32, torch.bfloat16) if cpu_has_bf16() else (torch.float32,):
         if can_pack(dtype):
             ways[f"oneDNN in {str(dtype).removeprefix('torch.')}"] = build(dtype, _by_onednn)
-    if uses_compiled():
-        ways["C"] = build(torch.float32, _in_c, deep_matmul)
+    for name, steps, runs in ("C", CompiledSteps, uses_compiled), ("int16", Int16Steps, uses_int16):
+        if runs():
+            ways[name] = build(torch.float32, partial(_in_c, steps), steps.deep_matmul)
     return ways
 
 

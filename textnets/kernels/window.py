@@ -15,8 +15,8 @@ from torch import Tensor
 
 from textnets.kernels import reference
 from textnets.kernels.compiled.amx.recurrence import amx_recur
-from textnets.kernels.compiled.library import uses_amx, uses_compiled
-from textnets.kernels.compiled.steps import CompiledSteps
+from textnets.kernels.compiled.library import uses_amx, uses_compiled, uses_int16
+from textnets.kernels.compiled.steps import CompiledSteps, Int16Steps
 from textnets.kernels.cuda_graphs import graphed
 from textnets.kernels.precision import PackedProduct, can_pack, compute_dtype
 from textnets.kernels.recurrence import recur, tabulate
@@ -24,7 +24,11 @@ from textnets.kernels.steps import Steps
 from textnets.kernels.vendor_lstm import vendor_lstm
 
 COMPILED, AMX, PACKED = "C recurrence", "C recurrence on AMX", "packed oneDNN products"
+INT16 = "C recurrence in int16"
 STOCK = "oneDNN LSTM"  # what `nn.LSTM` runs on a CPU
+
+# The output layer computes as the recurrence does.
+LINEARS = {COMPILED: CompiledSteps.linear, INT16: Int16Steps.linear}
 
 Kernel = Callable[..., tuple[Tensor, Tensor]]
 KernelBuilder = Callable[[tuple[Any, ...]], Kernel]  # for inputs of the given shapes
@@ -42,9 +46,13 @@ packed_window = partial(own_window, Steps(product=PackedProduct))
 
 
 def compiled_window(
-    tokens: Tensor | None, hidden: Tensor, cell: Tensor, *matrices: Tensor
+    tokens: Tensor | None,
+    hidden: Tensor,
+    cell: Tensor,
+    *matrices: Tensor,
+    compiled: type[CompiledSteps] = CompiledSteps,
 ) -> tuple[Tensor, Tensor]:
-    steps = CompiledSteps() if compute_dtype(matrices[0]) == torch.float32 else Steps()
+    steps = compiled() if compute_dtype(matrices[0]) == torch.float32 else Steps()
     return own_window(steps, tokens, hidden, cell, *matrices)
 
 
@@ -98,6 +106,8 @@ def window_implementations(device: torch.device, multiplicative: bool) -> dict[s
             implementations = {STOCK: lambda _: vendor_window} | implementations
         if uses_compiled():
             implementations = {COMPILED: lambda _: compiled_window} | implementations
+        if uses_int16():
+            implementations[INT16] = lambda _: partial(compiled_window, compiled=Int16Steps)
         return implementations
     implementations["CUDA graph"] = partial(graphed, portable_window)
     implementations["Triton gates in a CUDA graph"] = _fused_and_graphed

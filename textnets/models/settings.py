@@ -29,7 +29,7 @@ class TrainSettings:
     data_fraction: float = field(default=1.0, metadata={"gt": 0, "le": 1})
     validation_rows: int | None = field(default=None, metadata={"ge": 1})
     optimizer: Literal["adam", "sgd", "muon"] = "adam"
-    precision: Literal["auto", "float32", "bf16"] = "auto"
+    precision: Literal["auto", "float32", "int16", "bf16"] = "auto"
     local_steps: int | None = field(default=None, metadata={"ge": 1})  # between nodes
     lr: float | None = field(default=None, metadata={"gt": 0})
     schedule: Literal["linear", "steps", "constant"] = "linear"

@@ -12,7 +12,7 @@ from textnets.features.fitting.vectors import ONE_THREAD_WORDS, passes_over
 from textnets.io.progress import spoken
 from textnets.models.settings import Settings
 from textnets.planning.speed import CPU_BATCH, GPU_BATCH
-from textnets.training.communication import BYTES_PER_WEIGHT, Links, local_steps_for, outer_seconds
+from textnets.training.communication import BYTES_PER_WEIGHT, Links, waiting_seconds
 from textnets.training.pacing import MOST_VALIDATION_SHARE
 from textnets.training.tasks.next_byte import VALIDATION_BYTES
 
@@ -161,8 +161,7 @@ class Machines:
             seconds += 2 * size / self.links.within_node  # Muon sends as much as DDP does.
         if self.nodes > 1:
             exchange = size / self.links.between_nodes
-            local_steps = local_steps_for(seconds, exchange, work.read / work.step_bytes)
-            seconds += exchange if local_steps == 1 else outer_seconds(exchange) / local_steps
+            seconds += waiting_seconds(seconds, exchange, work.read / work.step_bytes)
         return work.step_bytes / seconds
 
     def helpful_workers(self, work: Training) -> int:

@@ -24,7 +24,7 @@ from textnets.planning.costs import (
 from textnets.planning.placement import measured_in_place
 from textnets.planning.speed import SAMPLE_TEXTS, Speed, measure_speed
 from textnets.runs.workspace import Workspace
-from textnets.training.plan import Plan
+from textnets.training.plan import Plan, batch_for_bytes
 from textnets.training.worker_group import WorkerGroup
 
 
@@ -60,7 +60,11 @@ def fill_the_time(workspace: Workspace, launcher: Launcher) -> None:
     # A run that has begun never gets a smaller limit. Its time will shorten it where it must.
     step_bytes = record.values["train.batch_size"] * settings.train.seq_length if record else 0
     least = step_bytes * (record.steps or 0) if record else 0
-    workspace.space = space.with_values({"train.max_bytes": round(max(min(wanted, most), least))})
+    values = {"train.max_bytes": round(max(min(wanted, most), least))}
+    if workspace.request.kind == "train" and not (record or settings.train.batch_size):
+        expected = min(wanted / SPARE_STEPS, most)
+        values["train.batch_size"] = batch_for_bytes(expected, settings.train.seq_length)
+    workspace.space = space.with_values(values)
 
 
 def forecast(workspace: Workspace, launcher: Launcher, at_once: int = 1) -> Forecast:

@@ -9,7 +9,9 @@ import torch
 from textnets.training.worker_group import WorkerGroup
 
 BYTES_PER_WEIGHT = 4
-MOST_DDP_SHARE, OUTER_SHARE = 0.15, 0.04  # of a step's time, that the network may add
+MOST_DDP_SHARE = 0.15  # of a step's time, that the network may add
+TRAVELLING_SHARE = 0.25  # of the steps between two meetings, during which the changes are sent
+SPARE_TRAVELLING = 1.5  # A link's speed varies, so it gets this many times what it needs.
 LEAST_LOCAL_STEPS, MOST_LOCAL_STEPS = 16, 512
 LEAST_OUTER_STEPS = 16  # Nodes that seldom meet learn different things, and average badly.
 FIRST_TIMED_BYTES, MOST_TIMED_BYTES, ENOUGH_SECONDS = 2**18, 2**26, 0.1
@@ -59,11 +61,20 @@ def local_steps_for(step_seconds: float, exchange_seconds: float, steps: float) 
     most = min(steps / LEAST_OUTER_STEPS, MOST_LOCAL_STEPS)
     if exchange_seconds <= MOST_DDP_SHARE * step_seconds or most < 2:
         return 1
-    wanted = max(outer_seconds(exchange_seconds) / OUTER_SHARE / step_seconds, LEAST_LOCAL_STEPS)
+    travelling = SPARE_TRAVELLING * _outer_seconds(exchange_seconds) / step_seconds
+    wanted = max(travelling / TRAVELLING_SHARE, LEAST_LOCAL_STEPS)
     # A power of two is seldom changed by the noise of the measurement.
     return 2 ** min(round(math.log2(wanted)), int(math.log2(most)))
 
 
-def outer_seconds(exchange_seconds: float) -> float:
+def _outer_seconds(exchange_seconds: float) -> float:
     """An outer step sends bf16, which is half of what the gradients take."""
     return exchange_seconds / 2
+
+
+def waiting_seconds(step_seconds: float, exchange_seconds: float, steps: float) -> float:
+    """Returns what the link between nodes adds to the average step."""
+    if (local_steps := local_steps_for(step_seconds, exchange_seconds, steps)) == 1:
+        return exchange_seconds
+    hidden = int(TRAVELLING_SHARE * local_steps) * step_seconds
+    return max(_outer_seconds(exchange_seconds) - hidden, 0) / local_steps

@@ -18,14 +18,15 @@ from platformdirs import user_cache_path
 
 from textnets import __version__
 from textnets.io.storage import cache_key
-from textnets.kernels.compiled.library import uses_amx, uses_compiled
+from textnets.kernels.compiled.library import uses_amx, uses_compiled, uses_int16
 from textnets.kernels.precision import cpu_has_bf16
+from textnets.kernels.window import INT16
 from textnets.models.settings import Settings
 from textnets.training.objectives import Gradients, Objective
 from textnets.training.plan import Plan
 from textnets.training.worker_group import WorkerGroup
 
-DTYPES = {"float32": torch.float32, "bf16": torch.bfloat16}
+DTYPES = {"float32": torch.float32, "int16": torch.float32, "bf16": torch.bfloat16}
 LEAST_PARAMETERS = 100_000  # A smaller network's step is too short to time, and to matter.
 MOST_ROWS, LEAST_ROUNDS, MOST_ROUNDS, ENOUGH_SECONDS = 32, 2, 5, 1.0  # The first round warms up.
 HOPELESS = 1.5  # times the best time
@@ -49,10 +50,11 @@ def _race(objective: Objective, group: WorkerGroup, precisions: list[str]) -> Ti
     for precision, gradients in each.items():
         with gradients.group.autocast():
             names = objective.model.implementations(group.device)
-        times[precision] = dict.fromkeys(names, math.inf)
+        if own_names := [x for x in names if (x == INT16) == (precision == "int16")]:
+            times[precision] = dict.fromkeys(own_names, math.inf)
     began = time.perf_counter()
     for number in range(MOST_ROUNDS):
-        best = min(min(own.values()) for own in times.values())
+        best = min((min(own.values()) for own in times.values()), default=0)
         for precision, own in times.items():
             for name, seconds in own.items():
                 if number < LEAST_ROUNDS or seconds < HOPELESS * best:
@@ -89,7 +91,8 @@ def _times(
     if (record := _record_of(settings, plan, precisions)).is_file():
         return json.loads(record.read_bytes())
     objective = build(plan, alone)
-    if sum(weight.numel() for weight in objective.model.parameters()) < LEAST_PARAMETERS:
+    is_small = sum(weight.numel() for weight in objective.model.parameters()) < LEAST_PARAMETERS
+    if is_small and precisions != ["int16"]:  # Unlike the others, that needs its implementation.
         return {}
     return _remember(record, _race(objective, alone, precisions))
 
@@ -109,11 +112,15 @@ def at_its_fastest(
     untimed = group.computing(DTYPES.get(precision, group.dtype))
     if group.device.type != "cpu" or not settings.kind.is_timed_on_cpu:
         return untimed
-    offered = list(DTYPES) if all(group.from_each(cpu_has_bf16())) else ["float32"]
+    has = {"float32": True, "int16": uses_int16(), "bf16": cpu_has_bf16()}
+    everyone_has = group.from_each(has)
+    offered = [x for x in DTYPES if all(own[x] for own in everyone_has)]
+    if precision == "int16" and precision not in offered:
+        precision = "float32"
     precisions = offered if precision == "auto" else [precision]
     everyones = group.from_each(mine := _times(settings, plan, build, group, precisions))
     if not mine:
         return untimed
     # A step waits for the slowest worker.
-    precision = _fastest({x: max(min(own[x].values()) for own in everyones) for x in precisions})
+    precision = _fastest({x: max(min(own[x].values()) for own in everyones) for x in mine})
     return group.computing(DTYPES[precision], _fastest(mine[precision]))

@@ -121,7 +121,7 @@ class Hardware:
             nodes=group.nodes,
             local_steps=local_steps,
             device=" + ".join(dict.fromkeys(devices)),
-            precision=str(group.dtype).removeprefix("torch."),
+            precision=group.precision,
             kernel_path=" + ".join(dict.fromkeys(c.name for c in choices)),
             rejected_implementations={
                 name: why for c in choices for name, why in c.rejected.items()

@@ -106,7 +106,8 @@ class Job:
         build, began = partial(self.task.objective, self.inputs), self.began_on
         precision = began.precision.replace("bfloat16", "bf16") if began else None
         group = at_its_fastest(group, self.settings, self.plan, build, precision)
-        if began and (began.workers, began.device) == (group.size, device_name(group.device)):
+        now = group.size, device_name(group.device), group.precision
+        if began and (began.workers, began.device, began.precision) == now:
             kept = began.kernel_path if " + " not in began.kernel_path else group.implementation
             return group.computing(group.dtype, kept)
         return group

@@ -94,7 +94,7 @@ class GradientLearner:
         self.local_steps, self.outer = _local_steps(self.gradients, self.weights), None
         if self.local_steps > 1:
             group.copy_from_first(model.parameters())
-            self.outer = OuterOptimizer(self.weights, group)
+            self.outer = OuterOptimizer(self.weights, group, self.local_steps)
         self.network = (group.within_node() if self.outer else group).parallel(model)
         self.optimizer = build_optimizer(model, plan, group)
         self.rates = [parameters["lr"] for parameters in self.optimizer.param_groups]
@@ -106,8 +106,8 @@ class GradientLearner:
         if limit := self.plan.settings.clip_norm:
             torch.nn.utils.clip_grad_norm_(self.network.parameters(), limit)
         self.optimizer.step()
-        if self.outer and (number + 1) % self.local_steps == 0:
-            self.outer.step()
+        if self.outer:
+            self.outer.after(number + 1)
         return loss
 
     def synchronise(self) -> None:

@@ -4,11 +4,13 @@ As in NorMuon (Li et al. 2025), each unit's updates are then brought to one size
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from textnets.kernels.compiled import int16
 from textnets.kernels.precision import training_dtype
 from textnets.training.worker_group import WorkerGroup
 
@@ -25,33 +27,39 @@ def _alone(x: Tensor) -> Tensor:
     return x
 
 
-def _higher_terms(gram: Tensor) -> Tensor:
-    return torch.addmm(gram, gram, gram, beta=QUINTIC[1], alpha=QUINTIC[2])
-
-
-def _polynomial(gram: Tensor) -> Tensor:
-    factor = _higher_terms(gram)
-    factor.diagonal().add_(QUINTIC[0])
-    return factor
+def _plain_product(a: Tensor, b: Tensor, is_symmetric: bool = False) -> Tensor:
+    return a @ b
 
 
 def newton_schulz(wide: Tensor, summed: Summed = _alone) -> Tensor:
     """`wide` may be one worker's columns, if `summed` adds up all the workers' Gram matrices."""
     for _ in range(ITERATIONS):
+        gram = summed(wide @ wide.T)
         # The linear term stays out of the factor, where bf16 would round it.
-        wide = torch.addmm(wide, _higher_terms(summed(wide @ wide.T)), wide, beta=QUINTIC[0])
+        factor = torch.addmm(gram, gram, gram, beta=QUINTIC[1], alpha=QUINTIC[2])
+        wide = torch.addmm(wide, factor, wide, beta=QUINTIC[0])
     return wide
 
 
-def newton_schulz_on_gram(wide: Tensor, summed: Summed = _alone) -> Tensor:
-    """The same with only two products of full size. It needs float32."""
-    gram = summed(wide @ wide.T)
-    whole = factor = _polynomial(gram)
+def newton_schulz_on_gram(
+    wide: Tensor, summed: Summed = _alone, product: Callable[..., Tensor] = _plain_product
+) -> Tensor:
+    """The same with only two products of full size. It needs more precision than bf16 has."""
+    # All the square matrices are polynomials of the first, so their products are symmetric.
+    symmetric = partial(product, is_symmetric=True)
+
+    def polynomial(gram: Tensor) -> Tensor:
+        factor = symmetric(gram, gram).mul_(QUINTIC[2]).add_(gram, alpha=QUINTIC[1])
+        factor.diagonal().add_(QUINTIC[0])
+        return factor
+
+    gram = summed(symmetric(wide, wide.T))
+    whole = factor = polynomial(gram)
     for _ in range(ITERATIONS - 1):
-        gram = factor @ gram @ factor
-        factor = _polynomial(gram)
-        whole = factor @ whole
-    return whole @ wide
+        gram = symmetric(symmetric(factor, gram), factor)
+        factor = polynomial(gram)
+        whole = symmetric(factor, whole)
+    return product(whole, wide)
 
 
 def orthogonalised(matrix: Tensor, group: WorkerGroup | None = None) -> Tensor:
@@ -61,7 +69,9 @@ def orthogonalised(matrix: Tensor, group: WorkerGroup | None = None) -> Tensor:
     """
     is_tall = matrix.shape[0] > matrix.shape[1]
     x = (matrix.T if is_tall else matrix) / matrix.norm().clamp(min=1e-7)
-    iterate, dtype = newton_schulz_on_gram, group.dtype if group else training_dtype(x.device)
+    product = int16.matmul if group and group.precision == "int16" else _plain_product
+    iterate: Callable[..., Tensor] = partial(newton_schulz_on_gram, product=product)
+    dtype = group.dtype if group else training_dtype(x.device)
     if x.is_cuda or dtype == torch.bfloat16:
         iterate, x = newton_schulz, x.to(dtype)
     if group and group.size > 1:

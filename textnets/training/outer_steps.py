@@ -1,13 +1,15 @@
 """DiLoCo (Douillard et al. 2023): each node trains alone, and the nodes meet now and then.
 
 At a meeting, their mean change of the weights is the gradient for one step of Nesterov's method.
+The changes are sent a few steps ahead, and the nodes train on while they travel.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import torch
 from torch import Tensor
 
+from textnets.training.communication import TRAVELLING_SHARE
 from textnets.training.worker_group import WorkerGroup
 
 RATE, MOMENTUM = 1.0, 0.5
@@ -15,11 +17,14 @@ BUFFER = "momentum_buffer"
 
 
 class OuterOptimizer:
-    def __init__(self, weights: Sequence[Tensor], group: WorkerGroup) -> None:
+    def __init__(self, weights: Sequence[Tensor], group: WorkerGroup, local_steps: int) -> None:
         self.weights, self.group = [weight.detach() for weight in weights], group
-        self.shared = self._flat()  # the weights that all nodes had after the last outer step
+        self.local_steps = local_steps
+        self.shared = self._flat()  # the weights that all nodes agreed on in the last outer step
         self.nesterov = torch.optim.SGD([self.shared], RATE, MOMENTUM, nesterov=True)
         self.nesterov.state[self.shared][BUFFER] = torch.zeros_like(self.shared)
+        # The weights whose change is travelling, and a function that waits for the nodes' mean.
+        self._sent: tuple[Tensor, Callable[[], Tensor]] | None = None
 
     def _flat(self) -> Tensor:
         return torch.cat([weight.flatten() for weight in self.weights])
@@ -29,23 +34,36 @@ class OuterOptimizer:
         for weight, part in zip(self.weights, parts, strict=True):
             weight.copy_(part.view_as(weight))
 
-    def _mean_change(self) -> Tensor:
+    def _start_mean(self, x: Tensor) -> Callable[[], Tensor]:
         """A node counts once for each of its workers, as its share of the batch does."""
-        return self.group.sum((self.shared - self._flat()).bfloat16()).float() / self.group.size
+        total = self.group.start_sum(x.bfloat16())
+        return lambda: total().float() / self.group.size
 
-    def step(self) -> None:
-        self.shared.grad = self._mean_change()
+    def _meet(self) -> None:
+        if not self._sent:
+            return
+        (sent, mean_change), self._sent = self._sent, None
+        self.shared.grad = mean_change()
         self.nesterov.step()
         self.shared.grad = None
-        self._set_weights(self.shared)
+        # What this node has learned since is kept, and travels next time.
+        self._set_weights(self._flat().sub_(sent).add_(self.shared))
+
+    def after(self, steps_done: int) -> None:
+        until_meeting = -steps_done % self.local_steps
+        if until_meeting == int(TRAVELLING_SHARE * self.local_steps):
+            self._sent = (now := self._flat()), self._start_mean(self.shared - now)
+        if until_meeting == 0:
+            self._meet()
 
     def average(self, inner: torch.optim.Optimizer) -> None:
         """Gives all nodes the same weights and inner state, so that one checkpoint serves all."""
-        self._set_weights(self.shared - self._mean_change())
+        self._meet()
+        self._set_weights(self.shared - self._start_mean(self.shared - self._flat())())
         for weight in (x for own in inner.param_groups for x in own["params"]):
             for _, x in sorted(inner.state[weight].items()):
                 if x.ndim:  # The count of steps is the same everywhere.
-                    x.copy_(self.group.sum(x) / self.group.size)
+                    x.copy_(self._start_mean(x)())
 
     def state(self) -> dict[str, Tensor]:
         return {"shared": self.shared, "momentum": self.nesterov.state[self.shared][BUFFER]}

@@ -1,7 +1,7 @@
 """The workers that train one model together. Alone, every method is a no-op."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from textnets.kernels.precision import mixed_precision, training_dtype
+from textnets.kernels.window import INT16
 
 
 class WorkerGroup:
@@ -35,6 +36,11 @@ class WorkerGroup:
     def computing(self, dtype: torch.dtype, implementation: str | None = None) -> "WorkerGroup":
         """Returns the same workers with another precision."""
         return self._with(dtype=dtype, implementation=implementation)
+
+    @property
+    def precision(self) -> str:
+        """Returns the format of the products. For int16, the tensors are in float32."""
+        return "int16" if self.implementation == INT16 else str(self.dtype).removeprefix("torch.")
 
     def within_node(self) -> "WorkerGroup":
         """Returns the workers that are on this worker's node."""
@@ -64,6 +70,18 @@ class WorkerGroup:
         if self.size > 1:
             dist.all_reduce(total, group=self._members)
         return total
+
+    def start_sum(self, x: Tensor) -> Callable[[], Tensor]:
+        """Adds up in the background. Returns a function that waits for the sum."""
+        total = x.to(self.device, copy=True)
+        work = dist.all_reduce(total, group=self._members, async_op=True) if self.size > 1 else None
+
+        def finished() -> Tensor:
+            if work:
+                work.wait()
+            return total
+
+        return finished
 
     def join(self, part: Tensor, count: int) -> Tensor:
         """Puts every worker's share of `count` rows back together."""

@@ -10,6 +10,7 @@ from textnets.errors import UserError
 from textnets.io.rows import Row
 from textnets.kernels import reference
 from textnets.kernels.recurrence import tabulate
+from textnets.kernels.window import INT16
 from textnets.models.lstm.inference import CHUNK
 from textnets.models.lstm.openai_weights import read_openai_weights
 from textnets.models.probeable import Edit
@@ -125,7 +126,8 @@ def test_layers_train_read_and_write_alike(kind):
     model = Model(settings, network := settings.build(None, 0))
     text = "a text that is longer than one chunk of bytes"
     tokens, gradients = torch.tensor(list(frame(text)))[:, None], []
-    for path in (reference.NAME, *network.implementations(network.device)):
+    # The rounding of int16 is beyond these tolerances, and has tests of its own.
+    for path in (reference.NAME, *filter(INT16.__ne__, network.implementations(network.device))):
         network.use_implementation(path)
         first, state = network(tokens[:5], network.initial_state(1))
         loss = network.loss(torch.cat([first, network(tokens[5:-1], state)[0]]), tokens[1:])

@@ -64,6 +64,11 @@ def uses_amx() -> bool:
     return cpu_has_amx() and not why_not_compiled() and hasattr(library(), "amx_recurrence")
 
 
+def uses_int16() -> bool:
+    """The products in 16-bit integers need a processor with AVX2."""
+    return uses_compiled() and hasattr(library(), "multiply_rounded")
+
+
 def address(x: Tensor, dtype: torch.dtype = torch.float32) -> ctypes.c_void_p:
     assert x.dtype == dtype and x.is_cpu and x.is_contiguous()
     return ctypes.c_void_p(x.data_ptr())

@@ -7,28 +7,7 @@
 
 #include "products.h"
 
-#if defined(__AVX512F__)
-#define LANES 16
-#elif defined(__AVX__)
-#define LANES 8
-#else
-#define LANES 4
-#endif
-enum { PANEL = 2 * LANES, TILE_ROWS = 6 };
-
-typedef float Vector __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
-
 const int panel_width = PANEL;
-
-static inline long least(long a, long b) { return a < b ? a : b; }
-
-/* Up to `rows` rows and `columns` columns of one matrix. */
-static Matrices part(Matrices all, long matrix, long row, long rows, long column, long columns) {
-    all.start += matrix * all.matrix_step + row * all.row_step + column * all.column_step;
-    all.rows = least(rows, all.rows - row);
-    all.columns = least(columns, all.columns - column);
-    return all;
-}
 
 /* Into (panels, rows, PANEL), with zeros after the last column. */
 static void pack(Matrices b, float *panels) {
@@ -58,16 +37,7 @@ static inline __attribute__((always_inline)) void tile(
             right[i] += a.start[i * a.row_step] * panel[1];
         }
 #pragma GCC unroll 6
-    for (int i = 0; i < rows; i++, out += out_step)
-        if (width >= PANEL) {
-            Vector *halves = (Vector *)out;
-            if (add) left[i] += halves[0], right[i] += halves[1];
-            halves[0] = left[i], halves[1] = right[i];
-        } else {
-            float sums[PANEL];
-            *(Vector *)sums = left[i], *(Vector *)(sums + LANES) = right[i];
-            for (long j = 0; j < width; j++) out[j] = add ? out[j] + sums[j] : sums[j];
-        }
+    for (int i = 0; i < rows; i++) store_row(left[i], right[i], out + i * out_step, width, add);
 }
 
 static void multiply(Matrices a, const float *panels, Matrices out, int add) {

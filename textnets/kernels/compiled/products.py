@@ -1,6 +1,7 @@
 """Matrix products with one short side, through products.c."""
 
 import ctypes
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from textnets.kernels.precision import compute_dtype
 COLUMNS_AT_ONCE = 512  # a multiple of every panel's width
 AVX512_PANEL = 32
 DEEP_BLOCK = 64, 256  # columns and rows packed at once; they stay in a core's cache
+Matmul = Callable[[Tensor, Tensor], Tensor]
 
 
 class _Matrices(ctypes.Structure):
@@ -33,12 +35,12 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     return out
 
 
-def _panel_width() -> int:
+def panel_width() -> int:
     return ctypes.c_int.in_dll(library(), "panel_width").value
 
 
 def panels_of(weight: Tensor) -> Tensor:
-    width = _panel_width()
+    width = panel_width()
     if missing := -weight.shape[1] % width:
         weight = F.pad(weight, (0, missing))
     return weight.unflatten(1, (-1, width)).transpose(0, 1).contiguous()
@@ -55,7 +57,7 @@ def tall_matmul(x: Tensor, weight: Tensor) -> Tensor:
 def deep_matmul(a: Tensor, b: Tensor) -> Tensor:
     """For a long inner side, as in a weight's gradient."""
     assert a.shape[1] == len(b)
-    if _panel_width() < AVX512_PANEL:  # The gain is from AVX-512, which the BLAS lacks on AMD.
+    if panel_width() < AVX512_PANEL:  # The gain is from AVX-512, which the BLAS lacks on AMD.
         return a @ b
     out, scratch = (
         a.new_zeros(len(a), b.shape[1]),
@@ -67,19 +69,28 @@ def deep_matmul(a: Tensor, b: Tensor) -> Tensor:
 
 class _Linear(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    def forward(
+        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, tall: Matmul, deep: Matmul
+    ) -> Tensor:
         ctx.save_for_backward(x, weight)
-        out = tall_matmul(x, weight.T)
+        ctx.tall, ctx.deep = tall, deep
+        out = tall(x, weight.T)
         return out if bias is None else out.add_(bias)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         x, weight = ctx.saved_tensors
         grad_bias = grad.sum(0) if ctx.needs_input_grad[2] else None
-        return tall_matmul(grad, weight), deep_matmul(x.T, grad).T, grad_bias
+        return ctx.tall(grad, weight), ctx.deep(x.T, grad).T, grad_bias, None, None
 
 
-def compiled_linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+def compiled_linear(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    tall: Matmul = tall_matmul,
+    deep: Matmul = deep_matmul,
+) -> Tensor:
     if compute_dtype(weight) != torch.float32:
         return F.linear(x, weight, bias)
-    return _Linear.apply(x.flatten(0, -2), weight, bias).unflatten(0, x.shape[:-1])
+    return _Linear.apply(x.flatten(0, -2), weight, bias, tall, deep).unflatten(0, x.shape[:-1])

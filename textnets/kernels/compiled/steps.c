@@ -3,6 +3,7 @@
 
 typedef struct {
     long steps, rows, units;
+    Multiply *multiply;
     float *z, *cells, *hiddens; /* backward, `hiddens` holds their gradients */
     float *grad_z, *grad_cell;
     float *w_h;                            /* in panels, as is w_mh; backward, both transposed */
@@ -62,11 +63,11 @@ static void gates_backward(
         }
 }
 
-static void product(int threads, long rows, float *x, long inputs, float *panels,
+static void product(int threads, Window w, long rows, float *x, long inputs, float *panels,
                     float *out, long outputs, int add) {
     Matrices left = {x, 1, rows, inputs, 0, inputs, 1};
     Matrices sums = {out, 1, rows, outputs, 0, outputs, 1};
-    multiply_by_panels(threads, left, panels, sums, add);
+    w.multiply(threads, left, panels, sums, add);
 }
 
 static float *times(long count, const float *a, const float *b, float *out) {
@@ -80,10 +81,10 @@ static void forward(int threads, Window w, long first, long rows) {
     for (long at = own; at < w.steps * step; at += step) {
         float *read = w.hiddens + at, *z = w.z + 4 * at;
         if (w.m_x) {
-            product(threads, rows, read, units, w.w_mh, w.m_out + at, units, 0);
+            product(threads, w, rows, read, units, w.w_mh, w.m_out + at, units, 0);
             read = times(rows * units, w.m_out + at, w.m_x + at, w.m_scratch + own);
         }
-        product(threads, rows, read, units, w.w_h, z, 4 * units, 1);
+        product(threads, w, rows, read, units, w.w_h, z, 4 * units, 1);
         gates_forward(
             threads, rows, units, z, w.cells + at, w.cells + at + step, w.hiddens + at + step
         );
@@ -100,12 +101,12 @@ static void backward(int threads, Window w, long first, long rows) {
             w.hiddens + at, w.grad_cell + own, grad
         );
         if (w.m_x) {
-            product(threads, rows, grad, width, weight, w.m_out + at, units, 0);
+            product(threads, w, rows, grad, width, weight, w.m_out + at, units, 0);
             grad = times(rows * units, w.m_out + at, w.m_x + at, w.m_scratch + own);
             width = units, weight = w.w_mh;
         }
         if (at >= step)
-            product(threads, rows, grad, width, weight, w.hiddens + at - step, units, 1);
+            product(threads, w, rows, grad, width, weight, w.hiddens + at - step, units, 1);
     }
 }
 

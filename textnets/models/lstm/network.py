@@ -13,8 +13,7 @@ from torch import Tensor, nn
 from textnets.features.ragged import Ragged
 from textnets.formats import upgrade_lstm_weights
 from textnets.kernels import reference
-from textnets.kernels.compiled.products import compiled_linear
-from textnets.kernels.window import COMPILED, Kernel, reference_window, window_implementations
+from textnets.kernels.window import LINEARS, Kernel, reference_window, window_implementations
 from textnets.models.language_model import LanguageModel, State
 from textnets.models.lstm.inference import document_bits
 from textnets.models.lstm.supervised import SupervisedHead
@@ -146,5 +145,5 @@ class CharLM(LanguageModel, Layer):
 
     def forward(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
         hiddens, state = self.hidden_states(tokens, state)
-        linear = compiled_linear if self.implementation == COMPILED else F.linear
+        linear = LINEARS.get(self.implementation or "", F.linear)
         return linear(self.record("hidden", hiddens), self.output.weight, self.output.bias), state
