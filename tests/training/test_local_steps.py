@@ -13,7 +13,7 @@ from textnets.io.storage import Location
 from textnets.training.checkpoints import Checkpoints
 from textnets.training.communication import local_steps_for, waiting_seconds
 from textnets.training.learner import recorded_local_steps, section
-from textnets.training.outer_steps import MOMENTUM, OuterOptimizer
+from textnets.training.outer_steps import OuterOptimizer
 from textnets.training.worker_group import WorkerGroup
 
 NODES = "aab"  # So the first node has DDP inside it.
@@ -26,7 +26,7 @@ KILLED_AT = 17  # between two outer steps, after a checkpoint at which the chang
     ("step", "exchange", "steps", "expected"),
     [
         (0.1, 0.01, 10_000, 1),
-        (0.1, 0.03, 10_000, 16),
+        (0.1, 0.03, 10_000, 8),
         (0.06, 0.33, 2000, 16),
         (0.06, 1.3, 2000, 64),
         (0.06, 9, 130, 8),
@@ -44,12 +44,12 @@ def test_nodes_wait_only_for_what_their_local_steps_cannot_hide():
 
 
 def test_what_a_node_learns_while_its_change_travels_is_kept():
-    outer, seen = OuterOptimizer([weight := torch.zeros(1)], ONE_CPU, 4), []
+    outer, seen = OuterOptimizer([weight := torch.zeros(1)], ONE_CPU._with(nodes=4), 4), []
     for step in range(1, 5):
         weight += 1
         outer.after(step)
         seen.append(weight.item())
-    assert seen == [1, 2, 3, (1 + MOMENTUM) * 3 + 1] and outer.shared == (1 + MOMENTUM) * 3
+    assert seen == [1, 2, 3, 1.5 * 3 + 1] and outer.shared == 1.5 * 3  # The momentum is a half.
 
 
 def run_until(job, folder, group, step=None):

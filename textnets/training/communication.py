@@ -12,7 +12,7 @@ BYTES_PER_WEIGHT = 4
 MOST_DDP_SHARE = 0.15  # of a step's time, that the network may add
 TRAVELLING_SHARE = 0.25  # of the steps between two meetings, during which the changes are sent
 SPARE_TRAVELLING = 1.5  # A link's speed varies, so it gets this many times what it needs.
-LEAST_LOCAL_STEPS, MOST_LOCAL_STEPS = 16, 512
+LEAST_LOCAL_STEPS, MOST_LOCAL_STEPS = 8, 512
 LEAST_OUTER_STEPS = 16  # Nodes that seldom meet learn different things, and average badly.
 FIRST_TIMED_BYTES, MOST_TIMED_BYTES, ENOUGH_SECONDS = 2**18, 2**26, 0.1
 

@@ -12,7 +12,6 @@ from torch import Tensor
 from textnets.training.communication import TRAVELLING_SHARE
 from textnets.training.worker_group import WorkerGroup
 
-RATE, MOMENTUM = 1.0, 0.5
 BUFFER = "momentum_buffer"
 
 
@@ -21,7 +20,9 @@ class OuterOptimizer:
         self.weights, self.group = [weight.detach() for weight in weights], group
         self.local_steps = local_steps
         self.shared = self._flat()  # the weights that all nodes agreed on in the last outer step
-        self.nesterov = torch.optim.SGD([self.shared], RATE, MOMENTUM, nesterov=True)
+        # Averaging shortens the changes by about the root of their number. This restores them.
+        momentum = 1 - group.nodes**-0.5
+        self.nesterov = torch.optim.SGD([self.shared], 1.0, momentum, nesterov=True)
         self.nesterov.state[self.shared][BUFFER] = torch.zeros_like(self.shared)
         # The weights whose change is travelling, and a function that waits for the nodes' mean.
         self._sent: tuple[Tensor, Callable[[], Tensor]] | None = None
