@@ -23,6 +23,7 @@ from textnets.kernels.precision import cpu_has_bf16
 from textnets.models.language_model import LanguageModel
 from textnets.models.lstm.network import CharLMSettings
 from textnets.models.settings import Settings
+from textnets.planning.costs import MOST_PASSES
 from textnets.training.cpu_race import at_its_fastest
 from textnets.training.implementation_choice import step_seconds
 from textnets.training.learner import GradientLearner
@@ -33,7 +34,7 @@ from textnets.training.worker_group import WorkerGroup
 
 logger = logging.getLogger(__name__)
 
-FIRST_BYTES, MOST_PASSES, MOST_RUNS = 400_000, 8, 8
+FIRST_BYTES, MOST_RUNS = 400_000, 8
 FIRST_STOCK_RATE = 8e-3
 NEAR_ENOUGH, MOST_DOUBLINGS = 0.02, 4
 WANING = 0.75  # Each doubling of the budget gains about this share of what the one before gained.

@@ -20,7 +20,7 @@ from textnets.models.provenance import SUPERVISE
 from textnets.models.settings import BUDGET_KEYS, WATCHED_METRICS, Settings, TrainSettings, Values
 from textnets.models.tasks import LABEL, NEXT_BYTE
 from textnets.training.loss_terms import all_loss_terms
-from textnets.training.loss_terms.supervision import USUAL_WEIGHTS
+from textnets.training.loss_terms.supervision import SUPERVISION, USUAL_WEIGHT
 
 SECTIONS = ("model", "train", "features", "loss")
 MULTI_LABEL = "train.multi_label"
@@ -143,7 +143,7 @@ def build_settings(values: Values) -> Settings:
     if key := min(values.keys() - known, default=None):
         raise UserError(f"{kind.name} has no setting {key}. {suggest(key, known)}")
     if values.get(SUPERVISE):
-        values = {f"loss.{name}": x for name, x in USUAL_WEIGHTS.items()} | values
+        values = {f"loss.{SUPERVISION}": USUAL_WEIGHT} | values
     sections = {}
     for name, type_ in (_section_types(kind) | {"loss": dict[str, float]}).items():
         own = {

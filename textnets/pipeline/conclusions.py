@@ -6,7 +6,9 @@ from dataclasses import dataclass
 
 from rich.filesize import decimal
 
+from textnets.pipeline.planner import LANGUAGE_MODEL
 from textnets.planning.costs import MOST_PASSES, SENTIMENT_UNIT_BYTES
+from textnets.probing.concepts import SENTIMENT
 from textnets.probing.results import Finding, Verdict
 from textnets.records import Json
 from textnets.theming.results import Theme
@@ -96,8 +98,8 @@ def _missing_from_language_model(result: Json, read: float) -> Iterator[str]:
     said = f"The language model found no unit for {concept} by itself."
     if _named(findings, Verdict.TOO_LITTLE_DATA):
         yield f"{said} The test split has too few examples to tell. More texts would."
-    elif 0 < read < SENTIMENT_UNIT_BYTES:
-        stage = next(own for own in result["plan"].stages if own.name == "language model")
+    elif concept == SENTIMENT.name and 0 < read < SENTIMENT_UNIT_BYTES:
+        stage = next(own for own in result["plan"].stages if own.name == LANGUAGE_MODEL)
         corpus = stage.bytes / (stage.share_of_corpus or 1)
         more_text = (
             "a far larger corpus, and " if MOST_PASSES * corpus < SENTIMENT_UNIT_BYTES else ""

@@ -149,9 +149,11 @@ class StageRun:
         self, space: Space, on_all_workers: bool = False, watch: Sequence[str] = ()
     ) -> RunResult:
         request = self._run_request(space)
-        final = final_workers(self.request.workers, self.work.workers)
-        workers = final if on_all_workers else request.workers
+        if on_all_workers:
+            request = replace(
+                request, workers=final_workers(self.request.workers, self.work.workers)
+            )
         with self.counting():
-            result = train(replace(request, workers=workers, watch=watch))
+            result = train(replace(request, watch=watch))
         self._runner.trained[self.stage.name] = result
         return result

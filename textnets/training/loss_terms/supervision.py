@@ -9,7 +9,7 @@ from textnets.models.network import Network
 from textnets.models.tasks import NEXT_BYTE
 from textnets.training.loss_terms import Batch, LossTerm
 
-USUAL_WEIGHTS = {"supervision": 2.0}
+SUPERVISION, USUAL_WEIGHT = "supervision", 2.0
 
 
 def _word_scores(network: Network, batch: Batch) -> Tensor:
@@ -19,4 +19,4 @@ def _word_scores(network: Network, batch: Batch) -> Tensor:
     return (errors.square().mean(-1) * weights).sum()
 
 
-LOSS_TERMS = [LossTerm("supervision", (NEXT_BYTE,), _word_scores)]
+LOSS_TERMS = [LossTerm(SUPERVISION, (NEXT_BYTE,), _word_scores)]

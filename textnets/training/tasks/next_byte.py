@@ -21,7 +21,7 @@ from textnets.models.provenance import SUPERVISE
 from textnets.models.settings import Settings
 from textnets.models.tasks import NEXT_BYTE
 from textnets.training.batches import ByteBatches
-from textnets.training.loss_terms.supervision import USUAL_WEIGHTS
+from textnets.training.loss_terms.supervision import SUPERVISION
 from textnets.training.memory import building_model
 from textnets.training.objectives import Forward, Objective, Validator, ahead_of_gpu
 from textnets.training.plan import Plan
@@ -117,10 +117,9 @@ class NextByteObjective(Objective):
 
 class NextByte(TrainingTask):
     def check(self, settings: Settings, corpus: Corpus, source: Model | None) -> Settings:
-        unusable = sorted(settings.loss.keys() & USUAL_WEIGHTS)
-        if unusable and not settings.flat().get(SUPERVISE):
+        if SUPERVISION in settings.loss and not settings.flat().get(SUPERVISE):
             raise UserError(
-                f"loss.{unusable[0]} is for a supervised unit. Add --supervise CONCEPT."
+                f"loss.{SUPERVISION} is for a supervised unit. Add --supervise CONCEPT."
             )
         return super().check(settings, corpus, source)
 
