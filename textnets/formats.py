@@ -154,6 +154,11 @@ def upgrade_lstm_weights(stored: Json) -> Json:
     return {name: x for name, x in stored.items() if not name.startswith("supervised.guide_")}
 
 
+def upgrade_theme_arrays(stored: Json) -> Json:
+    """Older themes know no words of fault from their encoder, so that array is empty."""
+    return {"fault_scores": stored["idf"][:0]} | stored
+
+
 def upgrade_run(stored: Json, name: str, settings_of: SettingsOf) -> Json:
     if _version(f"The run {name}", stored, RUN_FORMAT) >= 2:
         values = _upgrade_settings(stored["values"], settings_of)

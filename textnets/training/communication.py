@@ -72,9 +72,14 @@ def _outer_seconds(exchange_seconds: float) -> float:
     return exchange_seconds / 2
 
 
+def travelling_steps(local_steps: int) -> int:
+    """Returns how many steps before a meeting the nodes send their changes."""
+    return int(TRAVELLING_SHARE * local_steps)
+
+
 def waiting_seconds(step_seconds: float, exchange_seconds: float, steps: float) -> float:
     """Returns what the link between nodes adds to the average step."""
     if (local_steps := local_steps_for(step_seconds, exchange_seconds, steps)) == 1:
         return exchange_seconds
-    hidden = int(TRAVELLING_SHARE * local_steps) * step_seconds
+    hidden = travelling_steps(local_steps) * step_seconds
     return max(_outer_seconds(exchange_seconds) - hidden, 0) / local_steps

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 import torch
 from torch import Tensor
 
-from textnets.training.communication import TRAVELLING_SHARE
+from textnets.training.communication import travelling_steps
 from textnets.training.worker_group import WorkerGroup
 
 BUFFER = "momentum_buffer"
@@ -52,7 +52,7 @@ class OuterOptimizer:
 
     def after(self, steps_done: int) -> None:
         until_meeting = -steps_done % self.local_steps
-        if until_meeting == int(TRAVELLING_SHARE * self.local_steps):
+        if until_meeting == travelling_steps(self.local_steps):
             self._sent = (now := self._flat()), self._start_mean(self.shared - now)
         if until_meeting == 0:
             self._meet()

@@ -10,6 +10,7 @@ import numpy as np
 import safetensors.numpy
 
 from textnets.errors import UserError
+from textnets.formats import upgrade_theme_arrays
 from textnets.models.answers import require_answerable
 from textnets.models.kinds import Kind
 from textnets.models.network import WEIGHTS, Network
@@ -154,7 +155,7 @@ class ThemeFinder(Network):
 
     @classmethod
     def from_files(cls, files: Mapping[str, bytes]) -> "ThemeFinder":
-        arrays = {"fault_scores": np.zeros(0, np.float32)} | safetensors.numpy.load(files[WEIGHTS])
+        arrays = upgrade_theme_arrays(safetensors.numpy.load(files[WEIGHTS]))
         described = json.loads(files[DESCRIPTION])
         reader = Reader(
             Vocabulary(described["phrases"], arrays["idf"]),
