@@ -154,9 +154,9 @@ def upgrade_lstm_weights(stored: Json) -> Json:
     return {name: x for name, x in stored.items() if not name.startswith("supervised.guide_")}
 
 
-def upgrade_theme_arrays(stored: Json) -> Json:
-    """Older themes know no words of fault from their encoder, so that array is empty."""
-    return {"fault_scores": stored["idf"][:0]} | stored
+def upgrade_themes(stored: Json) -> Json:
+    """Older themes have no judge, and hide no words for the product."""
+    return {"products": [], "judging": None} | stored
 
 
 def upgrade_run(stored: Json, name: str, settings_of: SettingsOf) -> Json:

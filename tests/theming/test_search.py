@@ -12,6 +12,7 @@ from textnets.io.rows import Row
 from textnets.models.themes.clauses import clauses_of
 from textnets.theming.effects import beyond_chance
 from textnets.theming.findings import Findings
+from textnets.theming.fitting import Models
 from textnets.theming.names import restates_rating
 from textnets.theming.sample import Parts
 from textnets.theming.search import find_themes
@@ -21,7 +22,7 @@ from textnets.theming.shares import with_periods
 def findings_of(reviews):
     rows = [Row(x["text"], x.get("label"), x["rating"]) for x in reviews]
     parts = Parts.of(rows[::2], rows[1::2], "rating", LearnedTexts())
-    finder, read = find_themes(parts.sample, ~parts.is_test, None, True, 0, set())
+    finder, read = find_themes(parts.sample, ~parts.is_test, Models(), 0, set())
     return Findings.of(parts.sample, finder, read, np.ones(len(rows), bool), parts.is_test)
 
 

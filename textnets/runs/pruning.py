@@ -37,7 +37,7 @@ _OWN_FILES = {
     "texts": r"learned\.safetensors",
     TAUGHT: rf"manifest\.json|{_SHARD}|{_SOURCE}",
     "vectors": r"index\.json|vectors\.safetensors",
-    "encodings": r"vectors\.safetensors",
+    "encodings": r"(vectors|judge)\.safetensors",
     PARENTS: _SOURCE,
     TEACHERS: r"index\.json|teacher\.safetensors",
     "scratch": rf"manifest\.json|skipped\.jsonl|{_SHARD}",

@@ -29,6 +29,7 @@ from textnets.io.storage import Location, PathLike, storage_root
 from textnets.models.dictionary.network import RECONSTRUCTION
 from textnets.models.provenance import CorpusFacts, Provenance
 from textnets.models.settings import Settings
+from textnets.models.themes.encoder import encoder_of
 from textnets.models.themes.network import THEMES, Evidence, ThemeFinder, ThemesSettings
 from textnets.models.themes.reader import FOLDS
 from textnets.records import to_json
@@ -40,6 +41,7 @@ from textnets.stages.encoding import BATCH_CHARS, CachingEncoder
 from textnets.stages.prepare import prepare
 from textnets.theming.editing import Edits, editable_file, edited, read_edits
 from textnets.theming.findings import Findings
+from textnets.theming.fitting import Models
 from textnets.theming.measuring import place_of, ratings_covered
 from textnets.theming.results import Theme, ThemesResult, themes_page
 from textnets.theming.sample import LEAST_DOCUMENTS, Parts, distinct_rows, sampled_parts, varies
@@ -78,7 +80,7 @@ class ThemesRequest:
 
 def _finding(model: Model) -> Callable[[list[str]], list[Evidence]]:
     finder = cast(ThemeFinder, model.network)
-    return partial(finder.find, encode=model.source.encode if model.source else None)
+    return partial(finder.find, encoder=encoder_of(model))
 
 
 @dataclass(frozen=True)
@@ -122,7 +124,9 @@ class Start:
         sample, encoder, seed = parts.sample, self.encoder, self.settings.seed
         needs_words = not (encoder and probeable_of(encoder.model).own_vectors)
         names = {name.lower() for name in taken}
-        finder, read = find_themes(sample, ~parts.is_test, encoder, needs_words, seed, names)
+        judge = encoder.judge() if encoder and sample.by == "rating" else None
+        models = Models(encoder, judge, needs_words)
+        finder, read = find_themes(sample, ~parts.is_test, models, seed, names)
         return Findings.of(sample, finder, read, np.ones_like(parts.is_test), parts.is_test)
 
 

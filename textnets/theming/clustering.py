@@ -1,21 +1,23 @@
 """Grouping clauses that say the same thing. Nothing here reads a rating or a label."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 
-from textnets.features.text import terms
 from textnets.models.themes.reader import unit_length
+from textnets.theming.names import EMPTY_WORDS
 
 MOST_CLUSTERED, LEAST_CLUSTER, REFINEMENTS = 4000, 5, 8
 LEAST_SIMILARITY = 0.4  # of a clause to its centre
+LEAST_COHERENCE = 0.5
 # Two clusters are merged if they are at least this similar, and then at least this coherent.
-MERGING_RULES = ((0.5, 0.55), (0.65, 0.5))
-STEM_CHARS = 4
-KEY_WORD_SHARE = 0.7
+MERGING_RULES = ((0.5, 0.6), (0.65, 0.55))
+SIMILARITY_BESIDE_A_WORD, SHARED_WORD_SHARE = 0.45, 0.4
+STEM_CHARS, KEY_WORD_SHARE = 4, 0.7
+FINENESS = 1.5  # times the root of the number of clauses gives the number of small clusters
 
 
 class Cluster(NamedTuple):
@@ -38,14 +40,14 @@ def _joined(parts: Sequence[Cluster]) -> Cluster:
     return Cluster(np.vstack(centres), np.concatenate(members), np.sum(totals, axis=0))
 
 
-def stems_of(clause: str) -> set[str]:
-    return {term[:STEM_CHARS] for term in terms(clause)}
+def stems_of(words: Iterable[str]) -> set[str]:
+    return {word[:STEM_CHARS] for word in words}
 
 
 def _small_clusters(vectors: np.ndarray, most: int, seed: int) -> list[Cluster]:
     """Ward's method starts k-means, which then depends little on the seed."""
     sample = np.random.default_rng(seed).permutation(len(vectors))[:MOST_CLUSTERED]
-    count = int(np.clip(len(vectors) ** 0.5, 1, most))
+    count = int(np.clip(FINENESS * len(vectors) ** 0.5, 1, most))
     groups = fcluster(linkage(vectors[sample], "ward"), count, "maxclust")
     members = [sample[groups == group] for group in np.unique(groups)]
     for _ in range(REFINEMENTS):
@@ -58,32 +60,48 @@ def _small_clusters(vectors: np.ndarray, most: int, seed: int) -> list[Cluster]:
     return [Cluster(unit_length(x)[None], own, x) for own, x in zip(members, totals, strict=True)]
 
 
-def _merged_by_meaning(clusters: list[Cluster]) -> list[Cluster]:
-    """Joins the two nearest clusters again and again, while the result stays coherent."""
+def _merged_by_meaning(clusters: list[Cluster], words: np.ndarray) -> list[Cluster]:
+    """Joins the two nearest clusters again and again, while the result stays coherent or both
+    keep using one word."""
+
+    def usual_stems(cluster: Cluster) -> set[str]:
+        counts = Counter(x for own in words[cluster.members] for x in stems_of(own - EMPTY_WORDS))
+        return {x for x, n in counts.items() if n >= SHARED_WORD_SHARE * len(cluster.members)}
+
+    usual = list(map(usual_stems, clusters))
     while len(clusters) > 1:
         totals = np.array([own.total for own in clusters])
         sizes = np.array([len(own.members) for own in clusters])
         similarities = np.triu(unit_length(totals) @ unit_length(totals).T, 1)
         coherences = np.linalg.norm(totals[:, None] + totals, axis=2) / (sizes[:, None] + sizes)
+        share_a_word = np.array([[bool(first & second) for second in usual] for first in usual])
         similarities *= np.any(
             [(similarities >= near) & (coherences >= tight) for near, tight in MERGING_RULES], 0
+        ) | (
+            share_a_word
+            & (similarities >= SIMILARITY_BESIDE_A_WORD)
+            & (coherences >= LEAST_COHERENCE)
         )
         if not similarities.any():
             break
         pair = np.unravel_index(similarities.argmax(), similarities.shape)
         rest = [own for at, own in enumerate(clusters) if at not in pair]
         clusters = [*rest, _joined([clusters[at] for at in pair])]
+        usual = [
+            *(own for at, own in enumerate(usual) if at not in pair),
+            usual_stems(clusters[-1]),
+        ]
     return clusters
 
 
 def _merged_by_word(
-    clusters: list[Cluster], clauses: Sequence[str], everywhere: Counter[str]
+    clusters: list[Cluster], words: np.ndarray, everywhere: Counter[str]
 ) -> list[Cluster]:
     """Joins clusters that share a word which few other clauses have.
 
     An encoder sets "the lid leaks" apart from "the valve leaks", although the fault is the same.
     """
-    counts = [Counter(x for at in own.members for x in stems_of(clauses[at])) for own in clusters]
+    counts = [Counter(x for at in own.members for x in stems_of(words[at])) for own in clusters]
     waiting, merged = set(range(len(clusters))), []
     for stem, _ in sorted(sum(counts, Counter[str]()).items(), key=lambda x: (-x[1], x[0])):
         having = [
@@ -96,12 +114,12 @@ def _merged_by_word(
 
 
 def clusters_of(
-    clauses: Sequence[str], vectors: np.ndarray, everywhere: Counter[str], most: int, seed: int
+    words: np.ndarray, vectors: np.ndarray, everywhere: Counter[str], most: int, seed: int
 ) -> list[Cluster]:
     """`everywhere` counts the stems in all clauses, whatever their tone. The largest is first."""
     if len(vectors) < LEAST_CLUSTER:
         return []
-    merged = _merged_by_meaning(_small_clusters(vectors, most, seed))
-    merged = _merged_by_word(merged, clauses, everywhere)
+    merged = _merged_by_meaning(_small_clusters(vectors, most, seed), words)
+    merged = _merged_by_word(merged, words, everywhere)
     large = (own for own in merged if len(own.members) >= LEAST_CLUSTER)
     return sorted(large, key=lambda own: -len(own.members))

@@ -11,8 +11,9 @@ import yaml
 from textnets.config.recipes import read_values
 from textnets.errors import UserError, listing
 from textnets.io.storage import Location
-from textnets.models.themes.network import Definition, Rule, ThemeFinder
-from textnets.models.themes.reader import Clauses, Encode, unit_length
+from textnets.models.themes.encoder import Encoder
+from textnets.models.themes.network import NEVER_SURE, Definition, Rule, ThemeFinder
+from textnets.models.themes.reader import Clauses, unit_length
 from textnets.theming.results import ThemesResult
 
 LEAST_SIMILARITY = 0.55  # to a user's example, which is stricter since no tone helps to tell
@@ -93,10 +94,10 @@ def read_edits(file: Location) -> Edits:
     return Edits(file, values["model"], entries)
 
 
-def _added(entry: Entry, number: int, finder: ThemeFinder, encode: Encode | None) -> Definition:
+def _added(entry: Entry, number: int, finder: ThemeFinder, encoder: Encoder | None) -> Definition:
     if finder.labels and entry.label not in finder.labels:
         raise UserError(f"Give the theme {entry.name!r} a `label`: {listing(finder.labels)}.")
-    vectors = finder.reader.vectors(Clauses.of(entry.examples).texts, encode)
+    vectors = finder.reader.vectors(Clauses.of(entry.examples).texts, encoder)
     if not len(vectors := vectors[vectors.any(1)]):
         raise UserError(
             f"The examples of {entry.name!r} have no word that these themes know. Use sentences "
@@ -105,6 +106,10 @@ def _added(entry: Entry, number: int, finder: ThemeFinder, encode: Encode | None
     tones = [rule.least_tone for x in finder.themes for rule in x.rules if not rule.is_users]
     centres = np.vstack([vectors, unit_length(vectors.sum(0))])
     rule = Rule(centres, -MOST_OPPOSITE_TONE * min(tones, default=0), LEAST_SIMILARITY, True)
+    # Vectors know nothing of the product, so one that every example names must be asked for.
+    named = (set(finder.reader.products.named_in(example)) for example in entry.examples)
+    if words := set.intersection(*named):
+        rule = replace(rule, key_words=sorted(words), sure_similarity=NEVER_SURE)
     outcome = finder.labels.index(entry.label) if finder.labels and entry.label else 0
     sign = 1 if entry.is_praise or finder.labels else -1
     return Definition([number], entry.name, outcome, sign, [rule])
@@ -126,14 +131,14 @@ def _merged(parts: Sequence[Definition]) -> Definition:
     )
 
 
-def edited(finder: ThemeFinder, edits: Edits, encode: Encode | None) -> ThemeFinder:
+def edited(finder: ThemeFinder, edits: Edits, encoder: Encoder | None) -> ThemeFinder:
     """A merged theme keeps its lowest number, and no number is ever given to another theme."""
     waiting = {theme.numbers[0]: theme for theme in finder.themes}
     highest = max((number for theme in finder.themes for number in theme.numbers), default=0)
     by_name: dict[str, list[Definition]] = {}
     for entry in edits.entries:
         if entry.number is None:
-            theme = _added(entry, highest := highest + 1, finder, encode)
+            theme = _added(entry, highest := highest + 1, finder, encoder)
         elif entry.number in waiting:
             theme = replace(waiting.pop(entry.number), name=entry.name, is_dropped=False)
         else:

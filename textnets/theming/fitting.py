@@ -2,33 +2,47 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
 from sklearn.utils.extmath import randomized_svd
 
 from textnets.errors import UserError
+from textnets.models.themes.clauses import width_of
+from textnets.models.themes.encoder import Encoder
+from textnets.models.themes.judge import Judge
+from textnets.models.themes.phrases import NEGATED, Bags, Vocabulary, phrases_of
+from textnets.models.themes.products import Products
 from textnets.models.themes.reader import (
     FOLDS,
     Clauses,
-    Encode,
     Folds,
     Reader,
     Space,
-    Vocabulary,
     is_marked,
-    phrases_of,
     tone_inputs,
     word_tones,
 )
-from textnets.theming.fault_words import fault_scores
+from textnets.theming.calibration import Judged, calibrated
+from textnets.theming.names import EMPTY_WORDS
+from textnets.theming.product_words import products_among
+from textnets.theming.teaching import examples, matrix_of, teach_phrase_judge
 
 MOST_PHRASES, MOST_WEIGHTS = 100_000, 500_000  # The second is for all outcomes together.
 MOST_WORDS, WORD_WIDTH = 20_000, 64
 PENALTY, TOLERANCE, MOST_STEPS = 1.5, 1e-3, 200
 ENCODED_CHARS, LEAST_ENCODED_SHARE = 1_000_000, 0.22
 COMPLAINTS_SHARE = 0.85  # of the clauses that are encoded, if not all are
+EXAMPLE_TONES = (-1.0, 0.7, 0.3)  # of each kind, in deviations of the ratings
+CLAUSES_FOR_THE_MEAN = 1000
+
+
+class Models(NamedTuple):
+    encoder: Encoder | None = None
+    judge: Judge | None = None
+    needs_word_vectors: bool = True  # The encoder, if any, was not trained to compare sentences.
 
 
 def encoded_share(chars: float) -> float:
@@ -50,10 +64,14 @@ def _vocabulary(clauses: Sequence[str], outcomes: int) -> Vocabulary:
     return Vocabulary(phrases, (1 + np.log(len(clauses) / found)).astype(np.float32))
 
 
+def _says_something(word: str) -> bool:
+    return any(map(str.isalpha, word)) and width_of(word) > 1 and word not in EMPTY_WORDS
+
+
 def _word_vectors(x: scipy.sparse.csr_matrix, vocabulary: Vocabulary, seed: int) -> np.ndarray:
     """Latent semantic analysis: words that occur in like clauses get like vectors."""
     words = [phrase for phrase in vocabulary.phrases[:MOST_WORDS] if " " not in phrase]
-    is_word = np.array([any(map(str.isalpha, word)) for word in words], np.float32)
+    is_word = np.array([_says_something(word.removeprefix(NEGATED)) for word in words], np.float32)
     x = x[:, : len(words)] @ scipy.sparse.diags(is_word)
     *_, directions = randomized_svd(x, min(WORD_WIDTH + 1, *x.shape), random_state=seed)
     return np.ascontiguousarray(directions[1:].T, np.float32)  # All clauses share the first.
@@ -85,13 +103,39 @@ def _cross_fitted(x: Any, dense: np.ndarray, targets: np.ndarray, folds: np.ndar
     return weights.reshape(-1, FOLDS + 1, outcomes).swapaxes(0, 1).copy()
 
 
-def _plain_tones(tones: np.ndarray, share: float, has_two_sides: bool) -> np.ndarray:
+def _plain_tones(tones: np.ndarray, share: float, by_rating: bool) -> np.ndarray:
     if share == 1:
         return np.zeros((2, tones.shape[1]), np.float32)
-    if has_two_sides:
+    if by_rating:
         return np.quantile(tones, [COMPLAINTS_SHARE * share, 1 - (1 - COMPLAINTS_SHARE) * share], 0)
     highest = np.quantile(tones, 1 - share / tones.shape[1], 0)
     return np.array([np.full_like(highest, -np.inf), highest])
+
+
+@dataclass(frozen=True)
+class _Training:
+    """A text's target is the sum of its clauses' tones, over the root of their number."""
+
+    summing: scipy.sparse.csr_matrix  # (texts, clauses)
+    by_phrases: scipy.sparse.csr_matrix
+    targets: np.ndarray  # (texts, outcomes)
+    folds: np.ndarray
+
+    def with_examples(self, vocabulary: Vocabulary) -> "_Training":
+        """Each example counts as a text of one clause, which is in no fold."""
+        clauses, kinds = examples()
+        none = scipy.sparse.csr_matrix((len(clauses), self.summing.shape[1]), dtype=np.float32)
+        return _Training(
+            scipy.sparse.vstack([self.summing, none], "csr"),
+            scipy.sparse.vstack([self.by_phrases, matrix_of(vocabulary, clauses)], "csr"),
+            np.vstack([self.targets, self.targets.std() * np.take(EXAMPLE_TONES, kinds)[:, None]]),
+            np.append(self.folds, np.full(len(clauses), -1)),
+        )
+
+    def weights(self, marked: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+        """Returns those of the phrases, and then those of the marked clauses' further inputs."""
+        dense = self.summing[:, marked] @ inputs
+        return _cross_fitted(self.by_phrases, dense, self.targets, self.folds)
 
 
 def fit_reader(
@@ -99,52 +143,51 @@ def fit_reader(
     is_training: np.ndarray,
     targets: np.ndarray,
     families: np.ndarray,
-    has_two_sides: bool,
-    encode: Encode | None,
-    needs_word_vectors: bool,
+    by_rating: bool,
+    models: Models,
     seed: int,
 ) -> Reader:
-    """`targets` are (training texts, outcomes). Each is modelled as the sum of its clauses'
-    tones, over the root of their number."""
-    numbers = np.flatnonzero(is_training[clauses.owners])
-    texts = [clauses.texts[at] for at in numbers]
+    """`targets` are (training texts, outcomes)."""
+    encoder, random = models.encoder, np.random.default_rng(seed)
+    texts = clauses.at(numbers := np.flatnonzero(is_training[clauses.owners]))
     vocabulary = _vocabulary(texts, targets.shape[1])
-    bags = vocabulary.bags(texts)
-    x = scipy.sparse.csr_matrix(tuple(bags), (len(texts), len(vocabulary.phrases)))
-
     owners = (is_training.cumsum() - 1)[clauses.owners[numbers]]
     shares = np.bincount(owners)[owners].astype(np.float32) ** -0.5
     summing = scipy.sparse.csr_matrix(
         (shares, (owners, np.arange(len(owners)))), (len(targets), len(owners))
     )
     family_numbers = np.unique(families[is_training], return_inverse=True)[1]
-    folds = np.random.default_rng(seed).permutation(len(targets))[family_numbers] % FOLDS
-    by_phrases = summing @ x
-    screen_weights = _cross_fitted(by_phrases, np.zeros((len(targets), 0), "f"), targets, folds)
-    tones = word_tones(bags, folds[owners], screen_weights)
-    share = encoded_share(sum(map(len, clauses.texts))) if encode else 1
-    plain_tones = _plain_tones(tones, share, has_two_sides)
+    folds = random.permutation(len(targets))[family_numbers] % FOLDS
+    training = _Training(summing, summing @ (x := matrix_of(vocabulary, texts)), targets, folds)
+    if by_rating:
+        training = training.with_examples(vocabulary)
 
+    screen_weights = training.weights(np.zeros(0, int), np.zeros((0, 0), np.float32))
+    tones = word_tones(Bags(x.data, x.indices, x.indptr), folds[owners], screen_weights)
+    share = encoded_share(sum(map(len, clauses.texts))) if encoder else 1
+    plain_tones = _plain_tones(tones, share, by_rating)
     marked = np.flatnonzero(is_marked(tones, plain_tones))
     marked_texts = [texts[at] for at in marked]
-    encoded = encode(marked_texts) if encode else np.zeros((len(marked), 0), np.float32)
-    words = _word_vectors(x, vocabulary, seed) if needs_word_vectors else np.zeros((0, 0), "f")
-    space = Space(words, encoded.mean(0))
-    vectors = space.vectors(vocabulary.bags(marked_texts), encoded)
-    by_vectors = summing[:, marked] @ tone_inputs(marked_texts, vectors)
-    weights = _cross_fitted(by_phrases, by_vectors, targets, folds)
-    faults = np.zeros(0, np.float32)
-    if encode and has_two_sides and not needs_word_vectors:
-        faults = fault_scores(vocabulary.phrases, encode)
+    products = products_among(texts, tones[:, 0]) if by_rating else Products()
 
-    keys = clauses.keys[is_training]
-    return Reader(
-        vocabulary,
-        Folds(np.sort(keys), folds[keys.argsort()]),
-        space,
-        screen_weights,
-        plain_tones,
-        phrase_weights=weights[:, : x.shape[1]],
-        vector_weights=weights[:, x.shape[1] :],
-        fault_scores=faults,
+    some = random.permutation(len(marked))[:CLAUSES_FOR_THE_MEAN]
+    hidden = [products.hidden_in(marked_texts[at]) for at in some]
+    words = np.zeros((0, 0), "f")
+    if models.needs_word_vectors:
+        words = _word_vectors(x, vocabulary, seed)
+    space = Space(words, encoder.vectors(hidden).mean(0) if encoder else np.zeros(0, "f"))
+    judging = None
+    if by_rating:
+        judge = models.judge or teach_phrase_judge(vocabulary)
+        judged = Judged(marked_texts, tones[marked], summing[:, marked], summing.getnnz(1))
+        judging = calibrated(judge, encoder, judged, targets[:, 0])
+    keys, none = clauses.keys[is_training], screen_weights[:, :0]
+    by_key = Folds(np.sort(keys), folds[keys.argsort()])
+    reader = Reader(
+        vocabulary, by_key, space, screen_weights, plain_tones, none, none, products, judging
     )
+    if judging:
+        return reader
+    inputs = tone_inputs(marked_texts, reader.vectors(marked_texts, encoder))
+    phrase_weights, vector_weights = np.split(training.weights(marked, inputs), [x.shape[1]], 1)
+    return replace(reader, phrase_weights=phrase_weights, vector_weights=vector_weights)

@@ -10,15 +10,19 @@ from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from textnets.features.text import composed, words
 from textnets.models.themes.clauses import width_of
 from textnets.models.themes.network import Members
-from textnets.models.themes.reader import NEGATIONS, Reader, unit_length
+from textnets.models.themes.phrases import NEGATIONS
+from textnets.models.themes.reader import Reader, unit_length
 from textnets.theming.sample import Sample
 
-USUAL_CLAUSES, NAMING_CLAUSES, NAME_WIDTH, MOST_NAME_WIDTH = 50_000, 20, 30, 60
+USUAL_CLAUSES, NAMING_CLAUSES, NAME_WIDTH, MOST_NAME_WIDTH = 50_000, 30, 30, 60
 COMMON_SHARE, VERY_COMMON_SHARE, SHORT_WORD, LEAST_LIFT = 0.01, 0.03, 3, 2
+RARE_SHARE, RARE_WORD_COST, RANK_COST = 0.1, 0.15, 0.01
 RESTATING_SHARE, RESTATING_CLAUSES = 0.4, 200
 _WORD = re.compile(r"\w+(?:['’]\w+)?")  # noqa: RUF001
 _FILLERS = ENGLISH_STOP_WORDS - {"back", "off", "fire", "thin", "thick", "empty", "full"}
 _FILLERS |= {"just", "really", "does", "did", "got", "thing", "things", "bit", "quite", "simply"}
+_CONTRACTED = {"don", "doesn", "didn", "isn", "wasn", "weren", "aren", "won", "wouldn", "couldn"}
+EMPTY_WORDS = _FILLERS | NEGATIONS | _CONTRACTED | {"ve", "ll", "little", "lot", "way", "use"}
 _VERDICTS = re.compile(
     r"(?:lov|lik|hat|recommend|pleas|satisf|disappoint|impress|amaz|enjoy|thank|regret|suck)\w*|"
     r"(?:perfect|great|nice|high|definite|absolute|total|extreme|certain|honest)(?:ly)?|\d|"
@@ -67,7 +71,7 @@ def _word_counts(clauses: Sequence[str]) -> Counter[str]:
 
 class Namer:
     def __init__(self, clauses: Sequence[str], reader: Reader) -> None:
-        usual = clauses[:USUAL_CLAUSES]
+        usual, self.products = clauses[:USUAL_CLAUSES], reader.products
         self.total, self.everywhere = len(usual), _word_counts(usual)
         self.scale = len(usual) / len(clauses)
         strengths = np.abs(reader.screen_weights[-1]).max(1)
@@ -86,12 +90,20 @@ class Namer:
         return found - NEGATIONS - _KEPT_IN_NAMES
 
     def name(self, clauses: Sequence[str], taken: Collection[str]) -> str:
-        """Returns the first clause that makes a short new name, without padding at its ends."""
-        padding = self._padding(clauses)
-        names = [
+        """Returns a typical clause that makes a short new name, without padding at its ends."""
+        padding, counts = self._padding(clauses), _word_counts(clauses)
+
+        def generality(name: str) -> float:
+            """A name should have the words of the whole theme, and none of one text alone."""
+            own = {x for x in words(name.lower()) if width_of(x) > 1} - padding - EMPTY_WORDS
+            shares = [0 if self.products.named_in(x) else counts[x] / len(clauses) for x in own]
+            return max(shares, default=0) - RARE_WORD_COST * sum(x < RARE_SHARE for x in shares)
+
+        typical = [
             _trimmed(composed(clause), padding, self.toned).replace(";", ",")
             for clause in clauses[:NAMING_CLAUSES]
         ]
+        names = sorted(typical, key=lambda x: RANK_COST * typical.index(x) - generality(x))
         free = [name for name in names if name and name.lower() not in taken]
         short = (
             x for x in free if width_of(x) <= MOST_NAME_WIDTH and len(words(x)) > 2 and "," not in x

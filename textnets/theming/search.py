@@ -8,31 +8,41 @@ from functools import cached_property
 
 import numpy as np
 
+from textnets.features.text import terms
+from textnets.models.themes.judging import LEAST_JUDGED_TONE
 from textnets.models.themes.network import Definition, Members, Rule, ThemeFinder, members_of
-from textnets.models.themes.reader import Encode, Read
-from textnets.theming.clustering import LEAST_SIMILARITY, Cluster, clusters_of, stems_of
-from textnets.theming.fitting import fit_reader
+from textnets.models.themes.reader import Read, Reader
+from textnets.theming.clustering import (
+    LEAST_COHERENCE,
+    LEAST_SIMILARITY,
+    Cluster,
+    clusters_of,
+    stems_of,
+)
+from textnets.theming.fitting import Models, fit_reader
+from textnets.theming.key_words import KeyWords
 from textnets.theming.names import Namer, by_typicality, restates_rating
 from textnets.theming.sample import Sample
 
 logger = logging.getLogger(__name__)
 
-COMPLAINT_CLUSTERS, PRAISE_CLUSTERS, CLASS_CLUSTERS = 45, 15, 5  # at most, before they are merged
+COMPLAINT_CLUSTERS, PRAISE_CLUSTERS, CLASS_CLUSTERS = 90, 15, 5  # at most, before they are merged
 NEARLY_BEST = 0.96  # of the best correlation, so that milder complaints are not left out
-LEAST_COHERENCE, SAME_THEME = 0.5, 0.6
+SAME_THEME = 0.6
 LEAST_OF_USUAL_TONE = 0.4
 STRICTER_TONES = (0.55, 0.7)  # as shares of a theme's strong tone, which is its ninth decile
 WEAK_EFFECT = 0.8
-INDIFFERENT, CONTENTED = 0.5, 0.65  # of the way from the lowest rating to the highest
-# Clauses under each similarity are left out if their texts' mean rating is above its level.
-STRICTER_SIMILARITIES = ((0.5, INDIFFERENT), (0.58, CONTENTED))
+CONTENTED = 0.65  # of the way from the lowest rating to the highest
+STRICTER_SIMILARITY = 0.5
 
 
 @dataclass(frozen=True)
 class Search:
     sample: Sample
     is_training: np.ndarray
+    reader: Reader
     read: Read
+    key_words: KeyWords
     seed: int
 
     @cached_property
@@ -44,7 +54,7 @@ class Search:
         """Counts the stems in the training clauses, and in the held-out ones."""
         clauses, counts = self.sample.clauses, {True: Counter[str](), False: Counter[str]()}
         for clause, is_own in zip(clauses.texts, self.is_training[clauses.owners], strict=True):
-            counts[bool(is_own)].update(stems_of(clause))
+            counts[bool(is_own)].update(stems_of(terms(clause)))
         return counts
 
     def _strongest(self, owners: np.ndarray, tones: np.ndarray) -> np.ndarray:
@@ -65,44 +75,41 @@ class Search:
 
     def _clusters(self, is_toned: np.ndarray, of_training: bool, most: int) -> list[Cluster]:
         own = self.read.where(is_toned & (self.is_training[self._owners] == of_training))
-        texts = [self.sample.clauses.texts[at] for at in own.clauses]
-        return clusters_of(texts, own.vectors, self._stems[of_training], most, self.seed)
+        return clusters_of(own.words, own.vectors, self._stems[of_training], most, self.seed)
 
-    def _stricter(self, theme: Definition, members: Members, target: np.ndarray) -> Rule:
-        """Leaves out a complaint's mildest and least typical clauses if they only touch its
-        subject, as "a cheap cable" may. Their texts are then contented, and show little effect."""
-        owners, rule = self.sample.clauses.owners[members.clauses], theme.rules[0]
-        tones = self._strongest(owners, members.tones)
-        if not len(own := tones[tones > -np.inf]):
-            return rule
-        least = max(rule.least_tone, LEAST_OF_USUAL_TONE * float(np.median(own)))
-        if self.sample.by != "rating" or theme.sign > 0:
-            return replace(rule, least_tone=least)
+    def _are_contented(self, theme: Definition, texts: np.ndarray) -> bool:
+        """Whether these training texts have good ratings, although the theme is a complaint."""
+        if self.sample.by != "rating" or theme.sign > 0 or not texts.any():
+            return False
         stars = self.sample.outcome(None)[self.is_training]
+        return bool(stars[texts].mean() > stars.min() + CONTENTED * np.ptp(stars))
 
-        def are_above(texts: np.ndarray, share: float) -> bool:
-            return bool(texts.any() and stars[texts].mean() > stars.min() + share * np.ptp(stars))
-
+    def _stricter_tone(self, theme: Definition, members: Members, target: np.ndarray) -> float:
+        """Leaves out a complaint's mildest clauses if they only touch its subject, as "a cheap
+        cable" may. Their texts are then contented, and show little effect."""
+        least = theme.rules[0].least_tone
+        tones = self._strongest(self.sample.clauses.owners[members.clauses], members.tones)
+        if self.reader.judging or not len(own := tones[tones > -np.inf]):
+            return least
+        least = max(least, LEAST_OF_USUAL_TONE * float(np.median(own)))
         for cut in (share * float(np.quantile(own, 0.9)) for share in STRICTER_TONES):
-            is_mild = (tones >= least) & (tones < cut)
-            strong_effect = target[tones >= cut].mean()
-            is_weak = is_mild.any() and target[is_mild].mean() < WEAK_EFFECT * strong_effect
-            if is_weak and are_above(is_mild, CONTENTED):
-                least = cut
-        similarities = self._strongest(owners, members.similarities)
-        floors = [
-            floor
-            for floor, share in STRICTER_SIMILARITIES
-            if are_above((similarities > 0) & (similarities < floor), share)
-        ]
-        return Rule(rule.centres, least, max(floors, default=LEAST_SIMILARITY))
+            if self._are_contented(theme, is_mild := (tones >= least) & (tones < cut)):
+                is_weak = target[is_mild].mean() < WEAK_EFFECT * target[tones >= cut].mean()
+                least = cut if is_weak else least
+        return least
+
+    def _stricter_similarity(self, theme: Definition, members: Members) -> float:
+        """Leaves out a complaint's least typical clauses for the same reason."""
+        own = self._strongest(self.sample.clauses.owners[members.clauses], members.similarities)
+        is_loose = self._are_contented(theme, (own > 0) & (own < STRICTER_SIMILARITY))
+        return STRICTER_SIMILARITY if is_loose else LEAST_SIMILARITY
 
     def themes(
         self, outcome: int, sign: int, target: np.ndarray, most: int
     ) -> Iterator[Definition]:
         """`target` is the training texts' outcome, centred and times the sign."""
         tones = sign * self.read.tones[:, outcome]
-        least = self._least_tone(tones, target)
+        least = LEAST_JUDGED_TONE if self.reader.judging else self._least_tone(tones, target)
         held_out = self._clusters(tones >= least, False, most)
         again = [x for own in held_out for x in (own.direction, *own.centres)]
         themes = [
@@ -118,7 +125,9 @@ class Search:
             for own in self._clusters(tones >= least, True, most)
         ]
         for theme, members in zip(themes, members_of(themes, self.read), strict=True):
-            yield replace(theme, rules=[self._stricter(theme, members, target)])
+            tone = self._stricter_tone(theme, members, target)
+            rule = Rule(theme.rules[0].centres, tone, self._stricter_similarity(theme, members))
+            yield replace(theme, rules=[self.key_words.added_to(rule, members)])
 
 
 def _named(
@@ -130,15 +139,15 @@ def _named(
         if clauses := [texts[at] for at in by_typicality(members, sample, theme.sign, label)]:
             name = namer.name(clauses, taken)
             taken.add(name.lower())
-            restates = sample.by == "rating" and restates_rating(clauses, theme.sign)
+            hidden = list(map(namer.products.hidden_in, clauses))
+            restates = sample.by == "rating" and restates_rating(hidden, theme.sign)
             yield replace(theme, name=name, restates_rating=restates)
 
 
 def find_themes(
     sample: Sample,
     is_training: np.ndarray,
-    encode: Encode | None,
-    needs_word_vectors: bool,
+    models: Models,
     seed: int,
     taken: set[str],
 ) -> tuple[ThemeFinder, Read]:
@@ -149,13 +158,13 @@ def find_themes(
     targets = np.column_stack([sample.regression(label, is_training).y for label in outcomes])
     clauses = sample.clauses
     logger.info("Learning the tones of %s clauses.", f"{len(clauses.texts):,}")
-    reader = fit_reader(
-        clauses, is_training, targets, sample.families, by_rating, encode, needs_word_vectors, seed
-    )
-    read = reader.read(clauses, encode)
+    reader = fit_reader(clauses, is_training, targets, sample.families, by_rating, models, seed)
+    read = reader.read(clauses, models.encoder)
     logger.info("Grouping the clauses into themes.")
     sides = [(at, 1, CLASS_CLUSTERS) for at in range(len(labels))]
-    search = Search(sample, is_training, read, seed)
+    training = read.where(is_training[clauses.owners[read.clauses]])
+    key_words = KeyWords(training, reader, models.encoder)
+    search = Search(sample, is_training, reader, read, key_words, seed)
     themes = [
         theme
         for outcome, sign, most in sides or [(0, -1, COMPLAINT_CLUSTERS), (0, 1, PRAISE_CLUSTERS)]

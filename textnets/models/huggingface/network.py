@@ -94,11 +94,7 @@ class Pretrained(Network):
         self.transformer, self.tokenizer, self.causal = transformer, tokenizer, causal
         config = transformer.config
         self.width: int = config.hidden_size
-        stacks = [
-            module
-            for module in transformer.base_model.modules()
-            if isinstance(module, nn.ModuleList) and len(module) == config.num_hidden_layers
-        ]
+        stacks = list(filter(self.is_stack, transformer.base_model.modules()))
         if not stacks or not tokenizer.is_fast:
             raise _unsupported(name, "its layers, or its tokens' places in a text, cannot be told")
         self.layers: list[nn.Module] = list(stacks[0])
@@ -118,6 +114,11 @@ class Pretrained(Network):
         embeddings = getattr(transformer.base_model, "embeddings", None)
         self.positions: int = rows - (unused if hasattr(embeddings, "padding_idx") else 0)
         self.window: int = context - len(self.prefix) - len(self.suffix)
+
+    def is_stack(self, module: nn.Module) -> bool:
+        """Whether it could be the list of the transformer's layers."""
+        count = self.transformer.config.num_hidden_layers
+        return isinstance(module, nn.ModuleList) and len(module) == count
 
     @classmethod
     def load(cls, name: str) -> tuple["Pretrained", str | None]:

@@ -10,23 +10,24 @@ import numpy as np
 import safetensors.numpy
 
 from textnets.errors import UserError
-from textnets.formats import upgrade_theme_arrays
+from textnets.formats import upgrade_themes
 from textnets.models.answers import require_answerable
 from textnets.models.kinds import Kind
 from textnets.models.network import WEIGHTS, Network
 from textnets.models.tasks import Metric, Task
-from textnets.models.themes.reader import Clauses, Encode, Folds, Read, Reader, Space, Vocabulary
+from textnets.models.themes.encoder import Encoder, encoder_of
+from textnets.models.themes.judge import Judge
+from textnets.models.themes.judging import Judging, PhraseJudge
+from textnets.models.themes.phrases import Vocabulary
+from textnets.models.themes.products import Products
+from textnets.models.themes.reader import Clauses, Folds, Read, Reader, Space
 from textnets.records import Json
 
 DESCRIPTION = "themes.json"
 TEXTS_AT_ONCE = 1024
-_READER_ARRAYS = (
-    "screen_weights",
-    "plain_tones",
-    "phrase_weights",
-    "vector_weights",
-    "fault_scores",
-)
+NEVER_SURE = 2  # No similarity is that high.
+_READER_ARRAYS = ("screen_weights", "plain_tones", "phrase_weights", "vector_weights")
+_JUDGE = "judge."  # begins the names of its weights
 # By each theme's place in the list: the text's most typical clause, and its similarity.
 Evidence = dict[int, tuple[str, float]]
 
@@ -41,12 +42,15 @@ class ThemesSettings:
 
 @dataclass(frozen=True, eq=False)
 class Rule:
-    """A clause fits if its tone is strong enough, and it is near one of the centres."""
+    """A clause fits if its tone is strong enough, and it is near one of the centres. Unless it is
+    very near, it must also have one of the key words."""
 
     centres: np.ndarray
     least_tone: float  # times the theme's sign
     least_similarity: float
     is_users: bool = False  # The user gave examples of it.
+    key_words: Sequence[str] = ()
+    sure_similarity: float = 0  # from which a clause needs no key word
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,15 +81,18 @@ class Members(NamedTuple):
     tones: np.ndarray  # times the theme's sign
 
 
-def _similarities(rules: Sequence[Rule], vectors: np.ndarray, tones: np.ndarray) -> np.ndarray:
+def _similarities(rules: Sequence[Rule], read: Read, tones: np.ndarray) -> np.ndarray:
     """(rules, clauses), and 0 where a clause does not fit. Of the rules that were found, a clause
     can fit only the nearest."""
-    found = np.array([(vectors @ rule.centres.T).max(1) for rule in rules])
-    is_users = np.array([[rule.is_users] for rule in rules])
-    is_nearest = np.where(is_users, -1, found).argmax(0) == np.arange(len(rules))[:, None]
-    is_near = found >= np.array([[rule.least_similarity] for rule in rules])
-    is_toned = tones >= np.array([[rule.least_tone] for rule in rules])
-    return found * ((is_nearest | is_users) & is_near & is_toned)
+    found = np.array([(read.vectors @ rule.centres.T).max(1) for rule in rules])
+    nearest = np.where([[rule.is_users] for rule in rules], -1, found).argmax(0)
+    for at, (rule, own) in enumerate(zip(rules, found, strict=True)):
+        fits = (own >= rule.least_similarity) & (tones >= rule.least_tone)
+        fits &= rule.is_users | ((nearest == at) & read.is_marked)
+        unsure = np.flatnonzero(fits & (own < rule.sure_similarity))
+        fits[unsure] = [not words.isdisjoint(rule.key_words) for words in read.words[unsure]]
+        own *= fits
+    return found
 
 
 def members_of(themes: Sequence[Definition], read: Read) -> list[Members]:
@@ -97,7 +104,7 @@ def members_of(themes: Sequence[Definition], read: Read) -> list[Members]:
         toned = read.where(is_toned & ~read.is_supposed)
         tones = sign * toned.tones[:, outcome]
         ends = np.cumsum([len(themes[at].rules) for at in places])[:-1]
-        each = np.split(_similarities(rules, toned.vectors, tones), ends)
+        each = np.split(_similarities(rules, toned, tones), ends)
         for at, similarities in zip(places, (own.max(0) for own in each), strict=True):
             kept = np.argsort(-similarities, kind="stable")[: np.count_nonzero(similarities)]
             columns = toned.clauses, toned.vectors, similarities, tones
@@ -122,16 +129,16 @@ class ThemeFinder(Network):
         self.reader, self.themes = reader, themes
         self.labels = labels  # one for each outcome, or none if that is the rating
 
-    def read(self, clauses: Clauses, encode: Encode | None) -> Read:
+    def read(self, clauses: Clauses, encoder: Encoder | None) -> Read:
         """The user's own themes may have words whose tone was never learned."""
         has_users = any(theme.is_users and not theme.is_dropped for theme in self.themes)
-        return self.reader.read(clauses, encode, skips=not has_users)
+        return self.reader.read(clauses, encoder, skips=not has_users)
 
-    def find(self, texts: Sequence[str], encode: Encode | None) -> list[Evidence]:
+    def find(self, texts: Sequence[str], encoder: Encoder | None) -> list[Evidence]:
         found = []
         for start in range(0, len(texts), TEXTS_AT_ONCE):
             clauses = Clauses.of(texts[start : start + TEXTS_AT_ONCE])
-            found += evidence_of(clauses, members_of(self.themes, self.read(clauses, encode)))
+            found += evidence_of(clauses, members_of(self.themes, self.read(clauses, encoder)))
         return found
 
     def files(self) -> dict[str, bytes]:
@@ -141,11 +148,16 @@ class ThemeFinder(Network):
         themes = list(map(asdict, self.themes))
         for at, rule in enumerate(rule for theme in themes for rule in theme["rules"]):
             arrays[f"centres.{at}"] = rule.pop("centres")
-        described = {
+        described: Json = {
             "labels": self.labels,
             "themes": themes,
             "phrases": reader.vocabulary.phrases,
+            "products": reader.products.nouns,
+            "judging": None,
         }
+        if judging := reader.judging:
+            arrays |= {_JUDGE + name: x for name, x in judging.judge.weights.items()}
+            described["judging"] = {k: x for k, x in vars(judging).items() if k != "judge"}
         return {
             WEIGHTS: safetensors.numpy.save(
                 {k: np.ascontiguousarray(x) for k, x in arrays.items()}
@@ -155,13 +167,18 @@ class ThemeFinder(Network):
 
     @classmethod
     def from_files(cls, files: Mapping[str, bytes]) -> "ThemeFinder":
-        arrays = upgrade_theme_arrays(safetensors.numpy.load(files[WEIGHTS]))
-        described = json.loads(files[DESCRIPTION])
+        arrays = safetensors.numpy.load(files[WEIGHTS])
+        described = upgrade_themes(json.loads(files[DESCRIPTION]))
+        vocabulary = Vocabulary(described["phrases"], arrays["idf"])
+        weights = {k.removeprefix(_JUDGE): x for k, x in arrays.items() if k.startswith(_JUDGE)}
+        judge = PhraseJudge(vocabulary, weights) if "phrases" in weights else Judge(weights)
         reader = Reader(
-            Vocabulary(described["phrases"], arrays["idf"]),
+            vocabulary,
             Folds(arrays["keys"], arrays["numbers"]),
             Space(arrays["words"], arrays["encoder_mean"]),
-            *(arrays[name] for name in _READER_ARRAYS),
+            **{name: arrays[name] for name in _READER_ARRAYS},
+            products=Products(described["products"]),
+            judging=described["judging"] and Judging(judge, **described["judging"]),
         )
         centres = (arrays[f"centres.{at}"] for at in itertools.count())
         themes = [
@@ -177,7 +194,7 @@ def _themes_of_texts(
     """A score is a clause's similarity to its theme. The clauses are the explanation."""
     require_answerable(top_k, min_score)
     finder, rows = model.network, []
-    for found in finder.find(texts, model.source and model.source.encode):
+    for found in finder.find(texts, encoder_of(model)):
         given = {
             finder.themes[place].name: evidence
             for place, evidence in found.items()

@@ -1,47 +1,32 @@
 """How a clause gets its tones and its vector. `theming/fitting.py` learns the weights."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, pairwise
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
-import torch
-import torch.nn.functional as F
 
 from textnets.corpus.text_keys import text_key
-from textnets.features.text import terms, tokens
+from textnets.features.text import terms
 from textnets.models.themes.clauses import clauses_of
+from textnets.models.themes.encoder import Encoder
+from textnets.models.themes.judging import Judging
+from textnets.models.themes.phrases import NEGATED, NEGATIONS, Bags, Vocabulary, phrases_of
+from textnets.models.themes.products import Products
 
 FOLDS = 5
 ENCODER_WEIGHT = 0.5  # beside the words, for a model that was not trained to compare sentences
-NEGATIONS = frozenset(
-    "not no never nothing none without cannot dont doesnt didnt wont cant hardly "  # noqa: SIM905
-    "nicht nie kein keine pas jamais nunca sin não sem niet nooit не нет नहीं 不 没".split()
-)
-NEGATED, NEGATED_WORDS = "¬", 3
 FAULT_WEIGHT, DENIED_WEIGHT = 0.4, 0.12  # as shares of the lowest weight, and of the word's own
 NEARLY_AS_BAD = 0.8
-_CONTRACTED = re.compile(r"(?i)n['\u2019]t\b")
 # Such a clause only supposes something, as in "if it ever breaks" or "I can return it if need be".
 _SUPPOSING = re.compile(
     r"(?i)\W*(?:(?:and|so|even|now)\s+)?(?:if|unless|если)\b"
-    r"|.*\b(?:in case\b|(?:can|could|will|ll)\s.*\bif\b|if (?:it|they|you|anything) ever\b)"
+    r"|.*\b(?:in case (?:of|it|they|you|i|we|one|the|my|something|anything)\b|just in case\b"
+    r"|(?:i|we)(?: can| could| will|['\u2019]ll) .*\bif\b|if (?:it|they|anything) ever\b)"
 )
-Encode = Callable[[list[str]], np.ndarray]
-
-
-def phrases_of(clause: str) -> list[str]:
-    """Returns its distinct words and pairs of words. A negated word is a word of its own, so
-    "never broke" does not inherit the tone of "broke"."""
-    words, reach = [], 0
-    for word in tokens(_CONTRACTED.sub(" not", clause)):
-        words.append(NEGATED + word if reach > 0 else word)
-        reach = NEGATED_WORDS if word in NEGATIONS else reach - 1
-    runs = () if clause.isascii() else terms(clause)  # for scripts without spaces
-    return list(dict.fromkeys(chain(words, map(" ".join, pairwise(words)), runs)))
 
 
 def tone_inputs(clauses: Sequence[str], vectors: np.ndarray) -> np.ndarray:
@@ -69,42 +54,11 @@ class Clauses:
         owners = np.arange(len(texts)).repeat(np.array(list(map(len, each)), int))
         return cls([*chain(*each)], owners, np.array(list(map(text_key, texts)), np.int64))
 
+    def at(self, numbers: np.ndarray) -> list[str]:
+        return [self.texts[at] for at in numbers]
+
     def texts_with(self, clauses: np.ndarray) -> np.ndarray:
         return np.bincount(self.owners[clauses], minlength=len(self.keys)) > 0
-
-
-class Bags(NamedTuple):
-    """The clauses' TF-IDF vectors, as the three arrays of a sparse matrix."""
-
-    values: np.ndarray
-    phrases: np.ndarray
-    starts: np.ndarray
-
-    def times(self, weights: np.ndarray) -> np.ndarray:
-        values, phrases, starts = map(torch.from_numpy, self)
-        table = torch.from_numpy(np.ascontiguousarray(weights, np.float32))
-        return F.embedding_bag(
-            phrases, table, starts[:-1], mode="sum", per_sample_weights=values
-        ).numpy()
-
-
-@dataclass(frozen=True)
-class Vocabulary:
-    phrases: list[str]
-    idf: np.ndarray
-
-    @cached_property
-    def numbers(self) -> dict[str, int]:
-        return {phrase: number for number, phrase in enumerate(self.phrases)}
-
-    def bags(self, clauses: Sequence[str]) -> Bags:
-        numbers = self.numbers
-        each = [[numbers[x] for x in phrases_of(clause) if x in numbers] for clause in clauses]
-        counts = np.array(list(map(len, each)), int)
-        phrases, rows = np.fromiter(chain(*each), np.int64), np.arange(len(each)).repeat(counts)
-        lengths = np.sqrt(np.bincount(rows, self.idf[phrases] ** 2, len(each)))
-        values = (self.idf[phrases] / lengths[rows]).astype(np.float32)
-        return Bags(values, phrases, np.append(0, counts.cumsum()))
 
 
 @dataclass(frozen=True)
@@ -140,12 +94,14 @@ class Read(NamedTuple):
     """The clauses that may have a theme."""
 
     clauses: np.ndarray  # their numbers among all clauses
+    words: np.ndarray  # a set for each
     vectors: np.ndarray
     tones: np.ndarray  # (clauses, outcomes). An outcome is the rating, or one class.
     is_supposed: np.ndarray  # Such a clause shows what a theme is about, but is no case of it.
+    is_marked: np.ndarray  # by its words alone. Only the user's own themes take other clauses.
 
-    def where(self, mask: np.ndarray) -> "Read":
-        return Read(*(column[mask] for column in self))
+    def where(self, chosen: np.ndarray) -> "Read":
+        return Read(*(column[chosen] for column in self))
 
 
 def _each_fold(folds: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
@@ -173,12 +129,14 @@ class Reader:
     # Encoding takes most of the time, so a clause whose words alone give a plain tone is skipped.
     screen_weights: np.ndarray
     plain_tones: np.ndarray  # (the lowest and the highest, outcomes)
-    phrase_weights: np.ndarray
+    phrase_weights: np.ndarray  # These two are empty if a judge gives the tones.
     vector_weights: np.ndarray
-    fault_scores: np.ndarray  # by phrase, from a sentence encoder. It is empty without one.
+    products: Products
+    judging: Judging | None
 
-    def vectors(self, clauses: list[str], encode: Encode | None) -> np.ndarray:
-        encoded = encode(clauses) if encode and clauses else None
+    def vectors(self, clauses: list[str], encoder: Encoder | None) -> np.ndarray:
+        clauses = list(map(self.products.hidden_in, clauses))
+        encoded = encoder.vectors(clauses) if encoder and clauses else None
         if encoded is None:
             encoded = np.zeros((len(clauses), len(self.space.encoder_mean)), np.float32)
         return self.space.vectors(self.vocabulary.bags(clauses), encoded)
@@ -192,9 +150,6 @@ class Reader:
         least = FAULT_WEIGHT * max(costs)
         words = (x for x in cost_of if " " not in x and NEGATED not in x and x not in NEGATIONS)
         faults = {word: cost_of[word] for word in words if cost_of[word] > least}
-        for at in np.flatnonzero(self.fault_scores > 1):
-            if (word := self.vocabulary.phrases[at].removeprefix(NEGATED)) not in NEGATIONS:
-                faults.setdefault(word, least * float(self.fault_scores[at]))
         return faults | {
             NEGATED + word: cost
             for word, cost in faults.items()
@@ -208,19 +163,32 @@ class Reader:
         stated = max((cost for is_negated, cost in found if not is_negated), default=0)
         return NEARLY_AS_BAD * denied > stated
 
-    def read(self, clauses: Clauses, encode: Encode | None, skips: bool = True) -> Read:
-        bags, folds = self.vocabulary.bags(clauses.texts), self.folds.of(clauses.keys)
-        folds = folds[clauses.owners]
-        marked = is_marked(word_tones(bags, folds, self.screen_weights), self.plain_tones)
-        numbers = np.flatnonzero(marked | (not skips))
-        texts = [clauses.texts[at] for at in numbers]
-        vectors = self.vectors(texts, encode)
+    def _learned_tones(
+        self, texts: list[str], vectors: np.ndarray, folds: np.ndarray
+    ) -> np.ndarray:
+        tones = word_tones(self.vocabulary.bags(texts), folds, self.phrase_weights)
         inputs = tone_inputs(texts, vectors)
-        tones = word_tones(bags, folds, self.phrase_weights)[numbers]
-        for fold, rows in _each_fold(folds[numbers]):
+        for fold, rows in _each_fold(folds):
             tones[rows] += inputs[rows] @ self.vector_weights[fold]
         if tones.shape[1] == 1:  # The outcome is the rating.
             low = np.flatnonzero(tones[:, 0] < 0)
             tones[[at for at in low if self.denies_a_fault(texts[at])]] = 0
+        return tones
+
+    def read(self, clauses: Clauses, encoder: Encoder | None, skips: bool = True) -> Read:
+        """With `skips`, it leaves out each clause as soon as that proves to have no tone."""
+        folds = self.folds.of(clauses.keys)[clauses.owners]
+        by_words = word_tones(self.vocabulary.bags(clauses.texts), folds, self.screen_weights)
+        marked = is_marked(by_words, self.plain_tones)
+        numbers, tones = np.flatnonzero(marked | (not skips)), None
+        if self.judging:
+            odds = self.judging.odds(encoder, clauses.at(numbers), by_words[numbers])
+            tones = self.judging.tones(odds)
+            kept = tones.any(1) | (not skips)
+            numbers, tones = numbers[kept], tones[kept]
+        vectors = self.vectors(texts := clauses.at(numbers), encoder)
+        if tones is None:
+            tones = self._learned_tones(texts, vectors, folds[numbers])
+        words = np.array([{*terms(text)} for text in texts], object)
         is_supposed = np.array([bool(_SUPPOSING.match(text)) for text in texts], bool)
-        return Read(numbers, vectors, tones * marked[numbers, None], is_supposed)
+        return Read(numbers, words, vectors, tones, is_supposed, marked[numbers])
