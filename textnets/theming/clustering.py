@@ -15,7 +15,7 @@ LEAST_SIMILARITY = 0.4  # of a clause to its centre
 LEAST_COHERENCE = 0.5
 # Two clusters are merged if they are at least this similar, and then at least this coherent.
 MERGING_RULES = ((0.5, 0.6), (0.65, 0.55))
-SIMILARITY_BESIDE_A_WORD, SHARED_WORD_SHARE = 0.45, 0.4
+SIMILARITY_BESIDE_A_WORD, SHARED_WORD_SHARE = 0.4, 0.3
 STEM_CHARS, KEY_WORD_SHARE = 4, 0.7
 FINENESS = 1.5  # times the root of the number of clauses gives the number of small clusters
 

@@ -33,7 +33,7 @@ from textnets.theming.teaching import examples, matrix_of, teach_phrase_judge
 MOST_PHRASES, MOST_WEIGHTS = 100_000, 500_000  # The second is for all outcomes together.
 MOST_WORDS, WORD_WIDTH = 20_000, 64
 PENALTY, TOLERANCE, MOST_STEPS = 1.5, 1e-3, 200
-ENCODED_CHARS, LEAST_ENCODED_SHARE = 1_000_000, 0.22
+ENCODED_CHARS, LEAST_ENCODED_SHARE = 1_000_000, 0.18
 COMPLAINTS_SHARE = 0.85  # of the clauses that are encoded, if not all are
 EXAMPLE_TONES = (-1.0, 0.7, 0.3)  # of each kind, in deviations of the ratings
 CLAUSES_FOR_THE_MEAN = 1000

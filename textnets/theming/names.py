@@ -16,7 +16,7 @@ from textnets.theming.sample import Sample
 
 USUAL_CLAUSES, NAMING_CLAUSES, NAME_WIDTH, MOST_NAME_WIDTH = 50_000, 30, 30, 60
 COMMON_SHARE, VERY_COMMON_SHARE, SHORT_WORD, LEAST_LIFT = 0.01, 0.03, 3, 2
-RARE_SHARE, RARE_WORD_COST, RANK_COST = 0.1, 0.15, 0.01
+RARE_SHARE, ENOUGH_SHARE, BLEMISH_COST, RANK_COST = 0.1, 0.5, 0.15, 0.01
 RESTATING_SHARE, RESTATING_CLAUSES = 0.4, 200
 _WORD = re.compile(r"\w+(?:['’]\w+)?")  # noqa: RUF001
 _FILLERS = ENGLISH_STOP_WORDS - {"back", "off", "fire", "thin", "thick", "empty", "full"}
@@ -33,7 +33,10 @@ _VERDICTS = re.compile(
     r"(?:i|it|you|they|that|we)['’]\w+|\w+n['’]t"  # noqa: RUF001
 )
 _KEPT_IN_NAMES = {"i", "it", "we", "you", "they", "too", "bad", "all", "be", "one"}
+_KEPT_IN_NAMES |= {"a", "the", "this", "these", "my", "use", "me", "off", "back"}
 _HEDGE = re.compile(r"(?i)\b(?:may|maybe|might|perhaps|possibl[ey]|probably|if)\b")
+# It shouts, has a sentence's end within it, or leans on another clause.
+_POOR_NAME = re.compile(r"[A-Z]{2} [A-Z]{2}|[.!?(] ?\w|^(?i:because|since|which|though|as|and|so) ")
 _ABOUT_THE_RATING = re.compile(r"(?i)\b(?:stars?|rating|recommend\w*)\b")
 
 
@@ -97,7 +100,9 @@ class Namer:
             """A name should have the words of the whole theme, and none of one text alone."""
             own = {x for x in words(name.lower()) if width_of(x) > 1} - padding - EMPTY_WORDS
             shares = [0 if self.products.named_in(x) else counts[x] / len(clauses) for x in own]
-            return max(shares, default=0) - RARE_WORD_COST * sum(x < RARE_SHARE for x in shares)
+            blemishes = sum(x < RARE_SHARE for x in shares) + bool(_POOR_NAME.search(name))
+            too_long = max(width_of(name) / NAME_WIDTH - 1, 0)
+            return min(max(shares, default=0), ENOUGH_SHARE) - BLEMISH_COST * (blemishes + too_long)
 
         typical = [
             _trimmed(composed(clause), padding, self.toned).replace(";", ",")

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import repeat
 
 import numpy as np
 
@@ -33,7 +34,7 @@ LEAST_OF_USUAL_TONE = 0.4
 STRICTER_TONES = (0.55, 0.7)  # as shares of a theme's strong tone, which is its ninth decile
 WEAK_EFFECT = 0.8
 CONTENTED = 0.65  # of the way from the lowest rating to the highest
-STRICTER_SIMILARITY = 0.5
+STRICTER_SIMILARITY, TIGHT_SIMILARITY = 0.5, 0.55
 
 
 @dataclass(frozen=True)
@@ -104,6 +105,17 @@ class Search:
         is_loose = self._are_contented(theme, (own > 0) & (own < STRICTER_SIMILARITY))
         return STRICTER_SIMILARITY if is_loose else LEAST_SIMILARITY
 
+    def _narrowed(self, theme: Definition, members: Members, target: np.ndarray) -> Definition:
+        tone = self._stricter_tone(theme, members, target)
+        rule = Rule(theme.rules[0].centres, tone, self._stricter_similarity(theme, members))
+        return replace(theme, rules=[self.key_words.added_to(rule, members)])
+
+    def _is_tight(self, members: Members) -> bool:
+        """Any few clauses lie near their own mean, so only held-out ones show a mixed bag. A
+        class's themes may be as broad as the class."""
+        own = members.similarities[~self.is_training[self.sample.clauses.owners[members.clauses]]]
+        return self.sample.by != "rating" or bool(len(own) and own.mean() >= TIGHT_SIMILARITY)
+
     def themes(
         self, outcome: int, sign: int, target: np.ndarray, most: int
     ) -> Iterator[Definition]:
@@ -124,10 +136,9 @@ class Search:
             )
             for own in self._clusters(tones >= least, True, most)
         ]
+        themes = list(map(self._narrowed, themes, members_of(themes, self.read), repeat(target)))
         for theme, members in zip(themes, members_of(themes, self.read), strict=True):
-            tone = self._stricter_tone(theme, members, target)
-            rule = Rule(theme.rules[0].centres, tone, self._stricter_similarity(theme, members))
-            yield replace(theme, rules=[self.key_words.added_to(rule, members)])
+            yield replace(theme, is_sound=theme.is_sound and self._is_tight(members))
 
 
 def _named(
