@@ -9,13 +9,13 @@ from sklearn.isotonic import isotonic_regression
 
 from textnets.models.themes.encoder import Encoder
 from textnets.models.themes.judge import COMPLAINT, PRAISE, Judge
-from textnets.models.themes.judging import Judging, PhraseJudge
+from textnets.models.themes.judging import LEAST_ODDS, Judging, PhraseJudge
 from textnets.models.themes.reader import unit_length
 
 WORD_WEIGHT = 2  # in log odds, for each deviation of the ratings
 LEAST_OF_WORDS_CORRELATION = 0.5
 ODDS_BANDS = np.arange(-2.5, 4)  # where each begins
-LEAST_ODDS, MOST_ODDS, LEAST_OF_CLEAREST_COST = -1.5, 2.5, 0.55
+MOST_ODDS, LEAST_OF_CLEAREST_COST = 2.5, 0.55
 
 
 class Judged(NamedTuple):
@@ -27,7 +27,7 @@ class Judged(NamedTuple):
     text_sizes: np.ndarray  # in clauses of any kind
 
 
-def _least_odds(odds: np.ndarray, judged: Judged, ratings: np.ndarray) -> float:
+def _clear_odds(odds: np.ndarray, judged: Judged, ratings: np.ndarray) -> float:
     """Returns the log odds from which a complaint costs most of what the clearest ones cost.
 
     Where complaints are rare, most of the doubtful ones are false, and so they cost little.
@@ -59,4 +59,4 @@ def calibrated(
         return None
     judging = replace(alone, word_weight=WORD_WEIGHT / float(ratings.std()))
     odds = judging.odds(encoder, judged.clauses, judged.word_tones)[:, COMPLAINT]
-    return replace(judging, least_odds=_least_odds(odds, judged, ratings))
+    return replace(judging, clear_odds=_clear_odds(odds, judged, ratings))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 
+from textnets.features.text import terms
 from textnets.models.themes.reader import unit_length
 from textnets.theming.names import EMPTY_WORDS
 
@@ -15,7 +16,7 @@ LEAST_SIMILARITY = 0.4  # of a clause to its centre
 LEAST_COHERENCE = 0.5
 # Two clusters are merged if they are at least this similar, and then at least this coherent.
 MERGING_RULES = ((0.5, 0.6), (0.65, 0.55))
-SIMILARITY_BESIDE_A_WORD, SHARED_WORD_SHARE = 0.4, 0.3
+SIMILARITY_BESIDE_A_WORD, SHARED_WORD_SHARE, COMMON_SHARE = 0.4, 0.3, 0.1
 STEM_CHARS, KEY_WORD_SHARE = 4, 0.7
 FINENESS = 1.5  # times the root of the number of clauses gives the number of small clusters
 
@@ -40,8 +41,17 @@ def _joined(parts: Sequence[Cluster]) -> Cluster:
     return Cluster(np.vstack(centres), np.concatenate(members), np.sum(totals, axis=0))
 
 
-def stems_of(words: Iterable[str]) -> set[str]:
+def _stems_of(words: Iterable[str]) -> set[str]:
     return {word[:STEM_CHARS] for word in words}
+
+
+class Stems(NamedTuple):
+    counts: Counter[str]  # of the clauses that have each
+    clauses: int
+
+    @classmethod
+    def of(cls, clauses: Sequence[str]) -> "Stems":
+        return cls(Counter(x for own in clauses for x in _stems_of(terms(own))), len(clauses))
 
 
 def _small_clusters(vectors: np.ndarray, most: int, seed: int) -> list[Cluster]:
@@ -60,13 +70,16 @@ def _small_clusters(vectors: np.ndarray, most: int, seed: int) -> list[Cluster]:
     return [Cluster(unit_length(x)[None], own, x) for own, x in zip(members, totals, strict=True)]
 
 
-def _merged_by_meaning(clusters: list[Cluster], words: np.ndarray) -> list[Cluster]:
+def _merged_by_meaning(
+    clusters: list[Cluster], words: np.ndarray, everywhere: Stems
+) -> list[Cluster]:
     """Joins the two nearest clusters again and again, while the result stays coherent or both
-    keep using one word."""
+    keep using one uncommon word."""
 
     def usual_stems(cluster: Cluster) -> set[str]:
-        counts = Counter(x for own in words[cluster.members] for x in stems_of(own - EMPTY_WORDS))
-        return {x for x, n in counts.items() if n >= SHARED_WORD_SHARE * len(cluster.members)}
+        counts = Counter(x for own in words[cluster.members] for x in _stems_of(own - EMPTY_WORDS))
+        usual = (x for x, n in counts.items() if n >= SHARED_WORD_SHARE * len(cluster.members))
+        return {x for x in usual if everywhere.counts[x] < COMMON_SHARE * everywhere.clauses}
 
     usual = list(map(usual_stems, clusters))
     while len(clusters) > 1:
@@ -94,32 +107,33 @@ def _merged_by_meaning(clusters: list[Cluster], words: np.ndarray) -> list[Clust
     return clusters
 
 
-def _merged_by_word(
-    clusters: list[Cluster], words: np.ndarray, everywhere: Counter[str]
-) -> list[Cluster]:
+def _merged_by_word(clusters: list[Cluster], words: np.ndarray, everywhere: Stems) -> list[Cluster]:
     """Joins clusters that share a word which few other clauses have.
 
     An encoder sets "the lid leaks" apart from "the valve leaks", although the fault is the same.
     """
-    counts = [Counter(x for at in own.members for x in stems_of(words[at])) for own in clusters]
+    counts = [Counter(x for at in own.members for x in _stems_of(words[at])) for own in clusters]
     waiting, merged = set(range(len(clusters))), []
     for stem, _ in sorted(sum(counts, Counter[str]()).items(), key=lambda x: (-x[1], x[0])):
         having = [
             at for at in waiting if counts[at][stem] >= KEY_WORD_SHARE * len(clusters[at].members)
         ]
-        if having and sum(counts[at][stem] for at in having) >= KEY_WORD_SHARE * everywhere[stem]:
+        if (
+            having
+            and sum(counts[at][stem] for at in having) >= KEY_WORD_SHARE * everywhere.counts[stem]
+        ):
             merged.append(_joined([clusters[at] for at in having]))
             waiting -= set(having)
     return merged + [clusters[at] for at in waiting]
 
 
 def clusters_of(
-    words: np.ndarray, vectors: np.ndarray, everywhere: Counter[str], most: int, seed: int
+    words: np.ndarray, vectors: np.ndarray, everywhere: Stems, most: int, seed: int
 ) -> list[Cluster]:
-    """`everywhere` counts the stems in all clauses, whatever their tone. The largest is first."""
+    """`everywhere` is of all clauses, whatever their tone. The largest is first."""
     if len(vectors) < LEAST_CLUSTER:
         return []
-    merged = _merged_by_meaning(_small_clusters(vectors, most, seed), words)
+    merged = _merged_by_meaning(_small_clusters(vectors, most, seed), words, everywhere)
     merged = _merged_by_word(merged, words, everywhere)
     large = (own for own in merged if len(own.members) >= LEAST_CLUSTER)
     return sorted(large, key=lambda own: -len(own.members))

@@ -1,7 +1,6 @@
 """Finding and naming themes. No held-out rating or label decides which clauses a theme has."""
 
 import logging
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,16 +8,15 @@ from itertools import repeat
 
 import numpy as np
 
-from textnets.features.text import terms
-from textnets.models.themes.judging import LEAST_JUDGED_TONE
+from textnets.models.themes.judging import CLEAR_TONE, MILD_TONES
 from textnets.models.themes.network import Definition, Members, Rule, ThemeFinder, members_of
 from textnets.models.themes.reader import Read, Reader
 from textnets.theming.clustering import (
     LEAST_COHERENCE,
     LEAST_SIMILARITY,
     Cluster,
+    Stems,
     clusters_of,
-    stems_of,
 )
 from textnets.theming.fitting import Models, fit_reader
 from textnets.theming.key_words import KeyWords
@@ -32,9 +30,13 @@ NEARLY_BEST = 0.96  # of the best correlation, so that milder complaints are not
 SAME_THEME = 0.6
 LEAST_OF_USUAL_TONE = 0.4
 STRICTER_TONES = (0.55, 0.7)  # as shares of a theme's strong tone, which is its ninth decile
-WEAK_EFFECT = 0.8
+WEAK_EFFECT, LEAST_OF_CLEAR_COST = 0.8, 0.65
 CONTENTED = 0.65  # of the way from the lowest rating to the highest
 STRICTER_SIMILARITY, TIGHT_SIMILARITY = 0.5, 0.55
+
+
+def _with_tone(theme: Definition, least: float) -> Definition:
+    return replace(theme, rules=[replace(theme.rules[0], least_tone=least)])
 
 
 @dataclass(frozen=True)
@@ -51,12 +53,11 @@ class Search:
         return self.sample.clauses.owners[self.read.clauses]
 
     @cached_property
-    def _stems(self) -> dict[bool, Counter[str]]:
+    def _stems(self) -> dict[bool, Stems]:
         """Counts the stems in the training clauses, and in the held-out ones."""
-        clauses, counts = self.sample.clauses, {True: Counter[str](), False: Counter[str]()}
-        for clause, is_own in zip(clauses.texts, self.is_training[clauses.owners], strict=True):
-            counts[bool(is_own)].update(stems_of(terms(clause)))
-        return counts
+        clauses = self.sample.clauses
+        parts = {x: np.flatnonzero(self.is_training[clauses.owners] == x) for x in (True, False)}
+        return {is_training: Stems.of(clauses.at(own)) for is_training, own in parts.items()}
 
     def _strongest(self, owners: np.ndarray, tones: np.ndarray) -> np.ndarray:
         """Returns each training text's highest value."""
@@ -110,6 +111,18 @@ class Search:
         rule = Rule(theme.rules[0].centres, tone, self._stricter_similarity(theme, members))
         return replace(theme, rules=[self.key_words.added_to(rule, members)])
 
+    def _milder(self, theme: Definition, members: Members, target: np.ndarray) -> Definition:
+        """Takes in the clauses that the judge doubts, if they cost what the clear ones do."""
+        tones = self._strongest(self.sample.clauses.owners[members.clauses], members.tones)
+        clear, least = target[tones >= CLEAR_TONE], CLEAR_TONE
+        for cut in MILD_TONES if len(clear) else ():
+            if len(mild := target[(tones >= cut) & (tones < least)]):
+                error = clear.std() / len(mild) ** 0.5
+                if mild.mean() - error < LEAST_OF_CLEAR_COST * clear.mean():
+                    break
+            least = cut
+        return _with_tone(theme, least)
+
     def _is_tight(self, members: Members) -> bool:
         """Any few clauses lie near their own mean, so only held-out ones show a mixed bag. A
         class's themes may be as broad as the class."""
@@ -121,7 +134,7 @@ class Search:
     ) -> Iterator[Definition]:
         """`target` is the training texts' outcome, centred and times the sign."""
         tones = sign * self.read.tones[:, outcome]
-        least = LEAST_JUDGED_TONE if self.reader.judging else self._least_tone(tones, target)
+        least = CLEAR_TONE if self.reader.judging else self._least_tone(tones, target)
         held_out = self._clusters(tones >= least, False, most)
         again = [x for own in held_out for x in (own.direction, *own.centres)]
         themes = [
@@ -137,6 +150,9 @@ class Search:
             for own in self._clusters(tones >= least, True, most)
         ]
         themes = list(map(self._narrowed, themes, members_of(themes, self.read), repeat(target)))
+        if self.reader.judging and sign < 0:
+            widest = members_of([_with_tone(x, MILD_TONES[-1]) for x in themes], self.read)
+            themes = list(map(self._milder, themes, widest, repeat(target)))
         for theme, members in zip(themes, members_of(themes, self.read), strict=True):
             yield replace(theme, is_sound=theme.is_sound and self._is_tight(members))
 

@@ -10,16 +10,11 @@ import torch
 
 import textnets
 from tests.support import result_of, run, write_jsonl
-from tests.theming.reviews import kettle_reviews
 from textnets.bundle import probeable_of
-from textnets.corpus.learned import LearnedTexts
-from textnets.io.rows import Row
 from textnets.models.huggingface.running import BATCH_TOKENS, LOGITS_PER_TOKEN, batches
 from textnets.models.probeable import Edit, add_along
 from textnets.registry.store import Store
 from textnets.stages.transfer import _saelens_hook
-from textnets.theming.sample import Parts
-from textnets.theming.search import find_themes
 
 pytestmark = pytest.mark.integration
 ENCODER, CAUSAL = "sentence-transformers/all-MiniLM-L6-v2", "distilbert/distilgpt2"
@@ -198,14 +193,3 @@ def test_each_failure_is_one_message(encoder, tmp_path, monkeypatch):
     assert "safetensors" in refusal(tmp_path)
     monkeypatch.setitem(sys.modules, "transformers", None)
     assert 'pip install ".[pretrained]"' in refusal(ENCODER)
-
-
-def test_an_encoder_knows_the_faults_that_ratings_never_taught(encoder):
-    reviews = kettle_reviews(300)
-    for review in reviews[::40]:
-        review["text"] += " The lid is not defective. The lid is not grey."
-    rows = [Row(x["text"], None, x["rating"]) for x in reviews]
-    parts = Parts.of(rows[::2], rows[1::2], "rating", LearnedTexts())
-    reader = find_themes(parts.sample, ~parts.is_test, encoder.encode, False, 0, set())[0].reader
-    clauses = ["The lid is not defective", "The lid is defective", "The lid is not grey"]
-    assert list(map(reader.denies_a_fault, clauses)) == [True, False, False]

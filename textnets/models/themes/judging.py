@@ -6,10 +6,11 @@ import numpy as np
 import torch
 
 from textnets.models.themes.encoder import Encoder
-from textnets.models.themes.judge import Judge, log_odds_of
+from textnets.models.themes.judge import COMPLAINT, Judge, log_odds_of
 from textnets.models.themes.phrases import Vocabulary
 
-PRAISE_ODDS, LEAST_JUDGED_TONE = 2.0, 1.0
+PRAISE_ODDS, LEAST_ODDS, COSTLY_WORDS_ODDS = 2.0, -1.5, 1.5
+CLEAR_TONE, MILD_TONES = 3, (2, 1)  # A step of one in the tone is one in the log odds.
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class PhraseJudge:
 class Judging:
     judge: Judge | PhraseJudge
     word_weight: float  # what a clause's tone by its words adds to the judge's log odds
-    least_odds: float  # of a complaint
+    clear_odds: float  # from which a clause is clearly a complaint
 
     def odds(
         self, encoder: Encoder | None, clauses: list[str], word_tones: np.ndarray
@@ -43,8 +44,14 @@ class Judging:
             judged = encoder.log_odds(self.judge, clauses)
         return judged + self.word_weight * word_tones * [-1, 1]
 
-    def tones(self, odds: np.ndarray) -> np.ndarray:
-        """They are 0 for the clauses that are neither complaints nor praise."""
-        excess = odds - [self.least_odds, PRAISE_ODDS]
-        complaint, praise = np.where(excess >= 0, excess + LEAST_JUDGED_TONE, 0).T
-        return np.where(praise > 0, praise, -complaint)[:, None].astype(np.float32)
+    def tones(
+        self, encoder: Encoder | None, clauses: list[str], word_tones: np.ndarray
+    ) -> np.ndarray:
+        """They are 0 for the clauses that are neither complaints nor praise. Words that go with
+        very low ratings make at least a mild complaint, whatever the judge says."""
+        odds = self.odds(encoder, clauses, word_tones)
+        complaint, praise = (odds - [self.clear_odds, PRAISE_ODDS] + CLEAR_TONE).T
+        complaint *= (complaint >= MILD_TONES[-1]) & (odds[:, COMPLAINT] >= LEAST_ODDS)
+        is_costly = -self.word_weight * word_tones[:, 0] >= COSTLY_WORDS_ODDS
+        complaint = np.maximum(complaint, is_costly * MILD_TONES[-1])
+        return np.where(praise >= CLEAR_TONE, praise, -complaint)[:, None].astype(np.float32)

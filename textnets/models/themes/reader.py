@@ -182,8 +182,7 @@ class Reader:
         marked = is_marked(by_words, self.plain_tones)
         numbers, tones = np.flatnonzero(marked | (not skips)), None
         if self.judging:
-            odds = self.judging.odds(encoder, clauses.at(numbers), by_words[numbers])
-            tones = self.judging.tones(odds)
+            tones = self.judging.tones(encoder, clauses.at(numbers), by_words[numbers])
             kept = tones.any(1) | (not skips)
             numbers, tones = numbers[kept], tones[kept]
         vectors = self.vectors(texts := clauses.at(numbers), encoder)

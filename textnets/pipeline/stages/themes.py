@@ -24,13 +24,16 @@ from textnets.theming.sample import sampled_parts
 logger = logging.getLogger(__name__)
 
 SEARCHED_BYTES_PER_SECOND = 200_000  # on one core, for all but the encoder's work
-MOST_SHARE, MOST_SHARE_WITH_ENCODER = 0.08, 0.2  # of the time. Rare complaints need many texts.
+MOST_SHARE, MOST_SHARE_WITH_ENCODER = 0.08, 0.25  # of the time. Rare complaints need many texts.
 LEAST_DOCUMENTS = 1500
+# The judge is smaller than the encoder, and the encoder then reads only what has a tone.
+READINGS, TEACHING_BYTES = 1.2, 350_000
 
 
 def _estimate(plan: Planner, stage: Stage) -> Estimate:
-    size, speed = plan.size, plan.speeds.encoder
-    allowed = plan.spare * (MOST_SHARE_WITH_ENCODER if speed else MOST_SHARE)
+    size, speed = plan.size, (plan.speeds.encoder or 0) / READINGS
+    teaching = TEACHING_BYTES / speed if speed else 0
+    allowed = plan.spare * (MOST_SHARE_WITH_ENCODER if speed else MOST_SHARE) - teaching
     each = 1 / SEARCHED_BYTES_PER_SECOND
     readable = allowed / each
     if speed:  # The encoder reads all of a small corpus, and a part of a larger one.
@@ -42,7 +45,7 @@ def _estimate(plan: Planner, stage: Stage) -> Estimate:
     rows = size.training_rows + size.test_rows
     documents = between(readable / size.row_bytes, LEAST_DOCUMENTS, themes.MOST_DOCUMENTS)
     read = min(documents, rows) * size.row_bytes
-    seconds = read * (each + (encoded_share(read) / speed if speed else 0))
+    seconds = teaching + read * (each + (encoded_share(read) / speed if speed else 0))
     return plan.reading(stage, seconds, read), {"documents": documents}
 
 
