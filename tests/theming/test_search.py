@@ -104,6 +104,8 @@ def test_what_restates_a_rating():
     ("text", "is_complaint"),
     [
         ("The lid leaks badly if you tilt it.", True),
+        ("The lid will leak and leaks badly if you touch it.", True),
+        ("The lid leaks badly in case number two.", True),
         ("I will write again if the lid leaks badly.", False),
         ("Keep a towel in case the lid leaks badly.", False),
     ],
