@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 
-from textnets.features.text import terms
 from textnets.models.themes.reader import unit_length
 from textnets.theming.names import EMPTY_WORDS
 
@@ -50,8 +49,8 @@ class Stems(NamedTuple):
     clauses: int
 
     @classmethod
-    def of(cls, clauses: Sequence[str]) -> "Stems":
-        return cls(Counter(x for own in clauses for x in _stems_of(terms(own))), len(clauses))
+    def of(cls, clauses: Sequence[Iterable[str]]) -> "Stems":
+        return cls(Counter(x for own in clauses for x in _stems_of(own)), len(clauses))
 
 
 def _small_clusters(vectors: np.ndarray, most: int, seed: int) -> list[Cluster]:

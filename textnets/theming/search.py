@@ -8,6 +8,7 @@ from itertools import repeat
 
 import numpy as np
 
+from textnets.features.text import terms
 from textnets.models.themes.judging import CLEAR_TONE, MILD_TONES
 from textnets.models.themes.network import Definition, Members, Rule, ThemeFinder, members_of
 from textnets.models.themes.reader import Read, Reader
@@ -32,7 +33,7 @@ LEAST_OF_USUAL_TONE = 0.4
 STRICTER_TONES = (0.55, 0.7)  # as shares of a theme's strong tone, which is its ninth decile
 WEAK_EFFECT, LEAST_OF_CLEAR_COST = 0.8, 0.65
 CONTENTED = 0.65  # of the way from the lowest rating to the highest
-STRICTER_SIMILARITY, TIGHT_SIMILARITY = 0.5, 0.55
+STRICTER_SIMILARITY, TIGHT_SIMILARITY, TIGHT_WORD_SHARE = 0.5, 0.57, 0.5
 
 
 def _with_tone(theme: Definition, least: float) -> Definition:
@@ -57,7 +58,7 @@ class Search:
         """Counts the stems in the training clauses, and in the held-out ones."""
         clauses = self.sample.clauses
         parts = {x: np.flatnonzero(self.is_training[clauses.owners] == x) for x in (True, False)}
-        return {is_training: Stems.of(clauses.at(own)) for is_training, own in parts.items()}
+        return {x: Stems.of(list(map(terms, clauses.at(own)))) for x, own in parts.items()}
 
     def _strongest(self, owners: np.ndarray, tones: np.ndarray) -> np.ndarray:
         """Returns each training text's highest value."""
@@ -123,11 +124,18 @@ class Search:
             least = cut
         return _with_tone(theme, least)
 
-    def _is_tight(self, members: Members) -> bool:
-        """Any few clauses lie near their own mean, so only held-out ones show a mixed bag. A
-        class's themes may be as broad as the class."""
-        own = members.similarities[~self.is_training[self.sample.clauses.owners[members.clauses]]]
-        return self.sample.by != "rating" or bool(len(own) and own.mean() >= TIGHT_SIMILARITY)
+    def _is_tight(self, theme: Definition, members: Members) -> bool:
+        """Whether its held-out clauses lie near it, or most have one key word. Any few clauses
+        lie near their own mean, so only held-out ones can show a mixed bag."""
+        if self.sample.by != "rating":  # A class's themes may be as broad as the class.
+            return True
+        is_held_out = ~self.is_training[self.sample.clauses.owners[members.clauses]]
+        words = self.read.words[self.read.clauses.searchsorted(members.clauses[is_held_out])]
+        stems = Stems.of([own.intersection(theme.rules[0].key_words) for own in words])
+        return bool(len(words)) and (
+            max(stems.counts.values(), default=0) >= TIGHT_WORD_SHARE * len(words)
+            or bool(members.similarities[is_held_out].mean() >= TIGHT_SIMILARITY)
+        )
 
     def themes(
         self, outcome: int, sign: int, target: np.ndarray, most: int
@@ -154,7 +162,7 @@ class Search:
             widest = members_of([_with_tone(x, MILD_TONES[-1]) for x in themes], self.read)
             themes = list(map(self._milder, themes, widest, repeat(target)))
         for theme, members in zip(themes, members_of(themes, self.read), strict=True):
-            yield replace(theme, is_sound=theme.is_sound and self._is_tight(members))
+            yield replace(theme, is_sound=theme.is_sound and self._is_tight(theme, members))
 
 
 def _named(
