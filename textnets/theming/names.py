@@ -63,7 +63,7 @@ def by_typicality(members: Members, sample: Sample, sign: int, label: str | None
     widths = np.array([width_of(clauses.texts[at]) for at in members.clauses])
     too_long = (widths - NAME_WIDTH).clip(0) / NAME_WIDTH
     is_hedged = np.array([bool(_HEDGE.search(clauses.texts[at])) for at in members.clauses], bool)
-    scores = nearness + 0.1 * clarity + 0.3 * agreement.clip(max=0.75) - 0.05 * too_long
+    scores = nearness + 0.15 * clarity + 0.3 * agreement.clip(max=0.75) - 0.05 * too_long
     scores -= 0.15 * is_hedged
     return members.clauses[np.argsort(-scores, kind="stable")].tolist()
 
@@ -104,11 +104,14 @@ class Namer:
             too_long = max(width_of(name) / NAME_WIDTH - 1, 0)
             return min(max(shares, default=0), ENOUGH_SHARE) - BLEMISH_COST * (blemishes + too_long)
 
-        typical = [
-            _trimmed(composed(clause), padding, self.toned).replace(";", ",")
-            for clause in clauses[:NAMING_CLAUSES]
-        ]
-        names = sorted(typical, key=lambda x: RANK_COST * typical.index(x) - generality(x))
+        scores: dict[str, float] = {}
+        for rank, clause in enumerate(map(composed, clauses[:NAMING_CLAUSES])):
+            name = _trimmed(clause, padding, self.toned).replace(";", ",")
+            is_cut_short = words(name)[-1:] != words(clause)[-1:]
+            scores.setdefault(
+                name, generality(name) - RANK_COST * rank - BLEMISH_COST * is_cut_short
+            )
+        names = sorted(scores, key=lambda name: -scores[name])
         free = [name for name in names if name and name.lower() not in taken]
         short = (
             x for x in free if width_of(x) <= MOST_NAME_WIDTH and len(words(x)) > 2 and "," not in x
