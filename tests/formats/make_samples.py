@@ -21,7 +21,10 @@ from textnets.corpus.synthetic import synthetic_reviews
 from textnets.io.storage import Location
 from textnets.models.classifiers.unit_classifier import UnitClassifierSettings
 from textnets.models.settings import Settings
+from textnets.models.themes.judging import Judging
+from textnets.models.themes.products import Products
 from textnets.runs.best_model import best_model
+from textnets.theming.teaching import teach_judge
 
 TEXTS = ["The hose is great &amp; café 字.", ""]
 FEW = {"features.max_features": 16}
@@ -90,6 +93,16 @@ def tiny_transformer(folder):
     return textnets.load(f"hf:{folder}")
 
 
+def judged_themes(encoder, scratch):
+    """No ratings would bear out the judge of so small an encoder, so it is put in by hand."""
+    kettles = write_jsonl(scratch / "judged.jsonl", kettle_reviews(400))
+    model = textnets.load(textnets.themes(encoder, kettles, scratch / "judged")["model"])
+    judging = Judging(teach_judge(encoder.network), word_weight=4, clear_odds=0)
+    finder = model.network
+    finder.reader = replace(finder.reader, judging=judging, products=Products(["lid", "shop"]))
+    return model
+
+
 def main(out, scratch):
     textnets.prepare(write_jsonl(scratch / "reviews.jsonl", synthetic_reviews(80)), out / "corpus")
     corpus, storage, models = out / "corpus", scratch, {}
@@ -121,6 +134,7 @@ def main(out, scratch):
     os.environ["TEXTNETS_HOME"] = str(scratch / "home")
     kettles = write_jsonl(scratch / "kettles.jsonl", kettle_reviews(400))
     models["themes"] = textnets.load(textnets.themes(data=kettles, out=scratch / "themes")["model"])
+    models["hf-themes"] = judged_themes(encoder, scratch)
     for name, model in models.items():
         for file, content in (bundle.learned_file(model) | bundle.to_files(model)).items():
             (Location.of(out) / "models" / name / file).write_bytes(content)

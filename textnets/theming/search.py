@@ -4,13 +4,12 @@ import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import repeat
 
 import numpy as np
 
 from textnets.features.text import terms
-from textnets.models.themes.judging import CLEAR_TONE, MILD_TONES
-from textnets.models.themes.network import Definition, Members, Rule, ThemeFinder, members_of
+from textnets.models.themes.judging import CLEAR_TONE
+from textnets.models.themes.network import Definition, Rule, ThemeFinder, members_of
 from textnets.models.themes.reader import Read, Reader
 from textnets.theming.clustering import (
     LEAST_COHERENCE,
@@ -19,6 +18,7 @@ from textnets.theming.clustering import (
     Stems,
     clusters_of,
 )
+from textnets.theming.edges import Edges
 from textnets.theming.fitting import Models, fit_reader
 from textnets.theming.key_words import KeyWords
 from textnets.theming.names import Namer, by_typicality, restates_rating
@@ -29,15 +29,6 @@ logger = logging.getLogger(__name__)
 COMPLAINT_CLUSTERS, PRAISE_CLUSTERS, CLASS_CLUSTERS = 90, 15, 5  # at most, before they are merged
 NEARLY_BEST = 0.96  # of the best correlation, so that milder complaints are not left out
 SAME_THEME = 0.6
-LEAST_OF_USUAL_TONE = 0.4
-STRICTER_TONES = (0.55, 0.7)  # as shares of a theme's strong tone, which is its ninth decile
-WEAK_EFFECT, LEAST_OF_CLEAR_COST = 0.8, 0.65
-CONTENTED = 0.65  # of the way from the lowest rating to the highest
-STRICTER_SIMILARITY, TIGHT_SIMILARITY, TIGHT_WORD_SHARE = 0.5, 0.57, 0.5
-
-
-def _with_tone(theme: Definition, least: float) -> Definition:
-    return replace(theme, rules=[replace(theme.rules[0], least_tone=least)])
 
 
 @dataclass(frozen=True)
@@ -46,7 +37,7 @@ class Search:
     is_training: np.ndarray
     reader: Reader
     read: Read
-    key_words: KeyWords
+    edges: Edges
     seed: int
 
     @cached_property
@@ -60,15 +51,9 @@ class Search:
         parts = {x: np.flatnonzero(self.is_training[clauses.owners] == x) for x in (True, False)}
         return {x: Stems.of(list(map(terms, clauses.at(own)))) for x, own in parts.items()}
 
-    def _strongest(self, owners: np.ndarray, tones: np.ndarray) -> np.ndarray:
-        """Returns each training text's highest value."""
-        strongest = np.full(len(self.is_training), -np.inf)
-        np.maximum.at(strongest, owners, tones)
-        return strongest[self.is_training]
-
     def _least_tone(self, tones: np.ndarray, target: np.ndarray) -> float:
         """Returns the tone above which having a clause goes best with the target."""
-        strongest = self._strongest(self._owners, tones)
+        strongest = self.edges.strongest(self._owners, tones)
         order, counts = np.argsort(-strongest, kind="stable"), np.arange(1, len(target) + 1)
         correlations = target[order].cumsum() / np.sqrt(counts * (len(counts) + 1 - counts))
         correlations[strongest[order] <= 0] = 0
@@ -80,66 +65,7 @@ class Search:
         own = self.read.where(is_toned & (self.is_training[self._owners] == of_training))
         return clusters_of(own.words, own.vectors, self._stems[of_training], most, self.seed)
 
-    def _are_contented(self, theme: Definition, texts: np.ndarray) -> bool:
-        """Whether these training texts have good ratings, although the theme is a complaint."""
-        if self.sample.by != "rating" or theme.sign > 0 or not texts.any():
-            return False
-        stars = self.sample.outcome(None)[self.is_training]
-        return bool(stars[texts].mean() > stars.min() + CONTENTED * np.ptp(stars))
-
-    def _stricter_tone(self, theme: Definition, members: Members, target: np.ndarray) -> float:
-        """Leaves out a complaint's mildest clauses if they only touch its subject, as "a cheap
-        cable" may. Their texts are then contented, and show little effect."""
-        least = theme.rules[0].least_tone
-        tones = self._strongest(self.sample.clauses.owners[members.clauses], members.tones)
-        if self.reader.judging or not len(own := tones[tones > -np.inf]):
-            return least
-        least = max(least, LEAST_OF_USUAL_TONE * float(np.median(own)))
-        for cut in (share * float(np.quantile(own, 0.9)) for share in STRICTER_TONES):
-            if self._are_contented(theme, is_mild := (tones >= least) & (tones < cut)):
-                is_weak = target[is_mild].mean() < WEAK_EFFECT * target[tones >= cut].mean()
-                least = cut if is_weak else least
-        return least
-
-    def _stricter_similarity(self, theme: Definition, members: Members) -> float:
-        """Leaves out a complaint's least typical clauses for the same reason."""
-        own = self._strongest(self.sample.clauses.owners[members.clauses], members.similarities)
-        is_loose = self._are_contented(theme, (own > 0) & (own < STRICTER_SIMILARITY))
-        return STRICTER_SIMILARITY if is_loose else LEAST_SIMILARITY
-
-    def _narrowed(self, theme: Definition, members: Members, target: np.ndarray) -> Definition:
-        tone = self._stricter_tone(theme, members, target)
-        rule = Rule(theme.rules[0].centres, tone, self._stricter_similarity(theme, members))
-        return replace(theme, rules=[self.key_words.added_to(rule, members)])
-
-    def _milder(self, theme: Definition, members: Members, target: np.ndarray) -> Definition:
-        """Takes in the clauses that the judge doubts, if they cost what the clear ones do."""
-        tones = self._strongest(self.sample.clauses.owners[members.clauses], members.tones)
-        clear, least = target[tones >= CLEAR_TONE], CLEAR_TONE
-        for cut in MILD_TONES if len(clear) else ():
-            if len(mild := target[(tones >= cut) & (tones < least)]):
-                error = clear.std() / len(mild) ** 0.5
-                if mild.mean() - error < LEAST_OF_CLEAR_COST * clear.mean():
-                    break
-            least = cut
-        return _with_tone(theme, least)
-
-    def _is_tight(self, theme: Definition, members: Members) -> bool:
-        """Whether its held-out clauses lie near it, or most have one key word. Any few clauses
-        lie near their own mean, so only held-out ones can show a mixed bag."""
-        if self.sample.by != "rating":  # A class's themes may be as broad as the class.
-            return True
-        is_held_out = ~self.is_training[self.sample.clauses.owners[members.clauses]]
-        words = self.read.words[self.read.clauses.searchsorted(members.clauses[is_held_out])]
-        stems = Stems.of([own.intersection(theme.rules[0].key_words) for own in words])
-        return bool(len(words)) and (
-            max(stems.counts.values(), default=0) >= TIGHT_WORD_SHARE * len(words)
-            or bool(members.similarities[is_held_out].mean() >= TIGHT_SIMILARITY)
-        )
-
-    def themes(
-        self, outcome: int, sign: int, target: np.ndarray, most: int
-    ) -> Iterator[Definition]:
+    def themes(self, outcome: int, sign: int, target: np.ndarray, most: int) -> list[Definition]:
         """`target` is the training texts' outcome, centred and times the sign."""
         tones = sign * self.read.tones[:, outcome]
         least = CLEAR_TONE if self.reader.judging else self._least_tone(tones, target)
@@ -157,12 +83,7 @@ class Search:
             )
             for own in self._clusters(tones >= least, True, most)
         ]
-        themes = list(map(self._narrowed, themes, members_of(themes, self.read), repeat(target)))
-        if self.reader.judging and sign < 0:
-            widest = members_of([_with_tone(x, MILD_TONES[-1]) for x in themes], self.read)
-            themes = list(map(self._milder, themes, widest, repeat(target)))
-        for theme, members in zip(themes, members_of(themes, self.read), strict=True):
-            yield replace(theme, is_sound=theme.is_sound and self._is_tight(theme, members))
+        return self.edges.drawn(themes, target)
 
 
 def _named(
@@ -199,7 +120,8 @@ def find_themes(
     sides = [(at, 1, CLASS_CLUSTERS) for at in range(len(labels))]
     training = read.where(is_training[clauses.owners[read.clauses]])
     key_words = KeyWords(training, reader, models.encoder)
-    search = Search(sample, is_training, reader, read, key_words, seed)
+    edges = Edges(sample, is_training, read, key_words, reader.judging is not None)
+    search = Search(sample, is_training, reader, read, edges, seed)
     themes = [
         theme
         for outcome, sign, most in sides or [(0, -1, COMPLAINT_CLUSTERS), (0, 1, PRAISE_CLUSTERS)]
