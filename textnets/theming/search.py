@@ -26,7 +26,7 @@ from textnets.theming.sample import Sample
 
 logger = logging.getLogger(__name__)
 
-COMPLAINT_CLUSTERS, PRAISE_CLUSTERS, CLASS_CLUSTERS = 90, 15, 5  # at most, before they are merged
+COMPLAINT_CLUSTERS, PRAISE_CLUSTERS, CLASS_CLUSTERS = 60, 15, 5  # at most, before they are merged
 NEARLY_BEST = 0.96  # of the best correlation, so that milder complaints are not left out
 SAME_THEME = 0.6
 
